@@ -1,0 +1,70 @@
+"""The one family of errors, and the warnings that accompany a result."""
+
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+
+class FitlineError(Exception):
+    """A failure that a user can act on: a stable `code`, and a `detail` that names the cause and the way out."""
+
+    status: ClassVar[int] = 500
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(code, detail)
+        self.code = code
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class InvalidError(FitlineError):
+    """The request or its data cannot be honoured."""
+
+    status = 422
+
+
+class NotFoundError(FitlineError):
+    """No such dataset, model, name or job."""
+
+    status = 404
+
+
+class ConflictError(FitlineError):
+    """The request is sound, but the stored state does not allow it."""
+
+    status = 409
+
+
+class TooLargeError(FitlineError):
+    """A table is over one of the limits on size."""
+
+    status = 413
+
+
+class BusyError(FitlineError):
+    """Too much is waiting already; the same request may succeed later."""
+
+    status = 429
+
+
+class UnavailableError(FitlineError):
+    """Something that the service depends on is away."""
+
+    status = 503
+
+
+class Notice(BaseModel):
+    """A warning: the result stands, and there is something to know about it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    code: str
+    message: str
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's name or value as a message shows it, cut short so that no message echoes a whole table."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "…")

@@ -1,0 +1,1 @@
+"""Terms, the design, the fit pipeline, and the Model with its predictions."""

@@ -1,0 +1,125 @@
+"""What a user asks of a fit."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Options(BaseModel):
+    """Part of a request: unknown fields and values of the wrong type are refused, not ignored or converted."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class ClosedForm(Options):
+    """The exact minimiser, from one pass over the rows."""
+
+    method: Literal["closed_form"]
+
+
+_OPTIMIZER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "auto": {},
+    "sgd": {"learning_rate": None, "epochs": 1000, "momentum": 0.0, "weight_decay": 0.0},
+    "adam": {"learning_rate": None, "epochs": 1000, "betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0},
+    "adamw": {"learning_rate": None, "epochs": 1000, "betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.01},
+}
+
+
+class GradientDescent(Options):
+    """Descent on the mean squared error. With no other setting it reaches the closed form's answer."""
+
+    method: Literal["gd"]
+    optimizer: Literal["auto", "sgd", "adam", "adamw"] | None = Field(
+        None, description="`auto`, or `sgd` where a learning rate is given."
+    )
+    learning_rate: float | None = Field(None, gt=0, description="Chosen from the data unless given.")
+    momentum: Decay | None = None
+    betas: list[Decay] | None = Field(None, min_length=2, max_length=2)
+    eps: float | None = Field(None, ge=0)
+    weight_decay: float | None = Field(None, ge=0)
+    batch_size: int | None = Field(None, ge=1, lt=2**63, description="All rows unless given.")
+    shuffle: bool = True
+    epochs: int | None = Field(None, ge=1, description="`auto` runs until converged, the others 1,000.")
+    tolerance: float | None = Field(None, ge=0, description="Unit-free; 0 runs every epoch.")
+    init: Literal["zeros", "uniform", "kaiming_uniform"] = "zeros"
+    standardize: bool = True
+
+    def filled(self) -> Self:
+        """With the defaults of its optimizer filled in."""
+        optimizer = self.optimizer or ("auto" if self.learning_rate is None else "sgd")
+        defaults = {key: value for key, value in _OPTIMIZER_DEFAULTS[optimizer].items() if getattr(self, key) is None}
+        return self.model_copy(update={**defaults, "optimizer": optimizer})
+
+    @model_validator(mode="after")
+    def _refuse_settings_without_effect(self) -> Self:
+        optimizer = self.filled().optimizer
+        for setting in ("learning_rate", "momentum", "betas", "eps", "weight_decay"):
+            takers = [name for name, defaults in _OPTIMIZER_DEFAULTS.items() if setting in defaults]
+            if getattr(self, setting) is not None and optimizer not in takers:
+                raise ValueError(f"{setting} does not apply to optimizer {optimizer}; choose {' or '.join(takers)}")
+        return self
+
+
+class Validation(Options):
+    """Where validation rows come from. Give one of these."""
+
+    fraction: float | None = Field(None, gt=0, lt=1, description="The share of rows held out at random.")
+    dataset: str | None = Field(None, description="A second dataset, by id or name.")
+    folds: int | None = Field(None, ge=2, description="The number of random folds.")
+    fold_column: str | None = Field(None, description="A column whose values name each row's fold.")
+
+    @model_validator(mode="after")
+    def _take_one(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of fraction, dataset, folds and fold_column")
+        return self
+
+
+class Weights(Options):
+    column: str
+    kind: Literal["precision", "frequency"] = Field(
+        "precision", description="`precision` as in R's lm; `frequency` as if rows were repeated."
+    )
+
+
+class Covariance(Options):
+    """How standard errors are estimated."""
+
+    type: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"] = "classical"
+    column: str | None = Field(None, description="The column that names each row's cluster.")
+
+    @model_validator(mode="after")
+    def _pair_column_with_cluster(self) -> Self:
+        if (self.type == "cluster") != (self.column is not None):
+            raise ValueError("type cluster needs a column, and no other type takes one")
+        return self
+
+
+class Penalty(Options):
+    """Ridge (`l1_ratio` 0), lasso (1) or elastic net."""
+
+    alpha: Annotated[float, Field(ge=0)] | Literal["cv"]
+    l1_ratio: float = Field(0.0, ge=0, le=1)
+    standardize: bool = True
+
+
+class FitSpec(Options):
+    """Everything that, with the data, determines a model."""
+
+    dataset: str = Field(description="A dataset's id or name.")
+    target: str = Field(description="A column, or `log` or `sqrt` of one.")
+    features: list[str] | None = Field(None, description="Terms. Every other useful column unless given.")
+    exclude: list[str] = Field([], description="Columns to leave out of the default features.")
+    intercept: bool = True
+    solver: ClosedForm | GradientDescent = Field(ClosedForm(method="closed_form"), discriminator="method")
+    validation: Validation | None = None
+    missing: Literal["drop", "error", "impute"] | None = Field(
+        None, description="Unless given, incomplete rows are dropped, but never over half of them."
+    )
+    seed: Seed = 0
+    weights: Weights | None = None
+    covariance: Covariance = Covariance()
+    penalty: Penalty | None = None

@@ -1,0 +1,1 @@
+"""Arrays in, numbers out. Knows no tables, HTTP or storage."""
