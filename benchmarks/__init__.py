@@ -1,0 +1,1 @@
+"""fitline beside its peers. Each module runs alone, as in `python -m benchmarks.serving --help`."""
