@@ -9,6 +9,7 @@ GIB = 1 << 30
 class Limits(BaseModel):
     max_body_bytes: PositiveInt = 16 * GIB
     max_document_bytes: PositiveInt = 256 * MIB
+    max_options_bytes: PositiveInt = 2 * MIB
     max_decompressed_bytes: PositiveInt = 32 * GIB
     max_rows: PositiveInt = 1_000_000_000
     max_columns: PositiveInt = 20_000
@@ -20,6 +21,8 @@ class Limits(BaseModel):
     max_fit_bytes: PositiveInt = 4 * GIB
     max_epochs: PositiveInt = 10_000_000
     max_wait_seconds: PositiveFloat = 3_600
+    max_silence_seconds: PositiveFloat = 300
+    max_page_cells: PositiveInt = 10_000_000
     max_queued_jobs: PositiveInt = 1_000
     max_event_streams: PositiveInt = 500
 
