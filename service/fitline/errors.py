@@ -55,6 +55,12 @@ class UnavailableError(FitlineError):
     status = 503
 
 
+class DiskFullError(FitlineError):
+    """There is no room for what was to be written."""
+
+    status = 507
+
+
 class Notice(BaseModel):
     """A warning: the result stands, and there is something to know about it."""
 

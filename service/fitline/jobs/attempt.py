@@ -1,0 +1,124 @@
+"""One process's try at a job that it has claimed."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from fitline.errors import DiskFullError, FitlineError, UnavailableError
+from fitline.jobs.fitting import fit_and_save
+from fitline.jobs.pool import WorkerDiedError, WorkerPool
+from fitline.modeling.model import Model, Progress
+from fitline.store.files import DatasetFile
+from fitline.store.names import new_id
+from fitline.store.records import JobRecord, ModelRecord
+from fitline.store.repository import Transition
+from fitline.store.store import Store
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+BEAT_SECONDS = 0.25
+
+
+class Attempt:
+    """Every write is fenced by the claim, so an attempt that has lost its job changes nothing."""
+
+    def __init__(self, job: JobRecord, store: Store, pool: WorkerPool, post: Callable[[JobRecord], None]) -> None:
+        self.job = job
+        self._store = store
+        self._pool = pool
+        self._post = post
+        self._progress = job.progress
+        self._progressed = asyncio.Event()
+        self._fitting: asyncio.Task[tuple[Model, Progress]] | None = None
+        self._stopped = False
+
+    async def run(self) -> JobRecord:
+        """Returns the job as this attempt left it."""
+        beating = asyncio.create_task(self._beat())
+        try:
+            return await self._fit_and_store()
+        except WorkerDiedError:
+            log.warning("The worker of job %s died", self.job.id)
+            return await self._end(JobRecord.crashed)
+        except FitlineError as error:
+            return await self._fail(error)
+        except Exception:
+            log.exception("Job %s failed unexpectedly", self.job.id)
+            detail = f"The fit failed unexpectedly. The service's log has the cause, under {self.job.id}."
+            return await self._fail(FitlineError("internal_error", detail))
+        finally:
+            beating.cancel()
+
+    def stop(self) -> None:
+        """Kill the fit. The job goes back to the queue, if it is still ours; a result at hand is still stored."""
+        if not self._stopped and self._fitting is not None:
+            self._fitting.cancel()
+        self._stopped = True
+
+    async def _fit_and_store(self) -> JobRecord:
+        async with self._store.scratch() as details:
+            if not self._stopped:
+                self._fitting = asyncio.create_task(self._fit(details))
+                await asyncio.wait([self._fitting])
+            if self._fitting is None or self._fitting.cancelled():
+                return await self._end(JobRecord.requeued)
+            model, progress = self._fitting.result()
+            record = ModelRecord(id=new_id("model"), dataset_id=self.job.spec.dataset, model=model)
+            return await self._patiently(lambda: self._store.complete_job(self.job, record, details, progress))
+
+    async def _fit(self, details: Path) -> tuple[Model, Progress]:
+        spec = self.job.spec
+        async with AsyncExitStack() as stack:
+
+            async def read(dataset_id: str) -> DatasetFile:
+                dataset = await self._patiently(lambda: self._store.dataset_of(dataset_id))
+                return await stack.enter_async_context(self._store.reading(dataset))
+
+            data = await read(spec.dataset)
+            validation = await read(spec.validation.dataset) if spec.validation and spec.validation.dataset else None
+            arguments = (spec, data, validation, self._store.limits, details)
+            return await self._pool.run_fit(fit_and_save, *arguments, report=self._note)
+
+    def _note(self, progress: Progress) -> None:
+        self._progress = progress
+        self._progressed.set()
+
+    async def _beat(self) -> None:
+        """Store progress, which also shows that we live, and learn whether the job was cancelled or taken over."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(BEAT_SECONDS):
+                    await self._progressed.wait()
+            self._progressed.clear()
+            with suppress(UnavailableError, DiskFullError):
+                job = await self._change(lambda held: held.advanced(self._progress), durable=False)
+                if not job.is_held(self.job.claim):
+                    return self.stop()
+                self.job = job
+                self._post(job)
+
+    async def _fail(self, error: FitlineError) -> JobRecord:
+        return await self._end(lambda job: job.failed(error))
+
+    async def _end(self, transition: Transition) -> JobRecord:
+        return await self._patiently(lambda: self._change(transition, durable=True))
+
+    async def _change(self, transition: Transition, durable: bool) -> JobRecord:
+        claim = self.job.claim
+        return await self._store.change_job(
+            self.job.id, lambda job: transition(job) if job.is_held(claim) else job, durable
+        )
+
+    async def _patiently(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Wait out an absent database or a full disk, telling those who watch here why."""
+        while True:
+            try:
+                return await call()
+            except (UnavailableError, DiskFullError) as error:
+                waiting = self._progress.model_copy(update={"message": error.detail})
+                self._post(self.job.model_copy(update={"progress": waiting}))
+                await asyncio.sleep(BEAT_SECONDS)

@@ -1,0 +1,48 @@
+"""A fit, as it runs in a worker process."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from fitline.limits import Limits
+from fitline.modeling.model import Model, Progress
+from fitline.modeling.plan import plan_fit
+from fitline.modeling.spec import FitSpec
+from fitline.store.files import DatasetFile, write_durably
+
+REPORT_SECONDS = 0.05
+
+
+class Throttle:
+    """Passes progress on at a bounded rate. A change of message always passes, since no other may follow for long."""
+
+    def __init__(self, report: Callable[[Progress], None]) -> None:
+        self.latest = Progress()
+        self._report = report
+        self._passed_at = time.monotonic()
+
+    def __call__(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if now - self._passed_at >= REPORT_SECONDS or progress.message != self.latest.message:
+            self._passed_at = now
+            self._report(progress)
+        self.latest = progress
+
+
+def fit_and_save(
+    spec: FitSpec,
+    data: DatasetFile,
+    validation: DatasetFile | None,
+    limits: Limits,
+    details_path: Path,
+    report: Callable[[Progress], None],
+) -> tuple[Model, Progress]:
+    """The model and the last progress. Its details go straight to their file, not through the server."""
+    # Imported here because it loads Numba, and the server imports this module to name the function.
+    from fitline.modeling.fit import fit
+
+    plan = plan_fit(spec, data.record, validation.record if validation else None, limits)
+    throttle = Throttle(report)
+    model, details = fit(plan, data.source(), validation.source() if validation else None, throttle)
+    write_durably(details_path, details.to_bytes())
+    return model, throttle.latest

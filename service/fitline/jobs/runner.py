@@ -1,0 +1,196 @@
+"""The job queue's runner. Any number of processes may run one on the same store."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from typing import Self
+
+from fitline.errors import DiskFullError, UnavailableError
+from fitline.jobs.attempt import Attempt
+from fitline.jobs.board import Board
+from fitline.jobs.pool import WorkerPool
+from fitline.modeling.plan import plan_fit
+from fitline.modeling.spec import FitSpec
+from fitline.store.names import check_name, new_id
+from fitline.store.records import JobRecord
+from fitline.store.store import Store
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25
+LEASE_SECONDS = 15.0
+SHUTDOWN_SECONDS = 2.0
+_MOST_RUNNING = 10_000
+
+
+class Runner:
+    """An async context manager. On leaving it, running jobs go back to the queue.
+
+    `on_finish` hears of each job that this process brings to its end. With `own_jobs_only` it runs nothing but what it
+    was itself given.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        pool: WorkerPool,
+        on_finish: Callable[[JobRecord], None] = lambda _: None,
+        own_jobs_only: bool = False,
+    ) -> None:
+        self._store = store
+        self._pool = pool
+        self._on_finish = on_finish
+        self._own: set[str] | None = set() if own_jobs_only else None
+        self._board = Board()
+        self._attempts: dict[asyncio.Task[None], Attempt] = {}
+        self._silent_since: dict[tuple[str, int], float] = {}
+        self._work = asyncio.Event()
+        self._claiming = asyncio.Lock()
+        self._chores: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        self._chores = [asyncio.create_task(self._keep_claiming()), asyncio.create_task(self._keep_looking())]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.stop_waiting()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SHUTDOWN_SECONDS):
+                # Never released: a claim in flight lands first, and no other follows.
+                await self._claiming.acquire()
+                for attempt in self._attempts.values():
+                    attempt.stop()
+                await asyncio.gather(*self._attempts)
+        for task in (tasks := [*self._chores, *self._attempts]):
+            task.cancel()
+        await asyncio.wait(tasks)
+
+    async def submit(self, spec: FitSpec, name: str | None = None) -> JobRecord:
+        """Accept a fit: resolve its names, refuse what the schema shows to be wrong, and store it in the queue."""
+        check_name(name)
+        data, validation = await self._store.get_dataset(spec.dataset), None
+        spec = spec.model_copy(update={"dataset": data.id})
+        if spec.validation is not None and spec.validation.dataset is not None:
+            validation = await self._store.get_dataset(spec.validation.dataset)
+            spec = spec.model_copy(update={"validation": spec.validation.model_copy(update={"dataset": validation.id})})
+        await asyncio.to_thread(plan_fit, spec, data, validation, self._store.limits)
+        job = JobRecord(id=new_id("job"), spec=spec, name=name)
+        if self._own is not None:
+            self._own.add(job.id)
+        await self._store.add_job(job)
+        self._work.set()
+        return job
+
+    async def cancel(self, job_id: str) -> JobRecord:
+        """A job that has succeeded or failed is a ConflictError."""
+        if (job := await self._store.get_job(job_id)).status == "cancelled":
+            return job
+        job = await self._store.change_job(job_id, JobRecord.cancelled)
+        for attempt in self._attempts.values():
+            if attempt.job.id == job_id:
+                attempt.stop()
+        self._board.post(job)
+        self._on_finish(job)
+        return job
+
+    async def watch(self, job_id: str) -> AsyncGenerator[JobRecord]:
+        """The job now, then after each change, until it has finished or `stop_waiting` is called."""
+        with self._board.watching(job_id) as watcher:
+            watcher.offer(await self._store.get_job(job_id))
+            shown = None
+            while True:
+                job = await watcher.next()
+                if (job.status, job.progress) != shown:
+                    shown = (job.status, job.progress)
+                    yield job
+                if job.finished or self._board.closed:
+                    return
+
+    async def wait(self, job_id: str, seconds: float | None) -> JobRecord:
+        """The job once it has finished, or as it is after that long."""
+        async with aclosing(self.watch(job_id)) as states:
+            job = await anext(states)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    async for state in states:
+                        job = state
+            return job
+
+    def stop_waiting(self) -> None:
+        """End every `watch` and `wait`, now and from now on, so that the server can drain its requests."""
+        self._board.close()
+
+    async def _keep_claiming(self) -> None:
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            try:
+                while len(self._attempts) < self._pool.fits and await self._claim():
+                    pass
+            except (UnavailableError, DiskFullError):
+                pass
+            except Exception:
+                log.exception("Claiming a job failed")
+
+    async def _claim(self) -> bool:
+        async with self._claiming:
+            job = await self._store.claim_job(None if self._own is None else list(self._own))
+            if job is None:
+                return False
+            attempt = Attempt(job, self._store, self._pool, self._board.post)
+            task = asyncio.create_task(self._run(attempt))
+            self._attempts[task] = attempt
+            task.add_done_callback(self._free_slot)
+            self._board.post(job)
+            return True
+
+    async def _run(self, attempt: Attempt) -> None:
+        job = await attempt.run()
+        self._board.post(job)
+        if job.status in ("succeeded", "failed") and job.claim == attempt.job.claim:
+            self._on_finish(job)
+
+    def _free_slot(self, task: asyncio.Task[None]) -> None:
+        del self._attempts[task]
+        self._work.set()
+
+    async def _keep_looking(self) -> None:
+        """Look for what other processes have done: jobs queued, abandoned, or changed while someone here waits."""
+        while True:
+            try:
+                await self._recover()
+                if elsewhere := self._board.watched - {attempt.job.id for attempt in self._attempts.values()}:
+                    for job in await self._store.get_jobs(elsewhere):
+                        self._board.post(job)
+            except (UnavailableError, DiskFullError):
+                # Nobody could show signs of life meanwhile.
+                self._silent_since = {}
+            except Exception:
+                log.exception("Looking for abandoned jobs failed")
+            self._work.set()
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _recover(self) -> None:
+        """Requeue jobs whose owner has died, or has been silent for a whole lease.
+
+        Silence is timed by this process alone, so the clocks of machines need not agree.
+        """
+        running = (await self._store.list_jobs(_MOST_RUNNING, status="running")).items
+        now = time.monotonic()
+        ours = {(attempt.job.id, attempt.job.claim) for attempt in self._attempts.values()}
+        others = {(job.id, job.revision): job for job in running if (job.id, job.claim) not in ours}
+        self._silent_since = {key: self._silent_since.get(key, now) for key in others}
+        for key, job in others.items():
+            if self._own is not None and job.id not in self._own:
+                continue
+            if now - self._silent_since[key] > LEASE_SECONDS or not await self._store.is_alive(job.owner):
+                await self._take_back(job)
+
+    async def _take_back(self, seen: JobRecord) -> None:
+        job = await self._store.change_job(seen.id, lambda job: job.crashed() if job.revision == seen.revision else job)
+        log.warning("The process that ran job %s is gone; the job is now %s", job.id, job.status)
+        self._board.post(job)
+        if job.status == "failed":
+            self._on_finish(job)

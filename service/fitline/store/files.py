@@ -1,0 +1,106 @@
+"""The files that records stand for. Their handles are picklable, so worker processes read them on their own."""
+
+import errno
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from fitline.errors import ConflictError, DiskFullError
+from fitline.limits import MIB
+from fitline.modeling.model import Details
+from fitline.store.names import not_found
+from fitline.store.records import DatasetRecord, Stamp
+from fitline.tables import stored
+from fitline.tables.source import Source
+
+
+def disk_full() -> DiskFullError:
+    return DiskFullError(
+        "disk_full", "The service's disk is full, so nothing was stored. Delete datasets or free space, then try again."
+    )
+
+
+@contextmanager
+def explaining_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_full() from error
+        raise
+
+
+def flush(path: Path) -> None:
+    """Make a file's contents, or a folder's entries, outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    path.write_bytes(content)
+    flush(path)
+
+
+def stamp_of(path: Path) -> Stamp:
+    status, checksum = path.stat(), 0
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(MIB):
+            checksum = zlib.crc32(chunk, checksum)
+    return Stamp(size=status.st_size, modified=status.st_mtime_ns, crc32=checksum)
+
+
+@dataclass(frozen=True)
+class DatasetFile:
+    record: DatasetRecord
+    path: Path
+
+    def source(self) -> Source:
+        return stored.open_source(self.path, self.record)
+
+    def rows(self, offset: int, limit: int) -> pa.Table:
+        return stored.read_rows(self.path, offset, limit)
+
+    def is_intact(self, thorough: bool = False) -> bool:
+        """Reading every byte would take longer than a fit, so an untouched file is trusted unless `thorough`."""
+        written = self.record.stamp
+        try:
+            status = self.path.stat()
+            if status.st_size != written.size:
+                return False
+            if status.st_mtime_ns == written.modified and not thorough:
+                return True
+            if stamp_of(self.path).crc32 != written.crc32:
+                return False
+        except OSError:
+            return False
+        # A sound copy, as after a restore, gets its time back and need not be read again.
+        with suppress(OSError):
+            os.utime(self.path, ns=(status.st_atime_ns, written.modified))
+        return True
+
+
+@dataclass(frozen=True)
+class DetailsFile:
+    model_id: str
+    path: Path
+
+    def load(self) -> Details:
+        try:
+            return Details.from_bytes(self.path.read_bytes())
+        except FileNotFoundError as error:
+            raise not_found("model", self.model_id) from error
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise ConflictError(
+                "model_damaged",
+                f"The file with the history and covariance of model {self.model_id} is damaged. "
+                "Plain predictions still work; for the rest, restore it from a backup or fit again.",
+            ) from error

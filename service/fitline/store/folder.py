@@ -1,0 +1,100 @@
+"""The data folder, which several processes may share.
+
+Each process writes into a scratch folder of its own and holds a lock there for as long as it lives. A file enters or
+leaves the folder proper under a note in that scratch folder, so that the sweep knows which files a dead process left
+in doubt. No other file is ever swept, whatever the repository says.
+"""
+
+import fcntl
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fitline.store.files import explaining_full_disk, flush
+
+_OWNER = re.compile(r"process-[0-9a-f]{16}")
+_NOTE = ".doubt"
+
+
+@contextmanager
+def locked(root: Path) -> Iterator[None]:
+    """Keep other processes from setting up the folder meanwhile."""
+    with (root / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+class DataFolder:
+    def __init__(self, root: Path) -> None:
+        """Call it under `locked(root)`, so that no sweep finds the scratch folder before it has its lock."""
+        self.root = root
+        self.owner = f"process-{secrets.token_hex(8)}"
+        self._scratch = root / "scratch" / self.owner
+        self._in_flight: set[str] = set()
+        for folder in (root / "datasets", root / "models", root / "scratch", self._scratch):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        self._life = (self._scratch / "lock").open("a")
+        fcntl.flock(self._life, fcntl.LOCK_EX)
+
+    def path(self, record_id: str) -> Path:
+        if record_id.startswith("ds_"):
+            return self.root / "datasets" / f"{record_id}.arrow"
+        return self.root / "models" / f"{record_id}.npz"
+
+    def scratch_path(self) -> Path:
+        return self._scratch / secrets.token_hex(8)
+
+    def link(self, file: Path, record_id: str) -> None:
+        """Give a scratch file its lasting place. It keeps the old one too, so that a failed write can be repeated."""
+        destination = self.path(record_id)
+        with suppress(FileExistsError):
+            destination.hardlink_to(file)
+        flush(destination.parent)
+
+    def remove(self, record_id: str) -> None:
+        self.path(record_id).unlink(missing_ok=True)
+
+    @contextmanager
+    def in_doubt(self, record_id: str) -> Iterator[None]:
+        """While a record is added or deleted. If that does not end well, the sweep makes its file agree with it."""
+        note = self._scratch / f"{record_id}{_NOTE}"
+        self._in_flight.add(record_id)
+        try:
+            with explaining_full_disk():
+                note.touch()
+                yield
+            note.unlink(missing_ok=True)
+        finally:
+            self._in_flight.discard(record_id)
+
+    def is_alive(self, owner: str) -> bool:
+        try:
+            with (self.root / "scratch" / owner / "lock").open("r+") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
+
+    def sweep(self, holds: Callable[[str], bool]) -> None:
+        """Remove what dead processes left half-written. `holds` tells whether a record exists."""
+        with locked(self.root):
+            owners = [entry.name for entry in (self.root / "scratch").iterdir() if _OWNER.fullmatch(entry.name)]
+            dead = [self.root / "scratch" / owner for owner in owners if not self.is_alive(owner)]
+        for scratch in [self._scratch, *dead]:
+            for note in scratch.glob(f"*{_NOTE}"):
+                if note.stem not in self._in_flight:
+                    if not holds(note.stem):
+                        self.remove(note.stem)
+                    note.unlink(missing_ok=True)
+        for scratch in dead:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def close(self) -> None:
+        if not any(self._scratch.glob(f"*{_NOTE}")):
+            shutil.rmtree(self._scratch, ignore_errors=True)
+        self._life.close()

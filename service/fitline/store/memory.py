@@ -1,0 +1,215 @@
+"""The repository in plain dictionaries. It keeps nothing after exit."""
+
+import itertools
+import threading
+from collections.abc import Callable, Collection
+from typing import Generic, TypeVar
+
+from fitline.modeling.model import Progress
+from fitline.store.names import Kind, check_deletable, name_not_held, name_not_moved, not_found
+from fitline.store.paging import Page, page_of, read_cursor
+from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord, NamedRecord, Record
+from fitline.store.repository import Transition
+
+R = TypeVar("R", bound=Record)
+N = TypeVar("N", bound=NamedRecord)
+
+
+class _Shelf(Generic[R]):
+    """Records of one kind, oldest first."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.records: dict[str, R] = {}
+        self.positions: dict[str, int] = {}
+
+    def add(self, record: R, position: int) -> None:
+        self.records[record.id] = record
+        self.positions[record.id] = position
+
+    def get(self, reference: str) -> R:
+        if reference not in self.records:
+            raise not_found(self.kind, reference)
+        return self.records[reference]
+
+    def page(self, limit: int, cursor: str | None, wanted: Callable[[R], bool]) -> Page[R]:
+        below = read_cursor(self.kind, cursor)
+        older = (
+            (position, self.records[key]) for key, position in reversed(self.positions.items()) if position < below
+        )
+        return page_of(self.kind, list(itertools.islice((pair for pair in older if wanted(pair[1])), limit + 1)), limit)
+
+
+class _NamedShelf(_Shelf[N]):
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(kind)
+        self.holders: dict[str, str] = {}
+        self.asked_at: dict[str, int] = {}
+
+    def resolve(self, reference: str) -> str:
+        return self.holders.get(reference, reference)
+
+    def get(self, reference: str) -> N:
+        return super().get(self.resolve(reference))
+
+    def give(self, name: str, record_id: str, asked_at: int) -> None:
+        if name in self.holders:
+            self.take(name)
+        self.holders[name], self.asked_at[name] = record_id, asked_at
+        record = self.records[record_id]
+        self.records[record_id] = record.named([*record.names, name])
+
+    def take(self, name: str) -> None:
+        del self.asked_at[name]
+        record = self.records[self.holders.pop(name)]
+        self.records[record.id] = record.named([held for held in record.names if held != name])
+
+    def remove(self, record: N) -> None:
+        for name in record.names:
+            self.take(name)
+        del self.records[record.id], self.positions[record.id]
+
+
+class MemoryRepository:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._clock = itertools.count(1)
+        self._datasets = _NamedShelf[DatasetRecord]("dataset")
+        self._models = _NamedShelf[ModelRecord]("model")
+        self._jobs = _Shelf[JobRecord]("job")
+        self._names_held: dict[str, dict[str, int]] = {}
+        self._models_changed_at = 0
+
+    def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord:
+        with self._lock:
+            position = next(self._clock)
+            self._datasets.add(dataset, position)
+            if name is not None:
+                self._datasets.give(name, dataset.id, position)
+            return self._datasets.get(dataset.id)
+
+    def get_dataset(self, reference: str) -> DatasetRecord:
+        with self._lock:
+            return self._datasets.get(reference)
+
+    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetRecord]:
+        with self._lock:
+            return self._datasets.page(limit, cursor, lambda _: True)
+
+    def delete_dataset(self, reference: str) -> None:
+        with self._lock:
+            self._datasets.remove(self._datasets.get(reference))
+
+    def add_model(self, model: ModelRecord, name: str | None) -> ModelRecord:
+        with self._lock:
+            self._models.add(model, self._change_models())
+            self._names_held[model.id] = {}
+            return model if name is None else self.put_name(model.id, name)
+
+    def get_model(self, reference: str) -> ModelRecord:
+        with self._lock:
+            return self._models.get(reference)
+
+    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelRecord]:
+        def wanted(model: ModelRecord) -> bool:
+            named = name is None or name in self._names_held[model.id]
+            return named and (dataset is None or model.dataset_id == self._datasets.resolve(dataset))
+
+        with self._lock:
+            return self._models.page(limit, cursor, wanted)
+
+    def delete_model(self, model_id: str, reference: str, force: bool) -> None:
+        with self._lock:
+            model = self._models.get(model_id)
+            check_deletable(reference, model.names, force)
+            self._models.remove(model)
+            del self._names_held[model_id]
+            self._change_models()
+
+    def put_name(self, reference: str, name: str) -> ModelRecord:
+        with self._lock:
+            model_id = self._models.get(reference).id
+            self._name_model(name, model_id, next(self._clock))
+            return self._models.get(model_id)
+
+    def delete_name(self, reference: str, name: str) -> None:
+        with self._lock:
+            if name not in self._models.get(reference).names:
+                raise name_not_held(reference, name)
+            self._models.take(name)
+            self._change_models()
+
+    def resolve_models(self, references: Collection[str]) -> dict[str, str]:
+        with self._lock:
+            meant = {reference: self._models.resolve(reference) for reference in references}
+            return {reference: model_id for reference, model_id in meant.items() if model_id in self._models.records}
+
+    def models_changed_at(self) -> int:
+        return self._models_changed_at
+
+    def recent_models(self, since: int, limit: int) -> list[str]:
+        with self._lock:
+            names = itertools.islice(reversed(self._models.holders.items()), limit)
+            ids = itertools.islice(reversed(self._models.positions.items()), limit)
+            given = [name for name, holder in names if self._names_held[holder][name] > since]
+            return given + [model_id for model_id, position in ids if position > since]
+
+    def holds(self, record_id: str) -> bool:
+        with self._lock:
+            return record_id in self._datasets.records or record_id in self._models.records
+
+    def add_job(self, job: JobRecord, max_queued: int) -> bool:
+        with self._lock:
+            if self.count_jobs("queued") >= max_queued:
+                return False
+            self._jobs.add(job, next(self._clock))
+            return True
+
+    def get_jobs(self, job_ids: Collection[str]) -> list[JobRecord]:
+        with self._lock:
+            return [self._jobs.records[job_id] for job_id in job_ids if job_id in self._jobs.records]
+
+    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]:
+        with self._lock:
+            return self._jobs.page(limit, cursor, lambda job: status in (None, job.status))
+
+    def count_jobs(self, status: JobStatus) -> int:
+        with self._lock:
+            return sum(job.status == status for job in self._jobs.records.values())
+
+    def claim_job(self, owner: str, among: Collection[str] | None) -> JobRecord | None:
+        with self._lock:
+            for job in self._jobs.records.values():
+                if job.status == "queued" and (among is None or job.id in among):
+                    return self.change_job(job.id, lambda queued: queued.started(owner), durable=False)
+            return None
+
+    def change_job(self, job_id: str, transition: Transition, durable: bool) -> JobRecord:
+        with self._lock:
+            job = self._jobs.records[job_id] = transition(self._jobs.get(job_id))
+            return job
+
+    def complete_job(self, job_id: str, claim: int, model: ModelRecord, progress: Progress) -> JobRecord:
+        with self._lock:
+            job, asked_at = self._jobs.get(job_id), self._jobs.positions[job_id]
+            if not job.is_held(claim):
+                return job
+            warnings = []
+            if job.name is not None and self._models.asked_at.get(job.name, 0) > asked_at:
+                warnings.append(name_not_moved(job.name, self._models.holders[job.name], model.id))
+            self.add_model(model.warned(warnings), None)
+            if job.name is not None and not warnings:
+                self._name_model(job.name, model.id, asked_at)
+            job = self._jobs.records[job_id] = job.succeeded(model.id, progress, warnings)
+            return job
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _name_model(self, name: str, model_id: str, asked_at: int) -> None:
+        self._models.give(name, model_id, asked_at)
+        self._names_held[model_id][name] = self._change_models()
+
+    def _change_models(self) -> int:
+        self._models_changed_at = next(self._clock)
+        return self._models_changed_at

@@ -1,0 +1,66 @@
+"""Ids, the names that stand in for them, and the refusals that concern them."""
+
+import re
+import secrets
+from typing import Literal
+
+from fitline.errors import ConflictError, InvalidError, NotFoundError, Notice, quoted
+
+Kind = Literal["dataset", "model", "job"]
+
+_PREFIXES: dict[Kind, str] = {"dataset": "ds", "model": "mdl", "job": "job"}
+_ID = re.compile(r"(ds|mdl|job)_[0-9a-f]{20}", re.IGNORECASE | re.ASCII)
+_NAME = re.compile(r"\w[\w.-]{0,127}")
+
+
+def new_id(kind: Kind) -> str:
+    return f"{_PREFIXES[kind]}_{secrets.token_hex(10)}"
+
+
+def is_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+def is_reference(text: str) -> bool:
+    """Whether the text could be an id or a name."""
+    return _NAME.fullmatch(text) is not None
+
+
+def check_name(name: str | None) -> None:
+    """Refuse a name that could not stand wherever an id does."""
+    if name is None:
+        return
+    if not is_reference(name):
+        raise InvalidError(
+            "invalid_name",
+            f"The name {quoted(name)} is not usable: give 1 to 128 letters, digits, '_', '-' and '.', "
+            "starting with neither of the last two.",
+        )
+    if is_id(name):
+        raise InvalidError("invalid_name", f"The name {quoted(name)} looks like an id; choose another.")
+
+
+def not_found(kind: Kind, reference: str) -> NotFoundError:
+    return NotFoundError(f"{kind}_not_found", f"There is no {kind} {quoted(reference)}; GET /{kind}s lists them.")
+
+
+def name_not_held(reference: str, name: str) -> NotFoundError:
+    return NotFoundError("name_not_found", f"The model {quoted(reference)} does not hold the name {quoted(name)}.")
+
+
+def check_deletable(reference: str, names: list[str], force: bool) -> None:
+    """Applications call a model by name, so deleting it by id must not break them by accident."""
+    if names and is_id(reference) and not force:
+        raise ConflictError(
+            "model_in_use",
+            f"The model {quoted(reference)} holds the name {', '.join(map(quoted, names[:10]))}. "
+            "Move or remove the name first, or add ?force=true.",
+        )
+
+
+def name_not_moved(name: str, holder: str, model_id: str) -> Notice:
+    return Notice(
+        code="name_not_moved",
+        message=f"The name {quoted(name)} went to {holder} after this fit was accepted, and stays there. "
+        f"To move it, PUT /models/{model_id}/names/{name}.",
+    )

@@ -1,0 +1,138 @@
+"""What the repository holds: immutable plain data, stored as JSON whose numbers round-trip exactly."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from fitline.errors import ConflictError, FitlineError, Notice
+from fitline.modeling.model import Model, Progress
+from fitline.modeling.spec import FitSpec
+from fitline.tables.schema import Summary
+
+JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+MAX_TRIES = 4
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: Literal[1] = 1
+    id: str
+    created_at: datetime = Field(default_factory=now)
+
+
+class NamedRecord(Record):
+    names: list[str] = Field([], description="The names that it held when it was read.")
+
+    def named(self, names: list[str]) -> Self:
+        return self.model_copy(update={"names": sorted(names)})
+
+
+class Stamp(BaseModel):
+    """What a file was like when it was written."""
+
+    model_config = ConfigDict(frozen=True)
+
+    size: int
+    modified: int
+    crc32: int
+
+
+class DatasetRecord(NamedRecord, Summary):
+    reading: dict[str, JsonValue] | None = None
+    truth: dict[str, float] | None = None
+    stamp: Stamp
+
+
+class ModelRecord(NamedRecord):
+    dataset_id: str | None = Field(description="None for a model that was not fitted here.")
+    model: Model
+
+    def warned(self, warnings: list[Notice]) -> Self:
+        model = self.model.model_copy(update={"warnings": [*self.model.warnings, *warnings]})
+        return self.model_copy(update={"model": model})
+
+
+class Failure(BaseModel):
+    """Why a job failed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    status: int
+    code: str
+    detail: str
+
+    def as_error(self) -> FitlineError:
+        family = {error.status: error for error in FitlineError.__subclasses__()}
+        return family.get(self.status, FitlineError)(self.code, self.detail)
+
+
+class JobRecord(Record):
+    """A fit and how far it has come. Its methods are the only changes of state, and each returns a new record."""
+
+    spec: FitSpec = Field(description="The request, with datasets given by id.")
+    name: str | None = None
+    status: JobStatus = "queued"
+    progress: Progress = Progress()
+    model_id: str | None = None
+    error: Failure | None = None
+    warnings: list[Notice] = []
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    owner: str | None = Field(None, description="The process that runs it.")
+    claim: int = Field(0, description="Counts its starts. Only the latest may report on it or finish it.")
+    crashes: int = 0
+    revision: int = Field(0, description="Counts its changes. A running job whose count stands still has no owner.")
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    def is_held(self, claim: int) -> bool:
+        return self.status == "running" and self.claim == claim
+
+    def started(self, owner: str) -> Self:
+        return self._changed(status="running", owner=owner, claim=self.claim + 1, started_at=now())
+
+    def advanced(self, progress: Progress) -> Self:
+        return self._changed(progress=progress)
+
+    def requeued(self) -> Self:
+        return self._changed(status="queued", owner=None, started_at=None, progress=Progress())
+
+    def crashed(self) -> Self:
+        """Its process died or fell silent: it is tried again, but not for ever."""
+        job = self.model_copy(update={"crashes": self.crashes + 1})
+        if job.crashes < MAX_TRIES:
+            return job.requeued()
+        detail = (
+            f"The process that ran this fit died {job.crashes} times, so it is not tried again. "
+            "The usual cause is a lack of memory: fit fewer coefficients, or give the service more."
+        )
+        return job.failed(FitlineError("job_crashed", detail))
+
+    def succeeded(self, model_id: str, progress: Progress, warnings: list[Notice]) -> Self:
+        done = progress.model_copy(update={"fraction": 1.0, "message": None})
+        return self._ended("succeeded", model_id=model_id, progress=done, warnings=warnings)
+
+    def failed(self, error: FitlineError) -> Self:
+        return self._ended("failed", error=Failure(status=error.status, code=error.code, detail=error.detail))
+
+    def cancelled(self) -> Self:
+        if self.status == "cancelled":
+            return self
+        if self.finished:
+            raise ConflictError("job_finished", f"The job {self.id} has already {self.status}; it cannot be cancelled.")
+        return self._ended("cancelled")
+
+    def _ended(self, status: JobStatus, **changes: Any) -> Self:
+        return self._changed(status=status, owner=None, finished_at=now(), **changes)
+
+    def _changed(self, **changes: Any) -> Self:
+        return self.model_copy(update={**changes, "revision": self.revision + 1})

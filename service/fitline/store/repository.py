@@ -1,0 +1,74 @@
+"""What any repository does. A `reference` is an id or a name."""
+
+from collections.abc import Callable, Collection
+from typing import Protocol
+
+from fitline.modeling.model import Progress
+from fitline.store.paging import Page
+from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
+
+Transition = Callable[[JobRecord], JobRecord]
+
+
+class Repository(Protocol):
+    """Every operation blocks, is atomic and may be called from any thread. An unknown reference is a NotFoundError.
+
+    One clock orders all that is added. A name remembers when it was asked for (at once, or when its job was accepted)
+    and never moves to an earlier request.
+    """
+
+    def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord: ...
+
+    def get_dataset(self, reference: str) -> DatasetRecord: ...
+
+    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetRecord]: ...
+
+    def delete_dataset(self, reference: str) -> None:
+        """Its names go with it. Its models stay."""
+
+    def add_model(self, model: ModelRecord, name: str | None) -> ModelRecord: ...
+
+    def get_model(self, reference: str) -> ModelRecord: ...
+
+    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelRecord]:
+        """`name` finds its past holders too. `dataset` is a reference, or the id of a deleted dataset."""
+
+    def delete_model(self, model_id: str, reference: str, force: bool) -> None:
+        """Delete the model that `reference` was seen to mean. By id, a model that holds a name needs `force`."""
+
+    def put_name(self, reference: str, name: str) -> ModelRecord: ...
+
+    def delete_name(self, reference: str, name: str) -> None: ...
+
+    def resolve_models(self, references: Collection[str]) -> dict[str, str]:
+        """The id that each reference means. Unknown ones are left out."""
+
+    def models_changed_at(self) -> int:
+        """The clock's reading when a model or a model's name last came or went."""
+
+    def recent_models(self, since: int, limit: int) -> list[str]:
+        """The latest `limit` names given, then the latest `limit` ids added, after that reading of the clock."""
+
+    def holds(self, record_id: str) -> bool:
+        """Whether this dataset or model exists, once every write in flight has ended."""
+
+    def add_job(self, job: JobRecord, max_queued: int) -> bool:
+        """Queue the job, unless that many wait already."""
+
+    def get_jobs(self, job_ids: Collection[str]) -> list[JobRecord]:
+        """Those that exist."""
+
+    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]: ...
+
+    def count_jobs(self, status: JobStatus) -> int: ...
+
+    def claim_job(self, owner: str, among: Collection[str] | None) -> JobRecord | None:
+        """Start the oldest queued job, of all or of those given."""
+
+    def change_job(self, job_id: str, transition: Transition, durable: bool) -> JobRecord:
+        """Store what `transition` makes of the job. Unless `durable`, a power cut may undo that."""
+
+    def complete_job(self, job_id: str, claim: int, model: ModelRecord, progress: Progress) -> JobRecord:
+        """Add the job's model, move its name and mark it succeeded, all only if `claim` still holds the job."""
+
+    def close(self) -> None: ...

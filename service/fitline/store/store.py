@@ -1,0 +1,283 @@
+"""The store as the service uses it: the repository, the data folder and the served models, kept in step."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
+from fitline.limits import Limits
+from fitline.modeling.model import Details, Model, Progress
+from fitline.store.calls import Calls
+from fitline.store.files import DatasetFile, DetailsFile, explaining_full_disk, stamp_of, write_durably
+from fitline.store.folder import DataFolder
+from fitline.store.names import check_name, new_id, not_found
+from fitline.store.paging import Page
+from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
+from fitline.store.repository import Repository, Transition
+from fitline.store.served import CAPACITY, ServedModel, ServedModels
+from fitline.tables.schema import Summary
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+SYNC_SECONDS = 0.2
+SWEEP_SECONDS = 10.0
+_PRELOADED = 100
+
+
+class Store:
+    """Made by `opening.open_store`. A `reference` is an id or a name; an unknown one is a NotFoundError."""
+
+    def __init__(self, repository: Repository, folder: DataFolder, limits: Limits) -> None:
+        self.folder = folder
+        self.limits = limits
+        self._repository = repository
+        self._call = Calls()
+        self._models = ServedModels()
+        self._reachable = True
+        self._synced_at = 0
+        # The dictionary's own method, since every prediction calls it. On None, await `serve`.
+        self.served: Callable[[str], ServedModel | None] = self._models.by_reference.get
+
+    @property
+    def available(self) -> bool:
+        """Whether the database answered when last asked, a moment ago."""
+        return self._reachable and not self._call.hanging
+
+    @asynccontextmanager
+    async def scratch(self) -> AsyncIterator[Path]:
+        """A path to write to, gone after the block or this process's death. A full disk is a DiskFullError."""
+        path = self.folder.scratch_path()
+        try:
+            with explaining_full_disk():
+                yield path
+        finally:
+            if path.exists():
+                await asyncio.shield(asyncio.to_thread(path.unlink, missing_ok=True))
+
+    # Datasets
+
+    async def add_dataset(self, file: Path, summary: Summary, name: str | None = None) -> DatasetRecord:
+        """Take over a flushed Arrow file from `scratch`. The summary's `reading` or `truth` is kept with it."""
+        check_name(name)
+        stamp = await asyncio.to_thread(stamp_of, file)
+        fields = {field: getattr(summary, field) for field in Summary.model_fields}
+        extras = summary.model_dump(mode="json", exclude=set(fields))
+        dataset = DatasetRecord(id=new_id("dataset"), stamp=stamp, **fields, **extras)
+        return await self._call(self._with_file, file, dataset.id, lambda: self._repository.add_dataset(dataset, name))
+
+    async def get_dataset(self, reference: str) -> DatasetRecord:
+        return await self._call(self._repository.get_dataset, reference)
+
+    async def list_datasets(self, limit: int, cursor: str | None = None) -> Page[DatasetRecord]:
+        return await self._call(self._repository.list_datasets, limit, cursor)
+
+    async def delete_dataset(self, reference: str) -> None:
+        dataset = await self.get_dataset(reference)
+        await self._call(self._without_file, dataset.id, lambda: self._repository.delete_dataset(dataset.id))
+
+    async def dataset_of(self, dataset_id: str | None) -> DatasetRecord:
+        """The dataset that a model or job refers to. Its absence is a conflict, since the model or job exists."""
+        if dataset_id is None:
+            raise ConflictError("dataset_deleted", "This model was imported, so its dataset is not here.")
+        try:
+            return await self.get_dataset(dataset_id)
+        except NotFoundError:
+            raise ConflictError(
+                "dataset_deleted", f"The dataset {dataset_id} has been deleted; upload it and fit again."
+            ) from None
+
+    @asynccontextmanager
+    async def reading(self, dataset: DatasetRecord) -> AsyncIterator[DatasetFile]:
+        """The dataset's rows. If it is damaged, or deleted under the block, the error says so."""
+        file = DatasetFile(dataset, self.folder.path(dataset.id))
+        await self._check(file, thorough=False)
+        try:
+            yield file
+        except Exception as error:
+            await self._check(file, thorough=not isinstance(error, FitlineError) or error.status == 500)
+            raise
+
+    async def _check(self, file: DatasetFile, thorough: bool) -> None:
+        if not await asyncio.to_thread(file.is_intact, thorough):
+            await self.dataset_of(file.record.id)
+            raise ConflictError(
+                "dataset_damaged",
+                f"The file of dataset {file.record.id} is damaged or missing. "
+                "Restore it from a backup, or delete the dataset and upload it again.",
+            )
+
+    # Models
+
+    async def serve(self, reference: str) -> ServedModel:
+        """The model from memory, or else from the repository."""
+        if (model := self.served(reference)) is not None:
+            return model
+        generation = self._models.generation
+        return self._keep(reference, await self.get_model(reference), generation)
+
+    async def add_model(self, model: Model, details: Details, name: str | None = None) -> ModelRecord:
+        """Add a model that was not fitted here."""
+        check_name(name)
+        record = ModelRecord(id=new_id("model"), dataset_id=None, model=model)
+        async with self.scratch() as file:
+            await asyncio.to_thread(lambda: write_durably(file, details.to_bytes()))
+            added = await self._call(self._with_file, file, record.id, lambda: self._repository.add_model(record, name))
+        self._models.forget(added.names)
+        return added
+
+    async def get_model(self, reference: str) -> ModelRecord:
+        return await self._call(self._repository.get_model, reference)
+
+    async def list_models(
+        self, limit: int, cursor: str | None = None, name: str | None = None, dataset: str | None = None
+    ) -> Page[ModelRecord]:
+        return await self._call(self._repository.list_models, limit, cursor, name, dataset)
+
+    async def delete_model(self, reference: str, force: bool = False) -> None:
+        model_id = (await self.get_model(reference)).id
+        await self._call(
+            self._without_file, model_id, lambda: self._repository.delete_model(model_id, reference, force)
+        )
+        self._models.forget([model_id, reference])
+
+    async def put_name(self, reference: str, name: str) -> ModelRecord:
+        check_name(name)
+        model = await self._call(self._repository.put_name, reference, name)
+        self._models.forget([name])
+        return model
+
+    async def delete_name(self, reference: str, name: str) -> None:
+        await self._call(self._repository.delete_name, reference, name)
+        self._models.forget([name])
+
+    def _keep(self, reference: str, record: ModelRecord, generation: int) -> ServedModel:
+        model = ServedModel(record, DetailsFile(record.id, self.folder.path(record.id)), self.limits)
+        return self._models.keep(reference, model, generation)
+
+    # Jobs
+
+    async def add_job(self, job: JobRecord) -> None:
+        if not await self._call(self._repository.add_job, job, self.limits.max_queued_jobs):
+            limit = self.limits.describe("max_queued_jobs")
+            raise BusyError("queue_full", f"The number of waiting jobs has reached {limit}; try again shortly.")
+
+    async def get_job(self, job_id: str) -> JobRecord:
+        for job in await self.get_jobs([job_id]):
+            return job
+        raise not_found("job", job_id)
+
+    async def get_jobs(self, job_ids: Collection[str]) -> list[JobRecord]:
+        return [self._seen(job) for job in await self._call(self._repository.get_jobs, job_ids)]
+
+    async def list_jobs(
+        self, limit: int, cursor: str | None = None, status: JobStatus | None = None
+    ) -> Page[JobRecord]:
+        return await self._call(self._repository.list_jobs, limit, cursor, status)
+
+    async def count_jobs(self, status: JobStatus) -> int:
+        return await self._call(self._repository.count_jobs, status)
+
+    async def claim_job(self, among: Collection[str] | None) -> JobRecord | None:
+        return await self._call(self._repository.claim_job, self.folder.owner, among)
+
+    async def change_job(self, job_id: str, transition: Transition, durable: bool = True) -> JobRecord:
+        return await self._call(self._repository.change_job, job_id, transition, durable)
+
+    async def complete_job(self, job: JobRecord, model: ModelRecord, details: Path, progress: Progress) -> JobRecord:
+        """Store a job's result, if `job.claim` still holds. After an UnavailableError it may be called again."""
+
+        def complete() -> JobRecord:
+            ended = self._repository.complete_job(job.id, job.claim, model, progress)
+            if ended.model_id != model.id:
+                self.folder.remove(model.id)
+            return ended
+
+        return self._seen(await self._call(self._with_file, details, model.id, complete))
+
+    async def is_alive(self, owner: str | None) -> bool:
+        """Whether the process that claimed a job still has the data folder open."""
+        return owner is not None and await self._call(self.folder.is_alive, owner)
+
+    def _seen(self, job: JobRecord) -> JobRecord:
+        """Whoever hears from this process that a job has succeeded must get its model by name here too."""
+        if job.name is not None and job.model_id is not None:
+            holder = self.served(job.name)
+            if holder is None or holder.id != job.model_id:
+                self._models.forget([job.name])
+        return job
+
+    # A record and its file: the file comes first and goes last.
+
+    def _with_file(self, file: Path, record_id: str, add: Callable[[], T]) -> T:
+        with self.folder.in_doubt(record_id):
+            self.folder.link(file, record_id)
+            return add()
+
+    def _without_file(self, record_id: str, delete: Callable[[], None]) -> None:
+        try:
+            with self.folder.in_doubt(record_id):
+                delete()
+                self.folder.remove(record_id)
+        except DiskFullError:
+            # Deleting is the way out of a full disk, yet the database needs room to record it.
+            if record_id.startswith("ds_"):
+                self.folder.remove(record_id)
+            delete()
+            self.folder.remove(record_id)
+
+    # In the background
+
+    async def keep_in_sync(self) -> None:
+        """Follow what other processes do to models and names."""
+        while True:
+            try:
+                await self._sync()
+                reachable = True
+            except UnavailableError:
+                reachable = False
+            except Exception:
+                log.exception("Following the store's changes failed")
+                reachable = False
+            if reachable != self._reachable:
+                log.warning("The database is back" if reachable else "The database is away")
+            self._reachable = reachable
+            await asyncio.sleep(SYNC_SECONDS)
+
+    async def _sync(self) -> None:
+        changed_at = await self._call.probe(self._repository.models_changed_at)
+        if changed_at == self._synced_at:
+            return
+        self._models.forget([])
+        loaded = {reference: model.id for reference, model in self._models.by_reference.items()}
+        meant = await self._call(self._repository.resolve_models, loaded)
+        self._models.forget(reference for reference, model_id in loaded.items() if meant.get(reference) != model_id)
+        await self._preload()
+        self._synced_at = changed_at
+
+    async def _preload(self) -> None:
+        """Load what is new before anyone asks for it, so that it predicts here even if the database then goes away."""
+        until = asyncio.get_running_loop().time() + SYNC_SECONDS
+        for reference in await self._call(self._repository.recent_models, self._synced_at, _PRELOADED):
+            if self._models.weight > CAPACITY // 4 or asyncio.get_running_loop().time() > until:
+                break
+            with suppress(NotFoundError):
+                await self.serve(reference)
+
+    async def keep_swept(self) -> None:
+        while True:
+            try:
+                await self._call(self.folder.sweep, self._repository.holds)
+            except (UnavailableError, DiskFullError):
+                pass
+            except OSError:
+                log.exception("Sweeping the data folder failed")
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    def close(self) -> None:
+        self._call.close()
+        self._repository.close()
+        self.folder.close()
