@@ -104,6 +104,36 @@ class Progress(Result):
     message: str | None = Field(None, description="What the job is waiting for, if anything.")
 
 
+class ChiSquared(Result):
+    statistic: float | None
+    p_value: float | None
+    df: int
+
+
+class JarqueBera(ChiSquared):
+    skewness: float | None
+    kurtosis: float | None
+
+
+class Influence(Result):
+    row: int = Field(description="The row's number in the dataset, from 0.")
+    residual: float | None
+    leverage: float
+    cooks_distance: float | None
+
+
+class Diagnostics(Result):
+    """Checks of a model's assumptions on its training rows. Those that need least squares are null without it."""
+
+    vif: dict[str, float | None] = Field(description="Variance inflation factors by term; null for a collinear one.")
+    breusch_pagan: ChiSquared
+    durbin_watson: float | None
+    jarque_bera: JarqueBera
+    leave_one_out: Scores | None
+    leverage: list[Influence] | None = Field(description="The rows of greatest leverage.")
+    cooks_distance: list[Influence] | None = Field(description="The rows of greatest Cook's distance.")
+
+
 class Description(Result):
     """The part of a model that people read."""
 
@@ -116,8 +146,22 @@ class Description(Result):
     warnings: list[Notice]
 
 
+class Collinearity(Result):
+    """A sum of (coefficient's position, factor) terms that is 0 in every training row, and the terms' typical size."""
+
+    factors: list[tuple[int, float]]
+    size: float
+
+
 class Internals(Result):
-    """What predictions need beyond the estimates."""
+    """What predictions need beyond the estimates. Numbers are in the design's working units."""
+
+    target: Input
+    level_values: dict[str, list[str | float | None]] = Field(description="By input. None is the missing level.")
+    corrections: list[float] = Field(description="By coefficient: what rounding its estimate to float64 lost.")
+    means: list[tuple[float, float]] = Field(description="By coefficient: its column's mean, as a sum of two numbers.")
+    collinearities: list[Collinearity]
+    df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
 
 
 class Model(Description):

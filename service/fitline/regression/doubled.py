@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Array = TypeVar("Array", Floats, "Doubled")
 Real = TypeVar("Real", float, Floats)
 
 _SPLITTER = 2.0**27 + 1
@@ -87,7 +89,7 @@ class Doubled:
         rest = a1 @ b3 + a2 @ (b2 + b3) + a3 @ other.high
         return Doubled(*two_sum(a1 @ b1, a1 @ b2 + a2 @ b1)) + rest
 
-    def transposed(self) -> "Doubled":
+    def transpose(self) -> "Doubled":
         return Doubled(self.high.T, self.low.T)
 
     def scaled(self, powers_of_two: Floats | float) -> "Doubled":

@@ -1,0 +1,145 @@
+"""From stored rows to blocks of NumPy columns, and from those to tiles of the design."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.modeling.design import Design, transformed
+from fitline.modeling.levels import Levels
+from fitline.modeling.spec import Weights
+from fitline.modeling.split import Split
+from fitline.modeling.weights import check_weights
+from fitline.regression.doubled import Doubled, Flags, Floats, Integers
+from fitline.regression.moments import Columns
+from fitline.regression.tile import Tile
+from fitline.tables.frame import as_floats
+from fitline.tables.source import Piece
+
+UNUSED = -1
+# Values in a tile, which then stays in a core's own cache, and in a block's derived columns.
+_TILE_VALUES = 2**17
+_BLOCK_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows. `cells` is UNUSED for those that are incomplete or weigh nothing."""
+
+    offset: int
+    numbers: Mapping[str, Floats]
+    codes: Mapping[str, Integers]
+    weights: Floats | None
+    cells: Integers
+    gaps: Mapping[str, Flags]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def weights_of(self, rows: Integers | Flags | slice) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How to read one dataset for a fit. A second dataset is all `held_out`."""
+
+    numeric: list[str]
+    levels: Mapping[str, Levels]
+    required: frozenset[str]
+    weights: Weights | None
+    split: Split
+    held_out: bool = False
+    fills: Mapping[str, float] = field(default_factory=dict)
+    n_derived: int = 0
+
+    def blocks(self, piece: Piece) -> Iterator[Block]:
+        names = list(dict.fromkeys([*self.numeric, *self.levels, *([self.weights.column] if self.weights else [])]))
+        offset, step = piece.offset, max(_BLOCK_VALUES // (self.n_derived + 1), 512)
+        for batch in piece.read(names):
+            for start in range(0, len(batch), step):
+                rows = batch.slice(start, step) if len(batch) > step else batch
+                yield self._block(dict(zip(names, rows.columns, strict=True)), offset + start, len(rows))
+            offset += len(batch)
+
+    def _block(self, columns: Mapping[str, pa.Array], offset: int, count: int) -> Block:
+        numbers = {name: as_floats(columns[name]) for name in self.numeric}
+        codes = {name: levels.encode(as_labels(columns[name], levels)) for name, levels in self.levels.items()}
+        gaps = {
+            name: np.isnan(numbers[name]) if name in numbers else column.is_null().to_numpy(zero_copy_only=False)
+            for name, column in columns.items()
+            if column.null_count and name in self.required
+        }
+        for name, fill in self.fills.items():
+            if columns[name].null_count:
+                numbers[name] = np.where(np.isnan(numbers[name]), fill, numbers[name])
+
+        if self.held_out:
+            cells: Integers = np.full(count, self.split.held_out[0], dtype=np.int16)
+        else:
+            fold_column = self.split.validation and self.split.validation.fold_column
+            cells = self.split.cells(offset, count, codes[fold_column] if isinstance(fold_column, str) else None)
+        weights = None
+        if self.weights:
+            weights = as_floats(columns[self.weights.column])
+            check_weights(self.weights, weights, lambda row: f"row {offset + row}")
+            cells[weights == 0] = UNUSED
+            gaps = {name: gap & (weights != 0) for name, gap in gaps.items()}
+        if gaps:
+            cells[np.logical_or.reduce(list(gaps.values()))] = UNUSED
+        return Block(offset, numbers, codes, weights, cells, gaps)
+
+
+def as_labels(column: pa.Array, levels: Levels) -> pa.Array | Floats:
+    if levels.type != "category":
+        return as_floats(column)
+    # A second dataset's empty column has no type of its own.
+    return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else column
+
+
+def grouped_rows(groups: Integers, n_values: int) -> Iterator[tuple[int, Integers]]:
+    """Each group's rows, a tile's worth at a time, skipping UNUSED ones."""
+    # BLAS needs more rows than columns to run well. An odd multiple of 8 keeps columns off each other's cache sets.
+    size = min(max(_TILE_VALUES // n_values, 2 * n_values), 8192) // 16 * 16 + 8
+    least, greatest = int(groups.min()), int(groups.max())
+    # Groups take turns within a stretch of rows, so that the stretch is fetched from memory once.
+    stretch = len(groups) if least == greatest else size * min(greatest + 1, 64)
+    for start in range(0, len(groups) if greatest >= 0 else 0, max(stretch, 1)):
+        near = groups[start : start + stretch]
+        order = np.arange(len(near)) if least == greatest else np.argsort(near, kind="stable") + start
+        ends = np.searchsorted(groups[order], np.arange(-1, greatest + 1, dtype=groups.dtype), side="right").tolist()
+        for group in range(greatest + 1):
+            count = ends[group + 1] - ends[group]
+            step = -(-count // max(round(count / size), 1))
+            for first in range(ends[group], ends[group + 1], max(step, 1)):
+                yield group, order[first : min(first + step, ends[group + 1])]
+
+
+@dataclass(frozen=True)
+class Tiler:
+    """Cuts blocks into tiles. `shift` is by tile value; `groups` maps cells, and last UNUSED, to groups of rows."""
+
+    design: Design
+    shift: Floats
+    precise: bool
+    groups: Integers
+
+    def target(self, block: Block) -> Floats:
+        return transformed(self.design.target, block.numbers[self.design.target.column])
+
+    def tiles(self, block: Block) -> Iterator[tuple[int, Integers, Tile]]:
+        """(group, rows of the block, tile) until every row that is in a group has come once."""
+        design, ones = self.design, np.ones(len(block))
+        exact = design.derive(block.numbers, Doubled.of(ones)) if self.precise else []
+        derived = [value.high for value in exact] if self.precise else design.derive(block.numbers, ones)
+        columns = Columns([ones, self.target(block), *(block.numbers[name] for name in design.plain_columns), *derived])
+        slots = design.slots(block.codes, len(block))
+        inexact = [(at, value.low) for at, value in enumerate(exact, design.n_values - len(exact)) if value.low.any()]
+        for group, rows in grouped_rows(self.groups.take(block.cells), design.n_values):
+            high, low = columns.take(rows, design.scales, self.shift, self.precise)
+            if low is not None:
+                values = Doubled(high, low)
+                for at, remainder in inexact:
+                    values[at] += remainder[rows]
+            yield group, rows, Tile(high, slots.take(rows, axis=1), low)

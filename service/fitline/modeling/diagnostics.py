@@ -1,0 +1,168 @@
+"""Checks of a model's assumptions. They read its dataset again, because a model holds no rows."""
+
+import heapq
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fitline.limits import Limits
+from fitline.modeling.blocks import Block, Tiler
+from fitline.modeling.engine import Engine, Threads
+from fitline.modeling.formula import Formula
+from fitline.modeling.model import ChiSquared, Details, Diagnostics, Influence, JarqueBera, Model, finite
+from fitline.modeling.plan import plan_fit
+from fitline.modeling.robust import FULL_LEVERAGE
+from fitline.modeling.spec import ClosedForm
+from fitline.modeling.study import Meter, Study
+from fitline.modeling.weights import are_frequencies, scores
+from fitline.regression.doubled import Doubled, Floats
+from fitline.regression.least_squares import solve
+from fitline.regression.moments import Moments, Products
+from fitline.regression.residuals import Shape, chi_squared_tail
+from fitline.regression.scores import Tally
+from fitline.regression.tile import ONES, TARGET, by_slot
+from fitline.tables.source import Source
+
+_ROWS_LISTED = 10
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """Factors by slot, for shifted tiles. `whitener` is None where the model is not least squares."""
+
+    residual: Doubled
+    whitener: Doubled | None
+    repeats: bool
+    explained_noise: float  # coefficients × noise variance, which Cook's distance is measured in
+    unit: float
+
+
+@dataclass
+class _Findings:
+    """`variance` holds the moments of the regression of squared residuals on the design."""
+
+    variance: Products
+    shape: Shape
+    left_out: Tally
+    candidates: list[Influence]
+
+    def __iadd__(self, later: "_Findings") -> "_Findings":
+        self.variance += later.variance
+        self.add(later.shape, later.left_out, later.candidates)
+        return self
+
+    def add(self, shape: Shape, left_out: Tally, candidates: list[Influence]) -> None:
+        self.shape += shape
+        self.left_out += left_out
+        self.candidates += candidates
+        self.candidates = list({*self.greatest("leverage"), *self.greatest("cooks_distance")})
+
+    def greatest(self, measure: str) -> list[Influence]:
+        measured = (row for row in self.candidates if getattr(row, measure) is not None)
+        return heapq.nlargest(_ROWS_LISTED, measured, key=lambda row: (getattr(row, measure), -row.row))
+
+
+def diagnose(model: Model, details: Details, data: Source, limits: Limits, engine: Engine | None = None) -> Diagnostics:
+    # Options that have no say in which rows trained would cost passes for nothing.
+    spec, validation = model.spec, model.spec.validation
+    changes = {"solver": ClosedForm(method="closed_form"), "penalty": None}
+    if validation and not (validation.fraction or validation.fold_column):
+        changes["validation"] = None
+    with np.errstate(all="ignore"):
+        plan = plan_fit(spec.model_copy(update=changes), data.summary, None, limits)
+        study = Study(plan, data, None, engine or Threads(), Meter(lambda _: None))
+        return study.with_enough_digits(partial(_diagnose, model, Formula(model, lambda: details)))
+
+
+def _diagnose(model: Model, formula: Formula, study: Study) -> Diagnostics:
+    spec, cells, width = model.spec, study.split.training, study.design.width
+    regressors = study.design.regressors(study.survey.present(cells))[spec.intercept :]
+    slots, fills = np.array([ONES, *(regressor.slot for regressor in regressors), TARGET]), study.fills(cells)
+    moments = study.moments(cells, slots, fills)
+    solution = solve(moments, spec.intercept, rounded_columns=study.design.rounds_values)
+
+    residual = -formula.slopes[[ONES, *(regressor.slot for regressor in formula.regressors[spec.intercept :]), TARGET]]
+    residual.high[-1] = 1
+    is_least_squares = model.training.converged and not model.training.alpha
+    noise = ((model.metrics.statistics.residual_std_error or 0.0) / formula.unit) ** 2
+    probe = _Probe(
+        by_slot(moments.shifted(residual), slots, width),
+        by_slot(solution.whitener.transpose(), slots, width) if is_least_squares else None,
+        are_frequencies(spec.weights),
+        len(solution.effects) * noise,
+        formula.unit,
+    )
+    found = study.run(partial(_examine, probe), [cells], fills)
+
+    # With an intercept, inflation is measured against each column's variance; without one, against its mean square.
+    products = moments.products
+    sizes = (
+        products[np.diag_indices(len(slots))] - products[ONES] * products[ONES] / products[ONES, ONES] * spec.intercept
+    )
+    vif = np.where(solution.kept, solution.inflation(moments) * sizes.high / products.high.diagonal(), np.nan)
+    statistic, skewness, kurtosis = found.shape.jarque_bera()
+    return Diagnostics(
+        vif={regressor.name: finite(value) for regressor, value in zip(regressors, vif[1:-1], strict=True)},
+        breusch_pagan=_breusch_pagan(study.select(found.variance, slots)),
+        durbin_watson=finite(found.shape.durbin_watson),
+        jarque_bera=JarqueBera(**vars(_test(statistic, 2)), skewness=finite(skewness), kurtosis=finite(kurtosis)),
+        leave_one_out=scores(found.left_out, formula.unit, spec.weights) if found.left_out.rows else None,
+        leverage=found.greatest("leverage") if is_least_squares else None,
+        cooks_distance=found.greatest("cooks_distance") if is_least_squares else None,
+    )
+
+
+def _test(statistic: float, df: int) -> ChiSquared:
+    return ChiSquared(statistic=finite(statistic), p_value=finite(chi_squared_tail(statistic, df)), df=df)
+
+
+def _breusch_pagan(moments: Moments) -> ChiSquared:
+    """Koenker's form: n·R² of the squared residuals on the design, always with an intercept."""
+    effects = solve(moments, intercept=True).effects
+    variation = moments.products.high[-1, -1] - effects[0] ** 2
+    is_constant = variation <= 1e-12 * effects[0] ** 2
+    return _test(np.nan if is_constant else moments.weight * (effects[1:] @ effects[1:]) / variation, len(effects) - 1)
+
+
+def _examine(probe: _Probe, tiler: Tiler, blocks: Iterable[Block]) -> _Findings:
+    found = _Findings(Products(1, tiler.design.width), Shape(np.zeros(5)), Tally(), [])
+    for block in blocks:
+        weights, ones = block.weights, np.ones(len(block))
+        repeats, precisions = (ones, ones) if weights is None else (weights, ones) if probe.repeats else (ones, weights)
+        residuals, leverage = np.full((2, len(block)), np.nan)
+        for _, rows, tile in tiler.tiles(block):
+            residuals[rows] = tile.times(probe.residual)
+            if probe.whitener is not None:
+                leverage[rows] = precisions[rows] * tile.squared_norms(probe.whitener)
+            tile.values[TARGET] = precisions[rows] * residuals[rows] ** 2
+            if tile.low is not None:
+                tile.low[TARGET] = 0
+            found.variance.add(0, tile, repeats[rows] if probe.repeats else None)
+
+        rows = np.flatnonzero(~np.isnan(residuals))
+        # A row of leverage 1 cannot be predicted without itself.
+        left_out = np.where(leverage < FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
+        distances = precisions * left_out**2 * leverage / probe.explained_noise
+        scored = np.flatnonzero(~np.isnan(left_out))
+        candidates = [
+            Influence(
+                row=block.offset + row,
+                residual=finite(residuals[row] * probe.unit),
+                leverage=min(leverage[row], 1.0),
+                cooks_distance=finite(distances[row]),
+            )
+            for row in {*_largest(leverage), *_largest(distances)}
+        ]
+        found.add(
+            Shape.of((residuals * np.sqrt(precisions))[rows], repeats[rows]),
+            Tally.of(tiler.target(block)[scored] / probe.unit, left_out[scored], block.weights_of(scored)),
+            candidates,
+        )
+    return found
+
+
+def _largest(values: Floats) -> list[int]:
+    rows = np.argpartition(-values, min(_ROWS_LISTED, len(values)) - 1)[:_ROWS_LISTED]
+    return [int(row) for row in rows if not np.isnan(values[row])]

@@ -1,0 +1,49 @@
+"""What runs a pass over a dataset's pieces."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Protocol, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from fitline.tables.source import Piece
+
+T = TypeVar("T")
+
+
+class Engine(Protocol):
+    def map(self, task: Callable[[Piece], T], pieces: Sequence[Piece]) -> Iterator[T]:
+        """Each piece's result, in the pieces' order, so that merging them rounds the same way every time.
+
+        Tasks and results are picklable, and hold no rows.
+        """
+
+
+class Threads:
+    """This machine's cores. Few results wait at a time, so memory does not grow with the pieces."""
+
+    def __init__(self, count: int | None = None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.count = count or cores or 1
+
+    def map(self, task: Callable[[Piece], T], pieces: Sequence[Piece]) -> Iterator[T]:
+        if len(pieces) < 2 or self.count < 2:
+            yield from map(task, pieces)
+            return
+        with _blas().limit(limits=1), ThreadPoolExecutor(self.count) as pool:
+            waiting: deque[Future[T]] = deque()
+            for piece in pieces:
+                waiting.append(pool.submit(task, piece))
+                if len(waiting) > self.count:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, so it is done once."""
+    return ThreadpoolController()

@@ -1,0 +1,98 @@
+"""The levels of a category, and their integer codes."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fitline.regression.doubled import Flags, Floats, Integers
+from fitline.tables.frame import MICROSECONDS_PER_DAY
+from fitline.tables.schema import ColumnType
+
+MISSING_LEVEL = "(missing)"
+MISSING, UNSEEN = -1, -2
+# Below this many values, a dictionary look-up each beats a call into Arrow.
+_FEW = 100
+
+
+class Levels:
+    """Texts, or the numbers that stand for numbers, booleans and dates. None is the level of missing values."""
+
+    def __init__(self, type: ColumnType, values: Sequence[str | float | None]) -> None:
+        self.type = type
+        self.values = values
+
+    @classmethod
+    def sorted(cls, type: ColumnType, values: Iterable[Any], keep_missing: bool) -> "Levels":
+        """Texts by code point, and numbers by value with the missing level last."""
+        distinct = set(values)
+        has_missing = keep_missing and None in distinct
+        distinct.discard(None)
+        if type != "category":
+            return cls(type, [*sorted(distinct), *[None] * has_missing])
+        if keep_missing and (has_missing or MISSING_LEVEL in distinct):
+            return cls(type, [None if text == MISSING_LEVEL else text for text in sorted(distinct | {MISSING_LEVEL})])
+        return cls(type, sorted(distinct))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def among(self, present: Flags) -> "Levels":
+        return Levels(self.type, list(itertools.compress(self.values, present)))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [label(self.type, value) for value in self.values]
+
+    @cached_property
+    def _codes(self) -> dict[str | float | None, int]:
+        codes = {value: code for code, value in enumerate(self.values)}
+        if codes.setdefault(None, MISSING) != MISSING:
+            codes[MISSING_LEVEL] = codes[None]
+        return codes
+
+    @cached_property
+    def _arrow(self) -> tuple[pa.Array, Integers]:
+        is_text = self.type == "category"
+        codes = {value: code for value, code in self._codes.items() if is_text or value != MISSING_LEVEL}
+        return pa.array(list(codes), pa.string() if is_text else pa.float64()), np.array([*codes.values(), UNSEEN])
+
+    def encode(self, column: Sequence[str | None] | Floats | pa.Array) -> Integers:
+        """Each value's code, MISSING or UNSEEN. Numbers come as an array, NaN where missing."""
+        if isinstance(column, np.ndarray):
+            few = len(column) < _FEW
+            column = [None if x != x else x for x in column.tolist()] if few else numbers_as_arrow(column)
+        if not isinstance(column, pa.Array):
+            code = self._codes.get
+            return np.array([code(value, UNSEEN) for value in column], dtype=np.int64)
+        if pa.types.is_dictionary(column.type):
+            codes = np.append(self.encode(column.dictionary), self._codes[None])
+            return _look_up(codes, column.indices)
+        values, codes = self._arrow
+        return _look_up(codes, pc.index_in(column, value_set=values))
+
+
+def _look_up(codes: Integers, places: pa.Array) -> Integers:
+    """A null place takes the last code."""
+    found: Integers = codes.take((places.cast(pa.int64()).fill_null(-1) if places.null_count else places).to_numpy())
+    return found
+
+
+def numbers_as_arrow(numbers: Floats) -> pa.Array:
+    # Adding 0 turns -0 into 0, which Arrow would tell apart.
+    return pa.array(numbers + 0.0, mask=np.isnan(numbers))
+
+
+def label(type: ColumnType, value: str | float | None) -> str:
+    """A value as names and messages show it."""
+    if value is None or isinstance(value, str):
+        return MISSING_LEVEL if value is None else value
+    if type == "boolean":
+        return "true" if value else "false"
+    if type == "date":
+        return str(np.datetime_as_string(np.datetime64(round(value * MICROSECONDS_PER_DAY), "us"), unit="auto"))
+    return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))

@@ -1,0 +1,301 @@
+"""Checks a request against a dataset's schema, and fills in its defaults. Reads no rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fitline.errors import InvalidError, Notice, quoted
+from fitline.limits import Limits
+from fitline.modeling.design import domain_fault, outside_domain, products
+from fitline.modeling.spec import FitSpec, GradientDescent
+from fitline.modeling.split import Split
+from fitline.modeling.terms import Term, Variable, listed, parse_term, unknown_column
+from fitline.tables.schema import Column, Summary, is_named_as_id
+
+# Weights are squared for robust errors, and must stay far inside the range of float64.
+_LARGEST_WEIGHT = 1e100
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request that the schema has no objection to. `columns` holds those that the fit reads."""
+
+    spec: FitSpec
+    target: Variable
+    terms: list[Term]
+    columns: dict[str, Column]
+    n_rows: int
+    warnings: list[Notice]
+    limits: Limits
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        """What is used as a number, the target first."""
+        factors = (factor for term in self.terms for factor in term.factors if not factor.categorical)
+        return list(dict.fromkeys([self.target, *(factor.variable for factor in factors)]))
+
+    @cached_property
+    def numeric(self) -> list[str]:
+        return list(dict.fromkeys(variable.column for variable in self.variables))
+
+    @cached_property
+    def categories(self) -> list[str]:
+        factors = (factor for term in self.terms for factor in term.factors if factor.categorical)
+        return list(dict.fromkeys(factor.variable.column for factor in factors))
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(factor.variable.column for term in self.terms for factor in term.factors))
+
+    @cached_property
+    def required(self) -> list[str]:
+        """The columns that a row is dropped for lacking."""
+        return [self.target.column, *roles(self.spec)] if self.spec.missing == "impute" else list(self.columns)
+
+    @property
+    def uses_every_row(self) -> bool:
+        return not self.spec.weights and not any(self.columns[name].missing for name in self.required)
+
+    @property
+    def is_penalized(self) -> bool:
+        return self.spec.penalty is not None and self.spec.penalty.alpha != 0
+
+    def check_losses(self, missing: Mapping[str, int], dropped: int, total: int) -> None:
+        """Refuse to drop rows that the request does not allow to be dropped."""
+        rule = self.spec.missing
+        if dropped and (rule == "error" or dropped == total or (rule is None and 2 * dropped > total)):
+            others = '"impute"' if dropped == total else '"impute" or "drop"'
+            way_out = "" if rule == "impute" else f" Leave such columns out, or set missing to {others}."
+            detail = f"At least {dropped:,} of {total:,} rows lack a value: {worst_columns(missing)}.{way_out}"
+            raise InvalidError("missing_values", detail)
+
+    def check_width(self, n_levels: Mapping[str, int]) -> None:
+        """Refuse a design with too many coefficients, given what is known of the categories' levels."""
+        widths = {
+            term.text: math.prod(
+                n_levels.get(factor.variable.column, 1) if factor.categorical else factor.degree
+                for factor in term.factors
+            )
+            for term in self.terms
+        }
+        if sum(widths.values()) > self.limits.max_coefficients:
+            widest = max(widths, key=widths.__getitem__)
+            raise InvalidError(
+                "too_many_coefficients",
+                f"The features expand to more columns than {self.limits.describe('max_coefficients')}. "
+                f"The widest is {quoted(widest)}, with {min(widths[widest], 10**18):,}. Leave some features out.",
+            )
+
+    def check_folds(self, folds: int) -> None:
+        if folds > self.limits.max_folds:
+            raise InvalidError("too_many_folds", f"{folds:,} folds are over {self.limits.describe('max_folds')}.")
+
+    def check_memory(self, size: int, what: str, way_out: str) -> None:
+        if size > self.limits.max_fit_bytes:
+            detail = f"{what} would take {size:,} bytes, over {self.limits.describe('max_fit_bytes')}. {way_out}"
+            raise InvalidError("fit_too_large", detail)
+
+
+def worst_columns(missing: Mapping[str, int]) -> str:
+    worst = sorted((name for name in missing if missing[name]), key=missing.__getitem__, reverse=True)
+    more = f", and {len(worst) - 8} more columns" if len(worst) > 8 else ""
+    return ", ".join(f"{quoted(name)} is missing in {missing[name]:,}" for name in worst[:8]) + more
+
+
+def roles(spec: FitSpec) -> dict[str, str]:
+    """The columns that describe rows instead of predicting them, and what each holds."""
+    named = {
+        "weights": spec.weights and spec.weights.column,
+        "clusters": spec.covariance.column,
+        "folds": spec.validation and spec.validation.fold_column,
+    }
+    return {column: role for role, column in named.items() if isinstance(column, str)}
+
+
+def plan_fit(spec: FitSpec, summary: Summary, validation: Summary | None, limits: Limits) -> Plan:
+    columns = {column.name: column for column in summary.columns}
+    types = {name: column.type for name, column in columns.items()}
+    for name in (*spec.exclude, *roles(spec)):
+        if name not in columns:
+            raise unknown_column(name, types)
+    if not summary.n_rows:
+        raise InvalidError("no_rows", "The dataset has no rows to fit.")
+    target = _target(parse_term(spec.target, types), columns)
+    features, warnings = _default_features(spec, summary, target) if spec.features is None else (spec.features, [])
+    terms = [parse_term(text, types) for text in dict.fromkeys(features)]
+
+    solver = spec.solver.filled() if isinstance(spec.solver, GradientDescent) else spec.solver
+    filled = spec.model_copy(update={"features": [term.text for term in terms], "solver": solver})
+    used = [target.column, *(factor.variable.column for term in terms for factor in term.factors), *roles(spec)]
+    plan = Plan(filled, target, terms, {name: columns[name] for name in used}, summary.n_rows, warnings, limits)
+    _check_columns(plan)
+    _check_terms(plan)
+    _check_values(plan)
+    _check_weights(plan)
+    _check_solver(plan)
+    _check_split(plan)
+    if validation is not None:
+        _check_second_dataset(plan, validation)
+    return plan
+
+
+def _target(term: Term, columns: Mapping[str, Column]) -> Variable:
+    factor = term.factors[0]
+    _check_readable(columns[factor.variable.column])
+    if len(term.factors) > 1 or factor.degree > 1 or factor.categorical:
+        cause = "is a category" if factor.categorical else "is not one number"
+        detail = f"The target {quoted(term.text)} {cause}. Give a column of numbers, or log or sqrt of one."
+        raise InvalidError("invalid_target", detail)
+    return factor.variable
+
+
+def _default_features(spec: FitSpec, summary: Summary, target: Variable) -> tuple[list[str], list[Notice]]:
+    features, warnings = [], []
+    left_out, role_of = {target.column, *spec.exclude}, roles(spec)
+    for column in (column for column in summary.columns if column.name not in left_out):
+        reason = f"holds the {role_of[column.name]}" if column.name in role_of else _useless(column, summary.n_rows)
+        if reason:
+            message = f"Column {quoted(column.name)} is not a feature, because it {reason}."
+            warnings.append(Notice(code="column_skipped", message=message))
+        else:
+            _check_readable(column, " To fit without it, list it in exclude.")
+            features.append(column.name)
+    if not features and not spec.exclude:
+        causes = " ".join(warning.message for warning in warnings[:5])
+        detail = f"No column is left to predict {quoted(target.column)} from. {causes} List the features to use."
+        raise InvalidError("no_features", detail.replace("  ", " "))
+    return features, warnings
+
+
+def _useless(column: Column, n_rows: int) -> str | None:
+    """Why a column cannot help to predict, if so."""
+    present, distinct = n_rows - column.missing, column.distinct or 0
+    if column.row_index:
+        return "is a row index"
+    if column.type == "number" and is_named_as_id(column.name) and distinct == present > 0:
+        return "is an id"
+    if column.problem:
+        return None
+    if not present:
+        return "is empty"
+    if column.type == "category" and n_rows >= 20 and distinct > 0.9 * present:
+        return "is text that nearly never repeats"
+    return None
+
+
+def _check_readable(column: Column, way_out: str = "") -> None:
+    if column.problem:
+        named = "" if column.name in column.problem else f"Column {quoted(column.name)}: "
+        raise InvalidError("unreadable_column", named + column.problem + way_out)
+
+
+def _check_columns(plan: Plan) -> None:
+    as_labels = {*plan.categories, *(name for name, role in roles(plan.spec).items() if role != "weights")}
+    for name, column in plan.columns.items():
+        _check_readable(column)
+        if column.missing == plan.n_rows:
+            raise InvalidError("missing_values", f"Column {quoted(name)} is empty.")
+        if column.rounded and name in as_labels:
+            raise InvalidError(
+                "unreadable_column",
+                f"Column {quoted(name)} has integers past 2^53, which numbers cannot tell apart. "
+                "Upload it with the type category.",
+            )
+
+
+def _check_terms(plan: Plan) -> None:
+    if plan.target.column in plan.inputs:
+        raise InvalidError("invalid_term", f"The target's column {quoted(plan.target.column)} cannot be a feature too.")
+    if excluded := sorted(set(plan.spec.exclude).intersection(plan.inputs)):
+        raise InvalidError("invalid_term", f"{listed(excluded)} cannot be both in features and in exclude.")
+    if not plan.terms and not plan.spec.intercept:
+        raise InvalidError("no_features", "There is nothing to fit: give features, or an intercept.")
+    for term in plan.terms:
+        if any(factor.degree > plan.limits.max_degree for factor in term.factors):
+            detail = f"The degree of {quoted(term.text)} is over {plan.limits.describe('max_degree')}."
+            raise InvalidError("degree_too_high", detail)
+    # Dropped rows' levels get slots too, so the schema's count is the one that matters.
+    plan.check_width({name: plan.columns[name].distinct or 1 for name in plan.categories})
+    _check_distinct(plan.terms)
+
+
+def _check_distinct(terms: Sequence[Term]) -> None:
+    first_use: dict[frozenset[object], int] = {}
+    for product in products(terms):
+        first = first_use.setdefault(frozenset((*product.powers, *product.categories)), product.feature)
+        if first != product.feature:
+            both = f"{quoted(terms[first].text)} and {quoted(terms[product.feature].text)}"
+            raise InvalidError("invalid_term", f"The features {both} give the same column. Leave one of them out.")
+
+
+def _check_values(plan: Plan) -> None:
+    """What holds whichever rows turn out to be used. The survey of the rows finds the rest."""
+    if not plan.spec.weights:
+        missing = {name: plan.columns[name].missing for name in plan.required}
+        plan.check_losses(missing, max(missing.values()), plan.n_rows)
+    for variable in plan.variables if plan.uses_every_row else ():
+        least = plan.columns[variable.column].min or 0.0
+        if variable.transform and outside_domain(variable, np.array(least)):
+            raise InvalidError("outside_domain", f"{domain_fault(variable, least)}. Use the column as it is instead.")
+
+
+def _check_weights(plan: Plan) -> None:
+    if not plan.spec.weights:
+        return
+    column = plan.columns[plan.spec.weights.column]
+    if column.type not in ("number", "boolean") or column.min is None or column.max is None:
+        cause = f"is a {column.type}, and weights are numbers"
+    elif column.min < 0:
+        cause = f"has the negative weight {column.min:g}. Weights are 0 or more; 0 leaves a row out"
+    elif not 1 / _LARGEST_WEIGHT < column.max < _LARGEST_WEIGHT:
+        cause = f"has {column.max:g} as its largest weight. Rescale it to between 1e-100 and 1e100"
+    else:
+        return
+    raise InvalidError("invalid_weights", f"Column {quoted(column.name)} {cause}.")
+
+
+def _check_solver(plan: Plan) -> None:
+    solver, penalty = plan.spec.solver, plan.spec.penalty
+    if not isinstance(solver, GradientDescent):
+        return
+    if (solver.epochs or 0) > plan.limits.max_epochs:
+        raise InvalidError(
+            "too_many_epochs", f"{solver.epochs:,} epochs are over {plan.limits.describe('max_epochs')}."
+        )
+    if penalty and plan.is_penalized and penalty.l1_ratio and solver.optimizer != "auto":
+        detail = f'Optimizer {solver.optimizer} cannot take an L1 penalty. Use "auto", or an l1_ratio of 0.'
+        raise InvalidError("invalid_solver", detail)
+
+
+def _check_split(plan: Plan) -> None:
+    validation = plan.spec.validation
+    if validation and validation.fraction:
+        held_out = Split.of(plan.spec, plan.n_rows).n_held_out
+        if held_out in (0, plan.n_rows):
+            detail = (
+                f"A fraction of {validation.fraction} holds out {held_out} of {plan.n_rows} rows. Both parts need some."
+            )
+            raise InvalidError("invalid_validation", detail)
+    if validation and validation.folds:
+        plan.check_folds(validation.folds)
+        if validation.folds > plan.n_rows:
+            raise InvalidError("invalid_validation", f"{plan.n_rows} rows cannot fill {validation.folds} folds.")
+
+
+def _check_second_dataset(plan: Plan, validation: Summary) -> None:
+    columns = {column.name: column for column in validation.columns}
+    weights = [plan.spec.weights.column] if plan.spec.weights and plan.spec.weights.column in columns else []
+    for name in (plan.target.column, *plan.inputs, *weights):
+        if name not in columns:
+            raise InvalidError("unknown_column", f"The validation dataset has no column {quoted(name)}.")
+        column, wanted = columns[name], plan.columns[name].type
+        _check_readable(column)
+        if column.missing < validation.n_rows and column.type != wanted:
+            raise InvalidError(
+                "invalid_validation",
+                f"Column {quoted(name)} is a {wanted} in the training dataset and a {column.type} in the validation "
+                "dataset. Upload one of them again with that column's type given.",
+            )

@@ -1,0 +1,130 @@
+"""Checks rows against what a model was trained on, before anything is computed from them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.errors import InvalidError, Notice, quoted
+from fitline.modeling.design import domain_fault, outside_domain
+from fitline.modeling.formula import Formula, Values
+from fitline.modeling.levels import MISSING, Levels, label
+from fitline.modeling.model import Input, Model
+from fitline.modeling.terms import Variable, listed
+from fitline.regression.doubled import Flags, Floats, Integers
+from fitline.tables.frame import Frame
+
+
+class Fault(NamedTuple):
+    """Rows that cannot be predicted for one kind of reason, and how to put that reason for one of them."""
+
+    code: str
+    rows: Flags
+    cause: Callable[[int], str]
+
+    def error(self, way_out: str = "") -> InvalidError:
+        return InvalidError(self.code, f"{self.cause(int(self.rows.argmax())).rstrip('.')}.{way_out}")
+
+
+@dataclass(slots=True)
+class Screened:
+    """Faulty rows hold harmless stand-ins. `outside` is (rows, k), or None where all rows are in the training range."""
+
+    values: Values
+    faults: list[Fault]
+    outside: Flags | None
+
+
+def faulty_rows(faults: Sequence[Fault], n: int) -> Flags:
+    rows = np.zeros(n, dtype=np.bool_)
+    for fault in faults:
+        rows |= fault.rows
+    return rows
+
+
+def domain_faults(variable: Variable, values: Floats, frame: Frame) -> list[Fault]:
+    if variable.transform and (rows := outside_domain(variable, values)).any():
+        return [
+            Fault("outside_domain", rows, lambda row: f"{domain_fault(variable, values[row])} in {frame.place(row)}")
+        ]
+    return []
+
+
+def missing_fault(name: str, rows: Flags, frame: Frame) -> Fault:
+    return Fault("missing_value", rows, lambda row: f"Column {quoted(name)} has no value in {frame.place(row)}")
+
+
+class Screen:
+    def __init__(self, model: Model, formula: Formula) -> None:
+        self._inputs: list[Input] = [column for column in model.inputs if column.type != "category"]
+        self._least = np.array([-np.inf if column.min is None else column.min for column in self._inputs])
+        self._greatest = np.array([np.inf if column.max is None else column.max for column in self._inputs])
+        self._stand_ins = np.array([(c.min or 0.0) if c.fill is None else c.fill for c in self._inputs])
+        # A number used only as a category is judged by its levels.
+        self._required = np.array([c.min is not None and c.fill is None for c in self._inputs], dtype=np.bool_)
+
+        position = {name: at for at, name in enumerate(formula.numeric)}
+        texts = {column.name: at for at, column in enumerate(c for c in model.inputs if c.type == "category")}
+        self._categories = [
+            (name, levels, texts[name] if name in texts else position[name])
+            for name, levels in formula.design.levels.items()
+        ]
+        variables = dict.fromkeys(variable for product in formula.design.derived for variable, _ in product.powers)
+        self._transformed = [(variable, position[variable.column]) for variable in variables if variable.transform]
+
+    def check(self, frame: Frame) -> Screened:
+        numbers, faults, codes = frame.numbers, [], {}
+        if numbers.shape[1] > len(self._inputs):
+            numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
+        if frame.unreadable:
+            unreadable = np.zeros(len(numbers), dtype=np.bool_)
+            unreadable[list(frame.unreadable)] = True
+            faults.append(Fault("invalid_value", unreadable, frame.unreadable.__getitem__))
+        for name, levels, at in self._categories:
+            column = frame.texts[at] if levels.type == "category" else numbers[:, at]
+            codes[name] = found = levels.encode(column)
+            if np.count_nonzero(found < 0):
+                faults += _level_faults(name, levels, column, found, frame)
+                codes[name] = np.maximum(found, 0)
+
+        # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
+        inside = (numbers >= self._least) & (numbers <= self._greatest)
+        if np.count_nonzero(inside) == inside.size:
+            return Screened(Values(numbers, codes), faults, None)
+        outside, gaps = ~inside, np.isnan(numbers)
+        if np.count_nonzero(gaps):
+            for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
+                faults.append(missing_fault(self._inputs[at].name, gaps[:, at], frame))
+            numbers, outside = np.where(gaps, self._stand_ins, numbers), outside & ~gaps
+        for variable, at in self._transformed:
+            faults += domain_faults(variable, numbers[:, at], frame)
+        return Screened(Values(numbers, codes), faults, outside)
+
+    def extrapolation(self, outside: Flags, frame: Frame) -> list[Notice]:
+        rows, columns = np.divmod(outside.ravel().nonzero()[0], outside.shape[1] or 1)
+        if not len(rows):
+            return []
+        row, at = int(rows[0]), int(columns[0])
+        column, count = self._inputs[at], 1 + np.count_nonzero(rows[1:] != rows[:-1])
+        value, least, greatest = (label(column.type, x) for x in (frame.numbers[row, at], column.min, column.max))
+        message = (
+            f"{count:,} of {len(outside):,} rows lie outside the training range. In {frame.place(row)}, "
+            f"{quoted(column.name)} is {value}; in training it ran from {least} to {greatest}."
+        )
+        return [Notice(code="extrapolation", message=message)]
+
+
+def _level_faults(
+    name: str, levels: Levels, column: Sequence[str | None] | Floats | pa.Array, codes: Integers, frame: Frame
+) -> list[Fault]:
+    def unseen(row: int) -> str:
+        value = column[row].as_py() if isinstance(column, pa.Array) else column[row]
+        return (
+            f"Column {quoted(name)} has the level {quoted(label(levels.type, value))} in {frame.place(row)}, "
+            f"which no training row had. The known levels are {listed(levels.labels, 10)}"
+        )
+
+    faults = [missing_fault(name, codes == MISSING, frame), Fault("unseen_level", codes < MISSING, unseen)]
+    return [fault for fault in faults if fault.rows.any()]

@@ -1,0 +1,104 @@
+"""Which rows train, which validate, and which fold each is in."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.modeling.spec import FitSpec, Validation
+from fitline.regression.doubled import Integers
+
+_ROUNDS = 6
+_ALPHA_FOLDS = 5
+Cells = tuple[int, ...]
+
+
+def permuted(rows: Integers, n: int, seed: int) -> Integers:
+    """π(rows), for a seeded permutation π of 0..n-1 that needs no array of length n.
+
+    It is a Feistel network on a grid of at least n places, with random tables as round functions, walked again
+    wherever it lands past n (Black and Rogaway, 2002). SeedSequence's output is the same in every NumPy release.
+    """
+    side = math.isqrt(n - 1) + 1
+    state = np.random.SeedSequence(seed).generate_state(_ROUNDS * side)
+    tables = (state % side).astype(np.int32).reshape(_ROUNDS, side)
+
+    def walk(places: Integers) -> Integers:
+        quotients = places // side
+        left, right = quotients.astype(np.int32), (places - quotients * side).astype(np.int32)
+        for table in tables:
+            left += table.take(right)
+            left -= np.int32(side) * (left >= side)
+            left, right = right, left
+        places = left.astype(np.int64) * side + right
+        outside = np.flatnonzero(places >= n)
+        if len(outside):
+            places[outside] = walk(places[outside])
+        return places
+
+    return walk(np.asarray(rows))
+
+
+@dataclass(frozen=True)
+class Split:
+    """Divides rows into cells, whose moments are summed apart so that any training part is a sum of cells.
+
+    A cell is a part (training and validation, or one of the folds) crossed with an inner fold for choosing alpha.
+    """
+
+    n_rows: int
+    seed: int
+    validation: Validation | None
+    parts: int
+    inner: int
+
+    @classmethod
+    def of(cls, spec: FitSpec, n_rows: int, named_folds: int = 0) -> "Split":
+        validation = spec.validation
+        parts = (validation.folds or named_folds or 2) if validation else 1
+        chooses_alpha = spec.penalty is not None and spec.penalty.alpha == "cv"
+        # With three folds or more, every training part holds at least two of them to choose alpha by.
+        return cls(n_rows, spec.seed, validation, parts, _ALPHA_FOLDS if chooses_alpha and parts < 3 else 1)
+
+    @property
+    def n_cells(self) -> int:
+        return self.parts * self.inner
+
+    @property
+    def has_folds(self) -> bool:
+        return self.validation is not None and bool(self.validation.folds or self.validation.fold_column)
+
+    @property
+    def n_held_out(self) -> int:
+        return round(self.validation.fraction * self.n_rows) if self.validation and self.validation.fraction else 0
+
+    def cells(self, offset: int, count: int, named_folds: Integers | None = None) -> Integers:
+        """The cell of each of `count` rows from `offset` on."""
+        cells = np.zeros(count, dtype=np.int16) if named_folds is None else named_folds.astype(np.int16)
+        random_folds = self.validation and self.validation.folds
+        if self.n_held_out or random_folds or self.inner > 1:
+            places = permuted(np.arange(offset, offset + count), self.n_rows, self.seed)
+            if random_folds:
+                places, cells[:] = np.divmod(places, self.parts)
+            else:
+                cells += places < self.n_held_out
+            if self.inner > 1:
+                cells[:] = cells * self.inner + places % self.inner
+        return cells
+
+    def part(self, number: int) -> Cells:
+        return tuple(range(number * self.inner, (number + 1) * self.inner))
+
+    @property
+    def training(self) -> Cells:
+        return tuple(range(self.n_cells)) if self.has_folds else self.part(0)
+
+    @property
+    def held_out(self) -> Cells:
+        return self.part(1) if self.parts > 1 and not self.has_folds else ()
+
+    def folds(self, cells: Cells) -> list[tuple[Cells, Cells]]:
+        """(training, held out) for each fold of these cells: the request's own, where they span two or more."""
+        parts = sorted({cell // self.inner for cell in cells})
+        held_out = [self.part(part) for part in parts] if len(parts) > 1 else [(cell,) for cell in cells]
+        return [(tuple(cell for cell in cells if cell not in fold), fold) for fold in held_out]

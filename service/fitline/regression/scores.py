@@ -1,0 +1,57 @@
+"""Sums of errors that merge across blocks of rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.regression.doubled import Floats
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Weighted sums over scored rows. The target's mean is `origin` + `mean`, so that an offset costs no digits."""
+
+    rows: int = 0
+    weight: float = 0.0
+    squared_error: float = 0.0
+    absolute_error: float = 0.0
+    origin: float = 0.0
+    mean: float = 0.0
+    variation: float = 0.0
+
+    @classmethod
+    def of(cls, target: Floats, residuals: Floats, weights: Floats | None) -> "Tally":
+        if not len(target):
+            return cls()
+
+        def total(values: Floats) -> float:
+            return float(values.sum() if weights is None else values @ weights)
+
+        weight = float(len(target) if weights is None else weights.sum())
+        # A value of the target itself, so that a constant one varies by exactly 0.
+        origin = float(target[0])
+        deviations = target - origin
+        mean = total(deviations) / weight
+        deviations -= mean
+        errors = total(residuals**2), total(np.abs(residuals))
+        return cls(len(target), weight, *errors, origin, mean, total(deviations**2))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        if not (self.rows and other.rows):
+            return self if self.rows else other
+        weight = self.weight + other.weight
+        gap = (other.origin - self.origin) + (other.mean - self.mean)
+        return Tally(
+            self.rows + other.rows,
+            weight,
+            self.squared_error + other.squared_error,
+            self.absolute_error + other.absolute_error,
+            self.origin,
+            self.mean + gap * (other.weight / weight),
+            self.variation + other.variation + gap * gap * self.weight * (other.weight / weight),
+        )
+
+    @property
+    def r2(self) -> float:
+        return 1 - self.squared_error / self.variation if self.variation > 0 else math.nan
