@@ -104,7 +104,7 @@ def grouped_rows(groups: Integers, n_values: int) -> Iterator[tuple[int, Integer
     size = min(max(_TILE_VALUES // n_values, 2 * n_values), 8192) // 16 * 16 + 8
     least, greatest = int(groups.min()), int(groups.max())
     # Groups take turns within a stretch of rows, so that the stretch is fetched from memory once.
-    stretch = len(groups) if least == greatest else size * min(greatest + 1, 64)
+    stretch = len(groups) if greatest <= max(least, 0) else size * min(greatest + 1, 64)
     for start in range(0, len(groups) if greatest >= 0 else 0, max(stretch, 1)):
         near = groups[start : start + stretch]
         order = np.arange(len(near)) if least == greatest else np.argsort(near, kind="stable") + start

@@ -85,6 +85,9 @@ def _diagnose(model: Model, formula: Formula, study: Study) -> Diagnostics:
 
     residual = -formula.slopes[[ONES, *(regressor.slot for regressor in formula.regressors[spec.intercept :]), TARGET]]
     residual.high[-1] = 1
+    if model.metrics.statistics.log_likelihood is None:
+        # The fit is exact, and its rounding is not to be taken for a pattern.
+        residual = residual * 0.0
     is_least_squares = model.training.converged and not model.training.alpha
     noise = ((model.metrics.statistics.residual_std_error or 0.0) / formula.unit) ** 2
     probe = _Probe(

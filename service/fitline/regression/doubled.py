@@ -80,7 +80,7 @@ class Doubled:
         return Doubled(*two_sum(guess, (self - other * guess).high / other.high))
 
     def __matmul__(self, other: "Doubled | Floats") -> "Doubled":
-        """A matrix or vector product at BLAS speed, to about 1e-29 of (row's largest) × (column's largest entry)."""
+        """A matrix or vector product by BLAS. Each term errs by under 1e-29 of (row's) × (column's largest entry)."""
         other = Doubled.of(other)
         # Slices this narrow multiply and add up without any rounding.
         bits = (52 - self.high.shape[-1].bit_length()) // 2

@@ -1,0 +1,12 @@
+import math
+
+import pytest
+
+from fitline.modeling import study
+
+
+@pytest.fixture(params=["float64", "double-double"])
+def precision(request, monkeypatch):
+    """Starts every fit in one precision, so that small tables exercise the path of large ones too."""
+    monkeypatch.setattr(study, "_SMALL_PROBLEM", 0 if request.param == "float64" else math.inf)
+    return request.param

@@ -1,0 +1,173 @@
+"""Estimates, errors, tests and intervals against statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+from tests.modeling.fitting import Fitted, refusal, rows_of, sample
+
+pytestmark = pytest.mark.usefixtures("precision")
+FEATURES, FORMULA = ["g", "x", "x:h", "log(z)"], "y ~ g + x + x:h + np.log(z)"
+COVARIANCES = [{"type": kind} for kind in ("classical", "HC0", "HC1", "HC2", "HC3")] + [
+    {"type": "cluster", "column": "site"}
+]
+
+
+def oracle(data, covariance, weights=1.0, formula=FORMULA):
+    model = smf.wls(formula, pd.DataFrame(data), weights=weights)
+    if covariance["type"] == "cluster":
+        return model.fit(cov_type="cluster", cov_kwds={"groups": data["site"]}, use_t=True)
+    return model.fit(cov_type=covariance["type"].replace("classical", "nonrobust"), use_t=True)
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES, ids=lambda covariance: covariance["type"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_inference_matches_statsmodels(precision, covariance, weighted):
+    data = sample()
+    weights = {"column": "w"} if weighted else None
+    ours = Fitted(data, features=FEATURES, covariance=covariance, weights=weights, piece_rows=70)
+    theirs = oracle(data, covariance, data["w"] if weighted else 1.0)
+
+    assert ours.model.training.precision == precision
+    lower, upper = theirs.conf_int().to_numpy().T
+    expected = [theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, lower, upper]
+    for field, values in zip(
+        ["estimate", "std_error", "t_value", "p_value", "ci_lower", "ci_upper"], expected, strict=True
+    ):
+        assert_allclose(ours[field], values, rtol=1e-9, err_msg=field)
+    # R counts the noise variance as a parameter, and statsmodels does not.
+    assert ours.statistics.model_dump(exclude_none=True) == pytest.approx(
+        {
+            "sigma2_mle": theirs.ssr / 200,
+            "log_likelihood": theirs.llf,
+            "aic": theirs.aic + 2,
+            "bic": theirs.bic + np.log(200),
+            "df_residual": 194,
+            "residual_std_error": theirs.scale**0.5,
+            "adjusted_r2": theirs.rsquared_adj,
+            "f_statistic": theirs.fvalue,
+            "f_p_value": theirs.f_pvalue,
+            "condition_number": theirs.condition_number,
+        },
+        rel=1e-8,
+        abs=0,
+    )
+    assert ours.metrics.train.r2 == pytest.approx(theirs.rsquared)
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES[::4], ids=lambda covariance: covariance["type"])
+def test_intervals_match_statsmodels(covariance):
+    data, new = sample(), sample(20, seed=1)
+    ours = Fitted(data, features=FEATURES, covariance=covariance, weights={"column": "w"})
+    theirs = oracle(data, covariance, data["w"]).get_prediction(pd.DataFrame(new), weights=new["w"])
+    for interval in ("confidence", "prediction"):
+        answer = ours.predict(new, interval=interval, level=0.8)
+        assert_allclose(answer["predictions"], theirs.predicted_mean, rtol=1e-10)
+        assert_allclose(
+            np.c_[answer["lower"], answer["upper"]], theirs.conf_int(interval == "prediction", 0.2), rtol=1e-9
+        )
+
+
+def test_r2_keeps_its_meaning_without_an_intercept():
+    data = sample()
+    ours, theirs = (
+        Fitted(data, features=["x", "z"], intercept=False),
+        oracle(data, COVARIANCES[0], 1.0, "y ~ 0 + x + z"),
+    )
+    assert ours.metrics.train.r2 == pytest.approx(1 - theirs.ssr / theirs.centered_tss)
+    assert ours.statistics.r2_uncentered == pytest.approx(theirs.rsquared)
+    assert ours.statistics.f_statistic == pytest.approx(theirs.fvalue)
+    assert ours.statistics.adjusted_r2 is None
+
+
+def test_the_condition_number_of_a_wide_design():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 320)) * rng.uniform(1, 2, 320)
+    ours = Fitted({**{f"x{j}": x[:, j] for j in range(320)}, "y": rng.normal(size=900)})
+    assert ours.statistics.condition_number == pytest.approx(np.linalg.cond(np.c_[np.ones(900), x]), rel=1e-5)
+
+
+def test_a_constant_target_has_no_r2():
+    ours = Fitted({"x": np.arange(50.0), "y": np.full(50, 0.1)}, validation={"fraction": 0.2})
+    assert list(ours["estimate"]) == [0.1, 0.0]
+    assert ours.metrics.train.r2 is ours.metrics.validation.r2 is ours.statistics.log_likelihood is None
+    assert ours.model.coefficients[1].p_value is None
+
+
+def test_an_intercept_alone_is_the_mean():
+    ours = Fitted({"x": [1, 2, 3, 4], "y": [1.0, 2, 3, 6]}, features=[])
+    assert_allclose([ours["estimate"][0], ours["std_error"][0]], [3, np.std([1, 2, 3, 6], ddof=1) / 2])
+    assert ours.predict({"x": [7, 8]}, explain=True)["predictions"] == [3, 3]
+
+
+def test_no_rows_to_spare_gives_no_inference():
+    ours = Fitted({"x": [1, 2], "y": [2, 5]}, covariance={"type": "HC1"})
+    assert ours.model.coefficients[1].std_error is None
+    assert "no rows to spare" in refusal(ours.predict, {"x": [1]}, interval="confidence")
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES, ids=lambda covariance: covariance["type"])
+def test_frequency_weights_equal_repeated_rows(covariance):
+    data = sample(120)
+    data["x"][:9] = np.nan
+    options = {"features": FEATURES, "covariance": covariance, "missing": "impute"}
+    weighted = Fitted(data, weights={"column": "count", "kind": "frequency"}, **options)
+    repeated = Fitted(rows_of(data, np.repeat(np.arange(120), data["count"])), **options)
+    for field in ("estimate", "std_error", "p_value"):
+        assert_allclose(weighted[field], repeated[field], rtol=1e-8)
+    assert weighted.statistics.model_dump(exclude_none=True) == pytest.approx(
+        repeated.statistics.model_dump(exclude_none=True), rel=1e-9
+    )
+    assert weighted.metrics.train.model_dump() == pytest.approx(repeated.metrics.train.model_dump(), rel=1e-11)
+
+
+@pytest.mark.parametrize("kind", ["precision", "frequency"])
+def test_weight_zero_is_as_if_the_row_were_absent(kind):
+    data = sample()
+    data["count"][:30], data["z"][:5], data["x"][5:10], data["y"][10], data["site"][:30] = 0, -1, np.nan, 1e300, 99
+    data["g"][:30] = "A"
+    options = {"features": FEATURES, "weights": {"column": "count", "kind": kind}, "covariance": COVARIANCES[-1]}
+    ours, absent = Fitted(data, missing="error", **options), Fitted(rows_of(data, slice(30, None)), **options)
+    assert (ours.terms, ours.model.inputs, ours.model.n_rows, ours.warnings) == (
+        absent.terms,
+        absent.model.inputs,
+        170,
+        {},
+    )
+    assert_allclose(ours["ci_lower"], absent["ci_lower"], rtol=1e-10)
+    assert ours.statistics.aic == pytest.approx(absent.statistics.aic, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("weights", "kind", "words"),
+    [
+        ([1, -1, 1, 1], "precision", "negative"),
+        ([1, 1.5, 1, 1], "frequency", "1.5 in row 1"),
+        ([0] * 4, "precision", "largest"),
+    ],
+)
+def test_impossible_weights_are_refused(weights, kind, words):
+    data = {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5], "trust": weights}
+    detail = refusal(Fitted, data, weights={"column": "trust", "kind": kind})
+    assert "trust" in detail
+    assert words in detail
+
+
+@pytest.mark.parametrize("kind", ["HC2", "HC3"])
+def test_leverage_one_is_refused(kind):
+    data = sample() | {"lone": np.arange(200) == 17}
+    assert "Row 17 has leverage 1" in refusal(Fitted, data, features=["x", "lone"], covariance={"type": kind})
+
+
+def test_degenerate_clusters_are_refused():
+    data, by = sample() | {"one": ["here"] * 200}, lambda column: {"type": "cluster", "column": column}
+    assert refusal(Fitted, data, features=["x"], covariance=by("one")).startswith("one_cluster")
+    assert refusal(Fitted, data, features=["g"], covariance=by("g")).startswith("degenerate_errors")
+
+
+def test_fewer_clusters_than_coefficients_leave_f_undefined():
+    ours = Fitted(sample(), features=["x", "z", "w"], covariance={"type": "cluster", "column": "g"})
+    assert ours.statistics.f_statistic is None
+    assert (ours["std_error"] > 0).all()
