@@ -11,6 +11,7 @@ class Limits(BaseModel):
     max_document_bytes: PositiveInt = 256 * MIB
     max_options_bytes: PositiveInt = 2 * MIB
     max_decompressed_bytes: PositiveInt = 32 * GIB
+    max_batch_bytes: PositiveInt = 2 * GIB
     max_rows: PositiveInt = 1_000_000_000
     max_columns: PositiveInt = 20_000
     max_json_depth: PositiveInt = 32
