@@ -68,7 +68,8 @@ class Attempt:
                 return await self._end(JobRecord.requeued)
             model, progress = self._fitting.result()
             record = ModelRecord(id=new_id("model"), dataset_id=self.job.spec.dataset, model=model)
-            return await self._patiently(lambda: self._store.complete_job(self.job, record, details, progress))
+            with self._store.folder.pinned(record.id):
+                return await self._patiently(lambda: self._store.complete_job(self.job, record, details, progress))
 
     async def _fit(self, details: Path) -> tuple[Model, Progress]:
         spec = self.job.spec

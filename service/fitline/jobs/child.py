@@ -73,8 +73,9 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.nice(NICENESS)
     _end_with_parent()
-    with socket.socket(fileno=descriptor) as connection, connection.makefile("rb") as calls:
-        parent = _Parent(connection)
-        with suppress(EOFError, ConnectionError):
-            while True:
-                parent.answer(calls)
+    # The socket stays open until exit: the parent kills us once it closes, which would cut a traceback short.
+    connection = socket.socket(fileno=descriptor)
+    parent, calls = _Parent(connection), connection.makefile("rb")
+    with suppress(EOFError, ConnectionError):
+        while True:
+            parent.answer(calls)

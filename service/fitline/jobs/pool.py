@@ -32,7 +32,7 @@ class _Worker:
                 [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
         self._stream = self._socket.makefile("rwb")
         self.has_fitted = False

@@ -161,6 +161,8 @@ class Runner:
         while True:
             try:
                 await self._recover()
+                if await self._store.count_jobs("queued"):
+                    self._work.set()
                 if elsewhere := self._board.watched - {attempt.job.id for attempt in self._attempts.values()}:
                     for job in await self._store.get_jobs(elsewhere):
                         self._board.post(job)
@@ -169,7 +171,6 @@ class Runner:
                 self._silent_since = {}
             except Exception:
                 log.exception("Looking for abandoned jobs failed")
-            self._work.set()
             await asyncio.sleep(POLL_SECONDS)
 
     async def _recover(self) -> None:

@@ -20,10 +20,10 @@ _NOTE = ".doubt"
 
 
 @contextmanager
-def locked(root: Path) -> Iterator[None]:
-    """Keep other processes from setting up the folder meanwhile."""
+def locked(root: Path, wait: bool = True) -> Iterator[None]:
+    """Keep other processes from setting up the folder meanwhile. Without `wait`, raises BlockingIOError if one is."""
     with (root / "lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
 
 
@@ -33,7 +33,7 @@ class DataFolder:
         self.root = root
         self.owner = f"process-{secrets.token_hex(8)}"
         self._scratch = root / "scratch" / self.owner
-        self._in_flight: set[str] = set()
+        self._pinned: list[str] = []
         for folder in (root / "datasets", root / "models", root / "scratch", self._scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
         self._life = (self._scratch / "lock").open("a")
@@ -47,28 +47,33 @@ class DataFolder:
     def scratch_path(self) -> Path:
         return self._scratch / secrets.token_hex(8)
 
-    def link(self, file: Path, record_id: str) -> None:
-        """Give a scratch file its lasting place. It keeps the old one too, so that a failed write can be repeated."""
+    def move_in(self, file: Path, record_id: str) -> None:
+        """Give a scratch file its lasting place, unless an earlier try has."""
         destination = self.path(record_id)
-        with suppress(FileExistsError):
-            destination.hardlink_to(file)
+        if not destination.exists():
+            file.rename(destination)
         flush(destination.parent)
 
     def remove(self, record_id: str) -> None:
         self.path(record_id).unlink(missing_ok=True)
 
     @contextmanager
+    def pinned(self, record_id: str) -> Iterator[None]:
+        """Keep our own sweep from a file whose record may yet be added."""
+        self._pinned.append(record_id)
+        try:
+            yield
+        finally:
+            self._pinned.remove(record_id)
+
+    @contextmanager
     def in_doubt(self, record_id: str) -> Iterator[None]:
         """While a record is added or deleted. If that does not end well, the sweep makes its file agree with it."""
         note = self._scratch / f"{record_id}{_NOTE}"
-        self._in_flight.add(record_id)
-        try:
-            with explaining_full_disk():
-                note.touch()
-                yield
+        with self.pinned(record_id), explaining_full_disk():
+            note.touch()
+            yield
             note.unlink(missing_ok=True)
-        finally:
-            self._in_flight.discard(record_id)
 
     def is_alive(self, owner: str) -> bool:
         try:
@@ -82,12 +87,13 @@ class DataFolder:
 
     def sweep(self, holds: Callable[[str], bool]) -> None:
         """Remove what dead processes left half-written. `holds` tells whether a record exists."""
-        with locked(self.root):
+        dead = []
+        with suppress(BlockingIOError), locked(self.root, wait=False):
             owners = [entry.name for entry in (self.root / "scratch").iterdir() if _OWNER.fullmatch(entry.name)]
             dead = [self.root / "scratch" / owner for owner in owners if not self.is_alive(owner)]
         for scratch in [self._scratch, *dead]:
             for note in scratch.glob(f"*{_NOTE}"):
-                if note.stem not in self._in_flight:
+                if note.stem not in self._pinned:
                     if not holds(note.stem):
                         self.remove(note.stem)
                     note.unlink(missing_ok=True)

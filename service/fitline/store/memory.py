@@ -32,6 +32,9 @@ class _Shelf(Generic[R]):
             raise not_found(self.kind, reference)
         return self.records[reference]
 
+    def remove(self, record: R) -> None:
+        del self.records[record.id], self.positions[record.id]
+
     def page(self, limit: int, cursor: str | None, wanted: Callable[[R], bool]) -> Page[R]:
         below = read_cursor(self.kind, cursor)
         older = (
@@ -67,7 +70,7 @@ class _NamedShelf(_Shelf[N]):
     def remove(self, record: N) -> None:
         for name in record.names:
             self.take(name)
-        del self.records[record.id], self.positions[record.id]
+        super().remove(record)
 
 
 class MemoryRepository:
@@ -77,6 +80,8 @@ class MemoryRepository:
         self._datasets = _NamedShelf[DatasetRecord]("dataset")
         self._models = _NamedShelf[ModelRecord]("model")
         self._jobs = _Shelf[JobRecord]("job")
+        # The runner looks at these several times a second, however many jobs have finished.
+        self._unfinished = _Shelf[JobRecord]("job")
         self._names_held: dict[str, dict[str, int]] = {}
         self._models_changed_at = 0
 
@@ -162,7 +167,7 @@ class MemoryRepository:
         with self._lock:
             if self.count_jobs("queued") >= max_queued:
                 return False
-            self._jobs.add(job, next(self._clock))
+            self._save_job(job, next(self._clock))
             return True
 
     def get_jobs(self, job_ids: Collection[str]) -> list[JobRecord]:
@@ -171,23 +176,22 @@ class MemoryRepository:
 
     def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]:
         with self._lock:
-            return self._jobs.page(limit, cursor, lambda job: status in (None, job.status))
+            return self._jobs_with(status).page(limit, cursor, lambda job: status in (None, job.status))
 
     def count_jobs(self, status: JobStatus) -> int:
         with self._lock:
-            return sum(job.status == status for job in self._jobs.records.values())
+            return sum(job.status == status for job in self._jobs_with(status).records.values())
 
     def claim_job(self, owner: str, among: Collection[str] | None) -> JobRecord | None:
         with self._lock:
-            for job in self._jobs.records.values():
+            for job in self._unfinished.records.values():
                 if job.status == "queued" and (among is None or job.id in among):
                     return self.change_job(job.id, lambda queued: queued.started(owner), durable=False)
             return None
 
     def change_job(self, job_id: str, transition: Transition, durable: bool) -> JobRecord:
         with self._lock:
-            job = self._jobs.records[job_id] = transition(self._jobs.get(job_id))
-            return job
+            return self._save_job(transition(self._jobs.get(job_id)), self._jobs.positions[job_id])
 
     def complete_job(self, job_id: str, claim: int, model: ModelRecord, progress: Progress) -> JobRecord:
         with self._lock:
@@ -200,11 +204,17 @@ class MemoryRepository:
             self.add_model(model.warned(warnings), None)
             if job.name is not None and not warnings:
                 self._name_model(job.name, model.id, asked_at)
-            job = self._jobs.records[job_id] = job.succeeded(model.id, progress, warnings)
-            return job
+            return self._save_job(job.succeeded(model.id, progress, warnings), asked_at)
 
-    def close(self) -> None:
-        """There is nothing to release."""
+    def _jobs_with(self, status: JobStatus | None) -> _Shelf[JobRecord]:
+        return self._unfinished if status in ("queued", "running") else self._jobs
+
+    def _save_job(self, job: JobRecord, position: int) -> JobRecord:
+        self._jobs.add(job, position)
+        self._unfinished.add(job, position)
+        if job.finished:
+            self._unfinished.remove(job)
+        return job
 
     def _name_model(self, name: str, model_id: str, asked_at: int) -> None:
         self._models.give(name, model_id, asked_at)

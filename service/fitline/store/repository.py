@@ -70,5 +70,3 @@ class Repository(Protocol):
 
     def complete_job(self, job_id: str, claim: int, model: ModelRecord, progress: Progress) -> JobRecord:
         """Add the job's model, move its name and mark it succeeded, all only if `claim` still holds the job."""
-
-    def close(self) -> None: ...

@@ -5,7 +5,9 @@ import logging
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
+
+from pydantic import ValidationError
 
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
@@ -18,14 +20,13 @@ from fitline.store.paging import Page
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
 from fitline.store.repository import Repository, Transition
 from fitline.store.served import CAPACITY, ServedModel, ServedModels
+from fitline.store.sync import Sync
 from fitline.tables.schema import Summary
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-SYNC_SECONDS = 0.2
 SWEEP_SECONDS = 10.0
-_PRELOADED = 100
 
 
 class Store:
@@ -37,15 +38,14 @@ class Store:
         self._repository = repository
         self._call = Calls()
         self._models = ServedModels()
-        self._reachable = True
-        self._synced_at = 0
+        self._sync = Sync(repository, self._call, self._models, self.serve)
         # The dictionary's own method, since every prediction calls it. On None, await `serve`.
         self.served: Callable[[str], ServedModel | None] = self._models.by_reference.get
 
     @property
     def available(self) -> bool:
         """Whether the database answered when last asked, a moment ago."""
-        return self._reachable and not self._call.hanging
+        return self._sync.reachable and not self._call.hanging
 
     @asynccontextmanager
     async def scratch(self) -> AsyncIterator[Path]:
@@ -188,7 +188,7 @@ class Store:
         return await self._call(self._repository.change_job, job_id, transition, durable)
 
     async def complete_job(self, job: JobRecord, model: ModelRecord, details: Path, progress: Progress) -> JobRecord:
-        """Store a job's result, if `job.claim` still holds. After an UnavailableError it may be called again."""
+        """Store a job's result, if `job.claim` still holds. It may be repeated while the model's id is pinned."""
 
         def complete() -> JobRecord:
             ended = self._repository.complete_job(job.id, job.claim, model, progress)
@@ -214,7 +214,7 @@ class Store:
 
     def _with_file(self, file: Path, record_id: str, add: Callable[[], T]) -> T:
         with self.folder.in_doubt(record_id):
-            self.folder.link(file, record_id)
+            self.folder.move_in(file, record_id)
             return add()
 
     def _without_file(self, record_id: str, delete: Callable[[], None]) -> None:
@@ -231,53 +231,23 @@ class Store:
 
     # In the background
 
-    async def keep_in_sync(self) -> None:
-        """Follow what other processes do to models and names."""
-        while True:
-            try:
-                await self._sync()
-                reachable = True
-            except UnavailableError:
-                reachable = False
-            except Exception:
-                log.exception("Following the store's changes failed")
-                reachable = False
-            if reachable != self._reachable:
-                log.warning("The database is back" if reachable else "The database is away")
-            self._reachable = reachable
-            await asyncio.sleep(SYNC_SECONDS)
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        chores = [asyncio.create_task(chore) for chore in (self._sync.watch(), self._sync.follow(), self._keep_swept())]
+        try:
+            yield self
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
+            self._call.close()
 
-    async def _sync(self) -> None:
-        changed_at = await self._call.probe(self._repository.models_changed_at)
-        if changed_at == self._synced_at:
-            return
-        self._models.forget([])
-        loaded = {reference: model.id for reference, model in self._models.by_reference.items()}
-        meant = await self._call(self._repository.resolve_models, loaded)
-        self._models.forget(reference for reference, model_id in loaded.items() if meant.get(reference) != model_id)
-        await self._preload()
-        self._synced_at = changed_at
-
-    async def _preload(self) -> None:
-        """Load what is new before anyone asks for it, so that it predicts here even if the database then goes away."""
-        until = asyncio.get_running_loop().time() + SYNC_SECONDS
-        for reference in await self._call(self._repository.recent_models, self._synced_at, _PRELOADED):
-            if self._models.weight > CAPACITY // 4 or asyncio.get_running_loop().time() > until:
-                break
-            with suppress(NotFoundError):
-                await self.serve(reference)
-
-    async def keep_swept(self) -> None:
+    async def _keep_swept(self) -> None:
         while True:
             try:
                 await self._call(self.folder.sweep, self._repository.holds)
             except (UnavailableError, DiskFullError):
                 pass
-            except OSError:
+            except Exception:
                 log.exception("Sweeping the data folder failed")
             await asyncio.sleep(SWEEP_SECONDS)
-
-    def close(self) -> None:
-        self._call.close()
-        self._repository.close()
-        self.folder.close()

@@ -1,0 +1,181 @@
+"""The repository's operations in SQL."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, bindparam, func, literal, select
+
+from fitline.modeling.model import Progress
+from fitline.store.names import check_deletable, name_not_held, name_not_moved
+from fitline.store.paging import Page
+from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
+from fitline.store.repository import Transition
+from fitline.store.sql.database import Database
+from fitline.store.sql.schema import datasets, jobs, models, names, names_held, state
+from fitline.store.sql.shelves import NamedShelf, Shelf, batches, sendable
+
+_DATASETS = NamedShelf("dataset", datasets, DatasetRecord)
+_MODELS = NamedShelf("model", models, ModelRecord)
+_JOBS = Shelf("job", jobs, JobRecord)
+
+_TICK = state.update().values(clock=state.c.clock + 1).returning(state.c.clock)
+_CHANGE_MODELS = _TICK.values(models_changed_at=state.c.clock + 1)
+_MODELS_CHANGED_AT = select(state.c.models_changed_at)
+_MODEL_NAME = select(names.c.holder, names.c.asked_at).where(names.c.kind == "model", names.c.name == bindparam("name"))
+_HELD_BEFORE = select(names_held).where(*(column == bindparam(column.name) for column in names_held.c))
+_COUNT_JOBS = select(func.count()).where(jobs.c.status == bindparam("status"))
+_SOME_JOBS = _JOBS.all.where(jobs.c.id.in_(bindparam("ids", expanding=True)))
+_NEXT_JOB = _JOBS.all.where(jobs.c.status == "queued").order_by(jobs.c.position).limit(1)
+_SAVE_JOB = jobs.update().where(jobs.c.id == bindparam("job_id"))
+
+
+class SqlRepository:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord:
+        with self._database.writing() as connection:
+            position = connection.execute(_TICK).scalar_one()
+            _DATASETS.add(connection, dataset, position)
+            if name is None:
+                return dataset
+            _DATASETS.give(connection, name, dataset.id, position, position)
+            return dataset.named([name])
+
+    def get_dataset(self, reference: str) -> DatasetRecord:
+        with self._database.reading() as connection:
+            return _DATASETS.get(connection, reference)
+
+    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetRecord]:
+        with self._database.reading() as connection:
+            return _DATASETS.page(connection, limit, cursor)
+
+    def delete_dataset(self, reference: str) -> None:
+        with self._database.writing() as connection:
+            _DATASETS.remove(connection, _DATASETS.get(connection, reference).id)
+
+    def add_model(self, model: ModelRecord, name: str | None) -> ModelRecord:
+        with self._database.writing() as connection:
+            _add_model(connection, model, name, None)
+            return model if name is None else model.named([name])
+
+    def get_model(self, reference: str) -> ModelRecord:
+        with self._database.reading() as connection:
+            return _MODELS.get(connection, reference)
+
+    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelRecord]:
+        wanted = []
+        if name is not None:
+            holders = select(names_held.c.position).where(names_held.c.name == sendable(name))
+            wanted.append(models.c.position.in_(holders))
+        of_dataset = [] if dataset is None else [models.c.dataset_id == _DATASETS.meant(literal(sendable(dataset)))]
+        with self._database.reading() as connection:
+            return _MODELS.page(connection, limit, cursor, *wanted, *of_dataset)
+
+    def delete_model(self, model_id: str, reference: str, force: bool) -> None:
+        with self._database.writing() as connection:
+            position, model = _MODELS.find(connection, model_id)
+            check_deletable(reference, model.names, force)
+            _MODELS.remove(connection, model_id)
+            connection.execute(names_held.delete().where(names_held.c.position == position))
+            connection.execute(_CHANGE_MODELS).all()
+
+    def put_name(self, reference: str, name: str) -> ModelRecord:
+        with self._database.writing() as connection:
+            position, model = _MODELS.find(connection, reference)
+            now = connection.execute(_CHANGE_MODELS).scalar_one()
+            _MODELS.give(connection, name, model.id, now, now)
+            held = {"name": name, "position": position}
+            if not connection.execute(_HELD_BEFORE, held).first():
+                connection.execute(names_held.insert(), held)
+            return model.named(list({*model.names, name}))
+
+    def delete_name(self, reference: str, name: str) -> None:
+        with self._database.writing() as connection:
+            if name not in _MODELS.get(connection, reference).names:
+                raise name_not_held(reference, name)
+            _MODELS.take(connection, name)
+            connection.execute(_CHANGE_MODELS).all()
+
+    def resolve_models(self, references: Collection[str]) -> dict[str, str]:
+        meant: dict[str, str] = {}
+        with self._database.reading() as connection:
+            for batch in batches(references):
+                by_id = select(models.c.id, models.c.id.label("holder")).where(models.c.id.in_(batch))
+                by_name = select(names.c.name, names.c.holder).where(names.c.kind == "model", names.c.name.in_(batch))
+                meant.update((row[0], row[1]) for row in connection.execute(by_id.union_all(by_name)).all())
+        return meant
+
+    def models_changed_at(self) -> int:
+        with self._database.reading() as connection:
+            return int(connection.execute(_MODELS_CHANGED_AT).scalar_one())
+
+    def recent_models(self, since: int, limit: int) -> list[str]:
+        given = select(names.c.name).where(names.c.kind == "model", names.c.given_at > since)
+        added = select(models.c.id).where(models.c.position > since)
+        with self._database.reading() as connection:
+            return [
+                *connection.scalars(given.order_by(names.c.given_at.desc()).limit(limit)),
+                *connection.scalars(added.order_by(models.c.position.desc()).limit(limit)),
+            ]
+
+    def holds(self, record_id: str) -> bool:
+        with self._database.writing(durable=False) as connection:
+            found = (select(table.c.id).where(table.c.id == record_id) for table in (datasets, models))
+            return any(connection.scalar(query) for query in found)
+
+    def add_job(self, job: JobRecord, max_queued: int) -> bool:
+        with self._database.writing() as connection:
+            if connection.execute(_COUNT_JOBS, {"status": "queued"}).scalar_one() >= max_queued:
+                return False
+            _JOBS.add(connection, job, connection.execute(_TICK).scalar_one(), status=job.status)
+            return True
+
+    def get_jobs(self, job_ids: Collection[str]) -> list[JobRecord]:
+        with self._database.reading() as connection:
+            rows = [row for batch in batches(job_ids) for row in connection.execute(_SOME_JOBS, {"ids": batch})]
+            return [_JOBS.record(row) for row in rows]
+
+    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]:
+        with self._database.reading() as connection:
+            return _JOBS.page(connection, limit, cursor, *([] if status is None else [jobs.c.status == status]))
+
+    def count_jobs(self, status: JobStatus) -> int:
+        with self._database.reading() as connection:
+            return connection.execute(_COUNT_JOBS, {"status": status}).scalar_one()
+
+    def claim_job(self, owner: str, among: Collection[str] | None) -> JobRecord | None:
+        with self._database.writing(durable=False) as connection:
+            row = connection.execute(_NEXT_JOB if among is None else _NEXT_JOB.where(jobs.c.id.in_(among))).first()
+            return None if row is None else _save_job(connection, _JOBS.record(row).started(owner))
+
+    def change_job(self, job_id: str, transition: Transition, durable: bool) -> JobRecord:
+        with self._database.writing(durable) as connection:
+            job = _JOBS.get(connection, job_id)
+            changed = transition(job)
+            return job if changed is job else _save_job(connection, changed)
+
+    def complete_job(self, job_id: str, claim: int, model: ModelRecord, progress: Progress) -> JobRecord:
+        with self._database.writing() as connection:
+            asked_at, job = _JOBS.find(connection, job_id)
+            if not job.is_held(claim):
+                return job
+            warnings = []
+            if job.name is not None:
+                held = connection.execute(_MODEL_NAME, {"name": job.name}).first()
+                if held is not None and held.asked_at > asked_at:
+                    warnings.append(name_not_moved(job.name, held.holder, model.id))
+            _add_model(connection, model.warned(warnings), None if warnings else job.name, asked_at)
+            return _save_job(connection, job.succeeded(model.id, progress, warnings))
+
+
+def _add_model(connection: Connection, model: ModelRecord, name: str | None, asked_at: int | None) -> None:
+    position = connection.execute(_CHANGE_MODELS).scalar_one()
+    _MODELS.add(connection, model, position, dataset_id=model.dataset_id)
+    if name is not None:
+        _MODELS.give(connection, name, model.id, asked_at or position, position)
+        connection.execute(names_held.insert(), {"name": name, "position": position})
+
+
+def _save_job(connection: Connection, job: JobRecord) -> JobRecord:
+    connection.execute(_SAVE_JOB, {"job_id": job.id, "status": job.status, "document": job.model_dump_json()})
+    return job

@@ -1,0 +1,69 @@
+"""The tables. A record is one JSON document, beside the few columns that find it; `position` is the clock's reading."""
+
+from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text
+
+# The latest of migrations/versions. Knowing it here spares an up-to-date store the import of Alembic.
+REVISION = "0001"
+VERSION_TABLE = "fitline_version"
+
+metadata = MetaData()
+
+# SQLite orders rows by their key only if its type is spelled INTEGER, which has 64 bits there.
+_Position = BigInteger().with_variant(Integer, "sqlite")
+
+state = Table(
+    "fitline_state",
+    metadata,
+    Column("store_id", Text, primary_key=True),
+    Column("clock", BigInteger, nullable=False),
+    Column("models_changed_at", BigInteger, nullable=False),
+)
+
+datasets = Table(
+    "fitline_datasets",
+    metadata,
+    Column("position", _Position, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    Column("document", Text, nullable=False),
+)
+
+models = Table(
+    "fitline_models",
+    metadata,
+    Column("position", _Position, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    Column("dataset_id", Text),
+    Column("document", Text, nullable=False),
+    Index("fitline_models_by_dataset", "dataset_id", "position"),
+)
+
+jobs = Table(
+    "fitline_jobs",
+    metadata,
+    Column("position", _Position, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    Column("status", Text, nullable=False),
+    Column("document", Text, nullable=False),
+    Index("fitline_jobs_by_status", "status", "position"),
+)
+
+names = Table(
+    "fitline_names",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("asked_at", BigInteger, nullable=False),
+    Column("given_at", BigInteger, nullable=False),
+    Index("fitline_names_by_holder", "holder"),
+    Index("fitline_names_by_time", "kind", "given_at"),
+)
+
+# Every name that each model has ever held.
+names_held = Table(
+    "fitline_names_held",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Index("fitline_names_held_by_model", "position"),
+)

@@ -1,0 +1,53 @@
+"""Small real datasets and models for the tests of the store and of jobs."""
+
+import asyncio
+import functools
+import tempfile
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from fitline.limits import Limits
+from fitline.modeling.fit import fit
+from fitline.modeling.plan import plan_fit
+from fitline.modeling.spec import FitSpec
+from fitline.store.names import new_id
+from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, Stamp
+from fitline.tables.stored import open_source
+from fitline.tables.synthetic import SyntheticSpec, generate
+
+PLANE = TypeAdapter(SyntheticSpec).validate_python({"kind": "linear", "n_rows": 200, "n_features": 2, "noise": 1})
+SPEC = FitSpec(dataset="plane", target="y")
+
+
+@functools.cache
+def fitted():
+    """A model and its details."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "plane.arrow"
+        summary = generate(PLANE, path, Limits())
+        return fit(plan_fit(SPEC, summary, None, Limits()), open_source(path, summary), None, lambda _: None)
+
+
+def a_dataset(**fields):
+    stamp = Stamp(size=0, modified=0, crc32=0)
+    return DatasetRecord(id=new_id("dataset"), n_rows=0, columns=[], stamp=stamp, **fields)
+
+
+def a_model(dataset_id=None):
+    return ModelRecord(id=new_id("model"), dataset_id=dataset_id, model=fitted()[0])
+
+
+def a_job(name=None):
+    return JobRecord(id=new_id("job"), spec=SPEC, name=name)
+
+
+async def add_plane(store, name="plane"):
+    async with store.scratch() as file:
+        return await store.add_dataset(file, generate(PLANE, file, store.limits), name)
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.01)

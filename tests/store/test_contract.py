@@ -1,0 +1,239 @@
+"""What every repository promises."""
+
+import random
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from math import isfinite
+
+import pytest
+
+from fitline.errors import ConflictError, InvalidError, NotFoundError
+from fitline.modeling.model import Progress
+from fitline.store.memory import MemoryRepository
+from fitline.store.records import MAX_TRIES, JobRecord
+from fitline.store.sql.database import Database, parse_url
+from fitline.store.sql.repository import SqlRepository
+from tests.store.samples import a_dataset, a_job, a_model
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def repository(request, tmp_path):
+    if request.param == "memory":
+        yield MemoryRepository()
+        return
+    url = (
+        f"sqlite:///{tmp_path}/db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+    )
+    with closing(Database(parse_url(url))) as database:
+        database.upgrade("contract")
+        yield SqlRepository(database)
+
+
+def start(repository, name=None):
+    job = a_job(name)
+    assert repository.add_job(job, max_queued=100)
+    return repository.claim_job("owner", [job.id])
+
+
+def complete(repository, job):
+    return repository.complete_job(job.id, job.claim, a_model(), Progress())
+
+
+def model_ids(repository, name=None, dataset=None):
+    return [model.id for model in repository.list_models(100, None, name, dataset).items]
+
+
+def test_records_come_back_as_they_went_in(repository):
+    dataset, model, job = a_dataset(reading={"format": "csv"}), a_model(), a_job("größe")
+    repository.add_dataset(dataset, None)
+    repository.add_model(model, None)
+    repository.add_job(job, max_queued=1)
+    assert repository.get_dataset(dataset.id) == dataset
+    assert repository.get_model(model.id) == model
+    assert repository.get_jobs([job.id, "unknown"]) == [job]
+
+
+def test_every_bit_of_a_number_and_any_text_survive(repository):
+    drawn = struct.unpack("2000d", random.Random(0).randbytes(16000))
+    numbers = [-0.0, 5e-324, 1.7976931348623157e308, 0.1, *filter(isfinite, drawn)]
+    truth = {f"'\"\0😀{index}": number for index, number in enumerate(numbers)}
+    stored = repository.get_dataset(repository.add_dataset(a_dataset(truth=truth), None).id).truth
+    assert {key: value.hex() for key, value in stored.items()} == {key: value.hex() for key, value in truth.items()}
+
+
+@pytest.mark.parametrize("reference", ["nothing", "", "a\0b", "\ud800", "' OR 1=1 --", "%", "x" * 5000], ids=range(7))
+def test_an_unknown_reference_is_not_found(repository, reference):
+    repository.add_model(a_model(), "prices")
+    for read in (repository.get_dataset, repository.get_model, repository.delete_dataset):
+        with pytest.raises(NotFoundError):
+            read(reference)
+    with pytest.raises(NotFoundError):
+        repository.change_job(reference, JobRecord.cancelled, True)
+    assert model_ids(repository, name=reference) == model_ids(repository, dataset=reference) == []
+    assert repository.resolve_models([reference]) == {}
+
+
+def test_a_name_given_again_moves_and_the_old_holder_stays(repository):
+    old, new = (repository.add_dataset(a_dataset(), "houses") for _ in range(2))
+    assert repository.get_dataset("houses") == new
+    assert new.names == ["houses"]
+    assert repository.get_dataset(old.id).names == []
+
+
+def test_datasets_and_models_may_share_a_name(repository):
+    dataset, model = repository.add_dataset(a_dataset(), "houses"), repository.add_model(a_model(), "houses")
+    assert repository.get_dataset("houses") == dataset
+    repository.delete_dataset("houses")
+    assert repository.get_model("houses") == model
+    with pytest.raises(NotFoundError):
+        repository.get_dataset("houses")
+
+
+def test_names_are_put_and_removed(repository):
+    first, second = repository.add_model(a_model(), "b"), repository.add_model(a_model(), None)
+    assert repository.put_name("b", "a").names == repository.put_name(first.id, "a").names == ["a", "b"]
+    assert repository.put_name(second.id, "a").names == ["a"]
+    with pytest.raises(NotFoundError, match="does not hold"):
+        repository.delete_name(first.id, "a")
+    repository.delete_name(first.id, "b")
+    assert repository.resolve_models(["a", "b", first.id]) == {"a": second.id, first.id: first.id}
+
+
+def test_a_named_model_is_deleted_by_id_only_with_force(repository):
+    first, second = repository.add_model(a_model(), "a"), repository.add_model(a_model(), "b")
+    with pytest.raises(ConflictError, match="force=true"):
+        repository.delete_model(first.id, first.id, force=False)
+    assert repository.holds(first.id)
+    repository.delete_model(first.id, first.id, force=True)
+    repository.delete_model(second.id, "b", force=False)
+    assert repository.resolve_models(["a", "b", first.id, second.id]) == {}
+    assert not repository.holds(first.id)
+
+
+def test_models_are_found_by_a_name_they_once_held_and_by_dataset(repository):
+    dataset = repository.add_dataset(a_dataset(), "houses")
+    old, new = (repository.add_model(a_model(dataset.id), "prices").id for _ in range(2))
+    other = repository.add_model(a_model(), "other").id
+    assert model_ids(repository, name="prices") == model_ids(repository, dataset="houses") == [new, old]
+    repository.put_name(other, "prices")
+    assert model_ids(repository, name="prices") == [other, new, old]
+    repository.delete_dataset("houses")
+    assert model_ids(repository, name="prices", dataset=dataset.id) == [new, old]
+
+
+def test_pages_are_newest_first_and_unmoved_by_changes(repository):
+    ids = [repository.add_dataset(a_dataset(), None).id for _ in range(6)][::-1]
+    first = repository.list_datasets(3, None)
+    repository.delete_dataset(ids[2])
+    repository.add_dataset(a_dataset(), None)
+    second = repository.list_datasets(3, first.next)
+    assert [dataset.id for dataset in first.items + second.items] == ids
+    assert second.next is None
+
+
+@pytest.mark.parametrize("cursor", ["", "1", "job-1", "dataset-", "dataset--1", "dataset-" + "f" * 16, "dataset-1\n"])
+def test_a_cursor_from_elsewhere_is_refused(repository, cursor):
+    with pytest.raises(InvalidError, match="cursor"):
+        repository.list_datasets(1, cursor)
+
+
+def test_changes_to_models_and_names_can_be_followed(repository):
+    old = repository.add_model(a_model(), "old")
+    readings = [repository.models_changed_at()]
+    repository.add_dataset(a_dataset(), "houses")
+    assert repository.models_changed_at() == readings[0]
+    new = complete(repository, start(repository, "new")).model_id
+    assert repository.recent_models(readings[0], 10) == ["new", new]
+    assert repository.recent_models(0, 1) == ["new", new]
+    for change in (
+        lambda: repository.put_name(old.id, "new"),
+        lambda: repository.delete_name(old.id, "old"),
+        lambda: repository.delete_model(new, new, force=False),
+    ):
+        readings.append(repository.models_changed_at())
+        change()
+    readings.append(repository.models_changed_at())
+    assert readings == sorted(set(readings))
+
+
+def test_jobs_start_oldest_first_and_the_queue_is_bounded(repository):
+    jobs = [a_job() for _ in range(3)]
+    assert [repository.add_job(job, max_queued=2) for job in jobs] == [True, True, False]
+    assert repository.claim_job("owner", []) is None
+    assert repository.claim_job("owner", None).id == jobs[0].id
+    assert (repository.count_jobs("queued"), repository.count_jobs("running")) == (1, 1)
+    assert [job.id for job in repository.list_jobs(5, None, "queued").items] == [jobs[1].id]
+    assert [job.id for job in repository.list_jobs(5, None, None).items] == [jobs[1].id, jobs[0].id]
+
+
+def test_each_job_is_claimed_once(repository):
+    for _ in range(20):
+        repository.add_job(a_job(), max_queued=20)
+    with ThreadPoolExecutor(4) as threads:
+        claimed = [job.id for job in threads.map(lambda _: repository.claim_job("owner", None), range(30)) if job]
+    assert len(claimed) == len(set(claimed)) == 20
+
+
+def test_only_the_latest_claim_yields_a_model_and_only_once(repository):
+    paused = start(repository)
+    repository.change_job(paused.id, JobRecord.crashed, True)
+    successor = repository.claim_job("successor", None)
+    assert complete(repository, paused).status == "running"
+    done = complete(repository, successor)
+    assert complete(repository, successor) == complete(repository, paused) == done
+    assert model_ids(repository) == [done.model_id]
+    assert (done.status, done.progress.fraction) == ("succeeded", 1)
+
+
+def test_a_cancelled_job_yields_no_model_and_a_finished_one_cannot_be_cancelled(repository):
+    job = start(repository)
+    repository.change_job(job.id, JobRecord.cancelled, True)
+    assert complete(repository, job).status == "cancelled"
+    assert model_ids(repository) == []
+    with pytest.raises(ConflictError, match="already succeeded"):
+        repository.change_job(complete(repository, start(repository)).id, JobRecord.cancelled, True)
+
+
+def test_a_job_fails_after_a_few_crashes(repository):
+    job = start(repository)
+    for _ in range(MAX_TRIES - 1):
+        assert repository.change_job(job.id, JobRecord.crashed, True).status == "queued"
+        repository.claim_job("owner", None)
+    assert repository.change_job(job.id, JobRecord.crashed, True).error.code == "job_crashed"
+    assert repository.claim_job("owner", None) is None
+
+
+@pytest.mark.parametrize("rival", ["job", "put"])
+def test_a_late_job_does_not_take_a_name_back(repository, rival):
+    holder = repository.add_model(a_model(), None).id
+    late = start(repository, "prices")
+    if rival == "job":
+        holder = complete(repository, start(repository, "prices")).model_id
+    else:
+        repository.put_name(holder, "prices")
+    late = complete(repository, late)
+    assert model_ids(repository, name="prices") == [repository.get_model("prices").id] == [holder]
+    assert [warning.code for warning in late.warnings] == ["name_not_moved"]
+    assert repository.get_model(late.model_id).model.warnings[-1:] == late.warnings
+
+
+def test_jobs_that_finish_in_order_pass_the_name_on(repository):
+    for job in [start(repository, "prices") for _ in range(2)]:
+        done = complete(repository, job)
+        assert (repository.get_model("prices").id, done.warnings) == (done.model_id, [])
+
+
+def test_a_name_always_leads_to_a_model_that_holds_it(repository):
+    def replace():
+        for _ in range(30):
+            old = repository.get_model("prices").id
+            repository.add_model(a_model(), "prices")
+            repository.delete_model(old, old, force=False)
+
+    repository.add_model(a_model(), "prices")
+    with ThreadPoolExecutor(1) as thread:
+        replacing = thread.submit(replace)
+        while not replacing.done():
+            assert repository.get_model("prices").names == ["prices"]
+        replacing.result()
