@@ -36,13 +36,14 @@ class _Run:
         if problem.penalty:
             state[kernels.RIDGE] += frame.ridge(problem.penalty.alpha)
         hessian, pull = frame.gradient()
-        if not (np.isfinite(hessian.sum()) and np.isfinite(pull).all() and np.isfinite(self._baseline)):
+        penalised = hessian + np.diag(state[kernels.RIDGE])
+        if not np.isfinite(penalised.sum() + pull.sum() + self._baseline):
             raise InvalidError(
                 "diverged",
                 "Gradients overflow in this data's units, at any learning rate. Set standardize to true, or use "
                 "optimizer auto.",
             )
-        self._curvature = largest_eigenvalue(hessian + np.diag(state[kernels.RIDGE]))
+        self._curvature = largest_eigenvalue(penalised)
         self._batches: FullBatch | MiniBatches
         if wants_mini_batches(problem, settings):
             self._batches = MiniBatches(problem, settings, frame.shift, frame.factor, problem.intercept, monitor.pulse)

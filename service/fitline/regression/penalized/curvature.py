@@ -7,7 +7,6 @@ the rest at BLAS speed (after Rump, "Inversion of extremely ill-conditioned matr
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse.linalg import eigsh
 
 from fitline.regression.doubled import Doubled, Floats
 from fitline.regression.penalized.objective import power_of_two
@@ -21,6 +20,8 @@ _MOST_DIRECT = 200
 def largest_eigenvalue(symmetric: Floats) -> float:
     if len(symmetric) <= _MOST_DIRECT or not symmetric.any():
         return float(np.linalg.eigvalsh(symmetric).max(initial=0.0))
+    from scipy.sparse.linalg import eigsh  # Slow to import, which small fits are spared.
+
     start = np.random.default_rng(0).normal(size=len(symmetric))
     return float(eigsh(symmetric, k=1, which="LA", v0=start, tol=1e-8, return_eigenvectors=False)[0])
 
@@ -38,8 +39,8 @@ def damped_root(hessian: Floats) -> Floats:
 
 
 def is_blunt(root: Floats, diagonal: Floats) -> bool:
-    """Whether damping and rounding leave a Hessian's damped root with under six digits."""
-    return bool(np.einsum("ij,ij,j->", root, root, diagonal) > 1e8)
+    """Whether damping and rounding leave a Hessian's damped root with under about six digits."""
+    return bool((np.einsum("ij,ij->j", root, root) * diagonal > 1e8).any())
 
 
 def sharpened(root: Floats, hessian: Doubled, keep_flat: bool) -> Floats:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from fitline.regression.doubled import Floats
+from fitline.regression.kernels import compiled
 from fitline.regression.penalized.active_set import minimise
 from fitline.regression.penalized.curvature import damped_root, is_blunt, largest_eigenvalue, sharpened
 from fitline.regression.penalized.objective import Objective, Quadratic
@@ -19,6 +19,8 @@ _ALL_BUT = 1e-3
 _BAND = 1e12
 # Float64 cannot follow a penalty down to directions with less curvature than this.
 _FAINT = 1e-8
+# More directions than this that float64 cannot tell from flat come of having fewer rows than columns, and are flat.
+_MOST_UNRESOLVED = 64
 # About what one factorisation costs.
 _SWEEPS = 100
 
@@ -32,17 +34,16 @@ class Path:
     @classmethod
     def of(cls, whole: Quadratic, l1_ratio: float) -> Self:
         """From an all but empty model to an all but unpenalised one, whatever the columns' units and correlation."""
-        penalised = whole.reach > 0
-        pulls = np.abs(whole.cross.high[penalised])
+        # Measured on columns of size 1, so that no trace of their units is left.
+        penalised, sizes = whole.reach > 0, np.sqrt(whole.gram.high.diagonal())
+        pulls = np.abs(whole.cross.high / sizes)[penalised]
         if not pulls.any():
             return cls(l1_ratio, np.ones(1), 0.0)
-        root = _root(whole.penalised(0.0, 0.0))
-        weakest, strongest = 1 / largest_eigenvalue(root.T @ root), largest_eigenvalue(whole.gram.high)
+        weakest, strongest, explained = _spectrum(whole, sizes)
         # The closer the fit, the less shrinkage it takes to spoil it.
-        unexplained = max(1 - np.sum((root @ whole.cross.high) ** 2) / whole.total, 0)
-        shrinkage = np.clip(1e-2 * np.sqrt(unexplained), _ALL_BUT**2, _ALL_BUT)
+        shrinkage = np.clip(1e-2 * np.sqrt(max(1 - explained / whole.total, 0)), _ALL_BUT**2, _ALL_BUT)
         # In logarithms: the alphas at which each column's L1 and L2 penalties are 1.
-        reach = np.log2(whole.reach[penalised]) + whole.exponent[penalised]
+        reach = np.log2((whole.reach / sizes)[penalised]) + whole.exponent[penalised]
         with np.errstate(divide="ignore"):
             l1, l2 = whole.target_exponent - reach - np.log2(l1_ratio), -2 * reach - np.log2(1 - l1_ratio)
         top = min(np.max(l1[pulls > 0] + np.log2(pulls[pulls > 0])), l2.max() + np.log2(strongest / _ALL_BUT))
@@ -92,6 +93,19 @@ class Path:
                 sweeps = _SWEEPS // 10
 
 
+def _spectrum(whole: Quadratic, sizes: Floats) -> tuple[float, float, float]:
+    """The least and greatest curvature on columns of size 1, flat directions aside; and what least squares explains."""
+    curvatures, directions = np.linalg.eigh(whole.gram.high / np.outer(sizes, sizes))
+    resolved = curvatures > 1e-13 * curvatures[-1]
+    if 0 < np.sum(~resolved) <= _MOST_UNRESOLVED:
+        root = _root(whole.penalised(0.0, 0.0)) * sizes
+        weakest = 1 / largest_eigenvalue(root.T @ root)
+    else:
+        root = (directions[:, resolved] / np.sqrt(curvatures[resolved])).T
+        weakest = curvatures[resolved][0]
+    return weakest, curvatures[-1], float(np.sum((root @ (whole.cross.high / sizes)) ** 2))
+
+
 def _root(objective: Objective) -> Floats:
     """The root of the whole Hessian, less its flat directions."""
     face = np.arange(len(objective.l2))
@@ -102,7 +116,7 @@ def _root(objective: Objective) -> Floats:
     return root
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})  # type: ignore[untyped-decorator]
+@compiled
 def _sweep(gram: Floats, downhill: Floats, l1: Floats, l2: Floats, point: Floats, sweeps: int) -> bool:
     """Coordinate descent in place (Friedman, Hastie and Tibshirani, 2010). Says whether it settled."""
     for _ in range(sweeps):
