@@ -70,8 +70,14 @@ def test_raw_polynomials_keep_their_digits(low, high, degree, digits, copies):
 
 @pytest.mark.parametrize(
     ("closeness", "noise", "precision"),
-    [(1, 1, "float64"), (3e-3, 1, "float64"), (1e-3, 1, "double-double"), (1e-9, 1, "double-double")]
-    + [(1, 1e-4, "float64"), (1, 1e-8, "double-double")],
+    [
+        (1, 1, "float64"),
+        (3e-3, 1, "float64"),
+        (1e-3, 1, "double-double"),
+        (1e-9, 1, "double-double"),
+        (1, 1e-4, "float64"),
+        (1, 1e-8, "double-double"),
+    ],
 )
 def test_ten_digits_survive_on_both_sides_of_the_switch(closeness, noise, precision):
     rng, copies = np.random.default_rng(1), 500
