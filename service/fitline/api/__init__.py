@@ -1,0 +1,1 @@
+"""The HTTP interface: one file of routes per resource, behind one gateway."""

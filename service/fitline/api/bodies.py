@@ -1,0 +1,172 @@
+"""Request bodies: limited, decompressed, unwrapped from a form, and spooled to a file when large."""
+
+import asyncio
+import json
+import re
+import zlib
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Message
+
+from fitline.api.call import Call
+from fitline.api.multipart import Chunk, FileField
+from fitline.api.problems import HttpError
+from fitline.errors import InvalidError, TooLargeError, quoted
+from fitline.limits import MIB, Limits
+
+SMALL_BYTES = MIB
+_WRITE_BYTES = 4 * MIB
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+async def read_table(call: Call) -> tuple[bytes | Path, str | None]:
+    """The table and its media type. Over SMALL_BYTES it comes as a file, which goes when the request ends."""
+    headers = call.headers
+    media_type = headers.get(b"content-type", b"").decode("latin-1")
+    is_form = media_type[:10].lower() == "multipart/"
+    length = _declared_length(call, "max_body_bytes")
+    first = None
+    if 0 < length <= SMALL_BYTES and not is_form and b"content-encoding" not in headers:
+        # Most bodies arrive whole, and need none of the machinery below.
+        first = await call.receive()
+        if first["type"] == "http.request" and not first.get("more_body"):
+            return first["body"], media_type or None
+    chunks = _decoded(call, _received(call, "max_body_bytes", first), "max_decompressed_bytes")
+    if not is_form:
+        return await _gather(call, chunks), media_type or None
+    field = FileField(media_type)
+    return await _gather(call, field.unwrap(chunks)), field.media_type
+
+
+async def read_json(call: Call) -> Any:
+    """A request's options, whatever Content-Type it claims."""
+    limits = call.services.limits
+    _declared_length(call, "max_options_bytes")
+    chunks = _decoded(call, _received(call, "max_options_bytes"), "max_options_bytes")
+    try:
+        # Unlike orjson it lets NaN and 1e999 through, so that validation can name their field.
+        document = json.loads(b"".join([chunk async for chunk in chunks]))
+    except RecursionError:
+        raise _too_deep(limits) from None
+    except ValueError as error:
+        raise InvalidError("malformed_json", f"The body is not JSON: {error}.") from None
+    _check_values(document, limits)
+    return document
+
+
+def _declared_length(call: Call, limit: str) -> int:
+    length = int(call.headers.get(b"content-length", 0))
+    if length > getattr(call.services.limits, limit):
+        raise _too_large("The body", call.services.limits, limit)
+    return length
+
+
+async def _received(call: Call, limit: str, first: Message | None = None) -> AsyncIterator[bytes]:
+    limits, size = call.services.limits, 0
+    message = first or await _next_message(call)
+    while message["type"] == "http.request":
+        size += len(message["body"])
+        if size > getattr(limits, limit):
+            raise _too_large("The body", limits, limit)
+        yield message["body"]
+        if not message.get("more_body"):
+            return
+        message = await _next_message(call)
+    raise ClientDisconnect
+
+
+async def _next_message(call: Call) -> Message:
+    limits = call.services.limits
+    try:
+        async with asyncio.timeout(limits.max_silence_seconds):
+            return await call.receive()
+    except TimeoutError:
+        detail = f"The body stopped coming for more seconds than {limits.describe('max_silence_seconds')}."
+        raise HttpError(408, "body_stalled", detail, {"Connection": "close"}) from None
+
+
+def _decoded(call: Call, chunks: AsyncIterator[bytes], limit: str) -> AsyncIterator[bytes]:
+    encoding = call.headers.get(b"content-encoding", b"").decode("latin-1").lower()
+    if encoding in ("", "identity"):
+        return chunks
+    if encoding in ("gzip", "x-gzip", "deflate"):
+        return _inflated(chunks, call.services.limits, limit)
+    raise HttpError(415, "unsupported_encoding", f"Content-Encoding {quoted(encoding)} is not supported. Use gzip.")
+
+
+async def _inflated(chunks: AsyncIterator[bytes], limits: Limits, limit: str) -> AsyncIterator[bytes]:
+    either_header = 32 + zlib.MAX_WBITS
+    inflater, size = zlib.decompressobj(either_header), 0
+    async for chunk in chunks:
+        while chunk:
+            if inflater.eof:  # gzip files may be joined end to end.
+                inflater = zlib.decompressobj(either_header)
+            try:
+                piece = await asyncio.to_thread(inflater.decompress, chunk, _WRITE_BYTES)
+            except zlib.error:
+                raise InvalidError("malformed_body", "The body is not what its Content-Encoding says.") from None
+            size += len(piece)
+            if size > getattr(limits, limit):
+                raise _too_large("The decompressed body", limits, limit)
+            yield piece
+            chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+    if not inflater.eof:
+        raise InvalidError("malformed_body", "The compressed body is cut short.")
+
+
+async def _gather(call: Call, chunks: AsyncIterator[Chunk]) -> bytes | Path:
+    batch = await _take(chunks, SMALL_BYTES)
+    if sum(map(len, batch)) <= SMALL_BYTES:
+        return b"".join(batch)
+    path = await call.scratch()
+    with path.open("wb") as file:
+        while batch:
+            batch = await _write_and_take(file, batch, chunks)
+    return path
+
+
+async def _write_and_take(file: BinaryIO, batch: Sequence[Chunk], chunks: AsyncIterator[Chunk]) -> list[Chunk]:
+    """A thread writes one batch while the loop receives the next."""
+    writing = asyncio.get_running_loop().run_in_executor(None, file.writelines, batch)
+    try:
+        return await _take(chunks, _WRITE_BYTES)
+    finally:
+        await writing
+
+
+async def _take(chunks: AsyncIterator[Chunk], size: int) -> list[Chunk]:
+    """The next chunks, until they hold more than `size` bytes or run out."""
+    batch = []
+    async for chunk in chunks:
+        batch.append(chunk)
+        size -= len(chunk)
+        if size < 0:
+            break
+    return batch
+
+
+def _check_values(document: object, limits: Limits) -> None:
+    level, depth = [document], 0
+    while level:
+        if depth > limits.max_json_depth:
+            raise _too_deep(limits)
+        inner: list[object] = []
+        for value in level:
+            if isinstance(value, dict):
+                inner += [*value, *value.values()]
+            elif isinstance(value, list):
+                inner += value
+            elif isinstance(value, str) and _NOT_TEXT.search(value):
+                raise InvalidError("invalid_text", f"{quoted(value)} holds a NUL or half of a surrogate pair.")
+        level, depth = inner, depth + 1
+
+
+def _too_deep(limits: Limits) -> InvalidError:
+    return InvalidError("limit_exceeded", f"The JSON is nested deeper than {limits.describe('max_json_depth')}.")
+
+
+def _too_large(what: str, limits: Limits, limit: str) -> TooLargeError:
+    return TooLargeError("limit_exceeded", f"{what} has more bytes than {limits.describe(limit)}.")

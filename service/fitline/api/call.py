@@ -1,0 +1,81 @@
+"""One request, as the gateway hands it to a route."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Annotated, TypeVar, TypeVarTuple
+
+from fastapi import Depends, Request
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope
+
+from fitline.api.services import Services
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+SCOPE_KEY = "fitline.call"
+
+
+class Call:
+    """Lighter than Starlette's Request. Header names are lower-case bytes."""
+
+    __slots__ = ("_cleanups", "headers", "query_string", "receive", "services")
+
+    def __init__(self, scope: Scope, receive: Receive, services: Services) -> None:
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.query_string: bytes = scope["query_string"]
+        self.receive = receive
+        self.services = services
+        self._cleanups: AsyncExitStack | None = None
+
+    @property
+    def cleanups(self) -> AsyncExitStack:
+        """What is undone when the request ends, however it ends."""
+        if self._cleanups is None:
+            self._cleanups = AsyncExitStack()
+        return self._cleanups
+
+    async def scratch(self) -> Path:
+        """A place for a file that goes when the request ends."""
+        return await self.cleanups.enter_async_context(self.services.store.scratch())
+
+    async def close(self) -> None:
+        if self._cleanups is not None:
+            await self._cleanups.aclose()
+
+    async def while_connected(self, work: Awaitable[T]) -> T:
+        """Await long work, and drop it if the client leaves. Whatever of the body is still unread is lost."""
+        working, leaving = asyncio.ensure_future(work), asyncio.create_task(self._until_gone())
+        try:
+            await asyncio.wait((working, leaving), return_when=asyncio.FIRST_COMPLETED)
+            if not working.done():
+                raise ClientDisconnect
+            return working.result()
+        finally:
+            working.cancel()
+            leaving.cancel()
+
+    async def run(self, function: Callable[[*Arguments], T], *arguments: *Arguments, heavy: bool) -> T:
+        """Work off the loop: heavy work in a worker process, and the rest in a thread, which needs no start."""
+        if heavy:
+            return await self.while_connected(self.services.pool.run(function, *arguments))
+        return await asyncio.to_thread(function, *arguments)
+
+    async def _until_gone(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+
+
+async def _current_call(request: Request) -> Call:
+    call: Call = request.scope[SCOPE_KEY]
+    return call
+
+
+async def _current_services(request: Request) -> Services:
+    return (await _current_call(request)).services
+
+
+CurrentCall = Annotated[Call, Depends(_current_call)]
+CurrentServices = Annotated[Services, Depends(_current_services)]

@@ -1,0 +1,178 @@
+"""Datasets: upload, generate, read and delete."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, Body, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from fitline.api import formats, work
+from fitline.api.bodies import SMALL_BYTES, read_table
+from fitline.api.call import Call, CurrentCall, CurrentServices
+from fitline.api.framework import CLEANING_UP
+from fitline.api.parameters import PAGE_SIZE, Cursor, DatasetReference, Page, PageSize
+from fitline.api.routing import Route, direct
+from fitline.errors import InvalidError, Notice, TooLargeError
+from fitline.store.names import check_name
+from fitline.store.records import DatasetRecord
+from fitline.tables import synthetic
+from fitline.tables.ingest import Ingested, ingest
+from fitline.tables.options import Reading, ReadOptions
+from fitline.tables.schema import Column
+
+router = APIRouter(route_class=Route)
+
+_TAGS: list[Any] = ["datasets"]
+_HOUSES = [
+    {"price": price, "area": area, "rooms": rooms}
+    for price, area, rooms in [
+        (182_000, 55, 2),
+        (236_500, 72, 3),
+        (251_000, 85, 2),
+        (298_000, 96, 4),
+        (317_400, 115, 3),
+        (363_200, 126, 5),
+        (389_900, 141, 4),
+        (455_000, 168, 6),
+    ]
+]
+_SYNTHETIC: dict[str, Any] = {
+    "curve": {"value": {"kind": "polynomial", "n_rows": 2001, "degree": 6, "noise": 0.1, "seed": 42, "name": "curve"}},
+    "plane": {"value": {"kind": "linear", "n_rows": 10000, "n_features": 5, "noise": 50, "seed": 0, "name": "plane"}},
+}
+# Up to here a thread does the work.
+_LIGHT_SYNTHETIC_CELLS = 1_000_000
+_LIGHT_PAGE_CELLS = 50_000
+
+
+class Naming(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True)
+
+    name: str | None = Field(None, description="A name to use in place of the id.", examples=["houses"])
+
+
+class PolynomialRequest(Naming, synthetic.PolynomialSpec):
+    """Columns `x`, evenly spaced over -1..1, and `y`, a polynomial of it plus noise."""
+
+
+class LinearRequest(Naming, synthetic.LinearSpec):
+    """Columns `x1`..`xk` from N(0, 1), and `y`, their sum with slopes from U(0, 100), plus noise."""
+
+
+class DatasetItem(BaseModel):
+    id: str
+    names: list[str]
+    created_at: datetime
+    n_rows: int
+    n_columns: int
+
+    @classmethod
+    def of(cls, record: DatasetRecord) -> Self:
+        return cls(**vars(record), n_columns=len(record.columns))
+
+
+class Dataset(DatasetItem):
+    columns: list[Column]
+    warnings: list[Notice]
+    reading: Reading | None = Field(description="How an upload was read.")
+    truth: dict[str, float] | None = Field(description="The true coefficients of synthetic data, by term.")
+
+
+class Rows(BaseModel):
+    rows: list[dict[str, float | str | bool | None]]
+    offset: int
+    n_rows: int = Field(description="Of the whole dataset.")
+
+
+@router.post(
+    "/datasets", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=formats.table_body(_HOUSES)
+)
+@direct
+async def upload_dataset(
+    call: CurrentCall, naming: Annotated[Naming, Query()], reading: Annotated[ReadOptions, Query()]
+) -> Response:
+    """Store a table. The parameters after `name` are needed only where a refusal or a column's `problem` names them."""
+    check_name(naming.name)
+    body, media_type = await read_table(call)
+    destination = await call.scratch()
+    summary = await _ingest(call, work.Upload(body, media_type, reading), destination)
+    return _created(await call.services.store.add_dataset(destination, summary, naming.name))
+
+
+@router.post("/datasets/synthetic", tags=_TAGS, status_code=201, response_model=Dataset)
+async def generate_dataset(
+    call: CurrentCall,
+    request: Annotated[PolynomialRequest | LinearRequest, Body(discriminator="kind", openapi_examples=_SYNTHETIC)],
+) -> Response:
+    """Draw a table from a known model."""
+    check_name(request.name)
+    # Without its name it is a plain spec, which a worker can take without importing this file.
+    kind = synthetic.LinearSpec if request.kind == "linear" else synthetic.PolynomialSpec
+    spec, limits = kind(**request.model_dump(exclude={"name"}, exclude_unset=True)), call.services.limits
+    synthetic.check_size(spec, limits)
+    heavy = spec.n_rows * getattr(spec, "n_features", 2) > _LIGHT_SYNTHETIC_CELLS
+    destination = await call.scratch()
+    summary = await call.run(synthetic.generate, spec, destination, limits, heavy=heavy)
+    return _created(await call.services.store.add_dataset(destination, summary, request.name))
+
+
+@router.get("/datasets", tags=_TAGS)
+async def list_datasets(
+    services: CurrentServices, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
+) -> Page[DatasetItem]:
+    page = await services.store.list_datasets(limit, cursor)
+    return Page[DatasetItem](items=[DatasetItem.of(record) for record in page.items], next=page.next)
+
+
+@router.get("/datasets/{id}", tags=_TAGS)
+async def get_dataset(services: CurrentServices, id: DatasetReference) -> Dataset:
+    return Dataset.of(await services.store.get_dataset(id))
+
+
+@router.get("/datasets/{id}/rows", tags=_TAGS, response_model=Rows, responses={200: formats.OTHER_ANSWERS})
+async def get_rows(
+    call: CurrentCall,
+    id: DatasetReference,
+    offset: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    limit: Annotated[int, Query(ge=0)] = 100,
+) -> Response:
+    """Rows as they are stored. `Accept` can ask for CSV or Arrow."""
+    store, limits = call.services.store, call.services.limits
+    dataset = await store.get_dataset(id)
+    limit = min(limit, max(dataset.n_rows - offset, 0))
+    if (cells := limit * len(dataset.columns)) > limits.max_page_cells:
+        detail = f"These rows hold {cells:,} cells, over {limits.describe('max_page_cells')}. Ask for a lower `limit`."
+        raise InvalidError("limit_exceeded", detail)
+    media_type = formats.negotiate(call.headers.get(b"accept"))
+    async with store.reading(dataset) as file:
+        content = await call.run(work.rows, file, offset, limit, media_type, heavy=cells > _LIGHT_PAGE_CELLS)
+    return Response(content, media_type=media_type, headers={"Vary": "Accept"})
+
+
+@router.delete("/datasets/{id}", tags=[CLEANING_UP], status_code=204)
+async def delete_dataset(services: CurrentServices, id: DatasetReference) -> None:
+    """Models that were fitted on it go on predicting."""
+    await services.store.delete_dataset(id)
+
+
+async def _ingest(call: Call, upload: work.Upload, destination: Path) -> Ingested:
+    """A small body is read in a thread, unless it turns out to unpack to something large."""
+    body, media_type, options = upload
+    limits = call.services.limits
+    if isinstance(body, bytes):
+        content, body = body, await call.scratch()
+        await asyncio.to_thread(body.write_bytes, content)
+        tight = {"max_decompressed_bytes": min(2 * SMALL_BYTES, limits.max_decompressed_bytes)}
+        with suppress(TooLargeError):
+            return await asyncio.to_thread(
+                ingest, body, media_type, options, destination, limits.model_copy(update=tight)
+            )
+    return await call.run(ingest, body, media_type, options, destination, limits, heavy=True)
+
+
+def _created(record: DatasetRecord) -> Response:
+    headers = {"Location": f"/datasets/{record.id}"}
+    return Response(Dataset.of(record).model_dump_json(), 201, headers, formats.JSON)

@@ -1,0 +1,138 @@
+"""The one layer around every request: request id, routing, guards, errors, metrics and the log line."""
+
+import itertools
+import logging
+import re
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from time import perf_counter
+from typing import cast
+
+from fastapi import Response
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope, Send
+
+from fitline.api import problems
+from fitline.api.call import SCOPE_KEY, Call
+from fitline.api.framework import Framework
+from fitline.api.guards import Guards
+from fitline.api.problems import HttpError, Problem
+from fitline.api.routing import Route
+from fitline.api.services import Services
+from fitline.errors import NotFoundError, quoted
+
+log = logging.getLogger(__name__)
+
+ErrorBodies = Mapping[str, Callable[[Problem], Response]]
+
+_CLIENT_LEFT = 499
+_FIT_FOR_A_LOG = re.compile(rb"[\w.:=/+-]{1,128}")
+
+
+class Gateway:
+    """Calls direct routes itself, and hands the others to `framework`.
+
+    `error_bodies` maps the start of a path to the form of its errors; the first that matches is used.
+    """
+
+    def __init__(self, framework: Framework, error_bodies: ErrorBodies, services: Services) -> None:
+        self.services = services
+        self._framework = framework
+        self._error_bodies = error_bodies
+        self._guards = Guards(services.settings)
+        routes = cast(list[Route], framework.routes)
+        # Predictions are matched first.
+        self._routes = sorted(routes, key=lambda route: not (route.is_direct and route.access == "predict"))
+        self._id_prefix = secrets.token_hex(6).encode()
+        self._counter = itertools.count(1)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = perf_counter()
+        call = Call(scope, receive, self.services)
+        request_id = call.headers.get(b"x-request-id")
+        if not (request_id and _FIT_FOR_A_LOG.fullmatch(request_id)):
+            request_id = b"%b-%x" % (self._id_prefix, next(self._counter))
+        reply = _Reply(send, request_id)
+        route, parameters = self._match(scope["method"], scope["path"])
+        try:
+            self._guards.check(scope["method"], call.headers, route.access if route else "predict")
+            if route and route.is_direct:
+                await (await route.answer(call, parameters))(scope, receive, reply.send)
+            elif route:
+                scope[SCOPE_KEY] = call
+                await self._framework(scope, receive, reply.send)
+            else:
+                raise self._no_route(scope["method"], scope["path"])
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            await call.close()
+            await self._refuse(error, scope, receive, reply)
+        finally:
+            self._record(scope, route, reply, perf_counter() - started)
+            await call.close()
+
+    def _match(self, method: str, path: str) -> tuple[Route | None, dict[str, str]]:
+        if "\0" not in path:
+            method = "GET" if method == "HEAD" else method
+            for route in self._routes:
+                if method in (route.methods or ()) and (match := route.path_regex.fullmatch(path)):
+                    return route, match.groupdict()
+        return None, {}
+
+    def _no_route(self, method: str, path: str) -> Exception:
+        methods = [other for other in ("GET", "HEAD", "POST", "PUT", "DELETE") if self._match(other, path)[0]]
+        if not methods:
+            return NotFoundError("route_not_found", f"There is nothing at {quoted(path)}. /docs lists the routes.")
+        allowed = ", ".join(methods)
+        return HttpError(
+            405, "method_not_allowed", f"{quoted(path)} takes {allowed}, not {method}.", {"Allow": allowed}
+        )
+
+    async def _refuse(self, error: Exception, scope: Scope, receive: Receive, reply: "_Reply") -> None:
+        problem = problems.describe(error, reply.request_id.decode())
+        reply.code = problem.code
+        if problem.code == "internal_error":
+            reply.error = error
+        if reply.status == _CLIENT_LEFT:  # Otherwise the answer has begun, and can only be broken off.
+            render = next(body for start, body in self._error_bodies.items() if scope["path"].startswith(start))
+            response = render(problem)
+            response.headers.update(problems.headers_of(error, problem.status))
+            await response(scope, receive, reply.send)
+
+    def _record(self, scope: Scope, route: Route | None, reply: "_Reply", seconds: float) -> None:
+        self.services.meter.count_request(route.label if route else "other other", reply.status, seconds)
+        if reply.status >= 500 or reply.error:
+            level = logging.ERROR
+        elif reply.status < 400 and route and route.access != "full":
+            level = logging.DEBUG  # A line costs more than a prediction does.
+        else:
+            level = logging.INFO
+        if log.isEnabledFor(level):
+            fields = {
+                "method": scope["method"],
+                "path": scope["path"][:200],
+                "status": reply.status,
+                **({"code": reply.code} if reply.code else {}),
+                "ms": round(seconds * 1000, 2),
+                "request_id": reply.request_id.decode(),
+            }
+            log.log(level, "request", extra=fields, exc_info=reply.error)
+
+
+class _Reply:
+    """Adds the request id to an answer, and notes how the request ended."""
+
+    status = _CLIENT_LEFT
+    code: str | None = None
+    error: Exception | None = None
+
+    def __init__(self, send: Send, request_id: bytes) -> None:
+        self._send = send
+        self.request_id = request_id
+
+    def send(self, message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            message["headers"] = [*message["headers"], (b"x-request-id", self.request_id)]
+        return self._send(message)

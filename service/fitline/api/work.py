@@ -1,0 +1,82 @@
+"""The computing behind the routes. Worker processes import this file, so it stays clear of FastAPI."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import orjson
+
+from fitline.api import formats
+from fitline.limits import Limits
+from fitline.modeling.model import Diagnostics, Evaluation, Model
+from fitline.modeling.predict import PredictOptions, Predictor
+from fitline.store.files import DatasetFile, DetailsFile
+from fitline.tables.options import ReadOptions
+from fitline.tables.stored import rows_as_json
+
+T = TypeVar("T")
+
+_last_predictor: dict[str, Predictor] = {}
+
+
+class Upload(NamedTuple):
+    """A table as it was sent."""
+
+    body: bytes | Path
+    media_type: str | None
+    options: ReadOptions
+
+
+class Answer(NamedTuple):
+    """Encoded predictions. `warnings` is JSON, for the formats that have no place for them."""
+
+    content: bytes
+    n_rows: int
+    warnings: str | None = None
+
+
+def with_predictor(model: Model, details: DetailsFile, limits: Limits, work: Callable[[Predictor], T]) -> T:
+    """For a worker process, which keeps the last model that it was asked about."""
+    if details.model_id not in _last_predictor:
+        _last_predictor.clear()
+        _last_predictor[details.model_id] = Predictor(model, details.load, limits)
+    return work(_last_predictor[details.model_id])
+
+
+def predict(model_id: str, upload: Upload, options: PredictOptions, media_type: str, predictor: Predictor) -> Answer:
+    frame = predictor.reader(options).read(*upload)
+    predictions = predictor.predict(frame, options)
+    if media_type == formats.JSON:
+        document = {"model_id": model_id, **predictions.as_json()}
+        return Answer(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), len(frame.numbers))
+    # Escaped to printable ASCII, so that users' text is safe in a header.
+    warnings = json.dumps([vars(notice) for notice in predictions.warnings])
+    about = {"model_id": model_id, "target": predictions.target, "warnings": warnings}
+    table = predictions.as_table().replace_schema_metadata(about)
+    return Answer(formats.encode(table, media_type), len(frame.numbers), warnings)
+
+
+def evaluate_upload(upload: Upload, predictor: Predictor) -> Evaluation:
+    return predictor.evaluate([predictor.scoring_reader.read(*upload)])
+
+
+def evaluate_dataset(file: DatasetFile, predictor: Predictor) -> Evaluation:
+    return predictor.evaluate(predictor.scoring_reader.frames(file.source()))
+
+
+def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:
+    from fitline.modeling import diagnostics  # It imports Numba, which the server must not.
+
+    return diagnostics.diagnose(model, details.load(), file.source(), limits)
+
+
+def history(details: DetailsFile) -> bytes:
+    return details.load().history().model_dump_json().encode()
+
+
+def rows(file: DatasetFile, offset: int, limit: int, media_type: str) -> bytes:
+    table = file.rows(offset, limit)
+    if media_type == formats.JSON:
+        return orjson.dumps({"rows": rows_as_json(table), "offset": offset, "n_rows": file.record.n_rows})
+    return formats.encode(table, media_type)

@@ -1,0 +1,44 @@
+"""The one place where the parts are wired together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fitline.api import datasets, docs, jobs, models, monitoring, predictions, problems
+from fitline.api.framework import Framework
+from fitline.api.gateway import ErrorBodies, Gateway
+from fitline.api.meter import Meter
+from fitline.api.services import Services
+from fitline.jobs.pool import WorkerPool
+from fitline.jobs.runner import Runner
+from fitline.settings import Settings
+from fitline.store.opening import open_store
+
+# Swagger UI shows them in this order, and their examples build on one another.
+ROUTERS = [
+    datasets.router,
+    jobs.router,
+    predictions.router,
+    models.router,
+    monitoring.router,
+    docs.router,
+]
+
+ERROR_BODIES: ErrorBodies = {
+    "": problems.as_document,
+}
+
+
+@asynccontextmanager
+async def open_app(
+    settings: Settings, *, metrics_folder: Path | None = None, own_jobs_only: bool = False
+) -> AsyncIterator[Gateway]:
+    """The running service, as an ASGI app for a server or for `httpx.ASGITransport`."""
+    limits, meter = settings.limits(), Meter(metrics_folder)
+    async with (
+        meter.sharing(),
+        open_store(settings.store, settings.data_dir, limits) as store,
+        WorkerPool(settings.fit_processes, settings.request_processes) as pool,
+        Runner(store, pool, meter.count_job, own_jobs_only) as runner,
+    ):
+        yield Gateway(Framework(ROUTERS), ERROR_BODIES, Services(settings, limits, store, pool, runner, meter))

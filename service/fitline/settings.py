@@ -1,0 +1,74 @@
+"""Every setting. Each is also the environment variable FITLINE_<SETTING>."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from platformdirs import user_data_path
+from pydantic import BeforeValidator, Field, PositiveInt, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from fitline.errors import InvalidError, quoted
+from fitline.limits import Limits
+
+
+def _split(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix="FITLINE_", env_ignore_empty=True, allow_inf_nan=False)
+
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Field(default_factory=lambda: user_data_path("fitline", appauthor=False))
+    store: str | None = Field(None, repr=False)  # A database URL may hold a password.
+    workers: PositiveInt = 1
+    fit_processes: PositiveInt = 2
+    request_processes: PositiveInt = 2
+    api_key: SecretStr | None = None
+    predict_key: SecretStr | None = None
+    no_auth: bool = False
+    allowed_origins: CommaSeparated = []
+    allowed_hosts: CommaSeparated = []
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """The environment's settings, overridden by those given that are not None. A fault is told in one line."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = f"FITLINE_{str(fault['loc'][0]).upper()}: " if fault["loc"] else ""
+            raise InvalidError("invalid_setting", where + fault["msg"].removeprefix("Value error, ")) from None
+
+    def limits(self) -> Limits:
+        """The limits alone, which can go to other processes without the keys."""
+        return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+
+    @field_validator("api_key", "predict_key")
+    @classmethod
+    def _fit_in_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+            raise ValueError("a key is printable ASCII, without spaces or line breaks")
+        return key
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _spell_as_browsers_do(cls, origins: list[str]) -> list[str]:
+        for origin in origins:
+            if not re.fullmatch(r"\*|[a-zA-Z][\w+.-]*://[^/*\s]+/?", origin):
+                raise ValueError(f"{quoted(origin)} is not an origin such as https://app.example.com")
+        return [origin.lower().rstrip("/") for origin in origins]
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if self.store == "memory" and self.workers > 1:
+            raise ValueError("workers cannot share --store memory; leave out --store, or run one worker")
+        if self.predict_key is not None and self.api_key in (None, self.predict_key):
+            raise ValueError("FITLINE_PREDICT_KEY restricts nothing unless FITLINE_API_KEY is set to another key")
+        return self
