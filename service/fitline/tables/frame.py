@@ -18,15 +18,17 @@ class Frame:
     texts: the category columns, with None or null where missing.
     unreadable: for each row that holds a value not of its column's type, the cause: column, row or line, and value.
     lines: each row's line in the file, where it came from one.
+    first_row: the position of its first row, where it is one batch of a stored dataset.
     """
 
     numbers: NDArray[np.float64]
     texts: Sequence[Sequence[str | None] | pa.Array]
     unreadable: Mapping[int, str]
     lines: Sequence[int] | NDArray[np.int64] | None = None
+    first_row: int = 0
 
     def place(self, row: int) -> str:
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
 
 
 def as_floats(column: pa.Array) -> NDArray[np.float64]:

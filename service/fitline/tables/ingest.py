@@ -1,51 +1,110 @@
 """From an upload to a stored dataset."""
 
+from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
-import orjson
-import pyarrow as pa
-from pyarrow import csv
-
-from fitline.errors import InvalidError
+from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
+from fitline.tables import traits as t
+from fitline.tables.formats import open_table
+from fitline.tables.labels import label
 from fitline.tables.options import Reading, ReadOptions
-from fitline.tables.schema import ColumnType, Summary
-from fitline.tables.storing import DatasetWriter
+from fitline.tables.raw import RawTable, Request, RereadError
+from fitline.tables.schema import Column, ColumnType, Summary
+from fitline.tables.storing import DatasetWriter, TooManyLevelsError
+from fitline.tables.survey import Survey
+from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
 
-STORED = {"number": pa.float64(), "category": pa.string(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
+_MAX_WARNINGS = 50
+Word = TypeVar("Word")
 
 
 class Ingested(Summary):
     reading: Reading
 
 
-def decode(data: bytes) -> tuple[pa.Table, Reading]:
-    try:
-        if data.startswith(b"\xff\xff\xff\xff"):
-            return pa.ipc.open_stream(data).read_all(), Reading(format="arrow")
-        if data.lstrip()[:1] not in (b"{", b"["):
-            options = csv.ConvertOptions(strings_can_be_null=True)
-            return csv.read_csv(pa.BufferReader(data), convert_options=options), Reading(format="csv")
-        document = orjson.loads(data)
-        if "columns" in document:
-            return pa.table(document["columns"]), Reading(format="json")
-        rows = document["rows"] if isinstance(document, dict) else document
-        return pa.Table.from_struct_array(pa.array(rows)), Reading(format="json")
-    except (ValueError, TypeError, KeyError) as error:
-        raise InvalidError("malformed_table", f"The table cannot be read: {error}") from error
-
-
-def _type_of(kind: pa.DataType) -> ColumnType:
-    if pa.types.is_temporal(kind):
-        return "date"
-    return "boolean" if kind == pa.bool_() else "category" if kind == pa.string() else "number"
-
-
 def ingest(body: Path, media_type: str | None, options: ReadOptions, destination: Path, limits: Limits) -> Ingested:
-    table, reading = decode(body.read_bytes())
-    if not table.num_rows:
-        raise InvalidError("empty_table", "The table has no rows.")
-    types = {field.name: _type_of(field.type) for field in table.schema}
-    with DatasetWriter(destination, types) as writer:
-        writer.write([table[name].combine_chunks().cast(STORED[kind]) for name, kind in types.items()])
-    return Ingested(n_rows=writer.n_rows, columns=[each.column() for each in writer.summarisers], reading=reading)
+    """Writes and syncs the table at `destination`, or raises and leaves nothing there.
+
+    Rows are stored as the first of them suggest. Only where the whole table says otherwise is it read again.
+    """
+    table = open_table(body, media_type, Request(options, limits))
+    verdicts: dict[str, Verdict] = {}
+    plain = frozenset[str]()
+    try:
+        while True:
+            survey = Survey(table, table.names, _declared(table))
+            try:
+                writer, used = _store(survey, verdicts, destination, plain)
+            except TooManyLevelsError as error:
+                plain |= {error.name}
+                continue
+            except RereadError:
+                continue
+            final = survey.verdicts()
+            if verdicts or all(used[name].converts_as(verdict) for name, verdict in final.items()):
+                return _describe(table, survey, verdicts or final, writer)
+            verdicts = final
+    except BaseException:
+        destination.unlink(missing_ok=True)
+        raise
+
+
+def _declared(table: RawTable) -> dict[str, ColumnType]:
+    given = {label(name): kind for name, kind in table.request.options.column_types.items()}
+    for name in given.keys() - table.names:
+        raise InvalidError("unknown_column", f"?types names column {quoted(name)}, which the table does not have.")
+    return table.declared | given
+
+
+def _store(
+    survey: Survey, verdicts: Mapping[str, Verdict], destination: Path, plain: frozenset[str]
+) -> tuple[DatasetWriter, Mapping[str, Verdict]]:
+    chunks = survey.chunks([name for name, verdict in verdicts.items() if verdict.kind != "number"])
+    first = next(chunks, None)
+    if first is None or not survey.evidence:
+        raise InvalidError(
+            "empty_table",
+            "The table has no rows of data. If it was sent with `curl -d`, which strips line ends, use --data-binary."
+            if first is None
+            else "The table has no columns.",
+        )
+    verdicts = verdicts or survey.verdicts()
+    with DatasetWriter(destination, {name: verdict.kind for name, verdict in verdicts.items()}, plain) as writer:
+        for chunk in chain([first], chunks):
+            writer.write([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])
+    return writer, verdicts
+
+
+def _describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: DatasetWriter) -> Ingested:
+    columns: list[Column] = []
+    declared = _declared(table)
+    warnings = [*table.warnings, *survey.footer.warnings]
+    for summariser in writer.summarisers:
+        name, verdict, evidence = summariser.name, verdicts[summariser.name], survey.evidence[summariser.name]
+        rounded = verdict.kind == "number" and evidence.count(t.ROUNDED) > 0
+        column = summariser.column(
+            problem=verdict.problem(name, evidence), row_index=name in table.row_index, rounded=rounded
+        )
+        columns.append(column)
+        if column.problem:
+            warnings.append(Notice(code="column_unusable", message=column.problem))
+        elif not (column.row_index or (verdict.kind == "category" and name in declared)):
+            warnings += verdict.notices(name, evidence)
+    options = table.request.options
+    ways = {verdict.way for verdict in verdicts.values() if verdict.settled}
+    is_text = table.reading["format"] == "csv"
+    reading = Reading(
+        **table.reading,
+        decimal=options.decimal or (_only(ways, DECIMAL_MARKS) if is_text else None),
+        date_order=options.date_order or _only(ways, DATE_ORDERS),
+        footer_rows=survey.footer.n_rows if table.is_handwritten or survey.footer.n_rows else None,
+    )
+    return Ingested(n_rows=writer.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
+
+
+def _only(ways: set[int], words: Mapping[int, Word]) -> Word | None:
+    found = [word for way, word in words.items() if way in ways]
+    return found[0] if len(found) == 1 else None

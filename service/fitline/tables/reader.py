@@ -1,46 +1,201 @@
 """From a request's body to the rows that a model predicts from."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, quoted
 from fitline.limits import Limits
+from fitline.tables import traits as t
+from fitline.tables.cells import Cells, Missing, RawColumn, Uniform, read_cells, read_labels
+from fitline.tables.formats import open_table
+from fitline.tables.formats.columnar import flattened
+from fitline.tables.formats.documents import JsonTable
 from fitline.tables.frame import Frame, as_floats
-from fitline.tables.ingest import STORED, decode
 from fitline.tables.options import ReadOptions
+from fitline.tables.quick import QuickReader
+from fitline.tables.raw import Chunk, RawTable, Request
 from fitline.tables.schema import ColumnType
 from fitline.tables.source import Source
+from fitline.tables.survey import Survey
+from fitline.tables.verdicts import Verdict
+
+_DEFAULTS = ReadOptions()
+# Of a column's unreadable cells in one run of rows, this many are explained one by one.
+_MAX_CAUSES = 100
 
 
 class FrameReader:
+    """Reads the columns that a model takes, as the types that it takes. Build one per model; any thread may use it."""
+
     def __init__(self, columns: Mapping[str, ColumnType], limits: Limits, optional: Collection[str] = ()) -> None:
+        """A column in `optional` may be absent, and is then all missing."""
         self.columns = dict(columns)
-        self._optional = optional
+        self._limits = limits
+        self._required = [name for name in columns if name not in optional]
+        self._numbers = [name for name, kind in columns.items() if kind != "category"]
+        self._texts = [name for name, kind in columns.items() if kind == "category"]
+        self._quick = QuickReader(self._request(_DEFAULTS))
 
     def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame:
-        return self._frame(decode(body.read_bytes() if isinstance(body, Path) else body)[0])
+        if not options.model_fields_set or options == _DEFAULTS:
+            frame = self._quick.read(body, media_type)
+            if frame is not None:
+                return frame
+        return self._frame(open_table(body, media_type, self._request(options)))
+
+    def from_columns(self, columns: Mapping[str, list[Any] | NDArray[Any] | pa.Array]) -> Frame:
+        """From values that are already decoded, one sequence per column."""
+        frame = self._quick.from_columns(columns)
+        if frame is not None:
+            return frame
+        return self._frame(JsonTable(self._request(_DEFAULTS), {name: _raw(each) for name, each in columns.items()}))
 
     def frames(self, source: Source) -> Iterator[Frame]:
-        names = [column.name for column in source.summary.columns if column.name in self.columns]
+        """A stored dataset, batch by batch. A row's place is its position in the dataset."""
+        stored = {column.name: column for column in source.summary.columns if column.name in self.columns}
+        self._check_present([column.name for column in source.summary.columns])
+        for column in stored.values():
+            if column.problem:
+                raise InvalidError("column_unusable", column.problem)
+            if column.rounded and self.columns[column.name] == "category":
+                detail = f"Column {quoted(column.name)} was stored as rounded numbers. Upload it with ?types={column.name}:category."
+                raise InvalidError("column_unusable", detail)
         for piece in source.pieces:
-            for batch in piece.read(names):
-                yield self._frame(pa.Table.from_batches([batch]))
+            offset = piece.offset
+            for batch in piece.read(list(stored)):
+                table = _Batch(self._request(_DEFAULTS), batch, offset)
+                frame = self._quick.from_batch(batch) or self._frame(table)
+                frame.first_row = offset
+                yield frame
+                offset += batch.num_rows
 
-    def from_columns(self, columns: Mapping[str, Any]) -> Frame:
-        return self._frame(pa.table(columns))
+    def _request(self, options: ReadOptions) -> Request:
+        return Request(options, self._limits, self.columns, self._required)
 
-    def _frame(self, table: pa.Table) -> Frame:
-        numbers, texts = [], []
-        for name, kind in self.columns.items():
-            if name not in table.column_names and name not in self._optional:
-                raise InvalidError("missing_column", f"The table lacks column {quoted(name)}.")
-            column = table[name].combine_chunks() if name in table.column_names else pa.nulls(table.num_rows)
-            if kind == "category":
-                texts.append(column.cast(pa.string()))
-            else:
-                numbers.append(as_floats(column.cast(STORED[kind])))
-        return Frame(np.ascontiguousarray(np.array(numbers).reshape(len(numbers), table.num_rows).T), texts, {})
+    def _check_present(self, names: Sequence[str]) -> None:
+        present = set(names)
+        if absent := [name for name in self._required if name not in present]:
+            alike = [name for name in names if name.casefold() == absent[0].casefold()]
+            hint = f" Names are matched exactly, and it has {quoted(alike[0])}." if alike else ""
+            more = f" and {len(absent) - 10:,} more" if len(absent) > 10 else ""
+            listed = ", ".join(map(quoted, absent[:10]))
+            raise InvalidError(
+                "missing_column", f"The table lacks column{'s' * (len(absent) > 1)} {listed}{more}.{hint}"
+            )
+
+    def _frame(self, table: RawTable) -> Frame:
+        self._check_present(table.names)
+        survey, chunks, verdicts = self._survey(table)
+        n_rows = sum(map(len, chunks))
+        numbers = np.full((n_rows, len(self._numbers)), np.nan)
+        texts: dict[str, list[pa.Array]] = {name: [] for name in self._texts}
+        unreadable: dict[int, str] = {}
+        start = 0
+        for chunk in chunks:
+            rows = slice(start, start + len(chunk))
+            for index, name in enumerate(self._numbers):
+                if name in verdicts:
+                    numbers[rows, index], causes = _read_numbers(survey.cells(chunk, name), verdicts[name], name, chunk)
+                    unreadable = (
+                        {start + row: cause for row, cause in causes.items()} | unreadable if causes else unreadable
+                    )
+            for name, runs in texts.items():
+                column = chunk.columns[name] if name in verdicts else pa.nulls(len(chunk), pa.string())
+                levels, causes = _read_levels(column, survey.missing, name, chunk)
+                runs.append(levels)
+                unreadable = (
+                    {start + row: cause for row, cause in causes.items()} | unreadable if causes else unreadable
+                )
+            start = rows.stop
+        has_lines = bool(chunks) and chunks[0].unit == "line"
+        return Frame(
+            numbers,
+            [pa.chunked_array(runs, pa.string()).combine_chunks() for runs in texts.values()],
+            dict(sorted(unreadable.items())),
+            np.concatenate([_as_array(chunk.numbers) for chunk in chunks]) if has_lines else None,
+        )
+
+    def _survey(self, table: RawTable) -> tuple[Survey, list[Chunk], dict[str, Verdict]]:
+        """Reads the model's columns. The others are read too only if they might settle a doubt."""
+        wanted = [name for name in table.names if name in self.columns]
+        for names in (wanted, table.names):
+            survey = Survey(table, names, self.columns)
+            chunks = list(survey.chunks())
+            verdicts = survey.verdicts()
+            doubts = [doubt for name in wanted if (doubt := verdicts[name].doubt(name, survey.evidence[name]))]
+            is_presumed = any(verdicts[name].presumed for name in wanted)
+            if not (doubts or is_presumed) or len(wanted) == len(table.names):
+                break
+        if doubts:
+            raise InvalidError("ambiguous_value", doubts[0])
+        return survey, chunks, {name: verdicts[name] for name in wanted}
+
+
+class _Batch(RawTable):
+    """One batch of a stored dataset whose types are not quite the model's."""
+
+    def __init__(self, request: Request, batch: pa.RecordBatch, offset: int) -> None:
+        super().__init__(request)
+        self.names = batch.schema.names
+        self._batch, self._offset = batch, offset
+
+    def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
+        columns = {name: flattened(self._batch[name], self.request) for name in names}
+        yield Chunk(columns, range(self._offset, self._offset + self._batch.num_rows))
+
+
+def _read_numbers(
+    cells: Cells, verdict: Verdict, name: str, chunk: Chunk
+) -> tuple[NDArray[np.float64], dict[int, str]]:
+    """A number, boolean or date column as floats, and the cause for each row that cannot be read."""
+    if isinstance(cells, Uniform):
+        if cells.way & verdict.way and not verdict.refuses(cells.form):
+            return as_floats(cells.stored), {}
+        cells = cells.varied(verdict.kind)
+    numbers = as_floats(verdict.convert(cells))
+    form_of = cells.form_of[cells.codes]
+    refused = np.array([verdict.refuses(form) for form in cells.forms])[form_of]
+    rows = np.flatnonzero(refused).tolist()
+    causes = {
+        row: verdict.cause(name, cells.forms[form_of[row]], chunk.place(row), cells.text(row))
+        for row in rows[:_MAX_CAUSES]
+    }
+    return np.where(refused, np.nan, numbers), causes | dict.fromkeys(rows[_MAX_CAUSES:], _also(name))
+
+
+def _read_levels(column: RawColumn, missing: Missing, name: str, chunk: Chunk) -> tuple[pa.Array, dict[int, str]]:
+    """A category's levels, and the cause for each row that holds a list or an object."""
+    is_nested = (
+        pa.types.is_nested(column.type) if isinstance(column, pa.Array) else {list, dict} & set(map(type, column))
+    )
+    if not is_nested:
+        return read_labels(column, missing), {}
+    cells = read_cells(column, missing)
+    assert not isinstance(cells, Uniform)
+    nested = np.array([bool(form.traits & t.NESTED) for form in cells.forms])[cells.form_of[cells.codes]]
+    rows = np.flatnonzero(nested).tolist()
+    causes = {
+        row: Verdict("category").cause(name, t.Form(t.NESTED), chunk.place(row), cells.text(row))
+        for row in rows[:_MAX_CAUSES]
+    }
+    levels = read_labels(cells.source, missing).take(pa.array(np.arange(len(nested)), mask=nested))
+    return levels, causes | dict.fromkeys(rows[_MAX_CAUSES:], _also(name))
+
+
+def _also(name: str) -> str:
+    return f"Column {quoted(name)} has a value that cannot be read, as in earlier rows."
+
+
+def _raw(values: list[Any] | NDArray[Any] | pa.Array) -> list[Any] | pa.Array:
+    if not isinstance(values, np.ndarray):
+        return values
+    return pa.array(values) if values.ndim == 1 and values.dtype.kind in "biufM" else list(values.tolist())
+
+
+def _as_array(numbers: range | NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers

@@ -1,5 +1,7 @@
 """Tables as answers: CSV that is safe to open in a spreadsheet, and Arrow."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -12,7 +14,13 @@ def to_csv(table: pa.Table) -> bytes:
     names = _defused(pa.array(table.column_names, pa.string())).to_pylist()
     sink = pa.BufferOutputStream()
     csv.write_csv(pa.table([_for_csv(column) for column in table.columns], names=names), sink)
-    return bytes(sink.getvalue())
+    written = bytes(sink.getvalue().to_pybytes())
+    # Most readers skip an empty line, which would shift the rows after it.
+    return (
+        re.sub(rb'("(?:[^"]|"")*+"\n)|(?<=\n)\n', lambda found: found[1] or b'""\n', written)
+        if table.num_columns == 1 and b"\n\n" in written
+        else written
+    )
 
 
 def to_arrow(table: pa.Table) -> bytes:

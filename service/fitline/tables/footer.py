@@ -1,0 +1,226 @@
+"""Keeping what stands under the data, totals and notes, out of it."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.errors import InvalidError, Notice, quoted
+from fitline.tables.cells import Cells, Missing, read_labels
+from fitline.tables.labels import label
+from fitline.tables.raw import Chunk, RawTable
+from fitline.tables.traits import matches
+
+_HELD_ROWS = 100
+_MAX_FOUND_ROWS = 12
+_TOTAL = (
+    r"(?:grand |sub-? ?)?totals?|sum|(?:zwischen)?summe|gesamt(?:summe|ergebnis)?|insgesamt|totale|totaal|totalt|"
+    r"somme|suma|soma|total g[ée]n[ée]ral|итого|всего|合計|合计|总计|총계"
+)
+_MENTIONS_TOTAL = rf"^(?:.*\W)?(?:{_TOTAL})(?:\W.*)?$"
+_STATISTIC = r"all|overall|average|avg|mean|mittelwert|durchschnitt|moyenne|σ|ø|median|min(?:imum)?|max(?:imum)?|count|st\.?d\.? ?(?:d?ev)?"
+_is_total = re.compile(rf"[^\w$€£]*(?:{_TOTAL})\W*").fullmatch
+_is_label = re.compile(rf"{_MENTIONS_TOTAL}|\W*(?:{_STATISTIC})\W*").fullmatch
+_is_note = re.compile(
+    r"\(\d+ rows?.*\)|\d+ rows? (?:selected|in set).*|```|[#*]+ .*|(?:source|notes?)\b.*:.*"
+).fullmatch
+
+
+@dataclass(frozen=True)
+class _Row:
+    """One of the last rows. `depth` is 1 for the very last."""
+
+    chunk: Chunk
+    index: int
+    depth: int
+
+    @cached_property
+    def cells(self) -> list[str]:
+        return [label(text) for text in self.chunk.texts(self.index)]
+
+    @cached_property
+    def label(self) -> tuple[str, str] | None:
+        """The column and the text of a cell such as `Total`."""
+        cells = zip(self.chunk.columns, self.cells, strict=False)
+        words = ((name, text) for name, text in cells if 0 < len(text) < 60 and text[0] not in "0123456789")
+        return next(((name, text) for name, text in words if _is_label(text.lower())), None)
+
+    @property
+    def is_ragged(self) -> bool:
+        return self.index in self.chunk.ragged
+
+    @property
+    def place(self) -> str:
+        return self.chunk.place(self.index)
+
+
+class Footer:
+    """Passes chunks on, holding back the last few rows until it is known that they are the last."""
+
+    def __init__(self, table: RawTable, numeric: Sequence[str], cells_of: Callable[[Chunk, str], Cells]) -> None:
+        """`numeric` are the columns that may hold numbers."""
+        self.n_rows = 0
+        self.warnings: list[Notice] = []
+        self._table = table
+        self._numeric = numeric
+        self._cells_of = cells_of
+        self._passed = np.zeros((len(numeric), 3))
+        self._held = deque[Chunk]()
+
+    def data(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        held = self._held
+        for chunk in filter(len, chunks):
+            held.append(chunk)
+            while sum(map(len, held)) - len(held[0]) > _HELD_ROWS:
+                self._passed = self._sums([held[0]])
+                yield self._regular(held.popleft())
+        depth = self._find()
+        yield from map(self._regular, self._above(depth))
+
+    def _regular(self, chunk: Chunk) -> Chunk:
+        for row, fields in chunk.ragged.items():
+            raise InvalidError(
+                "ragged_row",
+                f"{chunk.place(row).capitalize()} has {len(fields):,} field{'s' * (len(fields) != 1)} where the table "
+                f"has {self._table.width:,}. Give it one for each column, and quote any value that holds the separator. "
+                "If the line is no data, give ?header_row= or ?footer_rows=; if the separator is not "
+                f"{quoted(self._table.reading.get('separator') or ',')}, give ?separator=.",
+            )
+        return chunk
+
+    def _find(self) -> int:
+        """Sets `n_rows`, and gives the number of rows to cut, which includes empty ones."""
+        table, given = self._table, self._table.request.options.footer_rows
+        is_possible = sum(map(len, self._held)) > 1 and (table.is_handwritten or table.request.columns is None)
+        if given == 0 or (given is None and not is_possible):
+            return 0
+        rows = _Lazy(self._last_rows())
+        self.n_rows = given or self._count(rows)
+        last_kept = rows.get(self.n_rows)
+        return self.n_rows and (last_kept.depth - 1 if last_kept else sum(map(len, self._held)))
+
+    def _last_rows(self) -> Iterator[_Row]:
+        """The rows that are not empty, from the end."""
+        places = ((chunk, index) for chunk in reversed(self._held) for index in reversed(range(len(chunk))))
+        rows = (_Row(chunk, index, depth) for depth, (chunk, index) in enumerate(islice(places, 2 * _HELD_ROWS), 1))
+        return (row for row in rows if any(row.cells))
+
+    def _count(self, rows: "_Lazy") -> int:
+        notes = self._count_notes(rows) if self._table.is_handwritten and self._table.width > 1 else 0
+        labelled = notes
+        while labelled < _MAX_FOUND_ROWS and (row := rows.get(labelled)) and row.label:
+            labelled += 1
+        for count in range(max(labelled, notes + 1), notes, -1):
+            if rows.get(count) and self._are_totals(rows.seen[notes:count][::-1], rows.seen[:count]):
+                self._warn("totals_row_skipped", "totals of the rows above", rows.seen[count - 1])
+                return count
+        if notes:
+            self._warn("notes_skipped", "a note under the table", rows.seen[notes - 1])
+        return notes
+
+    def _count_notes(self, rows: "_Lazy") -> int:
+        """Lone remarks at the end: of a known kind, or set apart from the data by an empty line."""
+        found = 0
+        inputs = self._table.request.columns or {}
+        for count in range(_MAX_FOUND_ROWS):
+            row = rows.get(count)
+            if row is None or not re.search(r"[^\d\W]|`", row.cells[0]):
+                break
+            is_known = bool(_is_note(row.cells[0].lower()))
+            if (any(row.cells[1:]) and not (is_known and row.is_ragged)) or not (above := rows.get(count + 1)):
+                break
+            is_apart = row.chunk.numbers[row.index] > above.chunk.numbers[above.index] + 1
+            could_be_input = not row.is_ragged and inputs.get(self._table.names[0]) == "category"
+            if (is_apart and not could_be_input and " " in row.cells[0]) or (is_known and found == count):
+                found = count + 1
+        return found
+
+    def _are_totals(self, rows: list[_Row], footer: list[_Row]) -> bool:
+        """Whether these rows, the top of this footer, sum up the table above them."""
+        row = rows[0]
+        if row.is_ragged:
+            return bool(row.label and _is_total(row.label[1].lower()))
+        with np.errstate(all="ignore"):
+            sums = self._sums(self._held) - sum(map(self._row_sums, footer))
+            fit = _Fit(self._row_sums(row), sums, 1e-3 if row.label else 1e-6)
+        has_gap = not all(row.cells)
+        if fit.n_above < (2 if row.label else 3):
+            return False
+        if row.label is None:
+            return fit.is_summed and (has_gap or (fit.n_filled > 1 and fit.n_above >= 5))
+        name, text = row.label
+        above = [read_labels(chunk.columns[name], Missing()).unique() for chunk in self._above(row.depth)]
+        is_level = any(text in levels.to_pylist() for levels in above)
+        if fit.is_summed or (not is_level and fit.is_averaged and (has_gap or fit.n_filled > 1)):
+            return True
+        if not is_level and len({each.label for each in rows}) > 2:
+            return True
+        if _is_total(text.lower()) and not is_level and (fit.is_partly_summed or not fit.n_filled):
+            return True
+        has_subtotals = any(matches(levels, "(?i)" + _MENTIONS_TOTAL).any() for levels in above)
+        if _is_total(text.lower()) or (has_subtotals and re.search(r"(?i)\Wtotal$", text)):
+            self._doubt(row, text, is_like_data=text.lower() == "total" and not has_gap and fit.is_small)
+        return False
+
+    def _doubt(self, row: _Row, text: str, *, is_like_data: bool) -> None:
+        """A row is labelled as a total, and is none."""
+        found = f"{row.place.capitalize()} is labelled {quoted(text)}, but is not the sum of the rows above."
+        if not is_like_data and self._table.request.columns is None:
+            way_out = "Remove any subtotals. Give ?footer_rows=1 to leave it out, or ?footer_rows=0 if it is data."
+            raise InvalidError("ambiguous_totals", f"{found} {way_out}")
+        self.warnings.append(Notice(code="totals_row_kept", message=f"{found} It was kept; ?footer_rows=1 drops it."))
+
+    def _above(self, depth: int) -> list[Chunk]:
+        kept = list(self._held)
+        while kept and depth >= len(kept[-1]):
+            depth -= len(kept.pop())
+        return [*kept[:-1], kept[-1].head(len(kept[-1]) - depth)] if kept and depth else kept
+
+    def _sums(self, chunks: Iterable[Chunk]) -> NDArray[np.float64]:
+        """For each column, over these and all earlier rows: its sum by each decimal mark, and its count of numbers."""
+        with np.errstate(all="ignore"):
+            return sum(map(self._totals, chunks), self._passed)
+
+    def _row_sums(self, row: _Row) -> NDArray[np.float64]:
+        return self._totals(row.chunk, slice(row.index, row.index + 1))
+
+    def _totals(self, chunk: Chunk, rows: slice | None = None) -> NDArray[np.float64]:
+        return np.array([self._cells_of(chunk, name).totals(rows) for name in self._numeric]).reshape(-1, 3)
+
+    def _warn(self, code: str, what: str, row: _Row) -> None:
+        message = f"The table was taken to end before {row.place}, which holds {what}. ?footer_rows=0 keeps it."
+        self.warnings.append(Notice(code=code, message=message))
+
+
+class _Fit:
+    """How a row's numbers compare with the columns above. Zeros agree by chance too often to count."""
+
+    def __init__(self, own: NDArray[np.float64], above: NDArray[np.float64], tolerance: float) -> None:
+        self.n_above = above[:, 2].max(initial=0)
+        filled = (above[:, 2] > 0) & own[:, :2].any(axis=1)
+        numbers, sums, counts = own[filled, :2], above[filled, :2], above[filled, 2:]
+        summed = ((np.abs(numbers - sums) <= tolerance * np.abs(numbers)) & (numbers != 0)).any(axis=1)
+        averaged = ((np.abs(numbers - sums / counts) <= 5e-3 * np.abs(numbers)) & (numbers != 0)).any(axis=1)
+        self.n_filled = len(numbers)
+        self.is_partly_summed = bool(summed.any())
+        self.is_summed = self.is_partly_summed and bool(summed.all())
+        self.is_averaged = self.n_filled > 0 and bool((summed | averaged).all())
+        # Under subtotals, a grand total is half of the column.
+        self.is_small = bool((np.abs(numbers) < 0.45 * np.abs(sums)).any())
+
+
+class _Lazy:
+    """The last rows, spelt out only as far as they are looked at."""
+
+    def __init__(self, rows: Iterator[_Row]) -> None:
+        self._rows = rows
+        self.seen: list[_Row] = []
+
+    def get(self, index: int) -> _Row | None:
+        self.seen += islice(self._rows, max(index + 1 - len(self.seen), 0))
+        return self.seen[index] if index < len(self.seen) else None

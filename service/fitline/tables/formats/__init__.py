@@ -1,0 +1,56 @@
+"""One reader for each format, and the choice between them."""
+
+import re
+from pathlib import Path
+
+from fitline.errors import InvalidError
+from fitline.tables.formats.body import Body, Text
+from fitline.tables.formats.columnar import ArrowTable, ParquetTable
+from fitline.tables.formats.delimited import DelimitedTable
+from fitline.tables.formats.documents import JsonLinesTable, JsonTable, is_json_lines
+from fitline.tables.formats.workbook import WorkbookTable
+from fitline.tables.raw import RawTable, Request, corrupt
+
+_BINARY = {b"PAR1": ParquetTable, b"ARROW1": ArrowTable, b"\xff\xff\xff\xff": ArrowTable, b"PK\x03\x04": WorkbookTable}
+_BINARY_MEDIA = {"parquet": "Parquet", "arrow": "Arrow", "spreadsheetml": "xlsx"}
+_UNSUPPORTED = {
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
+    rb"%PDF-": "a PDF file",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "compressed other than once with gzip",
+    rb"SQLite format 3": "a SQLite database",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"(?i:(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|table|\?xml))": "HTML or XML",
+}
+_unsupported = re.compile(b"|".join(b"(%b)" % pattern for pattern in _UNSUPPORTED)).match
+_is_json = re.compile(rb"\s*(?:\{|\[\s*(?:[{\[\]\"\d-]|$))").match
+
+
+def open_table(content: bytes | Path, media_type: str | None, request: Request) -> RawTable:
+    """What the bytes show comes first, since clients often send a wrong type or none."""
+    body = Body(content, request)
+    table = _open(body, (media_type or "").lower(), request)
+    table.reading["compression"] = "gzip" if body.is_gzipped else None
+    return table
+
+
+def _open(body: Body, media_type: str, request: Request) -> RawTable:
+    if not body.start:
+        raise InvalidError("empty_table", "The body is empty. Send a table, as with `curl --data-binary @houses.csv`.")
+    for magic, reader in _BINARY.items():
+        # A CSV file's first column may be called PAR1, but text holds no control characters.
+        if body.start.startswith(magic) and not (
+            body.start.isascii() and body.start.decode().splitlines()[0].isprintable() and b"\0" not in body.start
+        ):
+            return reader(body, request)
+    if found := _unsupported(body.start):
+        what = list(_UNSUPPORTED.values())[(found.lastindex or 1) - 1]
+        detail = f"The body is {what}. Send CSV, xlsx, JSON, JSON Lines, Parquet or Arrow."
+        raise InvalidError("unsupported_format", detail)
+    for word, kind in _BINARY_MEDIA.items():
+        if word in media_type:
+            raise corrupt(kind, "it does not begin as its Content-Type says it should.")
+    text = Text(body, request.options.encoding)
+    if not (_is_json(text.head) or ("json" in media_type and not re.search(rb"[,;\t].*[\r\n]", text.head[:4096]))):
+        return DelimitedTable(text, request)
+    return JsonLinesTable(text, request) if is_json_lines(text.head, media_type) else JsonTable.parse(text, request)

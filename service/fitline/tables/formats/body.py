@@ -1,0 +1,134 @@
+"""A request's bytes, in memory or on disk: unzipped, and decoded to UTF-8."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import pyarrow as pa
+
+from fitline.errors import InvalidError, TooLargeError
+from fitline.limits import MIB
+from fitline.tables.raw import Request, corrupt
+
+MAX_ROW_BYTES = 64 * MIB
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
+
+
+class Body:
+    def __init__(self, content: bytes | Path, request: Request) -> None:
+        self._content = content
+        self._request = request
+        self.size = content.stat().st_size if isinstance(content, Path) else len(content)
+        self.is_gzipped = False
+        self.start = self._first_bytes()
+        if self.start.startswith(b"\x1f\x8b"):
+            self.is_gzipped = True
+            self.start = self._first_bytes()
+
+    def pieces(self, size: int) -> Iterator[bytes]:
+        with ExitStack() as stack:
+            content = self._content
+            stream = stack.enter_context(content.open("rb") if isinstance(content, Path) else io.BytesIO(content))
+            if self.is_gzipped:
+                stream = cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
+            total = 0
+            try:
+                while piece := stream.read(size if self.is_gzipped else min(size, self.size)):
+                    total += len(piece)
+                    self._request.check("decompressed size", total * self.is_gzipped, "max_decompressed_bytes")
+                    yield piece
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise corrupt("gzip", error) from error
+
+    def buffer(self) -> pa.Buffer:
+        """All of it, for the formats that are not read in order. A file is mapped, not read."""
+        if self.is_gzipped:
+            return pa.py_buffer(self.whole(self.pieces(MIB)))
+        if isinstance(self._content, bytes):
+            return pa.py_buffer(self._content)
+        with pa.memory_map(str(self._content)) as mapping:
+            return mapping.read_buffer()
+
+    def whole(self, pieces: Iterator[bytes]) -> bytes:
+        what = "size, for a format that is read whole (CSV, JSON Lines and Parquet are not),"
+        self._request.check(what, self.size, "max_document_bytes")
+        gathered = io.BytesIO()
+        for piece in pieces:
+            gathered.write(piece)
+            self._request.check(what, gathered.tell(), "max_document_bytes")
+        return gathered.getvalue()
+
+    def _first_bytes(self) -> bytes:
+        with closing(self.pieces(64)) as pieces:  # type: ignore[type-var]
+            return next(pieces, b"")
+
+
+class Text:
+    """A body as UTF-8, in blocks that end where lines do."""
+
+    def __init__(self, body: Body, encoding: str | None) -> None:
+        self.body = body
+        self._encoding = encoding
+        self.head = self.first(MIB // 4)
+
+    @property
+    def encoding(self) -> str:
+        """Final only once every block has been read."""
+        return self._encoding or "utf-8"
+
+    def first(self, size: int) -> bytes:
+        with closing(self.blocks(size)) as blocks:  # type: ignore[type-var]
+            return next(blocks, b"")
+
+    def whole(self) -> bytes:
+        return self.body.whole(self._decoded(MIB))
+
+    def blocks(self, size: int) -> Iterator[bytes]:
+        rest = b""
+        pieces = self._decoded(size)
+        piece = next(pieces, None)
+        while piece is not None:
+            following = next(pieces, None)
+            # A carriage return at the very end may be half of a line end.
+            end = len(piece) if following is None else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+            if end or following is None:
+                yield rest + memoryview(piece)[:end]
+                rest = b""
+            rest += piece[end:]
+            if len(rest) > MAX_ROW_BYTES:
+                raise TooLargeError("line_too_long", f"The table has a line of over {MAX_ROW_BYTES // MIB} MiB.")
+            piece = following
+
+    def _decoded(self, size: int) -> Iterator[bytes]:
+        decoder, offset = None, 0
+        try:
+            for piece in self.body.pieces(size):
+                if self._encoding is None and not (piece.isascii() and b"\0" not in piece):
+                    # ASCII reads the same in every encoding that is detected, so the first other byte can be awaited.
+                    self._encoding = _detect(piece)
+                if self._encoding is not None:
+                    decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+                    yield decoder.decode(piece).removeprefix("\ufeff" * (offset == 0)).encode()
+                else:
+                    yield piece
+                offset += len(piece)
+            if decoder:
+                decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            raise InvalidError(
+                "wrong_encoding",
+                f"The body is not {self._encoding} text near byte {offset + getattr(error, 'start', 0):,}. It is damaged, "
+                "is no table, or is in an encoding that ?encoding= must name.",
+            ) from error
+
+
+def _detect(piece: bytes) -> str:
+    import chardet  # Its models take time and memory to load, and most bodies are ASCII.
+
+    found = chardet.detect(piece, include_encodings=_ENCODINGS, max_bytes=len(piece))["encoding"]
+    return (found or "utf-8").lower()

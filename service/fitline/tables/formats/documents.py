@@ -1,0 +1,251 @@
+"""JSON documents and JSON Lines."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from fitline.errors import InvalidError, TooLargeError, quoted
+from fitline.limits import MIB, Limits
+from fitline.tables.formats.body import Text
+from fitline.tables.formats.columnar import flattened
+from fitline.tables.raw import Chunk, RawTable, Request, RereadError, chunk_rows
+
+_FORMS = 'Send {"rows": [{name: value}]}, {"columns": {name: [values]}} or a bare array of rows.'
+_decode_lines = msgspec.json.Decoder().decode_lines
+
+
+def count_byte(text: bytes, byte: bytes) -> int:
+    return text.count(byte) if len(text) < 4096 else int(np.count_nonzero(np.frombuffer(text, np.uint8) == byte[0]))
+
+
+def has_only(text: bytes, n_keys: int) -> bool:
+    """Whether JSON surely has no more keys than were decoded from it, so that none is repeated or nested."""
+    if count_byte(text, b":") == n_keys:
+        return True
+    # A key's colon follows a quote or white space, unlike those in times.
+    codes = np.frombuffer(text, np.uint8)
+    return int(np.count_nonzero((codes[1:] == ord(":")) & (codes[:-1] <= ord('"')))) == n_keys
+
+
+def is_json_lines(head: bytes, media_type: str) -> bool:
+    is_declared = any(word in media_type for word in ("ndjson", "jsonl", "json-lines"))
+    found = re.match(rb"\s*(\{[^\r\n]*\})[ \t]*[\r\n]\s*\{", head)
+    return (is_declared and head.lstrip().startswith(b"{")) or bool(
+        found and found[1].count(b"{") == found[1].count(b"}")
+    )
+
+
+class JsonTable(RawTable):
+    """Rows or columns that are already Python objects, or arrays."""
+
+    def __init__(self, request: Request, columns: Mapping[str, Any] | None, rows: Sequence[Any] = ()) -> None:
+        super().__init__(request, format="json")
+        self._columns, self._rows = columns, rows
+        self._n_rows = len(rows) if columns is None else _common_length(columns)
+        keys = list(_keys(rows, range(len(rows)), "row") if columns is None else columns)
+        if not self._n_rows and not keys:
+            keys = list(request.columns or ())
+        self._keys = {name: keys[position] for name, position in self.name_columns(keys).items()}
+        request.check_shape(self._n_rows, len(keys))
+
+    @classmethod
+    def parse(cls, text: Text, request: Request) -> Self:
+        columns, rows = _table_in(_decode(text.whole(), request.limits))
+        table = cls(request, columns, rows)
+        table.reading["encoding"] = text.encoding
+        return table
+
+    def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
+        step = chunk_rows(len(names))
+        for start in range(0, self._n_rows, step):
+            numbers = range(start, min(start + step, self._n_rows))
+            if self._columns is None:
+                rows = self._rows[start : start + step]
+                yield Chunk({name: _column(rows, self._keys[name]) for name in names}, numbers)
+            else:
+                runs = {name: self._columns[self._keys[name]][start : start + step] for name in names}
+                yield Chunk(
+                    {
+                        name: run if isinstance(run, list) else flattened(run, self.request)
+                        for name, run in runs.items()
+                    },
+                    numbers,
+                )
+
+
+class JsonLinesTable(RawTable):
+    def __init__(self, text: Text, request: Request) -> None:
+        super().__init__(request, format="jsonl")
+        self._text = text
+        self._learn(next(self._blocks(), ([], [], {}))[2] if request.columns is None else self._all_keys())
+
+    def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
+        step = chunk_rows(len(names))
+        for rows, lines, keys in self._blocks():
+            if not self._known.issuperset(keys):
+                self._learn(self._all_keys())
+                raise RereadError
+            for start in range(0, len(rows), step):
+                columns = {name: _column(rows[start : start + step], self._keys[name]) for name in names}
+                yield Chunk(dict(columns), np.array(lines[start : start + step]), "line")
+        self.reading["encoding"] = self._text.encoding
+
+    def _learn(self, found: Collection[str]) -> None:
+        keys = list(found)
+        self._known = set(keys)
+        self._keys = {name: keys[position] for name, position in self.name_columns(keys).items()}
+
+    def _all_keys(self) -> dict[str, None]:
+        found: dict[str, None] = {}
+        for _, _, keys in self._blocks():
+            found |= keys
+            self.request.check_shape(0, len(found))
+        return found
+
+    def _blocks(self) -> Iterator[tuple[list[Any], list[int], dict[str, None]]]:
+        """Each block's rows, their lines, and their keys."""
+        first = 1
+        for block in self._text.blocks(2 * MIB):
+            texts = block.splitlines()
+            lines = [line for line, text in enumerate(texts, first) if text.strip()]
+            try:
+                rows = _decode_lines(block)
+            except (msgspec.DecodeError, RecursionError):
+                rows = []
+            if len(rows) != len(lines) or not _is_flat(block, rows, None, 0):
+                rows = [_decode(texts[line - first], self.request.limits, line) for line in lines]
+            first += len(texts)
+            if rows:
+                yield rows, lines, _keys(rows, lines, "line")
+
+
+def _decode(text: bytes, limits: Limits, line: int | None = None) -> Any:
+    """Decodes quickly where the document is plainly sound. The standard library's decoder explains the others."""
+    try:
+        document = msgspec.json.decode(text)
+        is_wrapped = isinstance(document, dict) and len(document) == 1 and line is None
+        inner = next(iter(document.values())) if is_wrapped else document
+        if _is_flat(
+            text,
+            inner if isinstance(inner, list) else [inner],
+            inner if is_wrapped and isinstance(inner, dict) else None,
+            is_wrapped,
+        ):
+            return document
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    _check_depth(text, limits)
+    place = f"Line {line}" if line else "The body"
+    try:
+        document = json.loads(
+            text.decode(), object_pairs_hook=_object, parse_constant=_Flaw.constant, parse_int=_integer
+        )
+        if b"\\ud" in text.lower():
+            json.dumps(document, ensure_ascii=False, default=str).encode()
+    except json.JSONDecodeError as error:
+        where = f"line {line or error.lineno}, column {error.colno}"
+        raise InvalidError("malformed_json", f"{place} is not valid JSON: {error.msg} at {where}.") from error
+    except UnicodeError as error:
+        raise InvalidError("malformed_json", f"{place} is not valid JSON: it has half of a surrogate pair.") from error
+    for path, flaw in _flaws(document, ()):
+        steps = [f"row {step}" if isinstance(step, int) else quoted(step) for step in path]
+        where = f" at {', '.join(steps)}" if steps else ""
+        raise InvalidError("malformed_json", f"{place} is not a valid table{where}: {flaw.cause}")
+    return document
+
+
+def _is_flat(text: bytes, rows: list[Any], columns: dict[str, Any] | None, n_outer: int) -> bool:
+    """Whether the text holds nothing but these objects: no key twice, and nothing nested within their values."""
+    if not set(map(type, rows)) <= {dict}:
+        return False
+    n_arrays = len(columns) if columns is not None else 1
+    return count_byte(text, b"[") <= n_arrays and has_only(text, n_outer + sum(map(len, rows)))
+
+
+class _Flaw:
+    """Stands in for what JSON does not allow, until its place in the document is known."""
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+
+    @classmethod
+    def constant(cls, word: str) -> Self:
+        return cls(f"{word} is no number in JSON. Write null for a missing value.")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any] | _Flaw:
+    found = dict(pairs)
+    if len(found) == len(pairs):
+        return found
+    return _Flaw(f"the key {quoted(Counter(key for key, _ in pairs).most_common(1)[0][0])} is given twice.")
+
+
+def _integer(digits: str) -> int | float:
+    return int(digits) if len(digits) < 400 else float(digits)
+
+
+def _flaws(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], _Flaw]]:
+    if isinstance(value, _Flaw):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(inner, dict | list | _Flaw):
+                yield from _flaws(inner, (*path, step))
+
+
+def _check_depth(text: bytes, limits: Limits) -> None:
+    if count_byte(text, b"[") + count_byte(text, b"{") <= limits.max_json_depth:
+        return
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
+    marks = np.frombuffer(unescaped.translate(None, bytes(set(range(256)) - set(b'"[]{}'))), np.uint8)
+    brackets = marks[~np.logical_xor.accumulate(marks == ord('"')) & (marks != ord('"'))]
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    if np.cumsum(steps, dtype=np.int32).max(initial=0) > limits.max_json_depth:
+        raise TooLargeError("limit_exceeded", f"The JSON is nested deeper than {limits.describe('max_json_depth')}.")
+
+
+def _table_in(document: Any) -> tuple[dict[str, Any] | None, list[Any]]:
+    """Its columns, or else its rows."""
+    if isinstance(document, list):
+        return None, document
+    if not isinstance(document, dict) or not document:
+        raise InvalidError("malformed_table", f"The JSON holds no table. {_FORMS}")
+    if unknown := [key for key in document if key not in ("rows", "columns")]:
+        raise InvalidError("unknown_field", f"Unknown field {', '.join(map(quoted, unknown[:5]))}. {_FORMS}")
+    if len(document) == 2:
+        raise InvalidError("malformed_table", f"The JSON has both `rows` and `columns`. {_FORMS}")
+    if isinstance(document.get("rows"), list):
+        return None, document["rows"]
+    if not isinstance(document.get("columns"), dict):
+        raise InvalidError("malformed_table", f"`{next(iter(document))}` has the wrong shape. {_FORMS}")
+    for name, values in document["columns"].items():
+        if not isinstance(values, list):
+            raise InvalidError("malformed_table", f"Column {quoted(name)} must be an array of values.")
+    return document["columns"], []
+
+
+def _keys(rows: Sequence[Any], numbers: Sequence[int], unit: str) -> dict[str, None]:
+    if not set(map(type, rows)) <= {dict}:
+        number = next(number for number, row in zip(numbers, rows, strict=True) if not isinstance(row, dict))
+        detail = f'{unit.capitalize()} {number} is not an object of names and values, such as {{"area": 120}}.'
+        raise InvalidError("malformed_table", detail)
+    return dict.fromkeys(chain.from_iterable(rows))
+
+
+def _column(rows: Sequence[dict[str, Any]], key: str) -> list[Any]:
+    return [row.get(key) for row in rows]
+
+
+def _common_length(columns: Mapping[str, Any]) -> int:
+    first = next(iter(columns), None)
+    for name, values in columns.items():
+        if len(values) != len(columns[first or ""]):
+            detail = f"Column {quoted(name)} has {len(values):,} values, but {quoted(first)} has {len(columns[first or '']):,}."
+            raise InvalidError("ragged_columns", detail)
+    return 0 if first is None else len(columns[first])

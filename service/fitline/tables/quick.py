@@ -1,0 +1,236 @@
+"""Short cuts for the bodies that applications send: well-typed JSON and Arrow.
+
+Each gives what the general reader would, or None. Nothing is refused here, so every failure has one explanation.
+"""
+
+import struct
+from collections.abc import Mapping, Sequence
+from itertools import starmap
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import orjson
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fitline.tables.cells import Missing, read_labels
+from fitline.tables.dates import iso_timestamps
+from fitline.tables.formats.documents import count_byte, has_only
+from fitline.tables.formats.ipc import batch_sizes
+from fitline.tables.frame import Frame, as_floats
+from fitline.tables.labels import label, spell
+from fitline.tables.raw import Request
+
+_JSON_TYPES: dict[str, Any] = {
+    "number": float | None,
+    "boolean": bool | Literal[0, 1] | None,
+    "category": str | None,
+    "date": str | None,
+}
+_JSON_LISTS = {kind: list[each] for kind, each in _JSON_TYPES.items()}  # type: ignore[valid-type]
+_ARROW_TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
+_LITERAL = Missing(literal=True)
+_FEW_ROWS = 8
+_DECLINED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, OSError, pa.ArrowException)
+
+
+class QuickReader:
+    def __init__(self, request: Request) -> None:
+        self._limits = limits = request.limits
+        self._kinds = kinds = dict(request.columns or {})
+        self._required = frozenset(request.required)
+        self._numbers = [name for name, kind in kinds.items() if kind != "category"]
+        self._texts = [name for name, kind in kinds.items() if kind == "category"]
+        self._max_rows = min(limits.max_rows, limits.max_batch_bytes // (8 * (len(kinds) + 1)))
+        self._fields = {name: f"f{index}" for index, name in enumerate(kinds)}
+        self._decode_rows = _row_decoder(self._fields, kinds)
+        self._is_packable = bool(self._numbers) and "date" not in kinds.values()
+        self._pack = struct.Struct(f"{len(self._numbers)}d").pack
+        numbers = [self._fields[name] for name in self._numbers]
+        self._numbers_of: Any = attrgetter(*numbers) if self._texts and numbers else msgspec.structs.astuple
+
+    def read(self, body: bytes | Path, media_type: str | None) -> Frame | None:
+        try:
+            if isinstance(body, Path):
+                if body.stat().st_size > self._limits.max_document_bytes // 4:
+                    return None
+                body = body.read_bytes()
+            if body.startswith(b"\xff\xff\xff\xff"):
+                return self._from_arrow(body)
+            if len(body) > self._limits.max_document_bytes or self._limits.max_json_depth < 3:
+                return None
+            if (
+                media_type is not None
+                and media_type != "application/json"
+                and not media_type.endswith(("utf-8", "urlencoded"))
+            ):
+                return None
+            return self._from_typed_rows(body) or self._from_document(body)
+        except _DECLINED:
+            return None
+
+    def from_columns(self, columns: Mapping[str, Any]) -> Frame | None:
+        lengths = set(map(len, columns.values()))
+        try:
+            return self._from_columns(columns, lengths.pop()) if len(lengths) == 1 else None
+        except _DECLINED:
+            return None
+
+    def from_batch(self, batch: pa.RecordBatch) -> Frame | None:
+        """Takes a valid batch."""
+        schema, n_rows = batch.schema, batch.num_rows
+        found = [schema.get_field_index(name) for name in self._numbers]
+        if self._is_packable and min(found) >= 0 and n_rows:
+            numeric = batch.select(found)
+            if numeric.schema.types == [_ARROW_TYPES["number"]] * len(found) and all(
+                self._kinds[name] == "number" for name in self._numbers
+            ):
+                numbers = np.array(numeric.to_tensor(null_to_nan=True))
+                texts = [_levels(batch[name]) for name in self._texts]
+                return None if np.isinf(numbers).any() else Frame(numbers, texts, {})
+        return self.from_columns(dict(zip(schema.names, batch.columns, strict=True)))
+
+    def _from_typed_rows(self, body: bytes) -> Frame | None:
+        """Rows with just the model's columns, decoded and checked in one call."""
+        try:
+            rows = self._decode_rows(body)
+        except msgspec.DecodeError:
+            return None
+        n_keys = 0
+        if type(rows) is not list:
+            rows, n_keys = rows.rows, 1
+        if not 0 < len(rows) <= self._max_rows or not has_only(body, n_keys + len(rows) * len(self._fields)):
+            return None
+        if not self._is_packable:
+            columns = zip(self._kinds, map(list, zip(*map(msgspec.structs.astuple, rows), strict=True)), strict=True)
+            return self._from_columns(dict(columns), len(rows))
+        texts = (
+            [_levels(list(map(attrgetter(self._fields[name]), rows))) for name in self._texts] if self._texts else []
+        )
+        return Frame(self._packed(rows), texts, {})
+
+    def _packed(self, rows: list[Any]) -> NDArray[np.float64]:
+        if len(rows) > _FEW_ROWS and len(self._numbers) > 1:
+            try:
+                packed = bytearray().join(starmap(self._pack, map(self._numbers_of, rows)))
+                return np.frombuffer(packed).reshape(len(rows), -1)
+            except struct.error:
+                pass  # Some are null, which NumPy makes NaN.
+        return np.array(list(map(self._numbers_of, rows)), np.float64).reshape(len(rows), -1)
+
+    def _from_document(self, body: bytes) -> Frame | None:
+        """Columns, and rows with more or fewer keys than the model has inputs."""
+        document = orjson.loads(body)
+        if type(document) is dict and len(document) == 1 and "columns" in document:
+            columns = document["columns"]
+            is_flat = count_byte(body, b"[") == len(columns) and has_only(body, 1 + len(columns))
+            is_sound = is_flat and set(map(type, columns.values())) == {list} and self._are_plain(columns)
+            return self.from_columns(columns) if is_sound else None
+        is_wrapped = type(document) is dict and len(document) == 1
+        rows = document["rows"] if is_wrapped else document
+        if type(rows) is not list or set(map(type, rows)) != {dict} or count_byte(body, b"[") != 1:
+            return None
+        keys = set[str]().union(*rows)
+        if not has_only(body, is_wrapped + sum(map(len, rows))) or not self._are_plain(keys):
+            return None
+        return self._from_columns(
+            {name: [row.get(name) for row in rows] for name in self._kinds if name in keys}, len(rows)
+        )
+
+    def _from_arrow(self, body: bytes) -> Frame | None:
+        buffer = pa.py_buffer(body)
+        sizes = batch_sizes(buffer, is_file=False)
+        if any(size.n_bytes for size in sizes) or sum(size.n_rows for size in sizes) > self._max_rows:
+            return None
+        table = pa.ipc.open_stream(buffer).read_all()
+        table.validate(full=True)
+        names = table.schema.names
+        if len(set(names)) < len(names) or not self._are_plain(names):
+            return None
+        batches = (table if len(sizes) == 1 else table.combine_chunks()).to_batches()
+        return self.from_batch(batches[0]) if len(batches) == 1 else None
+
+    def _are_plain(self, names: Any) -> bool:
+        """Whether no name is a padded or otherwise different spelling of one of the model's."""
+        kinds = self._kinds
+        return len(names) <= self._limits.max_columns and all(
+            name in kinds or label(name) == name != "" for name in names
+        )
+
+    def _from_columns(self, columns: Mapping[str, Any], n_rows: int) -> Frame | None:
+        if not self._required <= columns.keys() or n_rows > self._max_rows:
+            return None
+        numbers = np.empty((n_rows, len(self._numbers)))
+        for index, name in enumerate(self._numbers):
+            numbers[:, index] = _floats(columns[name], self._kinds[name]) if name in columns else np.nan
+        if np.isinf(numbers).any():
+            return None
+        return Frame(
+            numbers, [_levels(columns[name]) if name in columns else [None] * n_rows for name in self._texts], {}
+        )
+
+
+def _row_decoder(fields: Mapping[str, str], kinds: Mapping[str, str]) -> Any:
+    try:
+        typed = [(fields[name], _JSON_TYPES[kind]) for name, kind in kinds.items()]
+        renamed = {field: name for name, field in fields.items()}
+        row = msgspec.defstruct("Row", typed, rename=renamed, forbid_unknown_fields=True, gc=False)
+    except ValueError:  # A name holds a quote or a backslash, which msgspec cannot match.
+        return msgspec.json.Decoder(None).decode
+    rows = list[row]  # type: ignore[valid-type]
+    return msgspec.json.Decoder(msgspec.defstruct("Rows", [("rows", rows)], forbid_unknown_fields=True) | rows).decode
+
+
+def _floats(values: Any, kind: str) -> NDArray[np.float64] | Sequence[float | None]:
+    """Raises for values that are not plainly of this type."""
+    if isinstance(values, list):
+        checked: list[Any] = msgspec.convert(values, _JSON_LISTS[kind])
+        if kind == "date":
+            return _floats(pa.array(checked, pa.string()), kind)
+        try:
+            return checked if len(checked) <= _FEW_ROWS else np.frombuffer(struct.pack(f"{len(checked)}d", *checked))
+        except struct.error:
+            return np.array(checked, np.float64)
+    if isinstance(values, np.ndarray):
+        if values.ndim != 1 or values.dtype.kind not in {"number": "fiu", "boolean": "b"}[kind]:
+            raise TypeError
+        return values
+    if kind == "date" and values.type == pa.string():
+        values = iso_timestamps(values)
+    elif kind == "number" and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        values = values.cast(pa.float64(), safe=False)
+    if values.type != _ARROW_TYPES[kind]:
+        raise TypeError
+    return as_floats(values)
+
+
+def _levels(values: Any) -> Sequence[str | None] | pa.Array:
+    """Raises for values that are not plainly levels."""
+    if isinstance(values, pa.Array):
+        return _arrow_levels(values)
+    values = values.tolist() if isinstance(values, np.ndarray) else values
+    distinct = set(values)
+    distinct.discard(None)
+    if all(type(value) is str and label(value) == value != "" for value in distinct):
+        return values  # type: ignore[no-any-return]
+    # Floats are left to the general reader, which still has the digits of integers too long for orjson.
+    if not set(map(type, values)) <= {str, int, type(None)}:
+        raise TypeError
+    spelt = {value: label(spell(value) or "") or None for value in distinct}
+    return list(map(spelt.get, values))
+
+
+def _arrow_levels(values: pa.Array) -> pa.Array:
+    if pa.types.is_large_string(values.type) or pa.types.is_string_view(values.type):
+        values = values.cast(pa.string())
+    is_encoded = pa.types.is_dictionary(values.type)
+    distinct = values.dictionary if is_encoded else values.unique().drop_null()
+    if len(distinct) <= 256 and all(type(text) is str and label(text) == text != "" for text in distinct.to_pylist()):
+        return values
+    if is_encoded:
+        levels = read_labels(distinct, _LITERAL).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(levels.indices.take(values.indices), levels.dictionary)
+    return read_labels(values, _LITERAL)

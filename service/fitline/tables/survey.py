@@ -1,0 +1,45 @@
+"""One reading of a table, for an upload or a prediction alike: its rows of data, and what they show of its columns."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from fitline.tables.cells import Cells, Missing
+from fitline.tables.footer import Footer
+from fitline.tables.raw import Chunk, RawTable
+from fitline.tables.schema import ColumnType
+from fitline.tables.verdicts import Evidence, Verdict, decide
+
+
+class Survey:
+    def __init__(self, table: RawTable, names: Sequence[str], declared: Mapping[str, ColumnType]) -> None:
+        self.missing = Missing(table.request.options.missing, literal=not table.is_handwritten)
+        self.evidence = {name: Evidence() for name in names}
+        # Any flat value can be a level, so a model's categories need no evidence.
+        is_upload = table.request.columns is None
+        self._surveyed = [name for name in names if is_upload or declared.get(name) != "category"]
+        self.footer = Footer(table, self._surveyed, self.cells)
+        self._table = table
+        self._declared = declared
+
+    def cells(self, chunk: Chunk, name: str) -> Cells:
+        return chunk.cells(name, self.missing, self._declared.get(name))
+
+    def chunks(self, textual: Collection[str] = ()) -> Iterator[Chunk]:
+        """Each run of data, once its evidence has been taken. Columns in `textual` are known not to be numbers."""
+        table, n_rows = self._table, 0
+        textual = {*textual, *(name for name, kind in self._declared.items() if kind != "number")}
+        for chunk in self.footer.data(table.chunks(list(self.evidence), textual)):
+            n_rows += len(chunk)
+            table.request.check_shape(n_rows, len(self.evidence))
+            for name in self._surveyed:
+                self.evidence[name].add(self.cells(chunk, name), chunk.place)
+            yield chunk
+
+    def verdicts(self) -> dict[str, Verdict]:
+        """As the rows so far have it."""
+        table = self._table
+        codes = {
+            name: "category" for name in table.declared_text & self.evidence.keys() if self.evidence[name].is_digits()
+        }
+        return decide(
+            self.evidence, {**codes, **self._declared}, table.request.options, point_is_usual=table.point_is_usual
+        )  # type: ignore[dict-item]

@@ -1,0 +1,63 @@
+"""What can be told about a cell by itself, as bits. A column's type is decided from how often each mix occurs."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+# The ways in which a cell can be read. Most cells read the same in every way of their type.
+POINT, COMMA, DMY, MDY, YMD, BOOLEAN = (1 << bit for bit in range(6))
+NUMBER = POINT | COMMA
+DATE = DMY | MDY | YMD
+
+TWO_WAYS = 1 << 6  # Its readings differ: 1,234 or 01/02/2024.
+BLANK = 1 << 7  # Missing in any column.
+MARKER = 1 << 8  # Missing except among text: NA.
+DIGITS = 1 << 9  # Digits and nothing else.
+PADDED = 1 << 10  # Digits with a leading zero, as codes have.
+ROUNDED = 1 << 11  # An integer past 2^53.
+INFINITE = 1 << 12
+NUMBER_LIKE = 1 << 13  # Meant as a number, whether or not it can be read as one.
+DATE_LIKE = 1 << 14
+MONTH = 1 << 15  # 2011-12, which may as well be a season.
+SHORT_YEAR = 1 << 16
+YEAR_LAST = 1 << 17  # 31/01/24, which hardly anyone means as 24 January 2031.
+NESTED = 1 << 18  # A list or an object.
+HAS_COMMA = 1 << 19  # It reads two ways, and its mark is a comma.
+
+EXACT_INTEGERS = 2.0**53
+
+
+class Form(NamedTuple):
+    """A cell's traits, with its unit if it is a number, or its spelling if it is a boolean or a marker."""
+
+    traits: int
+    tag: str = ""
+
+
+@dataclass
+class Parsed:
+    """What the parsers have found out about some texts. Values are NaN where a text cannot be read that way."""
+
+    traits: NDArray[np.int64]
+    tags: NDArray[np.object_]
+    values: dict[int, NDArray[np.float64]] = field(default_factory=dict)
+
+    def record(self, way: int, rows: NDArray[np.intp], values: NDArray[np.float64]) -> None:
+        if way not in self.values:
+            self.values[way] = np.full(len(self.traits), np.nan)
+        readable = np.isfinite(values)
+        self.values[way][rows[readable]] = values[readable]
+        self.traits[rows[readable]] |= way
+
+
+def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return mask(pc.match_substring_regex(texts, pattern))
+
+
+def mask(booleans: pa.Array) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = (booleans.fill_null(False) if booleans.null_count else booleans).to_numpy(False, True)
+    return found

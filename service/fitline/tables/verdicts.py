@@ -1,0 +1,267 @@
+"""The one place where columns get their types, and where it is decided how their cells are read."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.errors import Notice, quoted
+from fitline.tables import traits as t
+from fitline.tables.cells import BLANKS, Cells, Uniform, read_labels
+from fitline.tables.dates import FIRST_SHORT_YEAR
+from fitline.tables.numerals import is_currency, is_known_unit
+from fitline.tables.options import DateOrder, DecimalMark, ReadOptions
+from fitline.tables.schema import ColumnType
+from fitline.tables.traits import Form
+
+DECIMAL_MARKS: dict[int, DecimalMark] = {t.POINT: ".", t.COMMA: ","}
+DATE_ORDERS: dict[int, DateOrder] = {t.DMY: "dmy", t.MDY: "mdy", t.YMD: "ymd"}
+_PLURALS = {"number": "numbers", "date": "dates", "boolean": "booleans", "category": "text"}
+_MAX_FORMS = 256
+
+
+@dataclass(slots=True)
+class Tally:
+    """How many cells have one form, and the first of them."""
+
+    n_cells: int
+    n_distinct: int
+    place: str
+    text: str
+
+
+class Evidence:
+    """The forms that a column's cells take, over any number of runs."""
+
+    def __init__(self) -> None:
+        self.tallies: dict[Form, Tally] = {}
+
+    def add(self, cells: Cells, place: Callable[[int], str]) -> None:
+        sightings = sorted(cells.sightings(), key=lambda sighting: sighting.row)
+        for form, n_cells, n_distinct, row in sightings:
+            if form not in self.tallies and len(self.tallies) >= _MAX_FORMS:
+                form = Form(0)
+            if tally := self.tallies.get(form):
+                tally.n_cells += n_cells
+                tally.n_distinct = max(tally.n_distinct, n_distinct)
+            else:
+                n_distinct = cells.count_distinct() if isinstance(cells, Uniform) else n_distinct
+                self.tallies[form] = Tally(n_cells, n_distinct, place(row), cells.text(row)[:100])
+
+    def values(self) -> dict[Form, Tally]:
+        return {form: tally for form, tally in self.tallies.items() if not form.traits & t.MARKER}
+
+    def is_digits(self) -> bool:
+        values = self.values()
+        return bool(values) and all(form.traits & t.DIGITS for form in values)
+
+    def count(self, traits: int) -> int:
+        """The number of cells with any of these traits."""
+        return sum(tally.n_cells for form, tally in self.tallies.items() if form.traits & traits)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A column's type, the way its cells are read, and the unit that they share.
+
+    settled: the table or an option shows the way. presumed: custom alone does, and some cells read two ways.
+    unsure: cells that read two ways cannot be trusted.
+    """
+
+    kind: ColumnType
+    way: int = 0
+    unit: str = ""
+    settled: bool = False
+    presumed: bool = False
+    unsure: bool = False
+
+    def converts_as(self, other: "Verdict") -> bool:
+        return (self.kind, self.way) == (other.kind, other.way)
+
+    def is_unsure_of(self, form: Form) -> bool:
+        return self.unsure and bool(form.traits & t.TWO_WAYS and form.traits & self.way)
+
+    def refuses(self, form: Form) -> bool:
+        if self.kind == "category" or form.traits & (t.BLANK | t.MARKER):
+            return bool(form.traits & t.NESTED)
+        if self.kind == "number" and form.tag != self.unit and (form.tag or not is_currency(self.unit)):
+            return True
+        return not form.traits & self.way
+
+    def convert(self, cells: Cells) -> pa.Array:
+        """The cells in their stored form, null where missing or unreadable."""
+        if self.kind == "category":
+            return read_labels(cells.source, cells.missing)
+        if isinstance(cells, Uniform):
+            if cells.way & self.way:
+                return cells.stored
+            cells = cells.varied(self.kind)
+        values = cells.read(self.way)
+        absent = np.isnan(values)
+        if self.kind != "number":
+            values = np.where(absent, 0, values).astype(bool if self.kind == "boolean" else np.int64)
+        return pa.array(values, pa.timestamp("us") if self.kind == "date" else None, mask=absent)
+
+    def cause(self, name: str, form: Form, place: str, text: str) -> str:
+        """Why a cell cannot be read."""
+        found = f"{place} has {quoted(text)}"
+        if self.is_unsure_of(form):
+            way_out = (
+                "Give ?decimal=point or ?decimal=comma to say which is the decimal mark."
+                if self.kind == "number"
+                else "Give ?date_order=dmy, mdy or ymd to say in which order day, month and year come."
+            )
+            return f"Column {quoted(name)} is ambiguous: {found}, which can be read two ways. {way_out}"
+        if form.traits & t.NESTED:
+            return f"Column {quoted(name)} must hold single values, but {found}."
+        start = f"Column {quoted(name)} holds {_PLURALS[self.kind]}"
+        if self.kind == "number" and form.traits & t.INFINITE:
+            return f"{start}, but {found}, which is infinite or overflows float64."
+        if self.kind == "number" and form.traits & self.way:
+            return f"{start} {f'in {quoted(self.unit)}' if self.unit else 'without a unit'}, but {found}."
+        if self.kind == "number" and form.traits & t.NUMBER:
+            return f"{start} with the decimal mark '{DECIMAL_MARKS[self.way]}' (?decimal), but {found}."
+        if self.kind == "date" and form.traits & t.DATE:
+            return f"{start} in the order {DATE_ORDERS[self.way]} (?date_order), but {found}."
+        return f"{start}, but {found}."
+
+    def problem(self, name: str, evidence: Evidence) -> str | None:
+        """Why an uploaded column cannot be used, and the way out."""
+        refused = [(form, tally) for form, tally in evidence.tallies.items() if self.refuses(form)]
+        if not refused:
+            return self.doubt(name, evidence)
+        form, tally = refused[0]
+        cause = self.cause(name, form, tally.place, tally.text)
+        if form.traits & t.NESTED:
+            return f"{cause} Flatten it into columns of its own."
+        others = sum(tally.n_cells for _, tally in refused) - 1
+        return (
+            f"{cause}{f' {others:,} more cannot be read either.' if others else ''} Correct the file, or upload it with "
+            f"?missing={_in_query(tally.text)} if that means no value, or with ?types={_in_query(name)}:category."
+        )
+
+    def doubt(self, name: str, evidence: Evidence) -> str | None:
+        unsure = ((form, tally) for form, tally in evidence.tallies.items() if self.is_unsure_of(form))
+        return next((self.cause(name, form, tally.place, tally.text) for form, tally in unsure), None)
+
+    def notices(self, name: str, evidence: Evidence) -> Iterator[Notice]:
+        """What was assumed about a column that a user might have meant otherwise."""
+        column = f"Column {quoted(name)}"
+        if self.kind == "category":
+            if evidence.is_digits():
+                way_out = f"If they are quantities, give ?types={_in_query(name)}:number."
+                yield Notice(code="codes_kept", message=f"{column} holds digits that were kept as text. {way_out}")
+            return
+        if self.unit:
+            how = "as fractions: 12% is 0.12" if self.unit == "%" else f"without their unit, {quoted(self.unit)}"
+            yield Notice(code="unit_removed", message=f"{column} has its numbers read {how}.")
+        if self.kind == "date" and evidence.count(t.SHORT_YEAR):
+            years = f"{FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}"
+            yield Notice(code="two_digit_years", message=f"{column} has two-digit years, read as {years}.")
+        for form, tally in evidence.tallies.items():
+            if form.traits & t.MARKER and form.tag != "na" and form.tag not in BLANKS:
+                message = f"{column} has {quoted(tally.text)} read as missing, first in {tally.place}."
+                yield Notice(code="read_as_missing", message=message)
+
+
+def decide(
+    evidence: Mapping[str, Evidence], declared: Mapping[str, ColumnType], options: ReadOptions, *, point_is_usual: bool
+) -> dict[str, Verdict]:
+    """A verdict on each column. One whose own cells leave a doubt follows the others, if those agree.
+
+    `point_is_usual` holds where a bare 1.234 is a fraction unless the table shows otherwise, as between commas.
+    """
+    kinds = {name: declared.get(name) or kind_of(seen) for name, seen in evidence.items()}
+    verdicts = {name: Verdict(kind, t.BOOLEAN if kind == "boolean" else 0) for name, kind in kinds.items()}
+    for kind, ways, given in (("number", DECIMAL_MARKS, options.decimal), ("date", DATE_ORDERS, options.date_order)):
+        allowed = [way for way, word in ways.items() if given in (None, word)]
+        best = {name: _best_ways(evidence[name], allowed) for name in kinds if kinds[name] == kind}
+        shown = {own[0] for own in best.values() if len(own) == 1}
+        presumes = kind == "number" and point_is_usual and not shown
+        presumes = presumes and not any(evidence[name].count(t.HAS_COMMA) for name in best)
+        shown = {t.POINT} if presumes else shown
+        for name, own in best.items():
+            left = list(shown) if len(shown) == 1 and shown <= set(own) else own
+            forms = evidence[name].tallies
+            torn = not given and any(form.traits & sum(ways) and not form.traits & left[0] for form in forms)
+            unit = _usual_unit(evidence[name]) if kind == "number" else ""
+            presumed = presumes and evidence[name].count(t.TWO_WAYS) > 0
+            verdicts[name] = Verdict(kinds[name], left[0], unit, len(left) == 1, presumed, len(left) > 1 or torn)
+    return verdicts
+
+
+def kind_of(evidence: Evidence) -> ColumnType:
+    """A column that is mostly numbers or dates is one of those, whatever else it holds."""
+    values = evidence.values()
+    if _is_boolean(values):
+        return "boolean"
+    numeric = _numeric_forms(values)
+    is_code = evidence.count(t.PADDED) and all(form.traits & t.DIGITS for form in numeric)
+    if not is_code and _prevail(numeric, values):
+        return "number"
+    dated = [form for form in values if form.traits & (t.DATE | t.DATE_LIKE)]
+    only_months = all(form.traits & t.MONTH for form in dated)
+    if only_months and any(form.traits & t.MONTH and not form.traits & t.DATE for form in values):
+        return "category"
+    return "date" if _prevail(dated, values) else "category"
+
+
+def _is_boolean(values: Mapping[Form, Tally]) -> bool:
+    """Single letters count only in pairs: F alone may be a sex, and N a direction."""
+    spellings = {form.tag for form in values} - {""}
+    letters = {spelling for spelling in spellings if len(spelling) == 1}
+    paired = letters != spellings or letters in ({"t", "f"}, {"y", "n"})
+    return bool(spellings) and paired and all(form.traits & t.BOOLEAN for form in values)
+
+
+def _numeric_forms(values: Mapping[Form, Tally]) -> list[Form]:
+    """A word after a number is a unit if it is a known one or the usual one. In `1 low`, `2 high` it is a label."""
+    numeric = [form for form in values if form.traits & (t.NUMBER | t.NUMBER_LIKE)]
+    by_unit = Counter[str]()
+    for form in numeric:
+        by_unit[form.tag] += values[form].n_cells
+    return [
+        form
+        for form in numeric
+        if not form.tag
+        or form.traits & t.NUMBER_LIKE
+        or is_known_unit(form.tag)
+        or by_unit[form.tag] > 0.8 * by_unit.total()
+    ]
+
+
+def _prevail(forms: list[Form], values: Mapping[Form, Tally]) -> bool:
+    """Whether these forms have half of the cells, or nearly all of the distinct values."""
+    cells, distinct = sum(values[form].n_cells for form in forms), sum(values[form].n_distinct for form in forms)
+    all_cells, all_distinct = (
+        sum(each.n_cells for each in values.values()),
+        sum(each.n_distinct for each in values.values()),
+    )
+    return 2 * cells >= all_cells or distinct >= 0.75 * all_distinct
+
+
+def _best_ways(evidence: Evidence, ways: list[int]) -> list[int]:
+    """The ways that read the most cells."""
+    counts = {way: evidence.count(way) for way in ways}
+    best = [way for way in ways if counts[way] == max(counts.values())]
+    if len(best) > 1 and t.YMD in best and evidence.count(t.YEAR_LAST):
+        best.remove(t.YMD)
+    return best
+
+
+def _usual_unit(evidence: Evidence) -> str:
+    units = Counter[str]()
+    for form, tally in evidence.tallies.items():
+        if form.traits & t.NUMBER:
+            units[form.tag] += tally.n_cells
+    # Amounts often have their currency sign on some rows only.
+    if any(is_currency(unit) for unit in units):
+        del units[""]
+    return units.most_common(1)[0][0] if units else ""
+
+
+def _in_query(text: str) -> str:
+    return quote(text[:60], safe="")

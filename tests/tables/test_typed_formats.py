@@ -1,0 +1,123 @@
+"""Parquet, Arrow, xlsx and JSON keep the meaning of their types."""
+
+import datetime
+import json
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.tables.helpers import as_arrow, as_parquet, xlsx
+
+NOON = datetime.datetime(2024, 1, 5, 12, 30, tzinfo=datetime.UTC)
+TYPED = [
+    (pa.array([1, None], pa.int8()), "number", [1, None]),
+    (pa.array([2**63, 0], pa.uint64()), "number", [2.0**63, 0]),
+    (pa.array([0.1, float("nan")], pa.float32()), "number", [float(np.float32(0.1)), None]),
+    (pa.array(np.array([0.5, 2], np.float16)), "number", [0.5, 2]),
+    (pa.array([Decimal("0.3"), Decimal("123456789.123456789")]), "number", [0.3, 123456789.123456789]),
+    (pa.array([Decimal("1.234"), None]), "number", [1.234, None]),
+    (pa.array([Decimal(12), None], pa.decimal128(38, 0)), "number", [12, None]),
+    (pa.array([1500, None], pa.duration("ms")), "number", [1.5, None]),
+    (pa.nulls(2), "number", [None, None]),
+    (pa.array(["1.5", "2"]), "number", [1.5, 2]),
+    (pa.array([True, None]), "boolean", [True, None]),
+    (pa.array(["10115", "20095"]), "category", ["10115", "20095"]),
+    (pa.array(["null", "NA", " a ", "", None], pa.large_string()), "category", ["null", "NA", "a", None, None]),
+    (pa.array(["1.5", "2", None]).dictionary_encode(), "category", ["1.5", "2", None]),
+    (pa.array([b"a", b"b"]), "category", ["a", "b"]),
+    (pa.array([NOON.date(), None]), "date", ["2024-01-05", None]),
+    *((pa.array([NOON], pa.timestamp(unit, zone)), "date", ["2024-01-05T12:30:00Z"])
+      for unit in ("s", "ms", "us", "ns") for zone in (None, "Asia/Tokyo")),
+]  # fmt: skip
+UNUSABLE = [
+    (pa.array([1.0, float("inf")]), "row 1"),
+    (pa.array([2**60, 2**60 + 1]), "2^53"),
+    (pa.array([Decimal(10**20), Decimal(10**20 + 1)]), "2^53"),
+    (pa.array([None, [1]]), "row 1"),
+    (pa.array([b"\xff", b"a"]), "single values"),
+    (pa.array(["1", "2", "ask"]), "ask"),
+    (pa.array([0, 2**50], pa.timestamp("ms")), "9999"),
+]
+
+
+@pytest.mark.parametrize("write", [as_parquet, as_arrow])
+@pytest.mark.parametrize(("array", "kind", "values"), TYPED, ids=[str(case[0].type) for case in TYPED])
+def test_a_typed_column_keeps_its_meaning(upload, write, array, kind, values):
+    dataset = upload(write({"v": array}))
+    assert (dataset["v"].type, dataset["v"].problem, dataset.values["v"]) == (kind, None, values)
+
+
+@pytest.mark.parametrize("write", [as_parquet, as_arrow])
+@pytest.mark.parametrize(("array", "word"), UNUSABLE, ids=range(len(UNUSABLE)))
+def test_an_unusable_typed_column_is_named(upload, write, array, word):
+    assert word in upload(write({"v": array}))["v"].problem
+
+
+def test_a_dictionary_of_numbers_is_a_category(upload):
+    assert upload(as_arrow({"v": pa.array([6.0, 8.5]).dictionary_encode()})).values["v"] == ["6", "8.5"]
+
+
+def test_a_workbook_keeps_dates_and_mixed_cells(upload):
+    rows = [["at", "v", "took"], [NOON.replace(tzinfo=None), 1.234, datetime.timedelta(hours=30)], [NOON.date(), "2,5"]]
+    values = upload(xlsx(Sheet=rows)).values
+    assert values == {"at": ["2024-01-05T12:30:00Z", "2024-01-05"], "v": [1.234, 2.5], "took": [108_000, None]}
+
+
+def test_a_workbook_names_the_row_of_a_stray_word(upload):
+    assert "line 6" in upload(xlsx(Sheet=[[], [], ["a", "v"], [1, 1], [2, 2], [3, "ask"]]))["v"].problem
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(upload):
+    body = xlsx(lambda book: book["Sheet"].merge_cells("A2:A3"), Sheet=[["g", "y"], ["a", 1], [None, 2], ["b", 7]])
+    assert upload(body).values["g"] == ["a", "a", "b"]
+
+
+def test_other_sheets_and_uncalculated_formulas_are_said(upload, tmp_path):
+    dataset = upload(xlsx(One=[["a", "b"], [1, "=A2*2"]], Two=[["c", "d"], [1, 2]]))
+    assert (dataset.result.reading.sheet, dataset.warnings) == ("One", ["formulas_not_calculated", "sheets_skipped"])
+
+
+def test_an_unknown_sheet_is_refused_with_the_known_ones(refusal):
+    assert "'One'" in refusal(xlsx(One=[["a"], [1]]), sheet="Two")
+
+
+@pytest.mark.parametrize(
+    ("values", "word"),
+    [("1, true, 2", "true"), ("1, 1e999", "row 1"), ("1, 2, [3]", "row 2"), (f"{10**30}, {10**30 + 1}", "2^53")],
+)
+def test_an_unusable_json_column_is_named(upload, values, word):
+    assert word in upload(f'{{"columns": {{"v": [{values}]}}}}')["v"].problem
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ('{"rows": [{"a": 1}', ["malformed_json", "line 1, column 19"]),
+        ('{"rows": [{"a": 1}, {"a": NaN}]}', ["NaN", "row 1", "'a'"]),
+        ('[{"a": 1, "b": "x:y", "a": 2}]', ["row 0", "'a'", "twice"]),
+        ('{"columns": {"a": [1], "a" : [2]}}', ["'a'", "twice"]),
+        ('{"rows": [{"a": 1}], "rows": [{"a": 2}]}', ["'rows'", "twice"]),
+        ('{"rows": [{"a": 1}], "name": "x"}', ["unknown_field", "'name'"]),
+        ('{"rows": [], "columns": {}}', ["both"]),
+        ('{"rows": {"a": 1}}', ["`rows`"]),
+        ('{"columns": {"a": 1}}', ["'a'", "array"]),
+        ('{"columns": {"a": [1], "b": [1, 2]}}', ["'b'", "2 values"]),
+        ("[[1, 2]]", ["Row 0"]),
+        ('{"rows": []}', ["empty_table"]),
+        ("[{}]", ["empty_table"]),
+        ('[{"a": "\\ud800"}]', ["surrogate"]),
+        ('{"a": 1}\n{"a": 2}\n{"a": \n', ["Line 3"]),
+        ('{"a": 1}\n{"a": 2}\n\n[1]\n', ["Line 4"]),
+    ],
+)
+def test_unsound_json_is_refused_by_its_cause(refusal, body, words):
+    detail = refusal(body)
+    assert all(word in detail for word in words), detail
+
+
+def test_a_key_that_first_comes_late_in_json_lines_is_kept(upload):
+    rows = [{"a": number, "pad": "x" * 200} for number in range(12_000)] + [{"late": 5}]
+    dataset = upload("\n".join(map(json.dumps, rows)))
+    assert (dataset["late"].missing, dataset["late"].max) == (12_000, 5)

@@ -1,0 +1,157 @@
+"""What a column's cells make of its type and values."""
+
+import random
+
+import pytest
+
+from tests.tables.helpers import column
+
+READ = [
+    (["1.234", "2.5"], "number", [1.234, 2.5]),
+    (["1,234", "2.5"], "number", [1234, 2.5]),
+    (["1.234", "2,5"], "number", [1234, 2.5]),
+    (["1,234", "1,234,567"], "number", [1234, 1234567]),
+    (["0,123", "1,234"], "number", [0.123, 1.234]),
+    (["12,34,567", "5"], "number", [1234567, 5]),
+    (["1,5E-3", ",5"], "number", [0.0015, 0.5]),
+    (["12%", "0.7 %", "-57%"], "number", [0.12, 0.007, -0.57]),
+    (["$5", "0", " $ - ", "($7)"], "number", [5, 0, 0, -7]),
+    (["5 ha", "NA", "1ha"], "number", [5, None, 1]),
+    (["1 year", "36 years"], "number", [1, 36]),
+    (["1.5", "#DIV/0!", "."], "number", [1.5, None, None]),
+    (["007.5", "1"], "number", [7.5, 1]),
+    (["0", "1", "1"], "number", [0, 1, 1]),
+    (["", "NA", "null"], "number", [None] * 3),
+    (["10115", "01234"], "category", ["10115", "01234"]),
+    (['="01234"', '="10115"'], "category", ["01234", "10115"]),
+    (["EU", "NA", "N/A", "None"], "category", ["EU", "NA", None, "None"]),
+    (["M", "F", "F"], "category", ["M", "F", "F"]),
+    (["N", "N"], "category", ["N", "N"]),
+    (["yes", "no", "maybe"], "category", ["yes", "no", "maybe"]),
+    (["1st", "2nd", "3rd"], "category", ["1st", "2nd", "3rd"]),
+    (["1 low", "2 mid", "3 high"], "category", ["1 low", "2 mid", "3 high"]),
+    (["18-24", "25-34", "65+"], "category", ["18-24", "25-34", "65+"]),
+    (["2010-11", "2011-12", "2012-13"], "category", ["2010-11", "2011-12", "2012-13"]),
+    (["1.2.10", "1.3.0"], "category", ["1.2.10", "1.3.0"]),
+    (["a", "b", "c", "6.0"], "category", ["a", "b", "c", "6"]),
+    (["5'10\"", "6'1\""], "category", ["5'10\"", "6'1\""]),
+    (["True", "0", "NA", "yes"], "boolean", [True, False, None, True]),
+    (["01/02/2024", "13/02/2024"], "date", ["2024-02-01", "2024-02-13"]),
+    (["1/1/2024", "2/2/2024"], "date", ["2024-01-01", "2024-02-02"]),
+    (["Jan 5th, 2024", "5. März 2024", "2024-1-5"], "date", ["2024-01-05", "2024-03-05", "2024-01-05"]),
+    (["2024-01", "2024-02"], "date", ["2024-01-01", "2024-02-01"]),
+    (
+        ["13/1/2024 1:05 pm", "2024-01-05T23:30:00.25-02"],
+        "date",
+        ["2024-01-13T13:05:00Z", "2024-01-06T01:30:00.250000Z"],
+    ),
+    (["2024-02-29", "NaT", "0000-00-00"], "date", ["2024-02-29", None, None]),
+]
+PROBLEMS = [
+    (["1.5", "2.5", "ask agent"], ["line 4", "ask agent", "missing=ask%20agent", "types=v:category"]),
+    (["ask", "1", "2"], ["line 2", "ask"]),
+    (["unknown"] * 9 + ["1.5", "2.5", "3.5", "4.5"], ["line 2", "unknown"]),
+    (["1,234", "5,678", "12"], ["line 2", "1,234", "decimal="]),
+    (["1.234", "5.678"], ["line 2", "1.234", "decimal="]),
+    (["1.5", "2.5", "3,5"], ["line 4", "3,5"]),
+    (["1.5", "1e999"], ["line 3", "overflows"]),
+    (["1", "-Inf"], ["line 3", "-Inf"]),
+    (["5 ha", "6 ha", "300 m²"], ["line 4", "300 m²"]),
+    (["$5", "$6", "€7"], ["line 4", "€7"]),
+    (["5%", "6%", "0.07"], ["line 4", "0.07"]),
+    (["$5k", "$1.2M"], ["line 2", "$5k"]),
+    (["1", "2", "<5"], ["line 4", "<5"]),
+    (["1", "2", "true"], ["line 4", "true"]),
+    (["9007199254740993", "9007199254740995"], ["2^53", "types=v:category"]),
+    (["01/02/2024", "03/04/2024"], ["line 2", "01/02/2024", "date_order="]),
+    (["24-01-31", "24-02-15"], ["date_order="]),
+    (["13/01/2024", "14/01/2024", "01/15/2024"], ["line 4", "01/15/2024"]),
+    (["2024-02-28", "2024-02-30"], ["line 3", "2024-02-30"]),
+    (["2024-02-28", "2024-02-27", "soon"], ["line 4", "soon"]),
+    (["2024-02-28 10:00 CST"], ["line 2", "CST"]),
+]
+WAYS_OUT = [
+    (["1,234"], {"decimal": ","}, [1.234]),
+    (["1,234"], {"decimal": "point"}, [1234]),
+    (["1.234"], {"decimal": "comma"}, [1234]),
+    (["01/02/2024"], {"date_order": "mdy"}, ["2024-01-02"]),
+    (["24-01-31"], {"date_order": "ymd"}, ["2024-01-31"]),
+    (["1.5", "Ask Agent"], {"missing": ["ask agent"]}, [1.5, None]),
+    (["1.5", "-999.0", " -999"], {"missing": ["-999"]}, [1.5, None, None]),
+    (["EU", "NA"], {"missing": ["NA"]}, ["EU", None]),
+    (["1.50", "x", "2"], {"types": ["v:category"]}, ["1.50", "x", "2"]),
+    (["01", "02"], {"types": ["v:number"]}, [1, 2]),
+    (["1", "0"], {"types": ["v:boolean"]}, [True, False]),
+    (["20240131"], {"types": ["v:date"]}, ["2024-01-31"]),
+    (["9007199254740993"], {"types": ["v:category"]}, ["9007199254740993"]),
+]
+
+
+@pytest.mark.parametrize(("cells", "kind", "values"), READ)
+def test_cells_are_read_as_they_were_meant(upload, cells, kind, values):
+    dataset = upload(column(*cells))
+    assert (dataset["v"].type, dataset["v"].problem, dataset.values["v"]) == (kind, None, values)
+    assert dataset["v"].missing == values.count(None)
+
+
+@pytest.mark.parametrize(("cells", "words"), PROBLEMS)
+def test_an_unsafe_column_is_named_and_the_rest_is_kept(upload, cells, words):
+    dataset = upload(column(*cells))
+    assert all(word in dataset["v"].problem for word in ["'v'", *words]), dataset["v"].problem
+    assert dataset["v"].type != "category"
+    assert (dataset["n"].problem, dataset.values["n"]) == (None, list(range(len(cells))))
+
+
+@pytest.mark.parametrize(("cells", "options", "values"), WAYS_OUT)
+def test_an_option_settles_each_doubt(upload, cells, options, values):
+    dataset = upload(column(*cells), **options)
+    assert (dataset["v"].problem, dataset.values["v"]) == (None, values)
+
+
+def test_other_columns_settle_marks_and_order(upload):
+    dataset = upload("a;b;c;d\n1.234;2,5;01/02/2024;25/12/2023\n")
+    assert (dataset.values["a"], dataset.values["c"]) == ([1234], ["2024-02-01"])
+
+
+def test_a_bare_point_between_commas_is_a_decimal_point(upload):
+    assert upload("a,b\n1.234,5.678\n").values == {"a": [1.234], "b": [5.678]}
+    assert "decimal=" in upload('a,b\n1.234,"5,678"\n')["a"].problem
+
+
+def test_bare_na_is_missing_only_where_text_is_quoted(upload):
+    assert upload('"g","y"\n"EU",1\nNA,2\n"NA",NA\n').values == {"g": ["EU", None, "NA"], "y": [1, 2, None]}
+    assert upload('"g","y"\nEU,1\nNA,2\n').values["g"] == ["EU", "NA"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "code"),
+    [
+        (["01", "02"], "codes_kept"),
+        (["5%"], "unit_removed"),
+        (["1", "-"], "read_as_missing"),
+        (["13/1/99"], "two_digit_years"),
+    ],
+)
+def test_an_assumption_is_said(upload, cells, code):
+    assert upload(column(*cells)).warnings == [code]
+
+
+def test_large_integers_are_usable_where_rounding_is_harmless(upload):
+    nanoseconds = upload(column("1700000000000000001", "1700086400000000003"))["v"]
+    assert (nanoseconds.rounded, nanoseconds.problem) == (True, None)
+    assert not upload(column("9007199254740991", "1"))["v"].rounded
+
+
+@pytest.mark.parametrize("dress", ["{}", "{} €", "{}%"])
+@pytest.mark.parametrize("mark", ".,")
+def test_numbers_are_correctly_rounded(upload, dress, mark):
+    draw = random.Random(1)
+    digits = [f"{draw.randrange(10**9)}.{draw.randrange(10**25):025}" for _ in range(99)] + [
+        "9007199254740992.9999999999"
+    ]
+    expected = [float(text + "e-2" * ("%" in dress)) for text in digits]
+    assert upload(column(*(dress.format(text.replace(".", mark)) for text in digits))).values["v"] == expected
+
+
+def test_a_type_for_an_unknown_column_is_refused(refusal):
+    assert "'zip'" in refusal(column("1"), types=["zip:category"])
