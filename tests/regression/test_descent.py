@@ -205,6 +205,17 @@ def test_a_flat_loss_far_from_the_minimiser_is_not_convergence():
     assert (result.converged, result.epochs) == (False, 1000)
 
 
+@pytest.mark.parametrize("optimizer", ["auto", "sgd"])
+def test_the_slight_coefficients_of_a_close_fit_converge_too(optimizer):
+    assert_arrives(problem_of(correlated(8, p=12, correlation=0.1, noise=1e-4)), optimizer)
+
+
+def test_auto_does_not_fail_for_being_more_exact_than_the_closed_form():
+    problem = problem_of(correlated(8, noise=1e-5))
+    rounded = replace(problem.minimiser, slopes=problem.minimiser.slopes + 1e-10)
+    assert run(replace(problem, minimiser=rounded)).converged
+
+
 def test_weight_decay_settles_away_from_the_minimiser():
     assert not run(problem_of(correlated(8, correlation=0)), "sgd", weight_decay=0.01).converged
 

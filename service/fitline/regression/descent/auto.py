@@ -36,9 +36,7 @@ def descend_automatically(problem: Problem, settings: Settings, monitor: Monitor
         at_rest = True
         if settings.epochs and not monitor.tolerance:
             _rest(monitor)
-    # The lasso can have many minimisers, which share their predictions. Its steps only come to rest at one.
-    is_lasso = problem.penalty is not None and problem.penalty.l1_ratio == 1
-    converged = monitor.converged(fit_alone=at_rest and is_lasso)
+    converged = monitor.converged(at_rest)
     if not (converged or monitor.arrived or settings.epochs):
         cause = "the columns are too close to collinear" if at_rest else "that is the limit (FITLINE_MAX_EPOCHS)"
         raise InvalidError(

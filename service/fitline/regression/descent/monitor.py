@@ -71,10 +71,16 @@ class Monitor:
         _, loss, validation_loss, r2 = (float(curve[0]) for curve in self._curves(self._points[-1:]).values())
         self._report(fraction, self.epoch, loss, validation_loss, r2)
 
-    def converged(self, fit_alone: bool = False) -> bool:
-        """Whether the latest line is the minimiser or, with `fit_alone`, predicts as it does."""
-        judge = self._yardstick.fits_within if fit_alone else self._yardstick.within
-        return bool(judge(DEFAULT_TOLERANCE, np.array([self.line.intercept]), self.line.slopes[None])[0])
+    def converged(self, at_rest: bool = False) -> bool:
+        """Whether the latest line is the minimiser. `at_rest` says that exact steps no longer move it."""
+        line = np.array([self.line.intercept]), self.line.slopes[None]
+        if self._yardstick.within(DEFAULT_TOLERANCE, *line)[0]:
+            return True
+        if not (at_rest and self._yardstick.fits_within(DEFAULT_TOLERANCE, *line)[0]):
+            return False
+        # The lasso can have many minimisers, which share only their predictions.
+        penalty = self._problem.penalty
+        return (penalty is not None and penalty.l1_ratio == 1) or self._yardstick.is_as_good(self.line.slopes)
 
     def result(self, converged: bool, learning_rate: float | None) -> Descended:
         return Descended(self.line, self.epoch, converged, learning_rate, self.tolerance, self._curves(self._points))
@@ -101,9 +107,12 @@ class Yardstick:
         self._spread, self._best = problem.training, problem.minimiser
         sizes, uncentred = column_sizes(self._spread, problem.intercept), column_sizes(self._spread, centred=False)
         self._target = column_sizes(self._spread, centred=True)[-1] or uncentred[-1] or 1.0
-        # A coefficient near 0 is measured against one that would move the predictions by a tenth of the target's size.
-        slight = 0.1 * self._target
-        self._slopes = np.maximum(np.abs(self._best.slopes), slight / np.where(sizes[:-1] > 0, sizes[:-1], 1))
+        # A coefficient near 0 is measured against one that moves predictions by a tenth of the noise, so that its
+        # t value holds too. A perfect fit has none, and must not ask for more digits than float64 has.
+        noise = np.sqrt(mean_squared_errors(self._spread, np.array([self._best.intercept]), self._best.slopes[None])[0])
+        slight = 0.1 * max(noise, 1e-3 * self._target)
+        self._sizes = np.where(sizes[:-1] > 0, sizes[:-1], 1)
+        self._slopes = np.maximum(np.abs(self._best.slopes), slight / self._sizes)
         self._intercept = max(abs(self._best.intercept), slight)
         # How far predictions move when the coefficients are rounded to float64.
         self._rounding = _ROUNDING * (abs(self._best.intercept) + np.abs(self._best.slopes) @ uncentred[:-1])
@@ -119,3 +128,8 @@ class Yardstick:
     def fits_within(self, tolerance: float, intercepts: Floats, slopes: Floats) -> NDArray[np.bool_]:
         gaps = mean_squared_errors(self._spread, intercepts - self._best.intercept, slopes - self._best.slopes, 0.0)
         return np.sqrt(gaps) <= tolerance * self._target + self._rounding
+
+    def is_as_good(self, slopes: Floats) -> bool:
+        """Whether slopes are within the minimiser's own error, which may be 1e-10 of its largest term."""
+        allowed = DEFAULT_TOLERANCE * np.maximum(100 * self._slopes, self._target / self._sizes)
+        return bool((np.abs(slopes - self._best.slopes) <= allowed).all())

@@ -107,8 +107,9 @@ class _Run:
         theta = self._state[kernels.THETA]
         theta /= np.linalg.norm(theta) or 1.0
         self._state[kernels.VELOCITY] = 0
-        done = 0
-        while done < max(self._monitor.epoch, 10) and 1e-6 < np.linalg.norm(theta) < 1e6:
+        # A short run on little data says little, and a longer trial costs nothing.
+        done, trial = 0, max(self._monitor.epoch, min(batches.epochs_per_portion, 1000))
+        while done < trial and 1e-6 < np.linalg.norm(theta) < 1e6:
             epochs = min(batches.epochs_per_portion, done + 1)
             batches.run(self._state, self._rule, done, epochs)
             done += epochs
