@@ -3,11 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self, TypeVar
-
-from pydantic import ValidationError
 
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
@@ -19,7 +17,7 @@ from fitline.store.names import check_name, new_id, not_found
 from fitline.store.paging import Page
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
 from fitline.store.repository import Repository, Transition
-from fitline.store.served import CAPACITY, ServedModel, ServedModels
+from fitline.store.served import ServedModel, ServedModels
 from fitline.store.sync import Sync
 from fitline.tables.schema import Summary
 

@@ -1,0 +1,2 @@
+from tests.store.conftest import location  # noqa: F401
+from tests.store.postgres import postgres  # noqa: F401
