@@ -1,0 +1,67 @@
+"""The worked examples run as they stand, and give the results that they promise."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.polynomial.polynomial import polyval
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import mean_squared_error
+
+from fitline.modeling.split import permuted
+
+
+@pytest.fixture
+def run(server, tmp_path):
+    """Runs a copy of an example, and returns the page that it wrote."""
+
+    def run_example(name):
+        folder = shutil.copytree(Path(__file__).parents[1] / "examples", tmp_path / "examples")
+        page = folder / f"{name}.html"
+        page.unlink(missing_ok=True)
+        subprocess.run(
+            [sys.executable, folder / f"{name}.py"], env=os.environ | {"FITLINE_URL": server.url}, check=True
+        )
+        return page.read_text(encoding="utf-8")
+
+    return run_example
+
+
+def validation(client, model):
+    return client.get(f"/models/{model}/metrics").json()["validation"]
+
+
+def test_adamw_finds_the_curve(run, client):
+    page = run("curve")
+
+    x, truth = np.linspace(-1, 1, 101), [3, -12, 8, 15, -6, -9, 11]
+    # Weight decay keeps AdamW a little short of the least squares answer.
+    for model, distance in (("curve-adamw", 0.2), ("curve-exact", 0.02)):
+        assert validation(client, model)["r2"] == pytest.approx(0.999, abs=0.001)
+        predicted = client.post(f"/models/{model}/predict", json={"columns": {"x": x.tolist()}}).json()["predictions"]
+        assert np.sqrt(mean_squared_error(polyval(x, truth), predicted)) < distance
+    assert client.get("/models/curve-adamw").json()["training"]["epochs"] == 10_000
+    for trace in ("train_loss", "validation_loss", "validation_r2", "data", "AdamW", "closed form", "truth"):
+        assert f'"name":"{trace}"' in page
+
+
+def test_descent_on_the_plane_scores_as_the_closed_form_and_scikit_learn_do(run, client):
+    page = run("plane")
+
+    dataset, n_rows = client.get("/models/plane-descent").json()["dataset_id"], 10_000
+    rows = client.get(f"/datasets/{dataset}/rows?limit={n_rows}").json()["rows"]
+    features = np.array([[row[f"x{number}"] for number in range(1, 6)] for row in rows])
+    target = np.array([row["y"] for row in rows])
+    held_out = permuted(np.arange(n_rows), n_rows, 0) < 2_000
+    reference = LinearRegression().fit(features[~held_out], target[~held_out])
+    expected = mean_squared_error(target[held_out], reference.predict(features[held_out]))
+
+    assert expected == pytest.approx(2_500, rel=0.1)
+    for model in ("plane-descent", "plane-exact"):
+        assert validation(client, model)["mse"] == pytest.approx(expected, rel=1e-7)
+    for trace in ("train_loss", "validation_loss", "validation_r2", "1,000 rows"):
+        assert f'"name":"{trace}"' in page
