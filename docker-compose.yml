@@ -1,0 +1,20 @@
+services:
+  fitline:
+    build:
+      context: .
+      dockerfile: docker/Dockerfile
+    # No key is needed while the port is published on the host's loopback alone.
+    # Before you publish it any wider, drop --no-auth and set FITLINE_API_KEY.
+    command: ["serve", "--no-auth"]
+    ports:
+      - "127.0.0.1:8000:8000"
+    environment:
+      FITLINE_ALLOWED_HOSTS: fitline
+    volumes:
+      - data:/data
+    init: true
+    restart: unless-stopped
+    stop_grace_period: 15s
+
+volumes:
+  data:
