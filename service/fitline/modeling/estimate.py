@@ -107,22 +107,24 @@ def _penalize(study: Study, fitted: Estimate, request: Penalty) -> Estimate:
     spread = fitted.moments.spread(units)
     alpha = request.alpha
     if alpha == "cv":
+        # The path runs down to all but no penalty.
+        _check_digits(study, spread, np.flatnonzero(spread.covariance.high.diagonal()[:-1]), ridge=0.0)
         folds = _alpha_folds(study, fitted, units)
         alpha = choose_alpha(spread, folds, intercept, request.l1_ratio, request.standardize, tick)
     penalty = ElasticNet(alpha, request.l1_ratio, request.standardize)
     line = solve_penalized(spread, intercept, penalty, tick)
-    if not study.precise:
-        _check_digits(spread, line, intercept, penalty)
+    scales = spread.covariance.high.diagonal() if penalty.standardize else np.minimum(units**-2.0, 1e100)
+    active = np.flatnonzero(line.slopes)
+    _check_digits(study, spread, active, ridge=alpha * (1 - penalty.l1_ratio) * scales[active])
     return replace(fitted, residual=_residual(fitted.moments, line, balanced=intercept), penalty=penalty)
 
 
-def _check_digits(spread: Spread, line: Line, intercept: bool, penalty: ElasticNet) -> None:
-    """A light penalty leaves the nonzero coefficients' system as ill-conditioned as the data."""
-    active = np.flatnonzero(line.slopes)
-    covariance, mean = spread.covariance.high[np.ix_(active, active)], spread.mean.high[active]
-    scales = covariance.diagonal() if penalty.standardize else np.minimum(spread.units[active] ** -2.0, 1e100)
-    system = covariance + np.diag(penalty.alpha * (1 - penalty.l1_ratio) * scales)
-    least_squares.check_conditioning(system if intercept else system + np.outer(mean, mean))
+def _check_digits(study: Study, spread: Spread, columns: Integers, ridge: Floats | float) -> None:
+    """A light penalty leaves the system of these columns as ill-conditioned as the data."""
+    if not study.precise:
+        system, mean = spread.covariance.high[np.ix_(columns, columns)], spread.mean.high[columns]
+        system[np.diag_indices(len(columns))] += ridge
+        least_squares.check_conditioning(system if study.plan.spec.intercept else system + np.outer(mean, mean))
 
 
 def _alpha_folds(study: Study, fitted: Estimate, units: Floats) -> Iterator[tuple[Spread, Spread]]:

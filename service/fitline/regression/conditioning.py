@@ -1,4 +1,4 @@
-"""The condition number that a model reports."""
+"""Extreme eigenvalues, and the condition number that a model reports."""
 
 import math
 
@@ -9,7 +9,7 @@ from fitline.regression.moments import Moments
 from fitline.regression.tile import ONES
 
 # Up to this size, all of a matrix's eigenvalues cost less than iterating for the largest.
-_SMALL_MATRIX = 300
+_SMALL_MATRIX = 200
 
 
 def condition_number(moments: Moments, kept: Integers, whitener: Floats, units: Floats) -> float:
@@ -20,14 +20,15 @@ def condition_number(moments: Moments, kept: Integers, whitener: Floats, units: 
     shift, sums = moments.shift[kept], moments.products.high[ONES, kept]
     crossed = np.outer(shift, sums + shift * moments.weight / 2)
     products = moments.products.high.take(kept, axis=0).take(kept, axis=1) + crossed + crossed.T
-    largest = _norm(products * np.outer(units / units.max(), units / units.max()))
-    return math.sqrt(largest) * _norm(whitener * (units.min() / units)) * float(units.max() / units.min())
+    largest = largest_eigenvalue(products * np.outer(units / units.max(), units / units.max()))
+    inverse_root = whitener * (units.min() / units)
+    return math.sqrt(largest * largest_eigenvalue(inverse_root.T @ inverse_root)) * float(units.max() / units.min())
 
 
-def _norm(matrix: Floats) -> float:
-    """The largest singular value."""
-    if len(matrix) <= _SMALL_MATRIX:
-        return math.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1])
-    from scipy.sparse.linalg import svds  # A tenth of a second to import, which small fits are spared.
+def largest_eigenvalue(symmetric: Floats) -> float:
+    if len(symmetric) <= _SMALL_MATRIX or not symmetric.any():
+        return float(np.linalg.eigvalsh(symmetric).max(initial=0.0))
+    from scipy.sparse.linalg import eigsh  # Slow to import, which small fits are spared.
 
-    return float(svds(matrix, k=1, tol=1e-2, return_singular_vectors=False, rng=0)[0])
+    start = np.random.default_rng(0).normal(size=len(symmetric))
+    return float(eigsh(symmetric, k=1, which="LA", v0=start, tol=1e-5, return_eigenvectors=False)[0])

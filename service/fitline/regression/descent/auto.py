@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from fitline.errors import InvalidError
+from fitline.regression.conditioning import largest_eigenvalue
 from fitline.regression.descent import kernels
 from fitline.regression.descent.batches import MiniBatches, wants_mini_batches
 from fitline.regression.descent.frame import Frame
@@ -17,7 +18,6 @@ from fitline.regression.descent.monitor import Monitor
 from fitline.regression.descent.problem import Descended, Problem, Settings
 from fitline.regression.doubled import Floats
 from fitline.regression.penalized.active_set import ActiveSet
-from fitline.regression.penalized.curvature import largest_eigenvalue
 from fitline.regression.penalized.objective import Objective, Quadratic
 
 _FIRST_ORDER_EPOCHS = 30

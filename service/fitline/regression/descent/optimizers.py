@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from fitline.errors import InvalidError
+from fitline.regression.conditioning import largest_eigenvalue
 from fitline.regression.descent import kernels
 from fitline.regression.descent.batches import FullBatch, MiniBatches, wants_mini_batches
 from fitline.regression.descent.frame import Frame
 from fitline.regression.descent.monitor import Monitor
 from fitline.regression.descent.problem import Descended, Problem, Settings
-from fitline.regression.penalized.curvature import largest_eigenvalue
 from fitline.regression.penalized.objective import column_sizes
 
 # A loss this many times its start is no noise, whatever the optimizer.

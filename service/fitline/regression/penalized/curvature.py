@@ -1,4 +1,4 @@
-"""The extremes of a Hessian's curvature, and the preconditioner that evens it out.
+"""The preconditioner that evens out a Hessian's curvature.
 
 A root of the Hessian H is a matrix W with W·H·Wᵀ ≈ I, so that WᵀW times the downhill direction is Newton's step. One
 from float64 resolves curvatures down to 1e-14 of the largest. Factoring W·H·Wᵀ again, formed in double-double, resolves
@@ -14,16 +14,6 @@ from fitline.regression.penalized.objective import power_of_two
 _DAMPING = 1e-14
 # As a share of the damping: less curvature than this is rounding in double-double.
 _FLAT = 1e-13
-_MOST_DIRECT = 200
-
-
-def largest_eigenvalue(symmetric: Floats) -> float:
-    if len(symmetric) <= _MOST_DIRECT or not symmetric.any():
-        return float(np.linalg.eigvalsh(symmetric).max(initial=0.0))
-    from scipy.sparse.linalg import eigsh  # Slow to import, which small fits are spared.
-
-    start = np.random.default_rng(0).normal(size=len(symmetric))
-    return float(eigsh(symmetric, k=1, which="LA", v0=start, tol=1e-8, return_eigenvectors=False)[0])
 
 
 def damped_root(hessian: Floats) -> Floats:

@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from fitline.regression.conditioning import largest_eigenvalue
 from fitline.regression.doubled import Floats
 from fitline.regression.kernels import compiled
 from fitline.regression.penalized.active_set import minimise
-from fitline.regression.penalized.curvature import damped_root, is_blunt, largest_eigenvalue, sharpened
+from fitline.regression.penalized.curvature import damped_root, is_blunt, sharpened
 from fitline.regression.penalized.objective import Objective, Quadratic
 
 _LENGTH = 100
