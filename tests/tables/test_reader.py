@@ -110,6 +110,8 @@ def test_the_short_cuts_agree_with_the_general_reader():
         bodies = [rows, {"rows": rows}, {"columns": columns}]
         if sent and all(len({*map(type, values)}) == 1 and {} not in values for values in columns.values()):
             bodies.append(as_arrow(columns, max_chunksize=5))
+        if sent and n_rows:
+            bodies.append("\n".join(",".join(map(str, row)) for row in [sent, *zip(*columns.values(), strict=True)]))
         for body in bodies:
             assert outcome(kinds, body, ["b"]) == outcome(kinds, body, ["b"], **GENERAL), body
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fitline.tables import traits as t
-from fitline.tables.dates import iso_timestamps, parse_dates
-from fitline.tables.labels import as_text, label, labels, spell
-from fitline.tables.numerals import PLAIN, POINT_OR_THOUSANDS, parse_numbers
+from fitline.tables.dates import DATE_START, iso_timestamps, parse_dates
+from fitline.tables.labels import as_text, label, labels, spell, text_buffers
+from fitline.tables.numerals import DRESSED, PLAIN, POINT_OR_THOUSANDS, parse_numbers
 from fitline.tables.schema import ColumnType
 from fitline.tables.traits import Form, Parsed, mask, matches
 
-RawColumn = pa.Array | Sequence[Any]
+RawColumn: TypeAlias = pa.Array | Sequence[Any]
 
 _SPREADSHEET_ERRORS = "#n/a #na #nv #div/0! #value! #ref! #name? #num! #null! #wert! #zahl! #bezug!"
 BLANKS = frozenset(["", "n/a", "null", "(null)", "\\n", "<na>", "nan", "-nan", *_SPREADSHEET_ERRORS.split()])
@@ -30,7 +30,9 @@ MARKERS = frozenset(
 COMMON_BLANKS = ["", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "\\N"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1.0)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "falsch", "faux", "falso", "onwaar"], 0.0)
-_MAX_TAGS = 64
+_SAMPLE = 64
+_sum_of = pc.get_function("sum").call
+_may_be_value = re.compile(rf"(?:{DRESSED}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$|{DATE_START}", re.ASCII).match
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
 _is_either_way = re.compile(rf"[+-]?\d+(?:[eE][+-]?\d+)?|{POINT_OR_THOUSANDS}").fullmatch
 
@@ -73,7 +75,7 @@ class Uniform:
     def sightings(self) -> Iterator[Sighting]:
         nulls = self.stored.null_count
         if count := len(self.stored) - nulls:
-            row = self.example or (int(mask(self.stored.is_valid()).argmax()) if nulls else 0)
+            row = int(mask(self.stored.is_valid()).argmax()) if nulls and self.example is None else self.example or 0
             yield Sighting(self.form, count, 0, row)
 
     def count_distinct(self) -> int:
@@ -148,7 +150,7 @@ def read_cells(column: RawColumn, missing: Missing, expected: ColumnType | None 
 
 def _from_arrow(column: pa.Array, missing: Missing, expected: ColumnType | None, way: int) -> Cells:
     if column.type == pa.string():
-        return _plain_text(column, missing) or _varied(column, missing, expected)
+        return _plain_text(column, missing) or _words(column, missing) or _varied(column, missing, expected)
     if column.type == pa.bool_():
         return Uniform(column, missing, Form(t.BOOLEAN, "true"), t.BOOLEAN, column)
     if pa.types.is_timestamp(column.type):
@@ -164,12 +166,17 @@ def read_labels(column: RawColumn, missing: Missing) -> pa.Array:
     """A column as a category's levels, null where missing."""
     if not isinstance(column, pa.Array):
         column = pa.array([spell(value) for value in column], pa.string())
-    encoded = as_text(column).dictionary_encode()
-    levels = labels(encoded.dictionary)
-    blank = pc.is_in(pc.utf8_lower(levels), pa.array(missing.everywhere, pa.string()))
-    if column.type == pa.string() and not blank.true_count and levels.equals(encoded.dictionary):
-        return column
-    return pc.if_else(blank, None, levels).take(encoded.indices)
+    texts = as_text(column)
+    encoded = texts.dictionary_encode() if _repeats(texts) else None
+    written = texts if encoded is None else encoded.dictionary
+    levels = labels(written)
+    longest = max(len(text.encode()) for text in missing.everywhere)
+    if len(levels) and np.diff(text_buffers(levels)[0]).min() <= longest:
+        blank = pc.is_in(pc.utf8_lower(levels), pa.array(missing.everywhere, pa.string()))
+        levels = pc.if_else(blank, None, levels) if blank.true_count else levels
+    if levels is written:
+        return texts
+    return levels if encoded is None else levels.take(encoded.indices)
 
 
 def shows_decimal_mark(texts: Sequence[str]) -> bool:
@@ -205,13 +212,15 @@ def _numbers(source: pa.Array, missing: Missing, way: int, numbers: pa.Array | N
             return None
         numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
         total = _sum(numbers)
-    if traits & t.DIGITS and np.fmax.reduce(np.abs(numbers.to_numpy(False)), initial=0) >= t.EXACT_INTEGERS:
-        traits |= t.ROUNDED
+    if traits & t.DIGITS:
+        values = numbers.to_numpy(False)
+        largest = max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
+        traits |= t.ROUNDED if largest >= t.EXACT_INTEGERS else 0
     return Uniform(source, missing, Form(traits), way & t.NUMBER, numbers, total)
 
 
 def _sum(numbers: pa.Array) -> float:
-    return float(pc.call_function("sum", [numbers]).as_py() or 0.0)
+    return float(_sum_of([numbers]).as_py() or 0.0)
 
 
 def _plain_text(texts: pa.Array, missing: Missing) -> Uniform | None:
@@ -232,14 +241,29 @@ def _plain_text(texts: pa.Array, missing: Missing) -> Uniform | None:
     return None if dates is None else Uniform(texts, missing, Form(t.DATE), t.DATE, dates)
 
 
+def _repeats(texts: pa.Array) -> bool:
+    return len(texts) > _SAMPLE and len(texts[: 16 * _SAMPLE].unique()) < min(len(texts), 16 * _SAMPLE) / 2
+
+
+def _words(texts: pa.Array, missing: Missing) -> Uniform | None:
+    """Text in which a sample of the distinct values shows only words: too few others can hide to change its type."""
+    distinct = texts.unique() if _repeats(texts) else texts
+    if len(distinct) > _SAMPLE:
+        distinct = distinct.take(np.random.default_rng(0).integers(len(distinct), size=_SAMPLE))
+    sample = {label(text).lower(): text for text in distinct.to_pylist() if text is not None}
+    words = [word for word in sample if word not in missing.everywhere and word not in MARKERS]
+    if not words or any(word in _TRUTHS or _may_be_value(word) for word in words):
+        return None
+    return Uniform(texts, missing, Form(0), 0, texts, example=pc.index(texts, sample[words[0]]).as_py())
+
+
 def _plain_numbers(texts: pa.Array, present: pa.Array, missing: Missing, first: str) -> Uniform | None:
     try:
         numbers = present.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-    offsets = np.frombuffer(present.buffers()[1], np.int32, len(present) + 1, 4 * present.offset)
-    characters = np.frombuffer(present.buffers()[2], np.uint8, offsets[-1])
-    written = characters[offsets[0] :].tobytes()
+    offsets, characters = text_buffers(present)
+    written = characters.tobytes()
     if b"." not in written:
         starts = offsets[:-1][np.diff(offsets) > 1]
         if (characters[starts] == ord("0")).any():
@@ -307,12 +331,10 @@ def _parse(texts: pa.Array, missing: Missing, expected: ColumnType | None) -> Pa
 
 
 def _forms(parsed: Parsed) -> tuple[list[Form], NDArray[np.intp]]:
-    """The distinct forms, and each text's. Past a few dozen, the words after numbers are no units: 12 Elm, 7 Oak."""
+    """The distinct forms, and each text's."""
     tags = pa.array(parsed.tags, pa.string()).fill_null("").dictionary_encode()
     tag_of = tags.indices.to_numpy().astype(np.int64)
     keys = tag_of << 32 | parsed.traits
-    keys[(tag_of >= _MAX_TAGS) & (parsed.traits & t.NUMBER != 0)] = 0
     distinct, form_of = np.unique(keys, return_inverse=True)
-    return [
-        Form(key & 0xFFFFFFFF, tags.dictionary[key >> 32].as_py() if key else "") for key in distinct.tolist()
-    ], form_of
+    names = tags.dictionary.to_pylist()
+    return [Form(key & 0xFFFFFFFF, names[key >> 32]) for key in distinct.tolist()], form_of

@@ -1,5 +1,6 @@
 """Dates and timestamps as people write them, as microseconds since 1970-01-01 UTC."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
@@ -30,7 +31,7 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _ORDINAL = r"(?:st|nd|rd|th|er)?"
 _TIME = (
     r"(?:(?:t|:|,? +(?:at +)?)(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?P<fraction>[.,]\d+)?)?)?"
-    r"[ \x{202f}]*(?P<half>[ap]\.?m\.?)? *(?:z|utc|gmt)?"
+    "[ \u202f]*(?P<half>[ap][.]?m[.]?)? *(?:z|utc|gmt)?"
     r" *(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?(?: utc)?)?(?P<zone_name> [a-z]{2,5})?)?"
 )
 
@@ -62,6 +63,8 @@ _LAYOUTS = (
     _Layout(rf"(?P<a>{_NAME}|\d\d?)(?:\.? |[-/])(?P<b>\d{{4}})(?P<c>)", _always("myd"), t.MONTH),
 )
 _COMPACT = _Layout(r"(?P<a>\d{4})(?P<b>\d\d)(?P<c>\d\d)", _always("ymd"))
+# The start of anything that one of the layouts might read.
+DATE_START = _WEEKDAY + "(?:" + "|".join(re.sub(r"\?P<\w>", "?:", layout.pattern) for layout in _LAYOUTS) + ")"
 
 
 def iso_timestamps(texts: pa.Array) -> pa.Array | None:
@@ -79,6 +82,9 @@ def iso_timestamps(texts: pa.Array) -> pa.Array | None:
 
 def parse_dates(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed, *, expected: bool) -> None:
     """Records how each of these trimmed, lower-case texts reads. 20240131 is a date only where one is `expected`."""
+    if not expected and len(rows):
+        likely = matches(texts, f"^{DATE_START}")
+        texts, rows = texts.filter(likely), rows[likely]
     for layout in (*_LAYOUTS, _COMPACT) if expected else _LAYOUTS:
         if not len(rows):
             return

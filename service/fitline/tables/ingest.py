@@ -1,6 +1,8 @@
 """From an upload to a stored dataset."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -25,28 +27,30 @@ class Ingested(Summary):
     reading: Reading
 
 
+@dataclass
+class _Lessons:
+    """What earlier passes have shown: the final verdicts, the columns that are no numbers, and those of many levels."""
+
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    textual: set[str] = field(default_factory=set)
+    plain: set[str] = field(default_factory=set)
+
+    def learn_textual(self, verdicts: Mapping[str, Verdict]) -> set[str]:
+        self.textual |= {name for name, verdict in verdicts.items() if verdict.kind != "number"}
+        return self.textual
+
+
 def ingest(body: Path, media_type: str | None, options: ReadOptions, destination: Path, limits: Limits) -> Ingested:
     """Writes and syncs the table at `destination`, or raises and leaves nothing there.
 
     Rows are stored as the first of them suggest. Only where the whole table says otherwise is it read again.
     """
     table = open_table(body, media_type, Request(options, limits))
-    verdicts: dict[str, Verdict] = {}
-    plain = frozenset[str]()
+    lessons = _Lessons()
     try:
         while True:
-            survey = Survey(table, table.names, _declared(table))
-            try:
-                writer, used = _store(survey, verdicts, destination, plain)
-            except TooManyLevelsError as error:
-                plain |= {error.name}
-                continue
-            except RereadError:
-                continue
-            final = survey.verdicts()
-            if verdicts or all(used[name].converts_as(verdict) for name, verdict in final.items()):
-                return _describe(table, survey, verdicts or final, writer)
-            verdicts = final
+            with suppress(RereadError):
+                return _store(table, lessons, destination)
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
@@ -59,23 +63,35 @@ def _declared(table: RawTable) -> dict[str, ColumnType]:
     return table.declared | given
 
 
-def _store(
-    survey: Survey, verdicts: Mapping[str, Verdict], destination: Path, plain: frozenset[str]
-) -> tuple[DatasetWriter, Mapping[str, Verdict]]:
-    chunks = survey.chunks([name for name, verdict in verdicts.items() if verdict.kind != "number"])
+def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
+    """One pass. If it has to be made again, it adds to `lessons` and raises RereadError."""
+    survey = Survey(table, table.names, _declared(table))
+    chunks = survey.chunks(lessons.textual)
     first = next(chunks, None)
-    if first is None or not survey.evidence:
-        raise InvalidError(
-            "empty_table",
+    if first is None:
+        detail = (
             "The table has no rows of data. If it was sent with `curl -d`, which strips line ends, use --data-binary."
-            if first is None
-            else "The table has no columns.",
         )
-    verdicts = verdicts or survey.verdicts()
-    with DatasetWriter(destination, {name: verdict.kind for name, verdict in verdicts.items()}, plain) as writer:
-        for chunk in chain([first], chunks):
-            writer.write([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])
-    return writer, verdicts
+        raise InvalidError("empty_table", detail)
+    if not table.names:
+        raise InvalidError("empty_table", "The table has no columns.")
+    verdicts = lessons.verdicts or survey.verdicts()
+    if lessons.learn_textual(verdicts) & first.parsed_with.keys():
+        raise RereadError
+    types = {name: verdict.kind for name, verdict in verdicts.items()}
+    try:
+        with DatasetWriter(destination, types, lessons.plain) as writer:
+            for chunk in chain([first], chunks):
+                writer.write([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])
+    except TooManyLevelsError as error:
+        lessons.plain.add(error.name)
+        raise RereadError from error
+    final = lessons.verdicts or survey.verdicts()
+    if not all(verdicts[name].converts_as(verdict) for name, verdict in final.items()):
+        lessons.verdicts, lessons.textual = final, set()
+        lessons.learn_textual(final)
+        raise RereadError
+    return _describe(table, survey, final, writer)
 
 
 def _describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: DatasetWriter) -> Ingested:

@@ -4,9 +4,11 @@ import datetime
 import re
 import unicodedata
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fitline.tables.writer import iso_dates
 
@@ -27,12 +29,34 @@ def label(text: str) -> str:
 
 def labels(texts: pa.Array) -> pa.Array:
     """`label` of each text. Only the few that trimming does not settle become Python objects."""
+    if _are_labels(texts):
+        return texts
     texts = pc.utf8_trim(texts, PADDING)
     unsettled = pc.match_substring_regex(texts, _WRAPPED + r"|[\x{300}-\x{10ffff}]").fill_null(False)
     if not unsettled.true_count:
         return texts
     settled = [label(text) for text in texts.filter(unsettled).to_pylist()]
     return pc.replace_with_mask(texts, unsettled, pa.array(settled, texts.type))
+
+
+def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """Where each text starts, and the last one ends, among the bytes of them all."""
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def _are_labels(texts: pa.Array) -> bool:
+    """A look at the bytes, which passes most text in Latin letters."""
+    if not len(texts):
+        return True
+    bounds, data = text_buffers(texts)
+    # U+0300, the first combining accent, starts with the byte CC. A no-break space is C2 A0.
+    if not len(data) or data.max() >= 0xCC:
+        return not len(data)
+    first, last, before_last = (data.take(at, mode="clip") for at in (bounds[:-1], bounds[1:] - 1, bounds[1:] - 2))
+    is_padded = (first <= ord(" ")) | (first == 0xC2) | (last <= ord(" ")) | (last == 0xA0)
+    return not (is_padded | (first == ord("=")) | ((last == ord("0")) & (before_last == ord(".")))).any()
 
 
 def spell(value: object) -> str | None:

@@ -25,13 +25,17 @@ POINT_OR_THOUSANDS = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 _GAP = "[ \u00a0\u2009\u202f]"
 _GROUPING = "[ \u00a0\u2009\u202f'’]"
 _SIGN = "[-+−–]"
-_MAGNITUDE = "^(?:k|mm?n|bn?|mio|mrd|mil|thousand|million|billion|lakh|crore)$"
-_DRESSED = (
-    rf"^(?P<before>\(?{_SIGN}?){_GAP}*(?P<currency>{CURRENCY})?{_GAP}*(?P<inside>\(?{_SIGN}?){_GAP}*"
-    rf"(?P<digits>[.,]?\d(?:(?:[.,]|{_GROUPING})?\d)*[.,]?)(?P<exponent>e[+-]?\d+)?(?P<after>\)?-?)"
-    rf"(?:{_GAP}*(?P<unit>{CURRENCY}|{MEASURE}|k|bn)|{_GAP}+(?P<word>[a-zà-üµ°][a-zà-ü²³/.]{{0,11}})|(?P<letter>[gl]))?"
-    rf"(?P<last>\)?-?)$"
+_MAGNITUDES = {"k", "mn", "b", "bn", "mio", "mrd", "mil", "thousand", "million", "billion", "lakh", "crore"}
+_EXPONENT = r"(?:e[+-]?\d+)?"
+_DIGITS = rf"[.,]?\d(?:(?:[.,]|{_GROUPING})?\d)*[.,]?"
+DRESSED = (
+    rf"(?P<before>\(?{_SIGN}?){_GAP}*(?P<currency>{CURRENCY})?{_GAP}*(?P<inside>\(?{_SIGN}?){_GAP}*"
+    rf"(?P<digits>{_DIGITS}{_EXPONENT})(?P<after>\)?-?)"
+    rf"(?:{_GAP}*(?P<unit>{CURRENCY}|{MEASURE}|[gkl]|bn)|{_GAP}+(?P<word>[a-zà-üµ°][a-zà-ü²³/.]{{0,11}}))?"
+    r"(?P<last>\)?-?)"
 )
+# Past a few dozen, what stands beside the numbers is no unit: 12 Elm, 7 Oak.
+_MAX_DRESSES = 32
 _NARROW = str.maketrans("０１２３４５６７８９．，－＋％（）＄", "0123456789.,-+%()$")
 
 is_currency = re.compile(CURRENCY).fullmatch
@@ -41,19 +45,25 @@ is_known_unit = re.compile(f"{CURRENCY}|{MEASURE}").fullmatch
 def parse_numbers(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
     """Records how each of these trimmed, lower-case texts reads with a decimal point and with a decimal comma."""
     texts = _narrowed(texts)
-    bare = matches(texts, r"^-?[\d.,]*\d$")
+    bare = matches(texts, rf"^-?[\d.,]*\d{_EXPONENT}$")
     if bare.any():
-        _record(texts.filter(bare), "", rows[bare], parsed)
+        digits = texts.filter(bare)
+        _record(digits, rows[bare], parsed)
+        parsed.traits[rows[bare][mask(pc.ascii_is_decimal(digits))]] |= t.DIGITS
+        parsed.traits[rows[bare][matches(digits, r"^0\d+$")]] |= t.PADDED
     if bare.all():
         return
-    dressed = ~bare & matches(texts, _DRESSED)
-    if dressed.any():
-        _undress(texts.filter(dressed), rows[dressed], parsed)
     parsed.traits[rows[matches(texts, rf"^{_SIGN}?(?:inf|infinity|∞|1\.#inf)$")]] |= t.INFINITE | t.NUMBER_LIKE
     # Accounting formats show zero as a currency sign and a dash.
     zeros = rows[matches(texts, rf"^(?:{CURRENCY}{_GAP}*-|-{_GAP}*{CURRENCY})$")]
     for way in (t.POINT, t.COMMA):
         parsed.record(way, zeros, np.zeros(len(zeros)))
+    left = ~bare & matches(texts, f"^{DRESSED}$")
+    for _ in range(_MAX_DRESSES):
+        texts, rows = texts.filter(left), rows[left]
+        if not len(rows):
+            return
+        left = ~_undress(texts, rows, parsed)
 
 
 def _narrowed(texts: pa.Array) -> pa.Array:
@@ -64,47 +74,45 @@ def _narrowed(texts: pa.Array) -> pa.Array:
     return pc.replace_with_mask(texts, wide, pa.array(narrow, texts.type))
 
 
-def _undress(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
-    """Takes the sign and the unit off numbers such as ($1,234.50), 12 % and 5 ha."""
-    part = pc.extract_regex(texts, _DRESSED).field
-    signs = _joined(part("before"), part("inside"), "0", part("after"), part("last"))
-    suffixes = _joined(part("unit"), pc.utf8_rtrim(part("word"), "s."), part("letter"))
-    units = _joined(part("currency"), suffixes)
-    percent = pc.equal(units, "%")
-    # 5k and 2 million are numbers, but what they stand for is not ours to guess.
-    unsure = matches(suffixes, _MAGNITUDE) | matches(texts, rf"^{CURRENCY}.*\d{_GAP}*[mb]$")
-    unsure |= ~matches(signs, rf"^(?:{_SIGN}?0|0-|\(0\))$") | (mask(percent) & matches(texts, r"\de"))
-    parsed.traits[rows[unsure]] |= t.NUMBER_LIKE
-    parsed.tags[rows] = units.to_numpy(False)
-    digits = _joined(pc.if_else(pc.match_substring_regex(signs, "[-−–(]"), "-", ""), part("digits"))
-    exponents = pc.if_else(percent, "e-2", part("exponent"))
-    _record(digits.filter(~unsure), exponents.filter(~unsure), rows[~unsure], parsed)
+def _undress(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> NDArray[np.bool_]:
+    """Reads the numbers that are dressed as the first is, such as ($1,234.50), 12 % or 5 ha, and says which they are."""
+    part = re.fullmatch(DRESSED, first := texts[0].as_py(), re.ASCII)
+    assert part
+    prefix, suffix = first[: part.start("digits")], first[part.end("digits") :]
+    alike = matches(texts, rf"^\Q{prefix}\E{_DIGITS}{_EXPONENT}\Q{suffix}\E$")
+    digits, rows = pc.utf8_slice_codeunits(texts.filter(alike), len(prefix), -len(suffix) or None), rows[alike]
+    currency, unit = part["currency"] or "", part["unit"] or (part["word"] or "").rstrip("s.")
+    signs = f"{part['before']}{part['inside']}0{part['after']}{part['last']}"
+    parsed.tags[rows] = currency + unit
+    # 5k and $2M are numbers, but what they stand for is not ours to guess.
+    if unit in _MAGNITUDES or (currency and unit in ("m", "mm")) or not re.fullmatch(rf"{_SIGN}?0|0-|\(0\)", signs):
+        parsed.traits[rows] |= t.NUMBER_LIKE
+    else:
+        sign, scale = "" if signs in ("0", "+0") else "-", "e-2" if unit == "%" else ""
+        _record(pc.binary_join_element_wise(sign, digits, scale, ""), rows, parsed)
+    return alike
 
 
-def _record(digits: pa.Array, exponents: pa.Array | str, rows: NDArray[np.intp], parsed: Parsed) -> None:
-    found = {}
-    for way, decimal, thousands in ((t.POINT, ".", ","), (t.COMMA, ",", ".")):
-        grouped = rf"[1-9]\d{{0,2}}(?:(?:[{thousands}]\d{{3}})+|(?:{_GROUPING}\d{{3}})+)"
-        indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if way == t.POINT else ""
-        fits = pc.match_substring_regex(digits, rf"^-?(?:\d*|{grouped}{indian})(?:[{decimal}]\d*)?$")
-        plain = pc.replace_substring(pc.if_else(fits, digits, None), thousands, "")
-        if matches(plain, _GROUPING).any():
-            plain = pc.replace_substring_regex(plain, _GROUPING, "")
-        plain = _joined(pc.replace_substring(plain, ",", "."), exponents)
-        found[way] = plain.cast(pa.float64()).to_numpy(False)
-        parsed.record(way, rows, found[way])
-        parsed.traits[rows[np.isinf(found[way])]] |= t.INFINITE | t.NUMBER_LIKE
-        large = np.abs(found[way]) >= t.EXACT_INTEGERS
-        if large.any():
-            parsed.traits[rows[large & matches(plain, r"^-?\d+(?:\.0*)?$")]] |= t.ROUNDED
-    point, comma = found[t.POINT], found[t.COMMA]
+def _record(digits: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
+    point, comma = _read(digits, ".", ","), _read(digits, ",", ".")
+    parsed.record(t.POINT, rows, point)
+    parsed.record(t.COMMA, rows, comma)
+    size = np.fmax(np.abs(point), np.abs(comma))
+    parsed.traits[rows[np.isinf(size)]] |= t.INFINITE | t.NUMBER_LIKE
+    if (large := size >= t.EXACT_INTEGERS).any():
+        parsed.traits[rows[large & ~matches(digits, r"e|[.,](?:\d?\d|\d{4,})$")]] |= t.ROUNDED
     two_ways = np.isfinite(point) & np.isfinite(comma) & (point != comma)
     parsed.traits[rows[two_ways]] |= t.TWO_WAYS
     parsed.traits[rows[two_ways & (np.abs(point) > np.abs(comma))]] |= t.HAS_COMMA
-    if isinstance(exponents, str):
-        parsed.traits[rows[mask(pc.ascii_is_decimal(digits))]] |= t.DIGITS
-        parsed.traits[rows[matches(digits, r"^0\d+$")]] |= t.PADDED
 
 
-def _joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
+def _read(digits: pa.Array, decimal: str, thousands: str) -> NDArray[np.float64]:
+    """NaN where the marks are not where these would be."""
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:[{thousands}]\d{{3}})+|(?:{_GROUPING}\d{{3}})+)"
+    indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if thousands == "," else ""
+    fits = pc.match_substring_regex(digits, rf"^-?(?:\d*|{grouped}{indian})(?:[{decimal}]\d*)?{_EXPONENT}$")
+    plain = pc.replace_substring(pc.if_else(fits, digits, None), thousands, "")
+    if matches(plain, _GROUPING).any():
+        plain = pc.replace_substring_regex(plain, _GROUPING, "")
+    numbers: NDArray[np.float64] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(False)
+    return numbers

@@ -1,8 +1,10 @@
-"""Short cuts for the bodies that applications send: well-typed JSON and Arrow.
+"""Short cuts for the bodies that applications send: well-typed JSON and Arrow, and a row or two of plain CSV.
 
 Each gives what the general reader would, or None. Nothing is refused here, so every failure has one explanation.
 """
 
+import datetime
+import re
 import struct
 from collections.abc import Mapping, Sequence
 from itertools import starmap
@@ -16,12 +18,13 @@ import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.tables.cells import Missing, read_labels
+from fitline.tables.cells import BLANKS, Missing, read_labels
 from fitline.tables.dates import iso_timestamps
 from fitline.tables.formats.documents import count_byte, has_only
-from fitline.tables.formats.ipc import batch_sizes
+from fitline.tables.formats.ipc import STREAM_START, batch_sizes
 from fitline.tables.frame import Frame, as_floats
 from fitline.tables.labels import label, spell
+from fitline.tables.numerals import PLAIN
 from fitline.tables.raw import Request
 
 _JSON_TYPES: dict[str, Any] = {
@@ -34,6 +37,10 @@ _JSON_LISTS = {kind: list[each] for kind, each in _JSON_TYPES.items()}  # type: 
 _ARROW_TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
 _LITERAL = Missing(literal=True)
 _FEW_ROWS = 8
+_names_a_binary_format = re.compile("parquet|arrow|spreadsheetml", re.IGNORECASE).search
+_is_short_csv = re.compile(rb'(?:[^\0-\x1f";|]++(?:\r?\n|\Z)){2,3}').fullmatch
+_is_plain = re.compile(PLAIN, re.ASCII).fullmatch
+_is_day = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII).fullmatch
 _DECLINED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, OSError, pa.ArrowException)
 
 
@@ -58,16 +65,14 @@ class QuickReader:
                 if body.stat().st_size > self._limits.max_document_bytes // 4:
                     return None
                 body = body.read_bytes()
-            if body.startswith(b"\xff\xff\xff\xff"):
+            if body.startswith(STREAM_START):
                 return self._from_arrow(body)
             if len(body) > self._limits.max_document_bytes or self._limits.max_json_depth < 3:
                 return None
-            if (
-                media_type is not None
-                and media_type != "application/json"
-                and not media_type.endswith(("utf-8", "urlencoded"))
-            ):
+            if media_type and media_type != "application/json" and _names_a_binary_format(media_type):
                 return None
+            if body[:1] not in b"{[ \n":
+                return self._from_short_csv(body)
             return self._from_typed_rows(body) or self._from_document(body)
         except _DECLINED:
             return None
@@ -140,6 +145,18 @@ class QuickReader:
             {name: [row.get(name) for row in rows] for name in self._kinds if name in keys}, len(rows)
         )
 
+    def _from_short_csv(self, body: bytes) -> Frame | None:
+        """One or two rows between commas: too few for a total, or for Arrow's parser to pay."""
+        if len(body) > 1 << 16 or not self._numbers or not _is_short_csv(body):
+            return None
+        names, *rows = (line.decode().split(",") for line in body.splitlines())
+        if not 1 < len(set(names)) == len(names) or not self._are_plain(names):
+            return None
+        cells = dict(zip(names, zip(*rows, strict=True), strict=True))
+        columns = {name: [_plain_value(cell, kind) for cell in cells[name]] for name, kind in self._kinds.items()}
+        frame = self._from_columns(columns, len(rows))
+        return frame and Frame(frame.numbers, frame.texts, {}, range(2, 2 + len(rows)))
+
     def _from_arrow(self, body: bytes) -> Frame | None:
         buffer = pa.py_buffer(body)
         sizes = batch_sizes(buffer, is_file=False)
@@ -163,9 +180,9 @@ class QuickReader:
     def _from_columns(self, columns: Mapping[str, Any], n_rows: int) -> Frame | None:
         if not self._required <= columns.keys() or n_rows > self._max_rows:
             return None
-        numbers = np.empty((n_rows, len(self._numbers)))
-        for index, name in enumerate(self._numbers):
-            numbers[:, index] = _floats(columns[name], self._kinds[name]) if name in columns else np.nan
+        absent = [None] * n_rows
+        floats = [_floats(columns.get(name, absent), self._kinds[name]) for name in self._numbers]
+        numbers = np.ascontiguousarray(np.array(floats, np.float64).reshape(len(floats), n_rows).T)
         if np.isinf(numbers).any():
             return None
         return Frame(
@@ -184,10 +201,23 @@ def _row_decoder(fields: Mapping[str, str], kinds: Mapping[str, str]) -> Any:
     return msgspec.json.Decoder(msgspec.defstruct("Rows", [("rows", rows)], forbid_unknown_fields=True) | rows).decode
 
 
+def _plain_value(cell: str, kind: str) -> object:
+    """A CSV cell as JSON would have it. Raises for any that takes thought."""
+    if kind == "number" and _is_plain(cell):
+        return float(cell)
+    if kind == "boolean":
+        return {"true": True, "false": False}[cell.lower()]
+    if kind == "number" or label(cell).lower() in BLANKS:
+        raise ValueError
+    return cell
+
+
 def _floats(values: Any, kind: str) -> NDArray[np.float64] | Sequence[float | None]:
     """Raises for values that are not plainly of this type."""
     if isinstance(values, list):
         checked: list[Any] = msgspec.convert(values, _JSON_LISTS[kind])
+        if kind == "date" and len(checked) <= _FEW_ROWS and all(text and _is_day(text) for text in checked):
+            return [(datetime.date.fromisoformat(text) - datetime.date(1970, 1, 1)).days for text in checked]
         if kind == "date":
             return _floats(pa.array(checked, pa.string()), kind)
         try:
@@ -215,7 +245,7 @@ def _levels(values: Any) -> Sequence[str | None] | pa.Array:
     distinct = set(values)
     distinct.discard(None)
     if all(type(value) is str and label(value) == value != "" for value in distinct):
-        return values  # type: ignore[no-any-return]
+        return values
     # Floats are left to the general reader, which still has the digits of integers too long for orjson.
     if not set(map(type, values)) <= {str, int, type(None)}:
         raise TypeError

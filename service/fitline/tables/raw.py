@@ -49,7 +49,7 @@ class Chunk:
     """A run of rows. `numbers` are their lines in a file or, where `unit` is `row`, their positions from 0.
 
     ragged: the fields of each row that has too few or too many, which is all nulls in `columns`.
-    parsed_with: the decimal mark of each column of floats that was parsed from text.
+    parsed_with: the decimal mark of each column that is parsed as numbers where it can be.
     """
 
     columns: dict[str, RawColumn]
@@ -87,7 +87,7 @@ class Chunk:
 
 
 class RereadError(Exception):
-    """The table has turned out to have more columns than it seemed to. Its next reading will have them all."""
+    """Later rows have shown that the table must be read again. Whoever raises this has kept what they showed."""
 
 
 class RawTable(ABC):

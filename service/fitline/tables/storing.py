@@ -1,7 +1,7 @@
 """Writing a dataset's file, and summarising its columns on the way."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,7 +40,7 @@ def batch_rows(n_columns: int) -> int:
 class DatasetWriter:
     """Takes columns in their stored form, in runs of any length. On a clean exit the file is synced, else removed."""
 
-    def __init__(self, path: Path, types: Mapping[str, ColumnType], plain: frozenset[str] = frozenset()) -> None:
+    def __init__(self, path: Path, types: Mapping[str, ColumnType], plain: Collection[str] = ()) -> None:
         self.summarisers = [Summariser(name, kind) for name, kind in types.items()]
         self.n_rows = 0
         self._path = path

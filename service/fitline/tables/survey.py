@@ -37,9 +37,7 @@ class Survey:
     def verdicts(self) -> dict[str, Verdict]:
         """As the rows so far have it."""
         table = self._table
-        codes = {
-            name: "category" for name in table.declared_text & self.evidence.keys() if self.evidence[name].is_digits()
-        }
-        return decide(
-            self.evidence, {**codes, **self._declared}, table.request.options, point_is_usual=table.point_is_usual
-        )  # type: ignore[dict-item]
+        # Digits that the format itself calls text are codes.
+        codes = (name for name, seen in self.evidence.items() if name in table.declared_text and seen.is_digits())
+        declared: dict[str, ColumnType] = {**dict.fromkeys(codes, "category"), **self._declared}
+        return decide(self.evidence, declared, table.request.options, point_is_usual=table.point_is_usual)

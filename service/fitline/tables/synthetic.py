@@ -102,7 +102,7 @@ def _curve(n_rows: int, coefficients: NDArray[np.float64]) -> Iterator[_Block]:
     step = batch_rows(2)
     for start in range(0, n_rows, step):
         x = (2.0 * np.arange(start, min(start + step, n_rows)) - (n_rows - 1)) / (n_rows - 1)
-        yield x[np.newaxis], np.polyval(coefficients[::-1], x)
+        yield x[np.newaxis], np.asarray(np.polyval(coefficients[::-1], x), np.float64)
 
 
 def _plane(n_rows: int, slopes: NDArray[np.float64], random: np.random.Generator) -> Iterator[_Block]:

@@ -1,17 +1,26 @@
 """One reader for each format, and the choice between them."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+
+import pyarrow as pa
 
 from fitline.errors import InvalidError
 from fitline.tables.formats.body import Body, Text
 from fitline.tables.formats.columnar import ArrowTable, ParquetTable
 from fitline.tables.formats.delimited import DelimitedTable
 from fitline.tables.formats.documents import JsonLinesTable, JsonTable, is_json_lines
+from fitline.tables.formats.ipc import STREAM_START, batch_sizes
 from fitline.tables.formats.workbook import WorkbookTable
 from fitline.tables.raw import RawTable, Request, corrupt
 
-_BINARY = {b"PAR1": ParquetTable, b"ARROW1": ArrowTable, b"\xff\xff\xff\xff": ArrowTable, b"PK\x03\x04": WorkbookTable}
+_BINARY: dict[bytes, Callable[[Body, Request], RawTable]] = {
+    b"PAR1": ParquetTable,
+    b"ARROW1": ArrowTable,
+    STREAM_START: ArrowTable,
+    b"PK\x03\x04": WorkbookTable,
+}
 _BINARY_MEDIA = {"parquet": "Parquet", "arrow": "Arrow", "spreadsheetml": "xlsx"}
 _UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
@@ -34,14 +43,22 @@ def open_table(content: bytes | Path, media_type: str | None, request: Request) 
     return table
 
 
+def is_packed(body: bytes) -> bool:
+    """Whether a small body may hold a large table."""
+    if not body.startswith(STREAM_START):
+        return body.startswith((b"\x1f\x8b", *_BINARY))
+    try:
+        return any(size.n_bytes or size.n_rows > len(body) for size in batch_sizes(pa.py_buffer(body), is_file=False))
+    except (pa.ArrowException, OSError, ValueError):
+        return False
+
+
 def _open(body: Body, media_type: str, request: Request) -> RawTable:
     if not body.start:
         raise InvalidError("empty_table", "The body is empty. Send a table, as with `curl --data-binary @houses.csv`.")
     for magic, reader in _BINARY.items():
         # A CSV file's first column may be called PAR1, but text holds no control characters.
-        if body.start.startswith(magic) and not (
-            body.start.isascii() and body.start.decode().splitlines()[0].isprintable() and b"\0" not in body.start
-        ):
+        if body.start.startswith(magic) and re.search(rb"[\0-\b\x0e-\x1f\xff]", body.start):
             return reader(body, request)
     if found := _unsupported(body.start):
         what = list(_UNSUPPORTED.values())[(found.lastindex or 1) - 1]

@@ -4,10 +4,9 @@ import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import BinaryIO, cast
 
 import pyarrow as pa
 
@@ -30,12 +29,11 @@ class Body:
             self.is_gzipped = True
             self.start = self._first_bytes()
 
-    def pieces(self, size: int) -> Iterator[bytes]:
+    def pieces(self, size: int) -> Generator[bytes]:
         with ExitStack() as stack:
             content = self._content
-            stream = stack.enter_context(content.open("rb") if isinstance(content, Path) else io.BytesIO(content))
-            if self.is_gzipped:
-                stream = cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
+            file = stack.enter_context(content.open("rb") if isinstance(content, Path) else io.BytesIO(content))
+            stream = stack.enter_context(gzip.GzipFile(fileobj=file)) if self.is_gzipped else file
             total = 0
             try:
                 while piece := stream.read(size if self.is_gzipped else min(size, self.size)):
@@ -64,7 +62,7 @@ class Body:
         return gathered.getvalue()
 
     def _first_bytes(self) -> bytes:
-        with closing(self.pieces(64)) as pieces:  # type: ignore[type-var]
+        with closing(self.pieces(64)) as pieces:
             return next(pieces, b"")
 
 
@@ -82,13 +80,13 @@ class Text:
         return self._encoding or "utf-8"
 
     def first(self, size: int) -> bytes:
-        with closing(self.blocks(size)) as blocks:  # type: ignore[type-var]
+        with closing(self.blocks(size)) as blocks:
             return next(blocks, b"")
 
     def whole(self) -> bytes:
         return self.body.whole(self._decoded(MIB))
 
-    def blocks(self, size: int) -> Iterator[bytes]:
+    def blocks(self, size: int) -> Generator[bytes]:
         rest = b""
         pieces = self._decoded(size)
         piece = next(pieces, None)
@@ -104,7 +102,7 @@ class Text:
                 raise TooLargeError("line_too_long", f"The table has a line of over {MAX_ROW_BYTES // MIB} MiB.")
             piece = following
 
-    def _decoded(self, size: int) -> Iterator[bytes]:
+    def _decoded(self, size: int) -> Generator[bytes]:
         decoder, offset = None, 0
         try:
             for piece in self.body.pieces(size):
@@ -122,8 +120,8 @@ class Text:
         except UnicodeError as error:
             raise InvalidError(
                 "wrong_encoding",
-                f"The body is not {self._encoding} text near byte {offset + getattr(error, 'start', 0):,}. It is damaged, "
-                "is no table, or is in an encoding that ?encoding= must name.",
+                f"The body is not {self._encoding} text near byte {offset + getattr(error, 'start', 0):,}. It is "
+                "damaged, is no table, or is in an encoding that ?encoding= must name.",
             ) from error
 
 

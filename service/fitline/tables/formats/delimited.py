@@ -3,8 +3,8 @@
 import csv as plain_csv
 import os
 import re
-from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -26,6 +26,7 @@ from fitline.tables.raw import Chunk, RawTable, Request, corrupt
 from fitline.tables.traits import mask
 
 _THREADS = min(os.cpu_count() or 1, 4)
+_is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
 
 
 @dataclass
@@ -63,9 +64,10 @@ class DelimitedTable(RawTable):
         # With nothing but a model's inputs in the table, an empty row may be one whose inputs are all missing.
         keeps_empty = self.request.columns is not None and len(names) == self.width
         marks = {name: self._plain_mark(self._positions[name]) for name in names if name not in textual}
-        mark = next(iter(Counter(filter(None, marks.values())).most_common(1)), (t.POINT,))[0]
+        mark = max((t.POINT, t.COMMA), key=list(marks.values()).count)
         parsed_with = {name: mark for name in marks if marks[name] == mark}
-        parser = _Parser(self._dialect, [self._positions[name] for name in parsed_with], mark, keeps_empty)
+        parsed_with |= {name: t.NUMBER for name in marks if marks[name] == t.NUMBER}
+        parser = _Parser(self._dialect, {self._positions[name]: way for name, way in parsed_with.items()}, keeps_empty)
         line = self._dialect.header.data_line
         for block in _in_order(parser, self._data_blocks()):
             if block.is_broken:
@@ -81,9 +83,11 @@ class DelimitedTable(RawTable):
         self.reading["encoding"] = self._text.encoding
 
     def _plain_mark(self, position: int) -> int:
-        """The decimal mark of a column whose first cells are bare numbers that show it, else 0."""
+        """The decimal mark of a column whose first cells are bare numbers: NUMBER if they are whole, 0 if in doubt."""
         cells = [row.fields[position].strip() for row in self._dialect.header.rows[:8] if len(row.fields) == self.width]
         cells = [cell for cell in cells if cell not in COMMON_BLANKS and cell != "NA"]
+        if cells and all(map(_is_whole, cells)):
+            return t.NUMBER
         given = self.request.options.decimal
         if given != "," and shows_decimal_mark(cells):
             return t.POINT
@@ -105,13 +109,16 @@ class DelimitedTable(RawTable):
 class _Parser:
     """Parses one block. It keeps no state, so any thread can call it."""
 
-    def __init__(self, dialect: Dialect, floats: list[int], mark: int, keeps_empty: bool) -> None:
+    def __init__(self, dialect: Dialect, marks: Mapping[int, int], keeps_empty: bool) -> None:
+        """`marks` has the decimal mark of each column that is expected to hold bare numbers."""
         self._dialect = dialect
         self._separator = dialect.separator.encode()
         self._names = [str(position) for position in range(len(dialect.header.names))]
         self._keeps_empty = keeps_empty
         self._lines_are_rows = keeps_empty and len(self._names) == 1
-        self._conversions = [self._conversion(floats, mark), *([self._conversion([], mark)] if floats else [])]
+        self._decimal = "," if t.COMMA in marks.values() else "."
+        self._wholes = {str(position): pa.int64() for position, mark in marks.items() if mark == t.NUMBER}
+        self._floats = {str(position): pa.float64() for position, mark in marks.items() if mark != t.NUMBER}
 
     def __call__(self, text: bytes, is_last: bool) -> _Block:
         text = self._tidied(text, is_last)
@@ -199,24 +206,27 @@ class _Parser:
             ignore_empty_lines=not self._lines_are_rows,
             invalid_row_handler=on_ragged,
         )
-        for conversion in self._conversions:
+        attempts = [self._floats, {}] if self._floats else [{}]
+        if self._wholes and not _has_leading_zeros(text, self._separator):
+            attempts.insert(0, self._floats | self._wholes)
+        for types in attempts:
             try:
-                table = csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
+                table = csv.read_csv(pa.BufferReader(text), reading, parsing, self._conversion(types))
             except pa.ArrowInvalid:
                 continue
             return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
         return None
 
-    def _conversion(self, floats: list[int], mark: int) -> csv.ConvertOptions:
+    def _conversion(self, types: dict[str, pa.DataType]) -> csv.ConvertOptions:
         bare_na = self._dialect.bare_na_is_missing
         return csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict.fromkeys(map(str, floats), pa.float64()),
+            column_types=types,
             default_column_type=pa.string(),
             null_values=[*COMMON_BLANKS, "NA"],
             strings_can_be_null=bare_na,
             quoted_strings_can_be_null=not bare_na,
-            decimal_point="," if mark == t.COMMA else ".",
+            decimal_point=self._decimal,
         )
 
 
@@ -247,9 +257,19 @@ def _in_order(parse: _Parser, texts: Iterator[bytes]) -> Iterator[_Block]:
         pool.shutdown(cancel_futures=True)
 
 
+def _has_leading_zeros(text: bytes, separator: bytes) -> bool:
+    """Whether any field starts as 007 or 0x7 do, which parsing it as an integer would hide."""
+    codes = np.frombuffer(text, np.uint8)
+    opens = np.ones(len(codes) - 1, bool)
+    np.logical_or(codes[:-2] <= ord('"'), codes[:-2] == separator[0], out=opens[1:])
+    opens &= codes[:-1] == ord("0")
+    opens &= codes[1:] >= ord("0")
+    return bool((codes[1:][opens] != separator[0]).any())
+
+
 def _possibly_empty(columns: list[pa.Array]) -> NDArray[np.intp]:
     """The rows with no value in any column."""
-    if any(column.type == pa.float64() and not column.null_count for column in columns):
+    if any(column.type != pa.string() and not column.null_count for column in columns):
         return np.empty(0, np.intp)
     rows = np.flatnonzero(_is_blank(columns[0]))
     for column in columns[1:]:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+STREAM_START = b"\xff\xff\xff\xff"
+
 
 class BatchSize(NamedTuple):
     """A dictionary has no rows. A batch that is not compressed is read in place, and has no bytes."""

@@ -27,7 +27,7 @@ def scan_quotes(block: bytes, separator: bytes, start: int = 0) -> Quoting:
     inner = b"[^" + re.escape(separator) + b"\r\n]"
     harmless = re.compile(rb'(?:[^"]++|(?<=%b)"|"(?:[^"\r\n]++|"")*+")*+' % inner).match
     field = re.compile(rb'"(?:[^"]++|"")*+(")?((?= *(?:%b|\Z)))?' % edge).match
-    spans = []
+    spans: list[tuple[int, int]] = []
     while (skipped := harmless(block, start)) and (found := field(block, skipped.end())):
         if found[1] is None or found[2] is None:
             return Quoting(spans, found.start(), is_broken=found[1] is not None)
