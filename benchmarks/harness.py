@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import signal
 import socket
 import statistics
@@ -20,6 +21,7 @@ import httpx
 import psutil
 import pyarrow as pa
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 MIB = 1 << 20
@@ -155,7 +157,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def interleaved(measures: Mapping[str, Callable[[], T]], repeats: int) -> dict[str, list[T]]:
+def rested_seconds(work: Callable[[], object]) -> float:
+    """`seconds` after a pause: BLAS threads spin on for a while after a call, which would slow the next side."""
+    time.sleep(0.25)
+    return seconds(work)
+
+
+def interleaved(measures: Mapping[K, Callable[[], T]], repeats: int) -> dict[K, list[T]]:
     """Take each measure in turn, `repeats` times over, so that a busy spell on the machine falls on all alike."""
     rounds = [{name: measure() for name, measure in measures.items()} for _ in range(repeats)]
     return {name: [taken[name] for taken in rounds] for name in measures}
@@ -184,4 +192,13 @@ def options(description: str | None, repeats: int = 5) -> argparse.ArgumentParse
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--repeats", type=int, default=repeats, help="runs of each measurement")
     parser.add_argument("--only", default="", metavar="REGEX", help="measure only the rows whose label matches")
+    parser.add_argument("--scale", type=float, default=1.0, help="shrink or grow the large inputs by this factor")
     return parser
+
+
+def picked(given: argparse.Namespace, label: str) -> bool:
+    return re.search(given.only, label) is not None
+
+
+def scaled(given: argparse.Namespace, size: int) -> int:
+    return max(1, round(size * given.scale))
