@@ -36,6 +36,7 @@ class Server:
     pid: int
     started: float  # on the clock of time.perf_counter
     client: httpx.Client
+    log: Path
 
     def call(self, method: str, path: str, **options: Any) -> httpx.Response:
         response = self.client.request(method, path, **options)
@@ -82,7 +83,7 @@ def launch(command: Sequence[object], port: int, ready: str, env: Mapping[str, s
     """Run a server, from the moment that it answers a GET of `ready` until the block ends."""
     url = f"http://127.0.0.1:{port}"
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("FITLINE_")}
-    with tempfile.TemporaryFile() as log, httpx.Client(base_url=url, timeout=1900, trust_env=False) as client:
+    with tempfile.NamedTemporaryFile() as log, httpx.Client(base_url=url, timeout=1900, trust_env=False) as client:
         started = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, command)), env={**inherited, **(env or {})}, stdout=log, stderr=log, start_new_session=True
@@ -90,10 +91,9 @@ def launch(command: Sequence[object], port: int, ready: str, env: Mapping[str, s
         try:
             while not _answers(client, ready):
                 if process.poll() is not None or time.perf_counter() > started + 120:
-                    log.seek(0)
-                    raise RuntimeError(f"{command} did not start:\n{log.read().decode()}")
+                    raise RuntimeError(f"{command} did not start:\n{Path(log.name).read_text()}")
                 time.sleep(0.01)
-            yield Server(url, process.pid, started, client)
+            yield Server(url, process.pid, started, client, Path(log.name))
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):

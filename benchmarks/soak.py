@@ -85,4 +85,5 @@ if __name__ == "__main__":
         soak = Soak(service)
         header = ["minute", "single predictions", "fits", "rounds of other work", "errors so far", "p99, ms", "MiB"]
         print_table("Mixed load", header, soak.run(duration))
-    sys.exit("\n".join(dict.fromkeys(soak.errors)) or None)
+        logged = [line for line in service.log.read_text().splitlines() if '"level":"error"' in line]
+    sys.exit("\n".join(soak.errors[:5] + logged[:2]) or None)
