@@ -4,9 +4,13 @@ import sys
 
 import typer
 
+from fitline.cli.datasets import datasets
+from fitline.cli.fit import fit
+from fitline.cli.jobs import jobs
+from fitline.cli.models import export, import_model, models
 from fitline.cli.openapi import openapi
+from fitline.cli.predict import evaluate, predict
 from fitline.cli.serve import serve
-from fitline.errors import FitlineError
 
 app = typer.Typer(
     help="Linear regression as a REST service: send a table, fit it, get predictions and metrics.",
@@ -15,11 +19,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve)
+for command in (fit, predict, evaluate, models, datasets, jobs, export):
+    app.command()(command)
+app.command("import")(import_model)
 app.command()(openapi)
 
 
 def main() -> None:
     try:
         app(prog_name="fitline")
-    except FitlineError as error:
+    except Exception as error:
+        from fitline.errors import FitlineError  # It loads pydantic, which --help does without.
+
+        if not isinstance(error, FitlineError):
+            raise
         sys.exit(f"fitline: {error.detail}")

@@ -1,0 +1,123 @@
+"""`fitline fit`."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option
+
+from fitline.cli.options import Json, Reading, Where, grouped, option
+
+_TERMS, _VALIDATION, _ERRORS, _SOLVER = "Terms", "Validation", "Weights and standard errors", "Penalty and solver"
+
+
+@dataclass(frozen=True)
+class Fit:
+    features: Annotated[
+        list[str] | None,
+        option(_TERMS, "A term: area, 'poly(x, 3)', 'log(lot)', area:city. Repeatable.", "--feature", "-f"),
+    ] = None
+    exclude: Annotated[
+        list[str] | None,
+        option(_TERMS, "A column to leave out of the default features. Repeatable.", "--exclude", "-x"),
+    ] = None
+    no_intercept: Annotated[bool, option(_TERMS, "Fit through the origin.", "--no-intercept")] = False
+    missing: Annotated[Literal["drop", "error", "impute"] | None, option(_TERMS, "For incomplete rows.")] = None
+    holdout: Annotated[float | None, option(_VALIDATION, "The share of rows to hold out, such as 0.2.")] = None
+    folds: Annotated[int | None, option(_VALIDATION, "The number of random folds.")] = None
+    fold_column: Annotated[str | None, option(_VALIDATION, "A column that names each row's fold.")] = None
+    validate_on: Annotated[str | None, option(_VALIDATION, "A second file or dataset.")] = None
+    seed: Annotated[int | None, option(_VALIDATION, "For splits and shuffles.", show_default="0")] = None
+    weights: Annotated[str | None, option(_ERRORS, "A column of weights.")] = None
+    weights_kind: Annotated[Literal["precision", "frequency"] | None, option(_ERRORS, "What a weight is.")] = None
+    robust: Annotated[Literal["HC0", "HC1", "HC2", "HC3"] | None, option(_ERRORS, "Robust standard errors.")] = None
+    cluster: Annotated[str | None, option(_ERRORS, "A column that names each row's cluster.")] = None
+    alpha: Annotated[str | None, option(_SOLVER, "The penalty's strength: a number, or cv.")] = None
+    l1_ratio: Annotated[float | None, option(_SOLVER, "0 is ridge, and 1 the lasso.", show_default="0")] = None
+    solver: Annotated[Literal["closed_form", "gd"] | None, option(_SOLVER, "The next four imply gd.")] = None
+    optimizer: Annotated[Literal["auto", "sgd", "adam", "adamw"] | None, option(_SOLVER, "How descent steps.")] = None
+    learning_rate: Annotated[float | None, option(_SOLVER, "Chosen from the data unless given.")] = None
+    epochs: Annotated[int | None, option(_SOLVER, "The most passes over the rows.")] = None
+    batch_size: Annotated[int | None, option(_SOLVER, "All rows unless given.")] = None
+    options: Annotated[
+        str | None, option(_SOLVER, 'Any other field of a fit, as JSON: \'{"solver": {"momentum": 0.9}}\'.')
+    ] = None
+
+    def as_options(self) -> dict[str, Any]:
+        """The request's fields. Flags are laid over `--options`, and the service judges the whole."""
+        request = _json_object(self.options)
+        intercept = False if self.no_intercept else None
+        request |= _given(
+            features=self.features, exclude=self.exclude, intercept=intercept, missing=self.missing, seed=self.seed
+        )
+        for name, flags in self._parts().items():
+            if flags:
+                request[name] = request[name] | flags if isinstance(request.get(name), dict) else flags
+        if isinstance(request.get("solver"), dict):
+            request["solver"].setdefault("method", "gd")
+        return request
+
+    def _parts(self) -> dict[str, dict[str, Any]]:
+        validations = _given(
+            fraction=self.holdout, folds=self.folds, fold_column=self.fold_column, dataset=self.validate_on
+        )
+        if len(validations) > 1:
+            raise BadParameter("Give only one of --holdout, --folds, --fold-column and --validate-on.")
+        if self.robust and self.cluster:
+            raise BadParameter("Give --robust or --cluster, not both.")
+        descent = {name: getattr(self, name) for name in ("optimizer", "learning_rate", "epochs", "batch_size")}
+        return {
+            "validation": validations,
+            "weights": _given(column=self.weights, kind=self.weights_kind),
+            "covariance": _given(type="cluster" if self.cluster else self.robust, column=self.cluster),
+            "penalty": _given(alpha=_strength(self.alpha), l1_ratio=self.l1_ratio),
+            "solver": _given(method=self.solver, **descent),
+        }
+
+
+@grouped
+def fit(
+    data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
+    target: Annotated[str, Option("--target", "-t", help="The column to predict, or log or sqrt of it.")],
+    settings: Fit,
+    reading: Reading,
+    where: Where,
+    name: Annotated[str | None, Option(help="A name for the model.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a linear model, store it, and print its summary. Ctrl-C cancels the fit."""
+    options = settings.as_options()
+    from fitline.cli import output
+    from fitline.cli.models import show_model
+    from fitline.cli.session import file_or_input, session
+
+    with session(where, as_json) as client:
+        model = client.fit(file_or_input(data), target, name=name, read=reading.as_options(), **options)
+        show_model(client, model, as_json)
+        if not as_json and where.store != "memory":
+            output.say(
+                f"\nStored as {model.id}. Next: fitline predict {(model.names or [model.id])[0]} FILE", aside=True
+            )
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _strength(alpha: str | None) -> float | str | None:
+    try:
+        return alpha if alpha is None or alpha == "cv" else float(alpha)
+    except ValueError:
+        raise BadParameter("give a number, or cv.", param_hint="--alpha") from None
+
+
+def _json_object(text: str | None) -> dict[str, Any]:
+    try:
+        fields = json.loads(text or "{}")
+    except ValueError as error:
+        raise BadParameter(f"it is not JSON: {error}.", param_hint="--options") from None
+    if not isinstance(fields, dict) or {"data", "dataset", "target", "name", "read", "progress"} & set(fields):
+        raise BadParameter(
+            "give an object of a fit's fields, but for dataset, target and name.", param_hint="--options"
+        )
+    return fields

@@ -1,0 +1,102 @@
+"""`fitline models`, `export` and `import`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from fitline.cli.options import Json, Limit, ModelArgument, Output, Where, grouped
+
+if TYPE_CHECKING:
+    from fitline.client import Client, Model, ModelItem
+
+
+@grouped
+def models(
+    where: Where,
+    model: Annotated[str | None, Argument(help="A model's id or name.")] = None,
+    name: Annotated[str | None, Option(help="List only those that hold this name, or once held it.")] = None,
+    limit: Limit = 20,
+    give_name: Annotated[str | None, Option(help="Move this name to the model, to promote it or roll back.")] = None,
+    delete: Annotated[bool, Option("--delete", help="Delete the model.")] = False,
+    force: Annotated[bool, Option("--force", help="Delete it by id even though it holds a name.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the models, or show, name or delete one."""
+    if model is None and (delete or give_name is not None):
+        raise BadParameter("Say which model.")
+    if model is not None and name is not None:
+        raise BadParameter("--name filters the list. To name a model, use --give-name.")
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client:
+        if model is None:
+            header = ["ID", "NAMES", "CREATED", "ROWS", "R2", "VALIDATION R2", "TARGET"]
+            output.say_list(client.models(name=name, limit=limit or None), header, _row, as_json)
+        elif delete:
+            client.delete_model(model, force=force)
+        else:
+            show_model(
+                client, client.model(model) if give_name is None else client.give_name(model, give_name), as_json
+            )
+
+
+@grouped
+def export(
+    model: ModelArgument,
+    where: Where,
+    format: Annotated[
+        Literal["json", "onnx", "sql", "html"] | None,
+        Option(help="html is the report.", show_default="the file's extension, or json"),
+    ] = None,
+    dialect: Annotated[str | None, Option(help="The database that SQL is for.", show_default="sqlite")] = None,
+    path: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Write a model in a form that works without the service."""
+    by_suffix: dict[str, Literal["onnx", "sql", "html"]] = {".onnx": "onnx", ".sql": "sql", ".html": "html"}
+    kind = format or by_suffix.get(path.suffix.lower() if path else "") or "json"
+    if kind in ("onnx", "html") and path is None and sys.stdout.isatty():
+        raise BadParameter(f"{kind} is not for a terminal. Give --output FILE.")
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client:
+        output.save(
+            client.report(model).encode() if kind == "html" else client.export(model, kind, dialect=dialect), path
+        )
+
+
+@grouped
+def import_model(
+    file: Annotated[str, Argument(help="A model's JSON export, or - for standard input.")],
+    where: Where,
+    name: Annotated[str | None, Option(help="A name for the model.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Store a model that another fitline exported, and print its id."""
+    from fitline.cli import output
+    from fitline.cli.session import file_or_input, session
+
+    with session(where, as_json) as client:
+        model = client.import_model(file_or_input(file), name)
+        if as_json:
+            output.say_json(model)
+        else:
+            output.say(model.id)
+
+
+def show_model(client: "Client", model: "Model", as_json: bool) -> None:
+    from fitline.cli import output
+
+    if as_json:
+        output.say_json({**model.model_dump(mode="json"), "metrics": client.metrics(model)})
+    else:
+        output.say(client.summary(model).rstrip("\n"))
+
+
+def _row(model: "ModelItem") -> list[object]:
+    train, validation = model.metrics.train, model.metrics.validation
+    scores = [train.r2, validation and validation.r2]
+    return [model.id, ",".join(model.names), model.created_at, model.n_rows, *scores, model.spec.target]

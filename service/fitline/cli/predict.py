@@ -1,0 +1,65 @@
+"""`fitline predict` and `fitline evaluate`."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from fitline.cli.options import Json, ModelArgument, Output, Reading, Where, grouped
+
+
+@grouped
+def predict(
+    model: ModelArgument,
+    data: Annotated[str, Argument(help="A file, or - for standard input.")],
+    reading: Reading,
+    where: Where,
+    interval: Annotated[
+        Literal["confidence", "prediction"] | None, Option(help="Add limits for the mean, or for a new row.")
+    ] = None,
+    level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
+    explain: Annotated[bool, Option("--explain", help="Add each feature's contribution.")] = False,
+    invalid: Annotated[Literal["error", "null"], Option(help="null leaves a bad row's prediction empty.")] = "error",
+    path: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Predict each row of a file, as CSV."""
+    from fitline.cli import output
+    from fitline.cli.session import file_or_input, session
+
+    with session(where, as_json) as client:
+        output.check_apart(data, path)
+        with output.working("Predicting"):
+            answer = client.predict_as(
+                "json" if as_json else "csv",
+                model,
+                file_or_input(data),
+                read=reading.as_options(),
+                interval=interval,
+                level=level,
+                explain=explain,
+                invalid=invalid,
+            )
+        output.save(answer + b"\n" if as_json else answer, path)
+
+
+@grouped
+def evaluate(
+    model: ModelArgument,
+    data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
+    reading: Reading,
+    where: Where,
+    as_json: Json = False,
+) -> None:
+    """Score a model on rows that hold its target."""
+    from fitline.cli import output
+    from fitline.cli.session import file_or_input, session
+
+    with session(where, as_json) as client:
+        with output.working("Scoring"):
+            scores = client.evaluate(model, file_or_input(data), read=reading.as_options())
+        if as_json:
+            output.say_json(scores)
+        else:
+            output.say_table(
+                ["ROWS", "MSE", "RMSE", "MAE", "R2"], [[scores.n, scores.mse, scores.rmse, scores.mae, scores.r2]]
+            )

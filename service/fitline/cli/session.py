@@ -1,0 +1,61 @@
+"""One run of a command: its client, and how it ends."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import BinaryIO
+
+from typer import BadParameter, Exit
+
+from fitline.cli import output
+from fitline.cli.options import Where
+from fitline.client import Client
+from fitline.errors import FitlineError, InvalidError, quoted
+
+_REFUSED, _TRY_LATER = 1, 3
+
+
+@contextmanager
+def session(where: Where, as_json: bool) -> Iterator[Client]:
+    is_here = where.data_dir is not None or where.store is not None
+    if where.url is not None and is_here:
+        raise BadParameter("--data-dir and --store are for running without --url.")
+    url = None if is_here else where.url or os.environ.get("FITLINE_URL")
+    connect = partial(Client, timeout=None, on_warning=partial(output.warn, as_json=as_json))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may be beyond the terminal's encoding.
+    # As Ctrl-C does, these unwind the command, which cancels its job. Under nohup, SIGHUP stays ignored.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    with _explained(as_json), ExitStack() as stack:
+        if url:
+            yield stack.enter_context(connect(url))
+        else:
+            from fitline.cli.local import local_service
+
+            yield stack.enter_context(connect("http://localhost", transport=stack.enter_context(local_service(where))))
+
+
+def file_or_input(name: str) -> str | BinaryIO:
+    return sys.stdin.buffer if name == "-" else name
+
+
+@contextmanager
+def _explained(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # As in `fitline predict ... | head`. Typer ends quietly.
+    except OSError as error:
+        about = f"{quoted(error.filename, 200)}: " if error.filename else ""
+        output.fail(InvalidError("file_error", f"{about}{error.strerror or error}."), as_json)
+        raise Exit(_REFUSED) from None
+    except FitlineError as error:
+        output.fail(error, as_json)
+        raise Exit(_TRY_LATER if error.status in (429, 502, 503, 504) else _REFUSED) from None

@@ -1,0 +1,377 @@
+"""The public API, one method for each thing that it does."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
+
+import httpx
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fitline.client import frames
+from fitline.client.bodies import ARROW, File, body_of
+from fitline.client.connection import Connection, Reference, id_of, segment
+from fitline.client.notices import warn
+from fitline.client.options import FitOptions, PredictOptions, Read, SyntheticOptions, as_json, read_query
+from fitline.client.progress import Watcher, watching
+from fitline.client.results import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
+from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundError, Notice, quoted
+from fitline.modeling.model import Diagnostics, Evaluation, History, Metrics
+
+T = TypeVar("T")
+Table = Any
+Row = dict[str, float | None]
+
+_JSON = "application/json"
+_MEDIA_TYPES = {"json": _JSON, "csv": "text/csv", "arrow": ARROW}
+_PAGE_SIZE = 1000
+_GLANCE_SECONDS = 0.25
+_WAIT_SECONDS = 5.0
+_RESTART_SECONDS = 30
+
+
+class Client:
+    """A connection to one service, which threads may share.
+
+    `url` and `api_key` default to FITLINE_URL and FITLINE_API_KEY. `timeout` bounds the silence in one request, not the
+    length of a fit. Refusals are raised as FitlineError; warnings go to `on_warning`, by default as FitlineWarning.
+
+    A table is a pandas or Polars frame, Arrow, a NumPy array, a list of rows, a dict of columns, one row, or a file:
+    its path, its bytes or the open file. `read` says how to read it, where the service asks. Datasets, models and jobs
+    are given as themselves, by id or by name.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float | None = 600,
+        on_warning: Callable[[Notice], object] = warn,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        url = url or os.environ.get("FITLINE_URL") or "http://localhost:8000"
+        api_key = os.environ.get("FITLINE_API_KEY") if api_key is None else api_key
+        self._service = Connection(url, api_key, timeout, transport)
+        self._on_warning = on_warning
+        self._longest_wait = min(_WAIT_SECONDS, timeout / 2) if timeout else _WAIT_SECONDS
+
+    def __repr__(self) -> str:
+        return f"Client({self._service.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._service.close()
+
+    def health(self) -> Health:
+        return self._service.get(Health, "/readyz")
+
+    # Datasets
+
+    def upload(
+        self, table: Table, name: str | None = None, *, columns: Sequence[str] | None = None, read: Read = None
+    ) -> Dataset:
+        """Store a table. `columns` names those of a NumPy array, which are otherwise `x1`, `x2` and so on."""
+        if columns is not None:
+            if not frames.lacks_names(table):
+                raise TypeError("`columns` is for a NumPy array. This table has names of its own.")
+            table = frames.to_arrow(table, list(columns))
+        dataset = self._upload(table, name, read)
+        self._warn(dataset.warnings)
+        return dataset
+
+    def synthetic(
+        self, kind: Literal["linear", "polynomial"], name: str | None = None, **options: Unpack[SyntheticOptions]
+    ) -> Dataset:
+        """Have the service draw a table from a known model, whose coefficients are its `truth`."""
+        return self._service.read(Dataset, self._post("/datasets/synthetic", {"kind": kind, "name": name, **options}))
+
+    def dataset(self, dataset: Reference) -> Dataset:
+        return self._service.get(Dataset, f"/datasets/{segment(dataset)}")
+
+    def datasets(self, *, limit: int | None = None) -> Iterator[DatasetItem]:
+        return self._list(Page[DatasetItem], "/datasets", limit)
+
+    def rows(self, dataset: Reference, offset: int = 0, limit: int = 100) -> pa.Table:
+        path, query = f"/datasets/{segment(dataset)}/rows", {"offset": offset, "limit": limit}
+        return pa.ipc.open_stream(self._service.send("GET", path, query, headers={"Accept": ARROW}).content).read_all()
+
+    def delete_dataset(self, dataset: Reference) -> None:
+        self._service.send("DELETE", f"/datasets/{segment(dataset)}")
+
+    # Fits and their jobs
+
+    def fit(
+        self,
+        data: Reference | Table,
+        target: str | Iterable[Any],
+        *,
+        name: str | None = None,
+        read: Read = None,
+        progress: bool | Watcher = True,
+        **options: Unpack[FitOptions],
+    ) -> Model:
+        """`submit`, then `wait`. An interruption cancels the job, and a fit that fails leaves no upload behind."""
+        with watching(progress) as show, ExitStack() as undo:
+            job = self._submit(undo, data, target, name, read, options)
+            undo.callback(_if_possible, self.cancel, job)
+            model_id = self._outcome(job, show)
+            undo.pop_all()
+        return self._fitted(model_id)
+
+    def submit(
+        self,
+        data: Reference | Table,
+        target: str | Iterable[Any],
+        *,
+        name: str | None = None,
+        read: Read = None,
+        **options: Unpack[FitOptions],
+    ) -> Job:
+        """Start a fit, on a stored dataset or on a table, which is uploaded first. So is `validation["dataset"]`.
+
+        A string is a file if one has that path, and otherwise a dataset. `target` is a column, or its values.
+        """
+        with ExitStack() as undo:
+            job = self._submit(undo, data, target, name, read, options)
+            undo.pop_all()
+        return job
+
+    def wait(self, job: Reference, *, progress: bool | Watcher = True) -> Model:
+        """The job's model, or its error. `progress` is a bar on a terminal, or a function that is given the job."""
+        with watching(progress) as show:
+            model_id = self._outcome(job if isinstance(job, Job) else self.job(job), show)
+        return self._fitted(model_id)
+
+    def job(self, job: Reference, *, wait: float | None = None) -> Job:
+        """The job now, or once it has finished or `wait` seconds have passed."""
+        return self._service.get(Job, f"/jobs/{segment(job)}", wait=wait)
+
+    def jobs(self, *, status: JobStatus | None = None, limit: int | None = None) -> Iterator[Job]:
+        return self._list(Page[Job], "/jobs", limit, status=status)
+
+    def cancel(self, job: Reference) -> Job:
+        return self._service.read(Job, self._service.send("POST", f"/jobs/{segment(job)}/cancel"))
+
+    # Predictions
+
+    @overload
+    def predict(self, model: Reference, table: File, *, read: Read = ..., **options: Unpack[PredictOptions]) -> Any: ...
+    @overload
+    def predict(
+        self,
+        model: Reference,
+        table: Sequence[Mapping[str, Any]],
+        *,
+        read: Read = ...,
+        **options: Unpack[PredictOptions],
+    ) -> list[Row]: ...
+    @overload
+    def predict(
+        self, model: Reference, table: Mapping[str, Any], *, read: Read = ..., **options: Unpack[PredictOptions]
+    ) -> dict[str, Any]: ...
+    @overload
+    def predict(
+        self, model: Reference, table: NDArray[Any], *, read: Read = ..., **options: Unpack[PredictOptions]
+    ) -> NDArray[Any]: ...
+    @overload
+    def predict(self, model: Reference, table: T, *, read: Read = ..., **options: Unpack[PredictOptions]) -> T: ...
+
+    def predict(self, model: Reference, table: Table, *, read: Read = None, **options: Unpack[PredictOptions]) -> Any:
+        """One row for each of the table's, as the same kind of table; a file gives Arrow.
+
+        Its columns are `prediction`, `lower` and `upper` with `interval`, and `baseline` and `contribution:FEATURE`
+        with `explain`. A NumPy array's columns follow the model's `inputs`.
+        """
+        answer = self.predict_as("arrow", model, table, read=read, **options)
+        return frames.like(table, pa.ipc.open_stream(answer).read_all())
+
+    def predict_as(
+        self,
+        format: Literal["csv", "json", "arrow"],
+        model: Reference,
+        table: Table,
+        *,
+        read: Read = None,
+        **options: Unpack[PredictOptions],
+    ) -> bytes:
+        """The predictions as the service writes them, ready to be saved."""
+        if frames.lacks_names(table):
+            model = model if isinstance(model, Model) else self.model(model)
+            table = frames.to_arrow(table, [column.name for column in model.inputs])
+        content, headers = body_of(table)
+        path, query = f"/models/{segment(model)}/predict", {**read_query(read), **options}
+        response = self._service.send("POST", path, query, content, headers | {"Accept": _MEDIA_TYPES[format]})
+        notices = response.json()["warnings"] if format == "json" else json.loads(response.headers["x-warnings"])
+        self._warn(map(Notice.model_validate, notices))
+        return response.content
+
+    def evaluate(
+        self, model: Reference, data: Reference | Table, target: Iterable[Any] | None = None, *, read: Read = None
+    ) -> Evaluation:
+        """Scores on a stored dataset or a table. `target` gives the actual values, where the table lacks them."""
+        if target is not None:
+            model = model if isinstance(model, Model) else self.model(model)
+            data = frames.with_target(data, target, model.spec.target, [column.name for column in model.inputs])
+        path = f"/models/{segment(model)}/metrics"
+        if dataset := self._stored(data):
+            response = self._service.send("POST", path, {"dataset": dataset})
+        else:
+            response = self._service.send("POST", path, read_query(read), *body_of(data))
+        scores = self._service.read(Evaluation, response)
+        self._warn(scores.warnings)
+        return scores
+
+    # Models
+
+    def model(self, model: Reference) -> Model:
+        return self._service.get(Model, f"/models/{segment(model)}")
+
+    def models(
+        self, *, name: str | None = None, dataset: Reference | None = None, limit: int | None = None
+    ) -> Iterator[ModelItem]:
+        """`name` finds its past holders too, so that one can roll back."""
+        return self._list(Page[ModelItem], "/models", limit, name=name, dataset=id_of(dataset) if dataset else None)
+
+    def metrics(self, model: Reference) -> Metrics:
+        return self._service.get(Metrics, f"/models/{segment(model)}/metrics")
+
+    def history(self, model: Reference) -> History:
+        return self._service.get(History, f"/models/{segment(model)}/history")
+
+    def diagnostics(self, model: Reference) -> Diagnostics:
+        return self._service.get(Diagnostics, f"/models/{segment(model)}/diagnostics")
+
+    def summary(self, model: Reference) -> str:
+        """The text table of coefficients and scores."""
+        return self._service.send("GET", f"/models/{segment(model)}/summary").text
+
+    def report(self, model: Reference) -> str:
+        """A page of plots, as HTML."""
+        return self._service.send("GET", f"/models/{segment(model)}/report").text
+
+    def export(
+        self, model: Reference, format: Literal["json", "onnx", "sql"] = "json", *, dialect: str | None = None
+    ) -> bytes:
+        path = f"/models/{segment(model)}/export"
+        return self._service.send("GET", path, {"format": format, "dialect": dialect}).content
+
+    def import_model(self, export: File, name: str | None = None) -> Model:
+        """Store a model from its JSON export."""
+        content, headers = body_of(export).content, {"Content-Type": _JSON}
+        return self._service.read(Model, self._service.send("POST", "/models/import", {"name": name}, content, headers))
+
+    def give_name(self, model: Reference, name: str) -> Model:
+        """Move a name to this model, to promote it or to roll back to it."""
+        return self._service.read(Model, self._service.send("PUT", f"/models/{segment(model)}/names/{segment(name)}"))
+
+    def remove_name(self, model: Reference, name: str) -> None:
+        self._service.send("DELETE", f"/models/{segment(model)}/names/{segment(name)}")
+
+    def delete_model(self, model: Reference, *, force: bool = False) -> None:
+        """Unless it is given by name, a model that holds a name takes `force`."""
+        self._service.send("DELETE", f"/models/{segment(model)}", {"force": force})
+
+    def _post(self, path: str, request: Mapping[str, Any]) -> httpx.Response:
+        return self._service.send("POST", path, content=as_json(request), headers={"Content-Type": _JSON})
+
+    def _warn(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self._on_warning(notice)
+
+    def _list(self, kind: type[Page[T]], path: str, limit: int | None, **query: str | None) -> Iterator[T]:
+        """Newest first, each page fetched as it is reached."""
+
+        def items(cursor: str | None = None) -> Iterator[T]:
+            while True:
+                page = self._service.get(kind, path, limit=min(limit or _PAGE_SIZE, _PAGE_SIZE), cursor=cursor, **query)
+                yield from page.items
+                if (cursor := page.next) is None:
+                    return
+
+        return islice(items(), limit)
+
+    def _upload(self, table: Table, name: str | None, read: Read) -> Dataset:
+        response = self._service.send("POST", "/datasets", {**read_query(read), "name": name}, *body_of(table))
+        return self._service.read(Dataset, response)
+
+    def _stored(self, data: Reference | Table) -> str | None:
+        """The id or name, if this is a stored dataset and not a table."""
+        if isinstance(data, Stored):
+            return data.id
+        if not isinstance(data, str) or _is_file(data):
+            return None
+        if "/" not in data and "." not in data:
+            return data
+        with suppress(NotFoundError, InvalidError):
+            return self.dataset(data).id
+        raise NotFoundError("dataset_not_found", f"There is no file or dataset {quoted(data, 200)}.")
+
+    def _submit(
+        self, undo: ExitStack, data: Any, target: Any, name: str | None, read: Read, options: Mapping[str, Any]
+    ) -> Job:
+        def store(table: Reference | Table) -> str:
+            if stored := self._stored(table):
+                return stored
+            dataset = self._upload(table, None, read)
+            undo.callback(_if_possible, self.delete_dataset, dataset)
+            self._warn(dataset.warnings)
+            return dataset.id
+
+        if not isinstance(target, str):
+            values, target = target, str(getattr(target, "name", None) or "y")
+            data = frames.with_target(data, values, target)
+        request = {**options, "dataset": store(data), "target": target, "name": name}
+        if isinstance(validation := request.get("validation"), Mapping) and validation.get("dataset") is not None:
+            request["validation"] = {**validation, "dataset": store(validation["dataset"])}
+        return self._service.read(Job, self._post("/fit", request))
+
+    def _outcome(self, job: Job, show: Watcher | None) -> str:
+        """Follow a job to its end, and return its model's id."""
+        while not job.finished:
+            job = self._next(job, min(_GLANCE_SECONDS, self._longest_wait) if show else self._longest_wait)
+            if show:
+                show(job)
+        if job.error:
+            raise job.error.as_error()
+        if job.model_id is None:
+            raise ConflictError("job_cancelled", f"The job {job.id} was cancelled.")
+        return job.model_id
+
+    def _next(self, job: Job, seconds: float) -> Job:
+        """Jobs outlive a restart of the service, so the wait for one does too."""
+        deadline = time.monotonic() + _RESTART_SECONDS
+        while True:
+            try:
+                return self.job(job, wait=seconds)
+            except FitlineError as error:
+                if error.status not in (502, 503, 504) or time.monotonic() > deadline:
+                    raise
+            time.sleep(_GLANCE_SECONDS)
+
+    def _fitted(self, model_id: str) -> Model:
+        model = self.model(model_id)
+        self._warn(model.warnings)
+        return model
+
+
+def _is_file(text: str) -> bool:
+    """Pipes count, as in the shell's `<(zcat houses.csv.gz)`."""
+    path = Path(text).expanduser()
+    return path.exists() and not path.is_dir()
+
+
+def _if_possible(undo: Callable[[Reference], object], stored: Stored) -> None:
+    """For cleaning up after a failure, which a second one must not hide."""
+    with suppress(FitlineError):
+        undo(stored)

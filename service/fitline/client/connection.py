@@ -1,0 +1,112 @@
+"""HTTP: addresses, keys, and failures as the package's errors."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from pydantic import ValidationError
+
+from fitline.client.results import Problem, R, Stored, parse
+from fitline.errors import FitlineError, InvalidError, UnavailableError, quoted
+
+Reference = Stored | str
+
+_CONNECT_SECONDS = 10
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+
+
+class Connection:
+    def __init__(
+        self, url: str, api_key: str | None, timeout: float | None, transport: httpx.BaseTransport | None
+    ) -> None:
+        self._base = _base_url(url)
+        # Without any password, since messages show it.
+        self.url = str(self._base.copy_with(username=None, password=None)).rstrip("/")
+        self._prefix = self._base.raw_path.rstrip(b"/")
+        self._http = httpx.Client(
+            headers=_authorization(api_key),
+            timeout=httpx.Timeout(timeout, connect=min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS)),
+            transport=transport,
+            # A proxy from the environment would take loopback to mean its own machine.
+            trust_env=self._base.scheme == "https" or not _LOOPBACK.fullmatch(self._base.host),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        content: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> httpx.Response:
+        """A parameter that is None is left out. Anything but success is raised."""
+        if given := {name: value for name, value in (query or {}).items() if value is not None}:
+            path = f"{path}?{httpx.QueryParams(given)}"
+        url = self._base.copy_with(raw_path=self._prefix + path.encode())
+        try:
+            response = self._http.request(method, url, content=content, headers=headers)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            detail = f"Cannot reach {self.url}: {error}. Check the address, or start a service with `fitline serve`."
+            raise UnavailableError("unreachable", detail) from error
+        except httpx.RequestError as error:
+            raise UnavailableError("no_answer", f"No answer came from {self.url}: {error}") from error
+        if not response.is_success:
+            raise self._refusal(response)
+        return response
+
+    def get(self, kind: type[R], path: str, **query: Any) -> R:
+        return self.read(kind, self.send("GET", path, query))
+
+    def read(self, kind: type[R], response: httpx.Response) -> R:
+        try:
+            return parse(kind, response.content)
+        except ValidationError as error:
+            detail = f"The answer from {self.url} is no {kind.__name__}. Is it fitline, and is this client as new?"
+            raise FitlineError("unexpected_answer", detail) from error
+
+    def _refusal(self, response: httpx.Response) -> FitlineError:
+        try:
+            return parse(Problem, response.content).as_error()
+        except ValidationError:
+            # From a proxy, or from another program on that port.
+            said = f"It points to {response.headers['location']}" if response.has_redirect_location else ""
+            detail = f"{self.url} answered {response.status_code} {response.reason_phrase}, and not as fitline does. "
+            detail += said or quoted(response.text, 200)
+            return Problem(status=response.status_code, code="unexpected_answer", detail=detail).as_error()
+
+
+def id_of(reference: Reference) -> str:
+    return reference.id if isinstance(reference, Stored) else reference
+
+
+def segment(reference: Reference) -> str:
+    """An id or a name as one step of a path."""
+    text = id_of(reference)
+    # Even when quoted, these would lead to another route.
+    if text in ("", ".", "..") or "/" in text:
+        raise InvalidError("invalid_name", f"{quoted(text)} is neither an id nor a name.")
+    return quote(text, safe="", errors="replace")
+
+
+def _base_url(url: str) -> httpx.URL:
+    try:
+        base = httpx.URL(url if "://" in url else f"http://{url}")
+        if base.scheme in ("http", "https") and base.host and (base.port or 0) < 65_536 and not base.query:
+            return base
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise InvalidError("invalid_url", "The service's URL is not one such as http://localhost:8000.")
+
+
+def _authorization(api_key: str | None) -> dict[str, str]:
+    if not (key := (api_key or "").strip()):
+        return {}
+    # httpx would refuse it too, but with the key in its message.
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidError("invalid_key", "The key holds a line break or a character that is not ASCII.")
+    return {"Authorization": f"Bearer {key}"}

@@ -1,0 +1,65 @@
+"""Options as keyword arguments, and as they are sent. It is the service that judges their values."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from pydantic import BaseModel
+
+from fitline.modeling.spec import ClosedForm, Covariance, GradientDescent, Penalty, Validation, Weights
+from fitline.tables.options import ReadOptions
+
+Fields = Mapping[str, Any]
+Read = ReadOptions | Fields | None
+
+
+class FitOptions(TypedDict, total=False):
+    features: Iterable[str] | None
+    exclude: Iterable[str]
+    intercept: bool
+    solver: ClosedForm | GradientDescent | Fields
+    validation: Validation | Fields | None
+    missing: Literal["drop", "error", "impute"] | None
+    seed: int
+    weights: Weights | Fields | None
+    covariance: Covariance | Fields
+    penalty: Penalty | Fields | None
+
+
+class PredictOptions(TypedDict, total=False):
+    interval: Literal["confidence", "prediction"] | None
+    level: float
+    explain: bool
+    invalid: Literal["error", "null"]
+
+
+class SyntheticOptions(TypedDict, total=False):
+    n_rows: int
+    noise: float
+    seed: int
+    degree: int
+    coefficients: Sequence[float]
+    n_features: int
+
+
+def read_query(read: Read) -> dict[str, Any]:
+    """Read options as query parameters. `types` may also map columns to their types."""
+    query = dict(read or {})
+    if isinstance(types := query.get("types"), Mapping):
+        query["types"] = [f"{column}:{kind}" for column, kind in types.items()]
+    return query
+
+
+def as_json(request: Fields) -> bytes:
+    """NaN goes as NaN, to be refused by name. As null it would mean the default."""
+    return json.dumps(request, default=_plain).encode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_unset=True)
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and pandas' Index.
+        return value.tolist()
+    if isinstance(value, Iterable):
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    raise TypeError(f"An option cannot be a {type(value).__name__}.")
