@@ -164,8 +164,8 @@ def _check_values(document: object, limits: Limits) -> None:
         level, depth = inner, depth + 1
 
 
-def _too_deep(limits: Limits) -> InvalidError:
-    return InvalidError("limit_exceeded", f"The JSON is nested deeper than {limits.describe('max_json_depth')}.")
+def _too_deep(limits: Limits) -> TooLargeError:
+    return TooLargeError("limit_exceeded", f"The JSON is nested deeper than {limits.describe('max_json_depth')}.")
 
 
 def _too_large(what: str, limits: Limits, limit: str) -> TooLargeError:

@@ -56,6 +56,7 @@ class Call:
         finally:
             working.cancel()
             leaving.cancel()
+            await asyncio.wait((working, leaving))  # So that a worker has stopped before its files are removed.
 
     async def run(self, function: Callable[[*Arguments], T], *arguments: *Arguments, heavy: bool) -> T:
         """Work off the loop: heavy work in a worker process, and the rest in a thread, which needs no start."""

@@ -46,6 +46,7 @@ _SYNTHETIC: dict[str, Any] = {
 # Up to here a thread does the work.
 _LIGHT_SYNTHETIC_CELLS = 1_000_000
 _LIGHT_PAGE_CELLS = 50_000
+_UNPACKING_LIMITS = ("max_decompressed_bytes", "max_document_bytes", "max_batch_bytes")
 
 
 class Naming(BaseModel):
@@ -165,7 +166,7 @@ async def _ingest(call: Call, upload: work.Upload, destination: Path) -> Ingeste
     if isinstance(body, bytes):
         content, body = body, await call.scratch()
         await asyncio.to_thread(body.write_bytes, content)
-        tight = {"max_decompressed_bytes": min(2 * SMALL_BYTES, limits.max_decompressed_bytes)}
+        tight = {name: min(4 * SMALL_BYTES, getattr(limits, name)) for name in _UNPACKING_LIMITS}
         with suppress(TooLargeError):
             return await asyncio.to_thread(
                 ingest, body, media_type, options, destination, limits.model_copy(update=tight)

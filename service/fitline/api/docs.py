@@ -25,7 +25,12 @@ async def swagger_ui() -> Response:
         swagger_js_url=script,
         swagger_css_url=style,
         swagger_favicon_url=icon,
-        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "showExtensions": False},
+        swagger_ui_parameters={
+            "tryItOutEnabled": True,
+            "validatorUrl": None,
+            "showExtensions": False,
+            "defaultModelsExpandDepth": 0,
+        },
     )
     # In another site's frame, its buttons could be clicked by a trick.
     page.headers["Content-Security-Policy"] = "frame-ancestors 'none'"

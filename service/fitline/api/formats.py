@@ -9,14 +9,14 @@ import pyarrow as pa
 from fitline.tables import writer
 
 JSON = "application/json"
-CSV = "text/csv"
+CSV = "text/csv; charset=utf-8"
 ARROW = "application/vnd.apache.arrow.stream"
 
 _BYTES = {"type": "string", "format": "binary"}
 _ROWS = {"type": "array", "items": {"type": "object"}}
 _COLUMNS = {"type": "object", "additionalProperties": {"type": "array", "items": {}}}
 
-OTHER_ANSWERS: dict[str, Any] = {"content": {CSV: {"schema": {"type": "string"}}, ARROW: {"schema": _BYTES}}}
+OTHER_ANSWERS: dict[str, Any] = {"content": {"text/csv": {"schema": {"type": "string"}}, ARROW: {"schema": _BYTES}}}
 
 
 @lru_cache(maxsize=64)
@@ -26,7 +26,7 @@ def negotiate(accept: bytes | None) -> str:
     for item in (accept or b"").decode("latin-1").lower().split(","):
         weight = re.search(r";\s*q=(\d(\.\d*)?)", item)
         weights[item.partition(";")[0].strip()] = float(weight[1]) if weight else 1.0
-    return max((JSON, CSV, ARROW), key=lambda media_type: weights.get(media_type, 0))
+    return max((JSON, CSV, ARROW), key=lambda media_type: weights.get(media_type.partition(";")[0], 0))
 
 
 def encode(table: pa.Table, media_type: str) -> bytes:
@@ -43,7 +43,10 @@ def table_body(rows: list[dict[str, Any]], *, required: bool = True) -> dict[str
     content = {
         JSON: {"schema": {"anyOf": [*documents, _ROWS]}, "example": {"rows": rows}},
         "multipart/form-data": {"schema": {"type": "object", "required": ["file"], "properties": {"file": _BYTES}}},
-        CSV: {"schema": {"type": "string"}, "example": "".join(",".join(map(str, line)) + "\n" for line in lines)},
+        "text/csv": {
+            "schema": {"type": "string"},
+            "example": "".join(",".join(map(str, line)) + "\n" for line in lines),
+        },
         "application/octet-stream": {"schema": _BYTES},
     }
     description = (

@@ -9,6 +9,7 @@ from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from starlette.types import ASGIApp
 
 from fitline.api import problems
+from fitline.api.parameters import example
 
 # Swagger UI lists this tag last, so that no example deletes what a later one needs.
 CLEANING_UP = "cleaning up"
@@ -54,7 +55,10 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
         responses = operation["responses"]
         responses.pop("422", None)
         responses.setdefault("4XX", {"description": "The request cannot be honoured.", "content": content})
-        responses.setdefault("5XX", {"description": "The store or the disk has failed.", "content": content})
+        responses.setdefault("default", {"description": "The store or the disk has failed.", "content": content})
+        for parameter in operation.get("parameters", ()):
+            if examples := parameter["schema"].get("examples"):  # Swagger UI fills no field from these.
+                parameter["examples"] = example(examples[0])
         if operation.get("x-access") == "public":
             operation["security"] = []
     key = {"type": "http", "scheme": "bearer", "description": "Needed where the service sets FITLINE_API_KEY."}

@@ -1,5 +1,6 @@
 """The one layer around every request: request id, routing, guards, errors, metrics and the log line."""
 
+import asyncio
 import itertools
 import logging
 import re
@@ -19,7 +20,7 @@ from fitline.api.guards import Guards
 from fitline.api.problems import HttpError, Problem
 from fitline.api.routing import Route
 from fitline.api.services import Services
-from fitline.errors import NotFoundError, quoted
+from fitline.errors import NotFoundError, UnavailableError, quoted
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,10 @@ class Gateway:
                 raise self._no_route(scope["method"], scope["path"])
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:
+            detail = "The service is shutting down, and could not finish this request in time. Send it again."
+            await self._refuse(UnavailableError("shutting_down", detail), scope, receive, reply)
+            raise
         except Exception as error:
             await call.close()
             await self._refuse(error, scope, receive, reply)

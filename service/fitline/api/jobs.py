@@ -35,7 +35,7 @@ _FITS: dict[str, Any] = {
 }
 
 Wait = Annotated[
-    float,
+    float | None,
     Query(ge=0, allow_inf_nan=False, description="Seconds to wait for the job to end.", openapi_examples=example(30)),
 ]
 
@@ -91,7 +91,10 @@ async def _count_stream(call: CurrentCall) -> None:
     responses={200: {"model": Job, "description": "The job succeeded within `wait`."}},
 )
 async def fit(
-    call: CurrentCall, response: Response, request: Annotated[FitRequest, Body(openapi_examples=_FITS)], wait: Wait = 0
+    call: CurrentCall,
+    response: Response,
+    request: Annotated[FitRequest, Body(openapi_examples=_FITS)],
+    wait: Wait = None,
 ) -> Job:
     """Start a fit. If it fails within `wait`, the answer is its error."""
     _check_wait(wait, call.services.limits)
@@ -115,7 +118,7 @@ async def list_jobs(
 
 
 @router.get("/jobs/{id}")
-async def get_job(call: CurrentCall, job: Annotated[JobRecord, Depends(_job)], wait: Wait = 0) -> Job:
+async def get_job(call: CurrentCall, job: Annotated[JobRecord, Depends(_job)], wait: Wait = None) -> Job:
     _check_wait(wait, call.services.limits)
     return Job.model_validate(await _waited(call, job, wait))
 
@@ -137,12 +140,12 @@ async def cancel_job(
     return Job.model_validate(await services.runner.cancel(id))
 
 
-def _check_wait(seconds: float, limits: Limits) -> None:
-    if seconds > limits.max_wait_seconds:
+def _check_wait(seconds: float | None, limits: Limits) -> None:
+    if seconds and seconds > limits.max_wait_seconds:
         raise InvalidError("limit_exceeded", f"wait={seconds:g} is over {limits.describe('max_wait_seconds')}.")
 
 
-async def _waited(call: Call, job: JobRecord, seconds: float) -> JobRecord:
+async def _waited(call: Call, job: JobRecord, seconds: float | None) -> JobRecord:
     if job.finished or not seconds:
         return job
     return await call.while_connected(call.services.runner.wait(job.id, seconds))

@@ -12,11 +12,12 @@ from fitline.api.bodies import read_table
 from fitline.api.call import Call, CurrentCall
 from fitline.api.guards import PREDICT_KEY
 from fitline.api.parameters import ModelReference
-from fitline.api.routing import Route, direct
+from fitline.api.routing import Encoded, Route, direct
 from fitline.errors import InvalidError, Notice
 from fitline.modeling.model import Evaluation, Model
 from fitline.modeling.predict import PredictOptions, Predictor
 from fitline.store.served import ServedModel
+from fitline.tables.formats import is_packed
 from fitline.tables.options import ReadOptions
 
 T = TypeVar("T")
@@ -78,14 +79,12 @@ async def predict(
         answer = await with_predictor(call, served, task, heavy=True)
     elif services.pace.is_quick(kind := (served.id, call.query_string, body[:1], media_type), len(body)):
         answer = task(served.predictor)
-    elif _is_heavy(served.model, len(body), options):
+    elif is_heavy(served.model, len(body), options):
         answer = await with_predictor(call, served, task, heavy=True)
     else:
         answer = await services.pace.try_out(kind, len(body), lambda: task(served.predictor))
     services.meter.rows_predicted += answer.n_rows
-    if answer.warnings is None:
-        return Response(answer.content, media_type=media_type)
-    return Response(answer.content, 200, {"X-Model-ID": served.id, "X-Warnings": answer.warnings}, media_type)
+    return Encoded(answer.content, media_type, *answer.headers)
 
 
 @router.post(
@@ -115,7 +114,7 @@ async def evaluate(
         async with store.reading(dataset := await store.get_dataset(scoring.dataset)) as file:
             heavy = dataset.n_rows * len(dataset.columns) > _LIGHT_CELLS
             scores = await with_predictor(call, served, partial(work.evaluate_dataset, file), heavy=heavy)
-    return Response(scores.model_dump_json(), media_type=formats.JSON)
+    return Encoded(scores.model_dump_json().encode(), formats.JSON)
 
 
 async def with_predictor(call: Call, served: ServedModel, task: Callable[[Predictor], T], *, heavy: bool) -> T:
@@ -125,13 +124,9 @@ async def with_predictor(call: Call, served: ServedModel, task: Callable[[Predic
     return await call.run(lambda: task(served.predictor), heavy=False)
 
 
-def _is_heavy(model: Model, size: int, options: PredictOptions) -> bool:
+def is_heavy(model: Model, size: int, options: PredictOptions) -> bool:
     """Whether a small body asks for a large answer, or for the covariance of a wide model."""
     most_rows = 1 + size // (4 * len(model.inputs) + 1)
     covariance = len(model.coefficients) ** 2 if options.interval else 0
     cells = most_rows * len(model.spec.features or ()) if options.explain else 0
     return cells > _LIGHT_CELLS or covariance > _LIGHT_COVARIANCE or most_rows * covariance > _LIGHT_PRODUCTS
-
-
-def is_packed(body: bytes) -> bool:
-    return body.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"ARROW1"))

@@ -22,6 +22,17 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Response]])
 _CACHED_QUERY_BYTES = 1024
 
 
+class Encoded(Response):
+    """A 200 whose body is ready, without the generality that a Response spends a microsecond on."""
+
+    status_code = 200
+    background = None
+
+    def __init__(self, body: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> None:
+        self.body = body
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", media_type.encode()), *headers]
+
+
 def direct(endpoint: Endpoint) -> Endpoint:
     """Marks a route that FastAPI only documents: the gateway calls it itself, at a fraction of the cost.
 

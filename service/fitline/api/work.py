@@ -11,11 +11,15 @@ from fitline.api import formats
 from fitline.limits import Limits
 from fitline.modeling.model import Diagnostics, Evaluation, Model
 from fitline.modeling.predict import PredictOptions, Predictor
+from fitline.report import page
+from fitline.report.contents import contents
 from fitline.store.files import DatasetFile, DetailsFile
 from fitline.tables.options import ReadOptions
 from fitline.tables.stored import rows_as_json
 
 T = TypeVar("T")
+
+_HEADER_BYTES = 3_000
 
 _last_predictor: dict[str, Predictor] = {}
 
@@ -29,11 +33,11 @@ class Upload(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Encoded predictions. `warnings` is JSON, for the formats that have no place for them."""
+    """Encoded predictions. Headers carry what the format has no place for."""
 
     content: bytes
     n_rows: int
-    warnings: str | None = None
+    headers: tuple[tuple[bytes, bytes], ...] = ()
 
 
 def with_predictor(model: Model, details: DetailsFile, limits: Limits, work: Callable[[Predictor], T]) -> T:
@@ -50,11 +54,19 @@ def predict(model_id: str, upload: Upload, options: PredictOptions, media_type: 
     if media_type == formats.JSON:
         document = {"model_id": model_id, **predictions.as_json()}
         return Answer(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), len(frame.numbers))
-    # Escaped to printable ASCII, so that users' text is safe in a header.
-    warnings = json.dumps([vars(notice) for notice in predictions.warnings])
-    about = {"model_id": model_id, "target": predictions.target, "warnings": warnings}
-    table = predictions.as_table().replace_schema_metadata(about)
-    return Answer(formats.encode(table, media_type), len(frame.numbers), warnings)
+    warnings = [vars(notice) for notice in predictions.warnings]
+    about = {"model_id": model_id, "target": predictions.target, "warnings": orjson.dumps(warnings)}
+    content = formats.encode(predictions.as_table().replace_schema_metadata(about), media_type)
+    headers = (b"x-model-id", model_id.encode()), (b"x-warnings", _for_a_header(warnings))
+    return Answer(content, len(frame.numbers), headers)
+
+
+def _for_a_header(warnings: list[dict[str, str]]) -> bytes:
+    """JSON in printable ASCII, so that users' text is safe, and short enough for the 4 kB that proxies allow."""
+    text = json.dumps(warnings)
+    if len(text) > _HEADER_BYTES:
+        text = json.dumps([warning | {"message": warning["message"][:60] + "…"} for warning in warnings])
+    return text.encode()
 
 
 def evaluate_upload(upload: Upload, predictor: Predictor) -> Evaluation:
@@ -69,6 +81,13 @@ def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limi
     from fitline.modeling import diagnostics  # It imports Numba, which the server must not.
 
     return diagnostics.diagnose(model, details.load(), file.source(), limits)
+
+
+def report(
+    details: DetailsFile, data: DatasetFile, second: DatasetFile | None, limits: Limits, predictor: Predictor
+) -> bytes:
+    validation = second.source() if second else None
+    return page.render(details.model_id, contents(predictor, details.load(), data.source(), validation, limits))
 
 
 def history(details: DetailsFile) -> bytes:

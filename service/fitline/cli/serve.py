@@ -1,5 +1,6 @@
 """`fitline serve`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ def serve(
     no_auth: Annotated[bool, Option("--no-auth", help="Listen beyond loopback without FITLINE_API_KEY.")] = False,
 ) -> None:
     """Run the service. Every option is also an environment variable, such as FITLINE_PORT."""
+    gc.disable()  # Imports leave no garbage, and looking for it would slow the start. The server turns this back on.
     from fitline.cli import server
     from fitline.settings import Settings
 

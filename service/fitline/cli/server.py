@@ -24,6 +24,7 @@ from uvicorn.supervisors import Multiprocess
 from fitline.api import logs
 from fitline.api.guards import with_cors
 from fitline.app import open_app
+from fitline.cli.connection import Connection
 from fitline.errors import InvalidError, quoted
 from fitline.settings import Settings
 from fitline.store.opening import prepare_store
@@ -44,6 +45,7 @@ def run(settings: Settings) -> None:
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
             uvicorn.Server(_config(settings, listener, None)).run([listener])
         else:
+            _avoid_pauses()
             with tempfile.TemporaryDirectory(prefix="fitline-metrics-") as folder:
                 Multiprocess(_config(settings, listener, Path(folder)), [listener]).run()
 
@@ -76,6 +78,7 @@ def _config(settings: Settings, listener: socket.socket, metrics_folder: Path | 
         interface="asgi3",
         workers=settings.workers,
         lifespan="on",
+        http=Connection,
         ws="none",
         log_config=None,
         log_level="warning",
@@ -123,6 +126,7 @@ def _avoid_pauses() -> None:
     # What start-up made lives for ever, and a batch of rows is no garbage: neither is worth a collection.
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
     # A thread that is busy in Python gives way to the loop this soon.
     sys.setswitchinterval(0.001)
 

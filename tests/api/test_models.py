@@ -1,0 +1,48 @@
+import pytest
+
+from tests.api.helpers import HOUSES, ITS_PRICE, ONE_HOUSE, fit, ok, refused, upload
+
+
+def test_a_model_shows_its_fit_and_none_of_its_internals(client, model):
+    shown = ok(client.get(f"/models/{model}"))
+    assert set(shown) == {
+        *("id", "names", "created_at", "dataset_id", "spec", "inputs"),
+        *("n_rows", "rows_dropped", "coefficients", "training", "warnings"),
+    }
+    assert shown["spec"]["features"] == ["area", "rooms"]
+    assert ok(client.get(f"/models/{model}/metrics"))["train"]["mse"] == pytest.approx(2)
+
+
+def test_only_descent_has_a_history(client, model):
+    assert ok(client.get(f"/models/{model}/history"))["epoch"] == []
+    descended = fit(client, solver={"method": "gd", "learning_rate": 0.1, "epochs": 3, "tolerance": 0})
+    assert ok(client.get(f"/models/{descended}/history"))["epoch"] == [0, 1, 2, 3]
+
+
+def test_a_name_promotes_and_rolls_back(client):
+    old = fit(client, name="live")
+    new = fit(client, upload(client, [row | {"price": 2 * row["price"]} for row in HOUSES], name="dear"), name="live")
+    assert ok(client.post("/models/live/predict", json=ONE_HOUSE))["model_id"] == new
+    assert [item["id"] for item in ok(client.get("/models?name=live"))["items"]] == [new, old]
+    assert [item["id"] for item in ok(client.get("/models?dataset=dear"))["items"]] == [new]
+
+    assert ok(client.put(f"/models/{old}/names/live"))["names"] == ["live"]
+    assert ok(client.post("/models/live/predict", json=ONE_HOUSE))["model_id"] == old
+    assert client.delete(f"/models/{old}/names/live").status_code == 204
+    refused(client.post("/models/live/predict", json=ONE_HOUSE), 404, "'live'")
+
+
+def test_deleting_a_named_model_by_id_takes_force(client):
+    model = fit(client, name="needed")
+    refused(client.delete(f"/models/{model}"), 409, "force=true")
+    assert client.delete(f"/models/{model}?force=true").status_code == 204
+    refused(client.get("/models/needed"), 404, "model_not_found")
+
+
+def test_without_its_dataset_a_model_predicts_but_has_no_diagnostics(client):
+    model = fit(client, dataset := upload(client))
+    # The errors are 1, -1, -1, 1, 2, -2.
+    assert ok(client.get(f"/models/{model}/diagnostics"))["durbin_watson"] == pytest.approx(25 / 12)
+    assert client.delete(f"/datasets/{dataset}").status_code == 204
+    refused(client.get(f"/models/{model}/diagnostics"), 409, "deleted")
+    assert ok(client.post(f"/models/{model}/predict", json=ONE_HOUSE))["predictions"] == pytest.approx([ITS_PRICE])

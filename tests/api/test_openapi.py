@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.api.helpers import HOUSES_CSV, ITS_PRICE, fit, ok, upload
+from tests.conftest import FITLINE
+
+DOCUMENT = Path(__file__).parents[2] / "openapi" / "openapi.json"
+
+
+def test_the_committed_document_is_current(client):
+    printed = subprocess.check_output([*FITLINE, "openapi"], text=True)
+    assert DOCUMENT.read_text() == printed, "run: fitline openapi > openapi/openapi.json"
+    assert ok(client.get("/openapi.json")) == json.loads(printed)
+
+
+def execute(page, block):
+    """Presses an operation's Execute button, and returns the service's answer."""
+    with page.expect_response(lambda response: response.request.resource_type == "fetch", timeout=100_000) as answer:
+        block.locator("button.execute").click()
+    expect(block.locator(".live-responses-table tbody .response-col_status")).to_contain_text(str(answer.value.status))
+    return answer.value
+
+
+def expand(page, method, path):
+    block = page.locator(f".opblock-{method}").filter(has=page.locator(f'[data-path="{path}"]'))
+    block.locator(".opblock-summary-control").click()
+    return block
+
+
+def test_every_example_succeeds_when_tried_from_the_top_down(start_server, page):
+    page.goto(f"{start_server('--store', 'memory').url}/docs")
+    page.wait_for_selector(".opblock")
+    tried = []
+    for block in page.locator(".opblock").all():
+        path = block.locator("[data-path]").get_attribute("data-path")
+        if path.endswith("/cancel"):  # It takes a running job, so it has no example.
+            continue
+        block.locator(".opblock-summary-control").click()
+        answer = execute(page, block)
+        assert answer.ok, f"{answer.request.method} {path}: {answer.text()}"
+        tried.append(path)
+    assert {"/datasets", "/fit", "/models/{id}/predict"} <= set(tried)
+
+
+def test_a_file_is_uploaded_fitted_and_predicted_from_with_a_key(start_server, page):
+    page.goto(f"{start_server('--store', 'memory', api_key='sesame').url}/docs")
+    page.get_by_role("button", name="Authorize").click()
+    page.locator(".modal-ux input").fill("sesame")
+    page.locator(".modal-ux button.authorize").click()
+    page.locator(".modal-ux .btn-done").click()
+
+    block = expand(page, "post", "/datasets")
+    block.get_by_label("Request content type").select_option("multipart/form-data")
+    file = {"name": "houses.csv", "mimeType": "text/csv", "buffer": HOUSES_CSV.encode()}
+    block.locator("input[type=file]").set_input_files(file)
+    assert execute(page, block).json()["n_rows"] == 6
+    assert execute(page, expand(page, "post", "/fit")).json()["status"] == "succeeded"
+    (price,) = execute(page, expand(page, "post", "/models/{id}/predict")).json()["predictions"]
+    assert round(price) == ITS_PRICE
+
+
+def test_generated_requests_get_no_5xx_and_no_answer_off_its_schema(start_server):
+    # Low limits keep generated fits and tables short.
+    server = start_server("--store", "memory", max_epochs=1000, max_synthetic_cells=100_000)
+    fit(server.client, upload(server.client, name="houses"), name="prices")
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--checks", checks]
+    options = ["--seed", "1", "--max-examples", "10", "--phases", "examples,fuzzing", "--suppress-health-check", "all"]
+    run = subprocess.run([*command, *options], cwd=server.folder, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert [line for line in server.log() if line["level"] == "error"] == []
