@@ -164,3 +164,12 @@ def test_replicas_ride_out_a_database_outage(replicas, postgres):
         eventually(lambda client=client: ok(client.get("/readyz"))["status"] == "ok")
     assert stored_ids(replicas[0], "models") == {model, ended(there, job_id)["model_id"]}
     assert slope_of(here, train(there, slope=4)) == 4
+
+
+def test_sigterm_is_obeyed_while_the_database_hangs(replicas, postgres):
+    server = replicas[0].start()
+    upload(server.client)
+    await_status(server.client, submit(server.client, solver=ENDLESS), "running")
+    with postgres.frozen():
+        assert refusal(server.client.get("/jobs")) == (503, "store_unavailable")
+        assert server.stop() == 0

@@ -111,6 +111,12 @@ def test_a_named_model_is_deleted_by_id_only_with_force(repository):
     assert not repository.holds(first.id)
 
 
+def test_deleting_by_one_name_does_not_take_another_by_accident(repository):
+    model = repository.put_name(repository.add_model(a_model(), "staging").id, "production")
+    with pytest.raises(ConflictError, match="holds the name 'production'"):
+        repository.delete_model(model.id, "staging", force=False)
+
+
 def test_models_are_found_by_a_name_they_once_held_and_by_dataset(repository):
     dataset = repository.add_dataset(a_dataset(), "houses")
     old, new = (repository.add_model(a_model(dataset.id), "prices").id for _ in range(2))

@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, UnavailableError
 from fitline.store.opening import prepare_store
 from fitline.store.sql import schema
 from fitline.store.sql.database import Database, parse_url
@@ -145,3 +145,20 @@ def test_a_data_folder_that_is_a_file_is_explained(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(FitlineError, match="--data-dir"):
         prepare_store(None, tmp_path / "file")
+
+
+def test_a_process_paused_inside_a_write_does_not_block_the_others_for_good(tmp_path, postgres):
+    location = postgres.new_database()
+    prepare_store(location, tmp_path)
+
+    def write_around_the_other():
+        with paused.writing() as connection:
+            connection.exec_driver_sql("UPDATE fitline_state SET clock = 1")
+            with other.writing() as connection:
+                connection.exec_driver_sql("UPDATE fitline_state SET clock = clock + 2")
+
+    with database_at(location, tmp_path) as paused, database_at(location, tmp_path) as other:
+        with pytest.raises(UnavailableError):
+            write_around_the_other()
+        with paused.reading() as connection:
+            assert connection.exec_driver_sql("SELECT clock FROM fitline_state").scalar() == 2

@@ -63,18 +63,18 @@ async def test_a_process_sees_its_own_writes_at_once(store):
 
 
 async def test_a_read_that_a_move_overtakes_is_not_kept(store, monkeypatch):
+    monkeypatch.setattr(SqlRepository, "recent_models", lambda *_: [])
     old, new = await store.add_model(*fitted(), "prices"), await store.add_model(*fitted())
     has_read, may_return = threading.Event(), threading.Event()
     get_model = SqlRepository.get_model
 
     def slowly(self, reference):
         record = get_model(self, reference)
-        if reference == "prices":
+        if reference == "prices" and not has_read.is_set():
             has_read.set()
             may_return.wait()
         return record
 
-    await store.put_name(old.id, "prices")
     monkeypatch.setattr(SqlRepository, "get_model", slowly)
     reading = asyncio.create_task(store.serve("prices"))
     await until(has_read.is_set)

@@ -52,6 +52,7 @@ class Attempt:
             return await self._fail(FitlineError("internal_error", detail))
         finally:
             beating.cancel()
+            self.stop()
 
     def stop(self) -> None:
         """Kill the fit. The job goes back to the queue, if it is still ours; a result at hand is still stored."""

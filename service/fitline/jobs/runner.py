@@ -151,6 +151,8 @@ class Runner:
         self._board.post(job)
         if job.status in ("succeeded", "failed") and job.claim == attempt.job.claim:
             self._on_finish(job)
+        if job.model_id is not None and job.name is not None:
+            await self._store.preload(job.name)
 
     def _free_slot(self, task: asyncio.Task[None]) -> None:
         del self._attempts[task]

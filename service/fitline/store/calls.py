@@ -1,9 +1,11 @@
 """Blocking repository calls, made from the event loop without ever holding it up."""
 
 import asyncio
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, TypeVarTuple
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar, TypeVarTuple
 
 from fitline.errors import UnavailableError
 
@@ -22,12 +24,39 @@ def store_away() -> UnavailableError:
     )
 
 
+class _Threads:
+    """Daemons, unlike an executor's, so that one stuck on a silent database does not keep the process from exiting."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        for _ in range(count):
+            threading.Thread(target=self._work, name="store", daemon=True).start()
+
+    def run(self, function: Callable[[], T]) -> asyncio.Future[T]:
+        future = Future[T]()
+        self._queue.put((future, function))
+        return asyncio.wrap_future(future)
+
+    def close(self) -> None:
+        for _ in range(self._count):
+            self._queue.put(None)
+
+    def _work(self) -> None:
+        for future, function in iter(self._queue.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function())
+                except Exception as error:
+                    future.set_exception(error)
+
+
 class Calls:
     """A database that refuses connections fails calls by itself. One that hangs is found out by `probe`."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="store")
-        self._prober = ThreadPoolExecutor(1, thread_name_prefix="store-probe")
+        self._threads = _Threads(THREADS)
+        self._prober = _Threads(1)
         self._deadlines: set[asyncio.Timeout] = set()
         self.hanging = False
 
@@ -38,7 +67,7 @@ class Calls:
             async with asyncio.timeout(DEADLINE_SECONDS) as deadline:
                 self._deadlines.add(deadline)
                 try:
-                    return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+                    return await self._threads.run(lambda: function(*arguments))
                 finally:
                     self._deadlines.remove(deadline)
         except TimeoutError:
@@ -46,7 +75,7 @@ class Calls:
 
     async def probe(self, read: Callable[[], T]) -> T:
         """Make a trivial read. For as long as it is overdue, every other call fails at once."""
-        answer = asyncio.get_running_loop().run_in_executor(self._prober, read)
+        answer = self._prober.run(read)
         try:
             # In steps, so that a pause of this process itself is not blamed on the database.
             for _ in range(10):
@@ -63,5 +92,5 @@ class Calls:
             self.hanging = False
 
     def close(self) -> None:
-        for executor in (self._threads, self._prober):
-            executor.shutdown(wait=False, cancel_futures=True)
+        self._threads.close()
+        self._prober.close()

@@ -49,8 +49,9 @@ def name_not_held(reference: str, name: str) -> NotFoundError:
 
 
 def check_deletable(reference: str, names: list[str], force: bool) -> None:
-    """Applications call a model by name, so deleting it by id must not break them by accident."""
-    if names and is_id(reference) and not force:
+    """Applications call a model by name, so a deletion takes no name with it that was not asked for."""
+    names = [name for name in names if name != reference]
+    if names and not force:
         raise ConflictError(
             "model_in_use",
             f"The model {quoted(reference)} holds the name {', '.join(map(quoted, names[:10]))}. "

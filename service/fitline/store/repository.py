@@ -34,7 +34,7 @@ class Repository(Protocol):
         """`name` finds its past holders too. `dataset` is a reference, or the id of a deleted dataset."""
 
     def delete_model(self, model_id: str, reference: str, force: bool) -> None:
-        """Delete the model that `reference` was seen to mean. By id, a model that holds a name needs `force`."""
+        """Delete the model that `reference` was seen to mean. If it holds any other name, that needs `force`."""
 
     def put_name(self, reference: str, name: str) -> ModelRecord: ...
 

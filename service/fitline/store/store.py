@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
+
+from pydantic import ValidationError
 
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
@@ -36,7 +38,7 @@ class Store:
         self._repository = repository
         self._call = Calls()
         self._models = ServedModels()
-        self._sync = Sync(repository, self._call, self._models, self.serve)
+        self._sync = Sync(repository, self._call, self._models, self.preload)
         # The dictionary's own method, since every prediction calls it. On None, await `serve`.
         self.served: Callable[[str], ServedModel | None] = self._models.by_reference.get
 
@@ -115,7 +117,14 @@ class Store:
         if (model := self.served(reference)) is not None:
             return model
         generation = self._models.generation
-        return self._keep(reference, await self.get_model(reference), generation)
+        record = await self.get_model(reference)
+        model = ServedModel(record, DetailsFile(record.id, self.folder.path(record.id)), self.limits)
+        return self._models.keep(reference, model, generation)
+
+    async def preload(self, reference: str) -> None:
+        """A model that has just gone, or cannot be read, is a matter for whoever asks for it."""
+        with suppress(NotFoundError, UnavailableError, ValidationError):
+            await self.serve(reference)
 
     async def add_model(self, model: Model, details: Details, name: str | None = None) -> ModelRecord:
         """Add a model that was not fitted here."""
@@ -146,15 +155,12 @@ class Store:
         check_name(name)
         model = await self._call(self._repository.put_name, reference, name)
         self._models.forget([name])
+        await self.preload(name)
         return model
 
     async def delete_name(self, reference: str, name: str) -> None:
         await self._call(self._repository.delete_name, reference, name)
         self._models.forget([name])
-
-    def _keep(self, reference: str, record: ModelRecord, generation: int) -> ServedModel:
-        model = ServedModel(record, DetailsFile(record.id, self.folder.path(record.id)), self.limits)
-        return self._models.keep(reference, model, generation)
 
     # Jobs
 

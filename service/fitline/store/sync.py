@@ -4,12 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
-from pydantic import ValidationError
-
-from fitline.errors import NotFoundError, UnavailableError
+from fitline.errors import UnavailableError
 from fitline.store.calls import Calls
+from fitline.store.names import is_id
 from fitline.store.repository import Repository
 from fitline.store.served import CAPACITY, ServedModels
 
@@ -23,7 +21,7 @@ class Sync:
     """`watch` and `follow` run side by side, so that a database which hangs under the one is noticed by the other."""
 
     def __init__(
-        self, repository: Repository, call: Calls, models: ServedModels, load: Callable[[str], Awaitable[object]]
+        self, repository: Repository, call: Calls, models: ServedModels, load: Callable[[str], Awaitable[None]]
     ) -> None:
         self.reachable = True
         self._repository = repository
@@ -75,8 +73,7 @@ class Sync:
         """Load what is new before anyone asks for it, so that it predicts here even if the database then goes away."""
         until = time.monotonic() + 2 * SYNC_SECONDS
         for reference in await self._call(self._repository.recent_models, self._followed_to, _PRELOADED):
-            if self._models.weight > CAPACITY // 4 or time.monotonic() > until:
+            # Most models without a name are experiments, which should not crowd out those in use.
+            if time.monotonic() > until or (is_id(reference) and self._models.weight > CAPACITY // 8):
                 break
-            # A model that has just gone, or cannot be read, is a matter for whoever asks for it.
-            with suppress(NotFoundError, ValidationError):
-                await self._load(reference)
+            await self._load(reference)
