@@ -167,6 +167,17 @@ def test_degenerate_clusters_are_refused():
     assert refusal(Fitted, data, features=["g"], covariance=by("g")).startswith("degenerate_errors")
 
 
+def test_fixed_effects_for_the_clusters_leave_the_other_errors_sound():
+    rng, (site, year) = np.random.default_rng(0), np.divmod(np.arange(60), 6)
+    data = {"site": site, "year": year, "treated": 1.0 * (site > 5) * (year > 2), "y": rng.normal(size=60)}
+    ours = Fitted(data, features=["treated", "C(site)", "C(year)"], covariance=COVARIANCES[-1])
+    with np.errstate(invalid="ignore"):
+        expected = oracle(data, COVARIANCES[-1], formula="y ~ treated + C(site) + C(year)").bse["treated"]
+    assert ours["std_error"][1] == pytest.approx(expected)
+    assert ours.model.coefficients[2].p_value is None
+    assert "site[1]" in ours.warnings["degenerate_errors"]
+
+
 def test_fewer_clusters_than_coefficients_leave_f_undefined():
     ours = Fitted(sample(), features=["x", "z", "w"], covariance={"type": "cluster", "column": "g"})
     assert ours.statistics.f_statistic is None

@@ -1,14 +1,14 @@
 """Turns a fitted part into a Model: back to the data's units, with inference and warnings."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fitline.errors import InvalidError, Notice, quoted
+from fitline.errors import Notice
 from fitline.modeling.design import out_of_range
 from fitline.modeling.estimate import Estimate
+from fitline.modeling.infer import infer
 from fitline.modeling.levels import Levels
 from fitline.modeling.model import (
     Coefficient,
@@ -23,51 +23,24 @@ from fitline.modeling.model import (
     finite,
 )
 from fitline.modeling.plan import worst_columns
-from fitline.modeling.robust import robust_uncertainty
 from fitline.modeling.scoring import Scored
 from fitline.modeling.spec import FitSpec
 from fitline.modeling.study import Study
 from fitline.modeling.terms import listed
-from fitline.modeling.weights import are_frequencies, scores
-from fitline.regression.conditioning import condition_number
+from fitline.modeling.weights import scores
 from fitline.regression.doubled import Doubled, Floats
-from fitline.regression.inference import Uncertainty, log_likelihood
-from fitline.regression.least_squares import Solution
-from fitline.regression.tile import ONES, TARGET
-
-# Residuals this far below the target's size are the rounding of double-double itself.
-_EXACT_FIT = 1e-27
-# Where an interval's terms are this many times larger than their sum, it is computed in double-double.
-_CANCELLATION = 1e5
+from fitline.regression.tile import TARGET
 
 
 def describe(study: Study, fitted: Estimate, scored: Scored) -> tuple[Model, Details]:
     spec, unit = study.plan.spec, float(study.design.units[TARGET])
     slopes = -fitted.moments.unshifted(fitted.residual)
-    to_data_units = unit / study.design.units[fitted.slots]
-    estimates = _in_data_units(fitted, slopes.high, to_data_units)
-    rss = scored.train.squared_error * (scored.train.squared_error > _EXACT_FIT**2 * scored.train.weight)
-    statistics = _likelihood(study, fitted, rss)
-    columns: dict[str, Floats] = {"estimate": estimates}
-    arrays = dict(fitted.descended.curves) if fitted.descended else {}
-    df = None
-
-    if fitted.solution and fitted.has_inference and len(fitted.solution.effects):
-        whitener = _unshifted_whitener(fitted, fitted.solution)
-        statistics |= _goodness(study, fitted, fitted.solution, scored, whitener.high)
-        if uncertainty := _uncertainty(study, fitted, fitted.solution, rss, whitener.high):
-            errors = uncertainty.errors(whitener.high.T)
-            columns |= _tests(uncertainty, estimates, errors * to_data_units)
-            f_test = uncertainty.wald_test(fitted.solution.effects, first=spec.intercept)
-            statistics |= {"residual_std_error": math.sqrt(uncertainty.noise) * unit}
-            statistics |= dict(zip(("f_statistic", "f_p_value"), f_test, strict=True))
-            arrays |= _covariance_factors(fitted, whitener, uncertainty)
-            df = uncertainty.df
-
+    estimates = _in_data_units(fitted, slopes.high, unit / study.design.units[fitted.slots])
+    inferred = infer(study, fitted, scored, estimates)
     metrics = Metrics(
         train=scores(scored.train, unit, spec.weights),
         validation=scores(scored.validation, unit, spec.weights) if scored.validation.rows else None,
-        statistics=Statistics.model_validate({name: finite(value) for name, value in statistics.items()}),
+        statistics=Statistics.model_validate({name: finite(value) for name, value in inferred.statistics.items()}),
     )
     levels = _training_levels(study, fitted)
     model = Model(
@@ -75,13 +48,13 @@ def describe(study: Study, fitted: Estimate, scored: Scored) -> tuple[Model, Det
         inputs=[_input(study, fitted, levels, name) for name in study.plan.inputs],
         n_rows=study.survey.n_rows(fitted.cells),
         rows_dropped=study.rows_dropped,
-        coefficients=_coefficients(fitted, columns),
+        coefficients=_coefficients(fitted, {"estimate": estimates, **inferred.columns}),
         training=_training(study, fitted),
-        warnings=[*study.plan.warnings, *_warnings(study, fitted, scored)],
+        warnings=[*study.plan.warnings, *_warnings(study, fitted, scored), *inferred.warnings],
         metrics=metrics,
-        internals=_internals(study, fitted, levels, slopes, df),
+        internals=_internals(study, fitted, levels, slopes, inferred.df),
     )
-    return model, Details(arrays)
+    return model, Details(inferred.factors | (fitted.descended.curves if fitted.descended else {}))
 
 
 def _in_data_units(fitted: Estimate, slopes: Floats, factors: Floats) -> Floats:
@@ -100,85 +73,6 @@ def _coefficients(fitted: Estimate, columns: dict[str, Floats]) -> list[Coeffici
         Coefficient(term=regressor.name, **dict(zip(columns, map(finite, row), strict=True)))
         for regressor, row in zip(fitted.regressors, table, strict=True)
     ]
-
-
-def _likelihood(study: Study, fitted: Estimate, rss: float) -> dict[str, float]:
-    n, unit = study.count(fitted.cells), float(study.design.units[TARGET])
-    repeats = are_frequencies(study.plan.spec.weights)
-    likelihood = log_likelihood(rss, unit, n, 0.0 if repeats else study.survey.log_weight[list(fitted.cells)].sum())
-    statistics = {"sigma2_mle": rss / n * unit * unit, "log_likelihood": likelihood}
-    if fitted.solution:
-        # The noise variance is a parameter too. A penalised fit has no whole number of them.
-        parameters = len(fitted.solution.effects) + 1
-        statistics |= {"aic": 2 * parameters - 2 * likelihood, "bic": math.log(n) * parameters - 2 * likelihood}
-    return statistics
-
-
-def _goodness(study: Study, fitted: Estimate, solution: Solution, scored: Scored, whitener: Floats) -> dict[str, float]:
-    n, kept, train = study.count(fitted.cells), np.flatnonzero(solution.kept), scored.train
-    units = study.design.units[fitted.slots[kept]]
-    statistics = {
-        "df_residual": n - len(kept),
-        "condition_number": condition_number(fitted.moments, kept, whitener.take(kept, axis=1), units),
-    }
-    if not study.plan.spec.intercept:
-        statistics["r2_uncentered"] = 1 - train.squared_error / fitted.moments.products.high[-1, -1]
-    elif n > len(kept):
-        statistics["adjusted_r2"] = 1 - (1 - train.r2) * (n - 1) / (n - len(kept))
-    return statistics
-
-
-def _unshifted_whitener(fitted: Estimate, solution: Solution) -> Doubled:
-    """Its second halves are kept, and cost a double-double product, only where terms would cancel without them."""
-    high = solution.whitener.high.copy()
-    high[:, ONES] -= high @ fitted.moments.shift
-    if np.linalg.norm(high) * math.sqrt(fitted.moments.weight) < _CANCELLATION:
-        return Doubled.of(high)
-    return fitted.moments.unshifted(solution.whitener)
-
-
-def _uncertainty(
-    study: Study, fitted: Estimate, solution: Solution, rss: float, whitener: Floats
-) -> Uncertainty | None:
-    df, covariance = study.count(fitted.cells) - len(solution.effects), study.plan.spec.covariance
-    if not df:
-        return None
-    classical = Uncertainty(rss / df, df)
-    if covariance.type == "classical":
-        return classical
-    robust = robust_uncertainty(study, fitted, solution, classical.noise)
-    vanishing = (robust.errors(whitener.T) < 1e-6 * classical.errors(whitener.T))[fitted.positions]
-    if vanishing.any():
-        names = listed(
-            [regressor.name for regressor, flag in zip(fitted.regressors, vanishing, strict=True) if flag], 5
-        )
-        cause = f"the clusters of {quoted(covariance.column)}" if covariance.column else "rows that are fitted exactly"
-        raise InvalidError(
-            "degenerate_errors",
-            f"The robust standard error of {names} is 0, because it rests only on {cause}. "
-            "Leave out the feature that singles them out, or use classical errors.",
-        )
-    return robust
-
-
-def _tests(uncertainty: Uncertainty, estimates: Floats, errors: Floats) -> dict[str, Floats]:
-    t_values, margins = np.where(errors > 0, estimates / errors, np.nan), uncertainty.quantile(0.95) * errors
-    return {
-        "std_error": errors,
-        "t_value": t_values,
-        "p_value": uncertainty.p_values(t_values),
-        "ci_lower": estimates - margins,
-        "ci_upper": estimates + margins,
-    }
-
-
-def _covariance_factors(fitted: Estimate, whitener: Doubled, uncertainty: Uncertainty) -> dict[str, Floats]:
-    arrays = {"whitener": whitener.high[:, fitted.positions], "noise": np.array(uncertainty.noise)}
-    if whitener.low.any():
-        arrays["whitener_low"] = whitener.low[:, fitted.positions]
-    if uncertainty.root is not None:
-        arrays["sandwich_root"] = uncertainty.root
-    return arrays
 
 
 def _training_levels(study: Study, fitted: Estimate) -> dict[str, Levels]:
