@@ -1,0 +1,95 @@
+"""A whole model as a JSON document that another fitline can import. Every number in it is exact."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from pydantic import ValidationError
+
+from fitline.errors import InvalidError, TooLargeError, quoted
+from fitline.exports.vetting import check_model, require, unsound
+from fitline.limits import Limits
+from fitline.modeling.model import Details, Model
+from fitline.regression.doubled import Floats
+
+FORMAT = "fitline-model"
+VERSION = 1
+
+_FLOAT64 = np.dtype("<f8")
+# Three factors of the covariance, at 8 bytes a number and 4 characters for 3 bytes.
+_BYTES_PER_COEFFICIENT_PAIR = 32
+_ADVICE = "Send what GET /models/{id}/export?format=json gave."
+
+
+class _Header(msgspec.Struct):
+    """What every version starts with."""
+
+    format: str
+    version: int
+
+
+class _Array(msgspec.Struct, forbid_unknown_fields=True):
+    """Little-endian float64, row by row. JSON holds bytes as base64."""
+
+    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**28)]], msgspec.Meta(max_length=2)]
+    data: bytes
+
+
+class _Document(_Header, forbid_unknown_fields=True):
+    model: msgspec.Raw
+    arrays: dict[str, _Array]
+
+
+def to_json(model: Model, details: Details) -> bytes:
+    arrays = {
+        name: _Array(list(array.shape), array.astype(_FLOAT64, copy=False).tobytes())
+        for name, array in details.arrays.items()
+    }
+    return msgspec.json.encode(_Document(FORMAT, VERSION, msgspec.Raw(model.model_dump_json()), arrays))
+
+
+def from_json(body: bytes | Path, limits: Limits) -> tuple[Model, Details]:
+    """Nothing in the document is trusted. What is returned works wherever a fitted model does."""
+    document = _decode(body, limits)
+    if len(document.model) > limits.max_document_bytes:
+        raise _too_large(limits)
+    try:
+        model = Model.model_validate_json(bytes(document.model), strict=True, extra="forbid")
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        raise unsound(f"{quoted('.'.join(map(str, ('model', *fault['loc']))), 120)}: {fault['msg'][:200]}") from None
+    details = Details({name: _unpack(name, array) for name, array in document.arrays.items()})
+    check_model(model, details, limits)
+    return model, details
+
+
+def _decode(body: bytes | Path, limits: Limits) -> _Document:
+    size = body.stat().st_size if isinstance(body, Path) else len(body)
+    if size > limits.max_document_bytes + _BYTES_PER_COEFFICIENT_PAIR * limits.max_coefficients**2:
+        raise _too_large(limits)
+    content = body.read_bytes() if isinstance(body, Path) else body
+    content = content.removeprefix(b"\xef\xbb\xbf")
+    try:
+        header = msgspec.json.decode(content, type=_Header)
+        if header.format != FORMAT:
+            raise InvalidError("invalid_model", f"The format {quoted(header.format)} is not {FORMAT}. {_ADVICE}")
+        if header.version != VERSION:
+            detail = f"The document has version {quoted(header.version)}, and this fitline reads version {VERSION}."
+            raise InvalidError("unsupported_version", f"{detail} Import it into a later release.")
+        return msgspec.json.decode(content, type=_Document)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        detail = f"The body is not an exported model: {str(error)[:200]}. {_ADVICE}"
+        raise InvalidError("invalid_model", detail) from None
+
+
+def _unpack(name: str, array: _Array) -> Floats:
+    fits = math.prod(array.shape) * _FLOAT64.itemsize == len(array.data)
+    require(fits, f"the data of array {quoted(name)} do not fill its shape")
+    return np.frombuffer(array.data, _FLOAT64).reshape(array.shape)
+
+
+def _too_large(limits: Limits) -> TooLargeError:
+    detail = f"Apart from its covariance, the model has more bytes than {limits.describe('max_document_bytes')}."
+    return TooLargeError("limit_exceeded", detail)

@@ -1,0 +1,47 @@
+"""The choice between the formats."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fitline.errors import InvalidError
+from fitline.exports.dialects import DialectName
+from fitline.exports.document import to_json
+from fitline.exports.sql import to_sql
+from fitline.modeling.model import Details, Model
+
+MEDIA_TYPES = {"json": "application/json", "onnx": "application/octet-stream", "sql": "text/plain"}
+
+
+class ExportOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal["json", "onnx", "sql"] = "json"
+    dialect: DialectName | None = Field(None, description="For `sql`: `sqlite` unless given.")
+
+    @model_validator(mode="after")
+    def _keep_dialect_to_sql(self) -> Self:
+        if self.dialect and self.format != "sql":
+            raise ValueError("dialect applies only to format=sql")
+        return self
+
+
+def export(model: Model, load_details: Callable[[], Details], options: ExportOptions) -> bytes:
+    if options.format == "json":
+        return to_json(model, load_details())
+    if options.format == "sql":
+        return to_sql(model, options.dialect or "sqlite").encode() + b"\n"
+    if find_spec("onnx") is None:
+        detail = "This service lacks the package onnx. Install fitline with its extra: pip install '.[onnx]'."
+        raise InvalidError("onnx_not_installed", detail)
+    from fitline.exports.graph import to_onnx  # It is optional, and too large for the server process.
+
+    return to_onnx(model)
+
+
+def export_to(path: Path, model: Model, load_details: Callable[[], Details], options: ExportOptions) -> None:
+    """For a worker, so that a large export never passes through the server's memory."""
+    path.write_bytes(export(model, load_details, options))

@@ -1,0 +1,135 @@
+"""A model as an ONNX graph, in float64. It gives NaN for a row that the service would refuse."""
+
+import itertools
+import math
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from fitline.exports.equation import Equation, Multiplier, Summand
+from fitline.modeling.levels import MISSING_LEVEL
+from fitline.modeling.model import Input, Model
+
+_ML = "ai.onnx.ml"
+# The earliest versions in which LabelEncoder takes float64 keys.
+_OPSETS = {"": 19, _ML: 4}
+_IR_VERSION = 9
+_UNSEEN = 2**30
+_MEANINGS = {
+    "number": "NaN where missing",
+    "boolean": "0 or 1, NaN where missing",
+    "date": "days since 1970-01-01 UTC, NaN where missing",
+    "category": "text, empty where missing",
+}
+
+
+def to_onnx(model: Model) -> bytes:
+    equation = Equation.of(model)
+    builder = _Builder(equation)
+    inputs = [
+        helper.make_tensor_value_info(
+            column.name,
+            TensorProto.STRING if column.type == "category" else TensorProto.DOUBLE,
+            ["rows"],
+            _MEANINGS[column.type],
+        )
+        for column in equation.inputs
+    ]
+    shape: list[str | int] = ["rows" if inputs else 1]
+    output = helper.make_tensor_value_info(builder.prediction(), TensorProto.DOUBLE, shape, model.spec.target)
+    graph = helper.make_graph(builder.nodes, "linear regression", inputs, [output], builder.constants)
+    opsets = [helper.make_opsetid(domain, number) for domain, number in _OPSETS.items()]
+    about = {"producer_name": "fitline", "producer_version": version("fitline")}
+    content: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, **about).SerializeToString()
+    return content
+
+
+class _Builder:
+    """Each method adds what computes a value, unless the graph has it already, and returns the value's name."""
+
+    def __init__(self, equation: Equation) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._equation = equation
+        self._known: dict[object, str] = {}
+        self._taken = {column.name for column in equation.inputs}
+        self._free_names = (name for number in itertools.count() if (name := f"_{number}") not in self._taken)
+
+    def prediction(self) -> str:
+        equation = self._equation
+        terms = [self._constant([equation.intercept]), *map(self._summand, equation.summands)]
+        total = self._scaled(self._node("Sum", *terms), equation.unit)
+        name = "prediction"
+        while name in self._taken:
+            name += "_"
+        # Adding total - total turns an infinity into NaN.
+        self.nodes.append(helper.make_node("Add", [total, self._node("Sub", total, total)], [name]))
+        return name
+
+    def _summand(self, summand: Summand) -> str:
+        factors = [*map(self._multiplier, summand.multipliers), self._coefficient(summand)]
+        value = factors[0]
+        for factor in factors[1:]:
+            value = self._node("Mul", value, factor)
+        return value
+
+    def _coefficient(self, summand: Summand) -> str:
+        """An unseen level's code takes the place past the last coefficient, which holds NaN."""
+        table = summand.coefficients
+        if not summand.categories:
+            return self._constant(table)
+        past = self._constant(table.size)
+        place = self._node("Min", self._codes(summand.categories[0]), past)
+        for column, n_levels in zip(summand.categories[1:], table.shape[1:], strict=True):
+            before = self._node("Mul", place, self._constant(n_levels))
+            place = self._node("Min", self._node("Add", before, self._codes(column)), past)
+        return self._node("Gather", self._constant([*table.flat, math.nan]), place)
+
+    def _codes(self, column: Input) -> str:
+        if column.name not in self._known:
+            codes = {value: code for code, value in enumerate(self._equation.levels[column.name].values)}
+            is_text = column.type == "category"
+            if None in codes:
+                codes |= dict.fromkeys(("", MISSING_LEVEL) if is_text else (math.nan,), codes.pop(None))
+            keys = np.array(list(codes), dtype=object if is_text else np.float64)
+            tables = {"keys": keys, "values": np.array(list(codes.values())), "default": np.array([_UNSEEN])}
+            attributes: dict[str, Any] = {f"{key}_tensor": numpy_helper.from_array(t) for key, t in tables.items()}
+            self._known[column.name] = name = next(self._free_names)
+            self.nodes.append(helper.make_node("LabelEncoder", [column.name], [name], domain=_ML, **attributes))
+        return self._known[column.name]
+
+    def _multiplier(self, multiplier: Multiplier) -> str:
+        value = self._number(multiplier.column)
+        if multiplier.transform:
+            value = self._node(multiplier.transform.title(), value)
+        power = value = self._scaled(value, multiplier.scale)
+        for _ in range(1, multiplier.power):
+            power = self._node("Mul", power, value)
+        return power
+
+    def _number(self, column: Input) -> str:
+        value = name = column.name
+        if column.type == "boolean":
+            is_boolean = self._node("Or", *(self._node("Equal", name, self._constant(flag)) for flag in (0.0, 1.0)))
+            value = self._node("Where", is_boolean, name, self._constant(math.nan))
+        if column.fill is not None:
+            value = self._node("Where", self._node("IsNaN", name), self._constant(column.fill), value)
+        return value
+
+    def _scaled(self, value: str, scale: float) -> str:
+        return value if scale == 1 else self._node("Mul", value, self._constant(scale))
+
+    def _node(self, operator: str, *inputs: str) -> str:
+        if (key := (operator, inputs)) not in self._known:
+            self._known[key] = name = next(self._free_names)
+            self.nodes.append(helper.make_node(operator, inputs, [name]))
+        return self._known[key]
+
+    def _constant(self, values: Any) -> str:
+        array = np.asarray(values)
+        if (key := (array.dtype, array.shape, array.tobytes())) not in self._known:
+            self._known[key] = name = next(self._free_names)
+            self.constants.append(numpy_helper.from_array(array, name))
+        return self._known[key]

@@ -1,0 +1,175 @@
+"""A model as plain text: what was fitted, the table of coefficients, the scores and the warnings."""
+
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from fitline.modeling.model import Coefficient, Model, Scores
+from fitline.modeling.spec import GradientDescent
+
+_WIDTH = 100
+_LONGEST_NAME = 200
+_STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
+_LEGEND = "Significance: " + ", ".join(f"{stars} p < {level}" for level, stars in _STARS.items())
+
+
+def summarize(model: Model) -> str:
+    sections = [
+        [f"Linear regression of {_shown(model.spec.target)}"],
+        _labelled(list(_setting(model))),
+        _coefficients(model),
+        _scores(model),
+        _labelled(list(_statistics(model))),
+        [line for notice in model.warnings for line in _wrapped(f"Warning ({notice.code}): {notice.message}")],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _setting(model: Model) -> Iterator[tuple[str, str]]:
+    spec, training = model.spec, model.training
+    dropped = f" ({model.rows_dropped:,} dropped)" if model.rows_dropped else ""
+    yield "Observations", f"{model.n_rows:,}{dropped}"
+    if isinstance(spec.solver, GradientDescent):
+        ending = "converged" if training.converged else "NOT converged"
+        yield "Method", f"gradient descent ({spec.solver.optimizer}), {ending} after {training.epochs or 0:,} epochs"
+    else:
+        yield "Method", f"{'penalised ' * bool(training.alpha)}least squares, closed form"
+    if spec.penalty and training.alpha:
+        kind = {0.0: "ridge", 1.0: "lasso"}.get(
+            spec.penalty.l1_ratio, f"elastic net (l1_ratio {spec.penalty.l1_ratio})"
+        )
+        chosen = " by cross-validation" * (spec.penalty.alpha == "cv")
+        scaled = ", on standardised columns" * spec.penalty.standardize
+        yield "Penalty", f"{kind}, alpha {training.alpha:.6g}{chosen}{scaled}"
+    if spec.weights:
+        yield "Weights", f"{_shown(spec.weights.column)} ({spec.weights.kind})"
+    if spec.missing == "impute":
+        yield "Missing values", "imputed"
+    yield "Standard errors", _standard_errors(model)
+
+
+def _standard_errors(model: Model) -> str:
+    covariance, df = model.spec.covariance, model.internals.df
+    if df is None:
+        if model.training.alpha:
+            return "none, since the fit is penalised"
+        return "none, since " + (
+            "no rows are left to measure the noise" if model.training.converged else "descent stopped short"
+        )
+    if covariance.column is not None:
+        return f"clustered by {_shown(covariance.column)} ({df + 1:,} clusters)"
+    return "classical" if covariance.type == "classical" else f"robust ({covariance.type})"
+
+
+def _coefficients(model: Model) -> list[str]:
+    header = ["Term", "Estimate", "Std. Error", "t value", "Pr(>|t|)", "", "2.5 %", "97.5 %"]
+    rows = [header, *map(_coefficient, model.coefficients)]
+    has_tests = model.internals.df is not None
+    lines = _table(rows if has_tests else [row[:2] for row in rows], left=(0, 5))
+    notes = [_LEGEND] if has_tests else []
+    if dropped := sum(row.estimate is None for row in model.coefficients):
+        notes.append(f"NA: {dropped:,} not estimated, because of collinearity")
+    references = _references(model)
+    return [*lines, *notes, *(_wrapped(f"Reference levels: {', '.join(references)}") if references else ())]
+
+
+def _coefficient(row: Coefficient) -> list[str]:
+    stars = next((stars for level, stars in _STARS.items() if row.p_value is not None and row.p_value < level), "")
+    return [
+        _shown(row.term),
+        *map(_number, (row.estimate, row.std_error)),
+        _number(row.t_value, 4),
+        _probability(row.p_value),
+        stars,
+        *map(_number, (row.ci_lower, row.ci_upper)),
+    ]
+
+
+def _references(model: Model) -> list[str]:
+    """The first levels that have no coefficient of their own, where their second levels have."""
+    terms = {row.term for row in model.coefficients}
+    pairs = ([f"{column.name}[{level}]" for level in (column.levels or ())[:2]] for column in model.inputs)
+    return [pair[0] for pair in pairs if len(pair) == 2 and pair[0] not in terms and pair[1] in terms]
+
+
+def _scores(model: Model) -> list[str]:
+    def row(label: str, scores: Scores) -> list[str]:
+        return [label, f"{scores.n:,}", *map(_number, (scores.rmse, scores.mae, scores.r2))]
+
+    rows = [["Scores", "n", "RMSE", "MAE", "R-squared"], row("Training", model.metrics.train)]
+    if model.metrics.validation:
+        rows.append(row(f"Validation ({_validation(model)})", model.metrics.validation))
+    return _table(rows, left=(0,))
+
+
+def _validation(model: Model) -> str:
+    validation = model.spec.validation
+    if validation and validation.fraction:
+        return f"{100 * validation.fraction:.4g}% held out"
+    if validation and validation.folds:
+        return f"{validation.folds} folds"
+    return f"folds by {_shown(validation.fold_column)}" if validation and validation.fold_column else "second dataset"
+
+
+def _statistics(model: Model) -> Iterator[tuple[str, str]]:
+    found = model.metrics.statistics
+    if found.residual_std_error is not None:
+        yield (
+            "Residual standard error",
+            f"{_number(found.residual_std_error)} on {found.df_residual} degrees of freedom",
+        )
+    if found.f_statistic is not None:
+        tested = sum(row.estimate is not None for row in model.coefficients) - model.spec.intercept
+        test = f"{_number(found.f_statistic)} on {tested} and {model.internals.df} degrees of freedom"
+        label = "F-statistic" if model.spec.covariance.type == "classical" else "F-statistic (Wald)"
+        yield label, f"{test}, p-value {_probability(found.f_p_value)}"
+    others = {
+        "Adjusted R-squared": found.adjusted_r2,
+        "Uncentred R-squared": found.r2_uncentered,
+        "Log-likelihood": found.log_likelihood,
+        "AIC": found.aic,
+        "BIC": found.bic,
+        "Condition number": found.condition_number,
+    }
+    yield from ((label, _number(value)) for label, value in others.items() if value is not None)
+
+
+def _number(value: float | None, digits: int = 6) -> str:
+    return "NA" if value is None else f"{value + 0.0:.{digits}g}"
+
+
+def _probability(value: float | None) -> str:
+    return "<2e-16" if value is not None and value < 2e-16 else _number(value, 3)
+
+
+def _labelled(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    return _table([[f"{label}:", value] for label, value in pairs], left=(0, 1))
+
+
+def _table(rows: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(at: int, cell: str) -> str:
+        padding = " " * (widths[at] - _width(cell))
+        return cell + padding if at in left else padding + cell
+
+    return ["  ".join(padded(at, cell) for at, cell in enumerate(row)).rstrip() for row in rows]
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells."""
+    if text.isascii():
+        return len(text)
+    spacing = (character for character in text if unicodedata.category(character) not in ("Mn", "Me"))
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in spacing)
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(_shown(text, 20 * _WIDTH), _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _shown(text: str, longest: int = _LONGEST_NAME) -> str:
+    """With escapes for whatever would move the cursor, change colours or turn the direction of writing."""
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[-longest // 2 :]}"
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

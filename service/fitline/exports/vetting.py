@@ -1,0 +1,156 @@
+"""Checks that a model from elsewhere holds together as a fitted one does, and is within this service's limits."""
+
+import numpy as np
+
+from fitline.errors import InvalidError, quoted
+from fitline.limits import Limits
+from fitline.modeling.formula import Formula
+from fitline.modeling.levels import MISSING_LEVEL, Levels
+from fitline.modeling.model import Details, History, Input, Model
+from fitline.modeling.plan import Plan, plan_fit
+from fitline.modeling.spec import FitSpec
+from fitline.regression.doubled import Floats
+from fitline.tables.frame import MICROSECONDS_PER_DAY
+from fitline.tables.labels import label
+from fitline.tables.schema import Column, Summary
+
+_LAST_DAY = 2**63 // MICROSECONDS_PER_DAY
+_LONGEST_HISTORY = 100_000
+# In working units, where columns lie within ±1 or, at the ends of float64, ±2^24. Their products must stay finite.
+_LARGEST_MEAN = 2.0**64
+_LARGEST_SLOPE = 2.0**900
+
+
+def unsound(cause: str) -> InvalidError:
+    return InvalidError("invalid_model", f"The document is damaged or has been edited: {cause}. Export it again.")
+
+
+def require(condition: object, cause: str) -> None:
+    if not condition:
+        raise unsound(cause)
+
+
+@np.errstate(all="ignore")
+def check_model(model: Model, details: Details, limits: Limits) -> None:
+    _check_counts(model, limits)
+    for column in (model.internals.target, *model.inputs):
+        _check_column(column, model.internals.level_values.get(column.name))
+    _check_uses(model, _plan(model, limits))
+    _check_coefficients(model, details)
+    _check_covariance(
+        model, {name: array for name, array in details.arrays.items() if name not in History.model_fields}
+    )
+    _check_history({name: array for name, array in details.arrays.items() if name in History.model_fields})
+
+
+def _check_counts(model: Model, limits: Limits) -> None:
+    features, metrics = model.spec.features, model.metrics
+    require(features is not None and len(set(features)) == len(features), "its features are not listed once each")
+    if max(len(features or ()), len(model.coefficients) - model.spec.intercept) > limits.max_coefficients:
+        detail = f"The model has more coefficients than {limits.describe('max_coefficients')}."
+        raise InvalidError("too_many_coefficients", detail)
+    if len(model.inputs) > limits.max_columns:
+        raise InvalidError("limit_exceeded", f"The model has more inputs than {limits.describe('max_columns')}.")
+    require(len(model.warnings) <= limits.max_columns + 100, "it has more warnings than a fit can give")
+    counts = {
+        "n_rows": model.n_rows,
+        "rows_dropped": model.rows_dropped,
+        "epochs": model.training.epochs,
+        "train.n": metrics.train.n,
+        "validation.n": metrics.validation and metrics.validation.n,
+        "df_residual": metrics.statistics.df_residual,
+        "df": model.internals.df,
+    }
+    for name, count in counts.items():
+        require(not isinstance(count, int) or 0 <= count < 2**63, f"{name} is no count")
+
+
+def _check_column(column: Input, values: list[str | float | None] | None) -> None:
+    name, is_text = quoted(column.name), column.type == "category"
+    require(label(column.name) == column.name != "", f"no table can have a column named {name}")
+    numbers = [number for number in (column.min, column.max) if number is not None]
+    require(len(numbers) != 1 and numbers == sorted(numbers), f"the range of {name} is no range")
+    require(numbers or column.fill is None, f"{name} has a fill but no range")
+    known = [value for value in values or () if value is not None]
+    require(all(isinstance(value, str) == is_text for value in known), f"the levels of {name} are of another type")
+    numbers += [value for value in known if isinstance(value, float)]
+    if column.type == "boolean":
+        require(set(numbers) <= {0, 1}, f"{name} is a boolean, but has values other than 0 and 1")
+    elif column.type == "date":
+        require(all(abs(day) < _LAST_DAY for day in numbers), f"{name} has values beyond any date")
+    if values is not None:
+        keys = {MISSING_LEVEL if value is None else value for value in values}
+        require(0 < len(values) == len(keys) and "" not in keys, f"the levels of {name} are empty or repeated")
+    labels = None if values is None else Levels(column.type, values).labels
+    require(column.levels == labels, f"the levels of {name} are not those in level_values")
+
+
+def _plan(model: Model, limits: Limits) -> Plan:
+    """Holds the terms to all that a request to fit them would be held to."""
+    columns = [
+        Column(name=c.name, type=c.type, missing=0, min=c.min, max=c.max, distinct=len(c.levels or ()))
+        for c in (model.internals.target, *model.inputs)
+    ]
+    require(len({column.name for column in columns}) == len(columns), "a column is listed twice")
+    spec = FitSpec(dataset="", target=model.spec.target, features=model.spec.features, intercept=model.spec.intercept)
+    try:
+        return plan_fit(spec, Summary(n_rows=1, columns=columns), None, limits)
+    except InvalidError as error:
+        if error.code in ("too_many_coefficients", "degree_too_high"):
+            raise
+        raise unsound(f"its terms do not suit its inputs ({error.detail})") from None
+
+
+def _check_uses(model: Model, plan: Plan) -> None:
+    columns = [model.internals.target, *model.inputs]
+    names = [column.name for column in columns]
+    require(names == [plan.target.column, *plan.inputs], "its target and inputs are not the columns of its terms")
+    ranged = {column.name for column in columns if column.min is not None}
+    require(ranged == set(plan.numeric), "the inputs with a range are not those used as numbers")
+    require(model.internals.level_values.keys() == set(plan.categories), "level_values does not list the categories")
+    if model.spec.weights:
+        types = [column.type for column in columns if column.name == model.spec.weights.column]
+        require(set(types) <= {"number", "boolean"}, "its weights are not numbers")
+
+
+def _check_coefficients(model: Model, details: Details) -> None:
+    internals, n = model.internals, len(model.coefficients)
+    require(len(internals.corrections) == len(internals.means) == n, "corrections and means are not one a coefficient")
+    try:
+        slopes = Formula(model, lambda: details).slopes
+    except ValueError as error:
+        raise unsound(str(error)) from None
+    sizes = np.abs(slopes.high)
+    require((sizes < _LARGEST_SLOPE).all(), "an estimate is too large for its column")
+    require((np.abs(slopes.low) <= 1e-15 * sizes + 1e-30).all(), "a correction is larger than its estimate's rounding")
+    require((np.abs(internals.means) < _LARGEST_MEAN).all(), "a mean lies outside its column's range")
+    require(len(internals.collinearities) <= n, "it has more collinearities than coefficients")
+    for collinearity in internals.collinearities:
+        places = [at for at, _ in collinearity.factors]
+        is_sound = len(set(places)) == len(places) and all(0 <= at < n for at in places) and collinearity.size >= 0
+        require(is_sound, "a collinearity does not relate its coefficients")
+
+
+def _check_covariance(model: Model, arrays: dict[str, Floats]) -> None:
+    df, n = model.internals.df, len(model.coefficients)
+    if df is None:
+        require(not arrays, "it has a covariance or other arrays, but no degrees of freedom")
+        return
+    require(df > 0 and {"whitener", "noise"} <= arrays.keys(), "its intervals lack a covariance or degrees of freedom")
+    rank = sum(row.estimate is not None for row in model.coefficients)
+    shapes = {"whitener": (rank, n), "whitener_low": (rank, n), "sandwich_root": (rank, rank), "noise": ()}
+    for name, array in arrays.items():
+        require(array.shape == shapes.get(name), f"array {quoted(name)} does not suit its coefficients")
+        require(np.isfinite(array).all(), f"array {quoted(name)} is not finite")
+    require(rank and arrays["noise"] >= 0, "its noise is no variance")
+    is_robust = model.spec.covariance.type != "classical"
+    require(("sandwich_root" in arrays) == is_robust, "its covariance is not of the type in its spec")
+
+
+def _check_history(curves: dict[str, Floats]) -> None:
+    if not curves:
+        return
+    epochs = curves.get("epoch", np.empty(()))
+    require(epochs.ndim == 1 and len(epochs) <= _LONGEST_HISTORY, "its history has no epochs, or too many")
+    require(((epochs >= 0) & (epochs < 2**53) & (epochs == epochs.round())).all(), "its epochs are not whole numbers")
+    require(all(curve.shape == epochs.shape for curve in curves.values()), "its curves differ in length")
