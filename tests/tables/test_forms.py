@@ -78,6 +78,7 @@ FORMS = {
     "comments": "# Exported: 2024-07-01\n# Source: land registry, north, south, east, west, and, more\n" + CLEAN,
     "groups above the names": "Value,Size,Size,,Place,,\n" + CLEAN,
     "units under the names": CLEAN.replace("\n", "\n$,m²,-,(sq ft),,,\n", 1),
+    "dashes under the names": CLEAN.replace("\n", "\n-,-,-,-,,,\n", 1),
     "Excel's sep line": "sep=;\r\n" + text(delimiter=";"),
     "code fence": f"```csv\n{CLEAN}```\n",
     "Markdown": each_line(lambda n, line: f"| {line.replace(',', ' | ')} |" + ("\n|" + "---|" * 7) * (n == 0)),

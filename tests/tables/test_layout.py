@@ -50,6 +50,7 @@ REFUSED = [
     ('a,b\n1,x\n2,"y', ["unclosed_quote", "line 3"]),
     ('a,b\n1,"x\n2,"y"\n3,"z"\n', ["unclosed_quote", "line 2"]),
     ('a,"b\n1,2\n', ["unclosed_quote", "line 1"]),
+    ("a,b\n1,2\n" + "3,4\n" * 300 + "x\n" * 5000, ["ragged_row", "Line 303"]),
     ("a,b, a\n1,2,3\n", ["duplicate_column", "'a'"]),
     ("a,,c\n1,2,3\n", ["unnamed_column", "Column 2"]),
     ("a,b,\n" + "1,2,\n" * 300 + "1,2,3\n", ["unnamed_column", "Column 3"]),

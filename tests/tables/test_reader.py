@@ -12,7 +12,7 @@ from fitline.limits import Limits
 from fitline.tables.options import ReadOptions
 from fitline.tables.reader import FrameReader
 from fitline.tables.stored import open_source
-from tests.tables.helpers import as_arrow, as_parquet
+from tests.tables.helpers import as_arrow, as_parquet, xlsx
 
 NAN = float("nan")
 # Any option turns the short cuts off, and this one changes nothing else.
@@ -166,12 +166,22 @@ def test_csv_rows_are_named_by_their_lines():
         ("x\n1\n\n3\n\n", "x", [[1], [None], [3]]),
         ('x\n1.5\n""\n', "x", [[1.5], [None]]),
         ("x\n\n2\n", "x", [[None], [2]]),
-        ("x,z\n1,2\n,\n\n3,4\n,\n", "xz", [[1, 2], [None, None], [3, 4]]),
-        ("x,z,id\n1,2,a\n,,\n,,b\n", "xz", [[1, 2], [None, None]]),
+        ("x,z,id\n1,2,a\n,,b\nNA,NA,\n", "xz", [[1, 2], [None, None], [None, None]]),
     ],
 )
 def test_a_row_whose_inputs_are_all_missing_keeps_its_place(body, names, expected):
     assert contents(read(dict.fromkeys(names, "number"), body))[0] == expected
+
+
+@pytest.mark.parametrize(
+    "body", [b"x,z\n1,2\n,\n3,4\n,\n", xlsx(Sheet=[["x", "z"], [1, 2], [], [3, 4]])], ids=["csv", "xlsx"]
+)
+def test_an_empty_row_is_skipped_with_a_warning_or_kept_on_request(body):
+    columns = {"x": "number", "z": "number"}
+    frame = read(columns, body)
+    assert (contents(frame)[0], [each.code for each in frame.warnings]) == ([[1, 2], [3, 4]], ["empty_rows_skipped"])
+    frame = FrameReader(columns, Limits(), keeps_empty_rows=True).read(body, None, ReadOptions())
+    assert (contents(frame)[0], frame.warnings) == ([[1, 2], [None, None], [3, 4]], [])
 
 
 @pytest.mark.parametrize("body", ["[]", '{"rows": []}', '{"columns": {"x": [], "g": []}}', "x,g\n"])

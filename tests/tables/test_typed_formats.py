@@ -104,6 +104,7 @@ def test_an_unusable_json_column_is_named(upload, values, word):
         ('{"rows": {"a": 1}}', ["`rows`"]),
         ('{"columns": {"a": 1}}', ["'a'", "array"]),
         ('{"columns": {"a": [1], "b": [1, 2]}}', ["'b'", "2 values"]),
+        ('```json\n{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n```', ["malformed_json"]),
         ("[[1, 2]]", ["Row 0"]),
         ('{"rows": []}', ["empty_table"]),
         ("[{}]", ["empty_table"]),

@@ -128,6 +128,7 @@ def test_bare_na_is_missing_only_where_text_is_quoted(upload):
     [
         (["01", "02"], "codes_kept"),
         (["5%"], "unit_removed"),
+        (["Oslo", "OSLO"], "similar_levels"),
         (["1", "-"], "read_as_missing"),
         (["13/1/99"], "two_digit_years"),
     ],

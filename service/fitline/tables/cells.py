@@ -250,7 +250,8 @@ def _words(texts: pa.Array, missing: Missing) -> Uniform | None:
     distinct = texts.unique() if _repeats(texts) else texts
     if len(distinct) > _SAMPLE:
         distinct = distinct.take(np.random.default_rng(0).integers(len(distinct), size=_SAMPLE))
-    sample = {label(text).lower(): text for text in distinct.to_pylist() if text is not None}
+    distinct = distinct.drop_null()
+    sample = dict(zip(pc.utf8_lower(labels(distinct)).to_pylist(), distinct.to_pylist(), strict=True))
     words = [word for word in sample if word not in missing.everywhere and word not in MARKERS]
     if not words or any(word in _TRUTHS or _may_be_value(word) for word in words):
         return None

@@ -13,17 +13,20 @@ from numpy.typing import NDArray
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables.cells import Cells, Missing, read_labels
 from fitline.tables.labels import label
+from fitline.tables.options import MAX_FOOTER_ROWS
 from fitline.tables.raw import Chunk, RawTable
 from fitline.tables.traits import matches
 
-_HELD_ROWS = 100
 _MAX_FOUND_ROWS = 12
 _TOTAL = (
     r"(?:grand |sub-? ?)?totals?|sum|(?:zwischen)?summe|gesamt(?:summe|ergebnis)?|insgesamt|totale|totaal|totalt|"
     r"somme|suma|soma|total g[ée]n[ée]ral|итого|всего|合計|合计|总计|총계"
 )
 _MENTIONS_TOTAL = rf"^(?:.*\W)?(?:{_TOTAL})(?:\W.*)?$"
-_STATISTIC = r"all|overall|average|avg|mean|mittelwert|durchschnitt|moyenne|σ|ø|median|min(?:imum)?|max(?:imum)?|count|st\.?d\.? ?(?:d?ev)?"
+_STATISTIC = (
+    r"all|overall|average|avg|mean|mittelwert|durchschnitt|moyenne|σ|ø|"
+    r"median|min(?:imum)?|max(?:imum)?|count|st\.?d\.? ?(?:d?ev)?"
+)
 _is_total = re.compile(rf"[^\w$€£]*(?:{_TOTAL})\W*").fullmatch
 _is_label = re.compile(rf"{_MENTIONS_TOTAL}|\W*(?:{_STATISTIC})\W*").fullmatch
 _is_note = re.compile(
@@ -76,7 +79,7 @@ class Footer:
         held = self._held
         for chunk in filter(len, chunks):
             held.append(chunk)
-            while sum(map(len, held)) - len(held[0]) > _HELD_ROWS:
+            while sum(map(len, held)) - len(held[0]) > MAX_FOOTER_ROWS:
                 self._passed = self._sums([held[0]])
                 yield self._regular(held.popleft())
         depth = self._find()
@@ -87,7 +90,7 @@ class Footer:
             raise InvalidError(
                 "ragged_row",
                 f"{chunk.place(row).capitalize()} has {len(fields):,} field{'s' * (len(fields) != 1)} where the table "
-                f"has {self._table.width:,}. Give it one for each column, and quote any value that holds the separator. "
+                f"has {self._table.width:,}. Give it one per column, and quote any value that holds the separator. "
                 "If the line is no data, give ?header_row= or ?footer_rows=; if the separator is not "
                 f"{quoted(self._table.reading.get('separator') or ',')}, give ?separator=.",
             )
@@ -107,7 +110,9 @@ class Footer:
     def _last_rows(self) -> Iterator[_Row]:
         """The rows that are not empty, from the end."""
         places = ((chunk, index) for chunk in reversed(self._held) for index in reversed(range(len(chunk))))
-        rows = (_Row(chunk, index, depth) for depth, (chunk, index) in enumerate(islice(places, 2 * _HELD_ROWS), 1))
+        rows = (
+            _Row(chunk, index, depth) for depth, (chunk, index) in enumerate(islice(places, 2 * MAX_FOOTER_ROWS), 1)
+        )
         return (row for row in rows if any(row.cells))
 
     def _count(self, rows: "_Lazy") -> int:

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fitline.errors import Notice
+
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 
@@ -19,6 +21,7 @@ class Frame:
     unreadable: for each row that holds a value not of its column's type, the cause: column, row or line, and value.
     lines: each row's line in the file, where it came from one.
     first_row: the position of its first row, where it is one batch of a stored dataset.
+    warnings: the rows of the file that were left out, such as totals.
     """
 
     numbers: NDArray[np.float64]
@@ -26,6 +29,7 @@ class Frame:
     unreadable: Mapping[int, str]
     lines: Sequence[int] | NDArray[np.int64] | None = None
     first_row: int = 0
+    warnings: Sequence[Notice] = ()
 
     def place(self, row: int) -> str:
         return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"

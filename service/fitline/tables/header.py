@@ -16,12 +16,13 @@ HEAD_ROWS = 200
 _MAX_PREAMBLE = 60
 
 _is_value = re.compile(
-    rf"[-+−(]{{0,2}}(?:{CURRENCY} ?)?-?[.,]?\d(?:[.,' \u00a0\u202f]?\d)*\.?(?:e[+-]?\d+)?(?: ?(?:{CURRENCY}|{MEASURE}))?[)-]?"
+    rf"[-+−(]{{0,2}}(?:{CURRENCY} ?)?-?[.,]?\d(?:[.,' \u00a0\u202f]?\d)*\.?(?:e[+-]?\d+)?"
+    rf"(?: ?(?:{CURRENCY}|{MEASURE}))?[)-]?"
     r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[t ].*)?|true|false"
 ).fullmatch
 _is_unit = re.compile(
-    rf"[(\[].*[)\]]|(?:in )?(?:k?{CURRENCY}|{MEASURE}|[a-z#]|(?:year|month|week|day|hour|unit|count|date|met(?:re|er))s?"
-    r"|pcs|percent|deg ?[cf]?)(?:/\S+)?"
+    rf"[(\[].*[)\]]|(?:in )?(?:k?{CURRENCY}|{MEASURE}|[a-z#]|pcs|percent|deg ?[cf]?"
+    r"|(?:year|month|week|day|hour|unit|count|date|met(?:re|er))s?)(?:/\S+)?"
 ).fullmatch
 _is_year = re.compile(r"(?:19|20)\d\d").fullmatch
 
@@ -75,8 +76,8 @@ class Header:
         if not self.is_convincing:
             raise InvalidError(
                 "missing_header",
-                f"Line {self.line} looks like data, not column names. Add a row of names, or give ?header_row={self.line} "
-                "if these are the names, or ?header_row=0 to have the columns named column1, column2 and so on.",
+                f"Line {self.line} looks like data, not column names. Add a row of names, or give "
+                f"?header_row={self.line} if these are the names, or ?header_row=0 to have them be column1, column2...",
             )
 
 
@@ -148,7 +149,7 @@ class _Shape:
     def header_at(self, index: int, *, is_convincing: bool) -> Header:
         row, below = self.rows[index], list(self.rows[index + 1 :])
         data_line, warnings = row.last_line + 1, []
-        if below and self._is_rule(below[0]):
+        if below and _is_rule(below[0]):
             data_line = below.pop(0).last_line + 1
         if len(below) > 1 and self._is_units(below[0]):
             message = f"Line {below[0].line} was taken for the columns' units, and left out."
@@ -191,14 +192,11 @@ class _Shape:
         is_telling = any(len(row.cells[position]) > 1 or not row.cells[position].isalpha() for position in units)
         return is_telling and not row.values and units == row.words and bool(units & self.typed)
 
-    @staticmethod
-    def _is_rule(row: Row) -> bool:
-        """The dashes that database shells and Markdown put under the names."""
-        return (
-            all(re.fullmatch(r":?[-=+]{3,}:?|-{1,2}", row.cells[at]) for at in row.filled)
-            and "---" in "".join(row.cells)
-            and any(len(text) > 2 for text in row.cells)
-        )
+
+def _is_rule(row: Row) -> bool:
+    """The dashes that database shells and Markdown put under the names, or that stand for no unit."""
+    is_long = len(row.filled) > 1 or "---" in "".join(row.cells)
+    return is_long and all(re.fullmatch(r":?[-=+]+:?", row.cells[position]) for position in row.filled)
 
 
 def _is_remark(row: Row) -> bool:

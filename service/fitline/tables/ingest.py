@@ -1,5 +1,6 @@
 """From an upload to a stored dataset."""
 
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -96,29 +97,44 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
 
 def _describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: DatasetWriter) -> Ingested:
     columns: list[Column] = []
-    declared = _declared(table)
     warnings = [*table.warnings, *survey.footer.warnings]
-    for summariser in writer.summarisers:
-        name, verdict, evidence = summariser.name, verdicts[summariser.name], survey.evidence[summariser.name]
-        rounded = verdict.kind == "number" and evidence.count(t.ROUNDED) > 0
-        column = summariser.column(
-            problem=verdict.problem(name, evidence), row_index=name in table.row_index, rounded=rounded
+    declared = _declared(table)
+    for position, (name, verdict) in enumerate(verdicts.items()):
+        evidence = survey.evidence[name]
+        column = writer.summarisers[position].column(
+            problem=verdict.problem(name, evidence),
+            row_index=name in table.row_index,
+            rounded=verdict.kind == "number" and evidence.count(t.ROUNDED) > 0,
         )
         columns.append(column)
         if column.problem:
             warnings.append(Notice(code="column_unusable", message=column.problem))
-        elif not (column.row_index or (verdict.kind == "category" and name in declared)):
-            warnings += verdict.notices(name, evidence)
+        elif not column.row_index and declared.get(name) != "category":
+            warnings += [*verdict.notices(name, evidence), *_similar_levels(name, writer.levels(position))]
+    reading = _reading(table, survey, verdicts)
+    return Ingested(n_rows=writer.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
+
+
+def _similar_levels(name: str, levels: list[str]) -> list[Notice]:
+    """Levels that differ only in case, width or a last full stop are more often slips than distinctions."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        other = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
+        if other != level:
+            message = f"Column {quoted(name)} has both {quoted(other)} and {quoted(level)}, which count as two levels."
+            return [Notice(code="similar_levels", message=message)]
+    return []
+
+
+def _reading(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict]) -> Reading:
     options = table.request.options
     ways = {verdict.way for verdict in verdicts.values() if verdict.settled}
-    is_text = table.reading["format"] == "csv"
-    reading = Reading(
+    return Reading(
         **table.reading,
-        decimal=options.decimal or (_only(ways, DECIMAL_MARKS) if is_text else None),
+        decimal=options.decimal or (_only(ways, DECIMAL_MARKS) if table.reading["format"] == "csv" else None),
         date_order=options.date_order or _only(ways, DATE_ORDERS),
         footer_rows=survey.footer.n_rows if table.is_handwritten or survey.footer.n_rows else None,
     )
-    return Ingested(n_rows=writer.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
 
 
 def _only(ways: set[int], words: Mapping[int, Word]) -> Word | None:

@@ -75,7 +75,7 @@ def _narrowed(texts: pa.Array) -> pa.Array:
 
 
 def _undress(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> NDArray[np.bool_]:
-    """Reads the numbers that are dressed as the first is, such as ($1,234.50), 12 % or 5 ha, and says which they are."""
+    """Reads the numbers dressed as the first is, such as ($1,234.50), 12 % or 5 ha, and says which they are."""
     part = re.fullmatch(DRESSED, first := texts[0].as_py(), re.ASCII)
     assert part
     prefix, suffix = first[: part.start("digits")], first[part.end("digits") :]

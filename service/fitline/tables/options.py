@@ -1,7 +1,10 @@
 """How to read a table, where its bytes do not say, and how one was read."""
 
 import codecs
+import re
+from contextlib import suppress
 from typing import Literal, cast, get_args
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -12,6 +15,7 @@ Format = Literal["csv", "xlsx", "json", "jsonl", "parquet", "arrow"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
+MAX_FOOTER_ROWS = 100
 _NAMED_MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " ", "point": "."}
 
 
@@ -25,7 +29,9 @@ class ReadOptions(BaseModel):
     decimal: DecimalMark | None = Field(None, description="The decimal mark; the other one may group thousands.")
     date_order: DateOrder | None = Field(None, description="The order of day, month and year in 01/02/2024.")
     header_row: int | None = Field(None, ge=0, description="The line of the column names, from 1; 0 if there is none.")
-    footer_rows: int | None = Field(None, ge=0, le=100, description="How many rows at the end are not data.")
+    footer_rows: int | None = Field(
+        None, ge=0, le=MAX_FOOTER_ROWS, description="How many rows at the end are not data."
+    )
     sheet: str | None = Field(None, description="The name of a workbook's sheet, or its position from 1.")
     missing: tuple[str, ...] = Field((), description="A further way of writing a missing value. May be repeated.")
     types: tuple[str, ...] = Field((), description="A column's type, as in `postcode:category`. May be repeated.")
@@ -51,14 +57,11 @@ class ReadOptions(BaseModel):
     def _known_encoding(cls, encoding: str | None) -> str | None:
         if encoding is None:
             return None
-        try:
-            # Codecs that are no character sets (zlib, punycode, unicode_escape) fail one of these two.
-            if "a\\é".encode(encoding, "replace").decode(encoding)[:2] == "a\\" and b"\\xe9" not in "é".encode(
-                encoding, "replace"
-            ):
-                return codecs.lookup(encoding).name
-        except (LookupError, ValueError):
-            pass
+        # Some codecs are no character sets: zlib, punycode, unicode_escape.
+        with suppress(LookupError, ValueError):
+            name = codecs.lookup(encoding).name
+            if "a".encode(name).decode(name) == "a" and not re.search("escape|punycode|idna|utf-7", name):
+                return name
         raise ValueError(f"{quoted(encoding)} is not a known text encoding")
 
     @field_validator("types")
@@ -84,3 +87,12 @@ class Reading(BaseModel):
     header_row: int | None = None
     footer_rows: int | None = None
     sheet: str | None = None
+
+
+def in_query(text: str) -> str:
+    """A user's text as a message suggests it for a URL."""
+    return quote(text[:60], safe="")
+
+
+def type_option(name: str, kind: ColumnType) -> str:
+    return f"?types={in_query(name)}:{kind}"

@@ -30,6 +30,7 @@ class Request:
     limits: Limits
     columns: Mapping[str, ColumnType] | None = None
     required: Collection[str] = ()
+    keeps_empty_rows: bool = False
 
     def check(self, what: str, size: int, limit: str) -> None:
         if size > getattr(self.limits, limit):
@@ -113,7 +114,7 @@ class RawTable(ABC):
 
     @abstractmethod
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
-        """The rows from the start, with at least the columns `names`. Those in `textual` are known not to be numbers."""
+        """The rows from the start, with at least the columns `names`. Those in `textual` hold no numbers."""
 
     def name_columns(self, header: Sequence[str], empty: Collection[int] = ()) -> dict[str, int]:
         """Sets `names`, and gives each one's position. Unnamed columns that are `empty` are left out."""
@@ -140,6 +141,16 @@ class RawTable(ABC):
             name for name in found if name == INDEX_NAME or name.startswith(("Unnamed: 0", "__index_level_"))
         }
         return found
+
+    @property
+    def keeps_empty_rows(self) -> bool:
+        """Each row to predict from gets an answer, and in a table of one column a missing value is an empty row."""
+        return self.request.columns is not None and (self.width == 1 or self.request.keeps_empty_rows)
+
+    def note_gap(self, line: int) -> None:
+        if self.request.columns is not None:
+            message = f"Empty rows were skipped, the first on line {line}. With ?invalid=null each gets a null."
+            self.warnings.append(Notice(code="empty_rows_skipped", message=message))
 
     def unnamed(self, position: int) -> InvalidError:
         return InvalidError("unnamed_column", f"Column {position + 1} has values but no name." + self._header_hint())

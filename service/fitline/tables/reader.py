@@ -1,22 +1,23 @@
 """From a request's body to the rows that a model predicts from."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, quoted
 from fitline.limits import Limits
-from fitline.tables import traits as t
-from fitline.tables.cells import Cells, Missing, RawColumn, Uniform, read_cells, read_labels
+from fitline.tables.cells import Cells, Missing, RawColumn, Uniform, Varied, read_cells, read_labels
 from fitline.tables.formats import open_table
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.documents import JsonTable
 from fitline.tables.frame import Frame, as_floats
-from fitline.tables.options import ReadOptions
+from fitline.tables.options import ReadOptions, type_option
 from fitline.tables.quick import QuickReader
 from fitline.tables.raw import Chunk, RawTable, Request
 from fitline.tables.schema import ColumnType
@@ -32,8 +33,19 @@ _MAX_CAUSES = 100
 class FrameReader:
     """Reads the columns that a model takes, as the types that it takes. Build one per model; any thread may use it."""
 
-    def __init__(self, columns: Mapping[str, ColumnType], limits: Limits, optional: Collection[str] = ()) -> None:
-        """A column in `optional` may be absent, and is then all missing."""
+    def __init__(
+        self,
+        columns: Mapping[str, ColumnType],
+        limits: Limits,
+        optional: Collection[str] = (),
+        *,
+        keeps_empty_rows: bool = False,
+    ) -> None:
+        """A column in `optional` may be absent, and is then all missing.
+
+        With `keeps_empty_rows`, a row of bare separators amid the data is a row of missing values, and is not skipped.
+        """
+        self._keeps_empty_rows = keeps_empty_rows
         self.columns = dict(columns)
         self._limits = limits
         self._required = [name for name in columns if name not in optional]
@@ -63,8 +75,8 @@ class FrameReader:
             if column.problem:
                 raise InvalidError("column_unusable", column.problem)
             if column.rounded and self.columns[column.name] == "category":
-                detail = f"Column {quoted(column.name)} was stored as rounded numbers. Upload it with ?types={column.name}:category."
-                raise InvalidError("column_unusable", detail)
+                way_out = f"Upload it with {type_option(column.name, 'category')}."
+                raise InvalidError("column_unusable", f"Column {quoted(column.name)} was stored rounded. {way_out}")
         for piece in source.pieces:
             offset = piece.offset
             for batch in piece.read(list(stored)):
@@ -75,7 +87,7 @@ class FrameReader:
                 offset += batch.num_rows
 
     def _request(self, options: ReadOptions) -> Request:
-        return Request(options, self._limits, self.columns, self._required)
+        return Request(options, self._limits, self.columns, self._required, self._keeps_empty_rows)
 
     def _check_present(self, names: Sequence[str]) -> None:
         present = set(names)
@@ -91,33 +103,26 @@ class FrameReader:
     def _frame(self, table: RawTable) -> Frame:
         self._check_present(table.names)
         survey, chunks, verdicts = self._survey(table)
-        n_rows = sum(map(len, chunks))
-        numbers = np.full((n_rows, len(self._numbers)), np.nan)
+        numbers = np.full((sum(map(len, chunks)), len(self._numbers)), np.nan)
         texts: dict[str, list[pa.Array]] = {name: [] for name in self._texts}
         unreadable: dict[int, str] = {}
-        start = 0
-        for chunk in chunks:
-            rows = slice(start, start + len(chunk))
+        for chunk, start in zip(chunks, accumulate(map(len, chunks), initial=0), strict=False):
+            causes: dict[int, str] = {}
             for index, name in enumerate(self._numbers):
                 if name in verdicts:
-                    numbers[rows, index], causes = _read_numbers(survey.cells(chunk, name), verdicts[name], name, chunk)
-                    unreadable = (
-                        {start + row: cause for row, cause in causes.items()} | unreadable if causes else unreadable
-                    )
+                    cells = survey.cells(chunk, name)
+                    numbers[start : start + len(chunk), index] = _numbers(cells, verdicts[name], name, chunk, causes)
             for name, runs in texts.items():
                 column = chunk.columns[name] if name in verdicts else pa.nulls(len(chunk), pa.string())
-                levels, causes = _read_levels(column, survey.missing, name, chunk)
-                runs.append(levels)
-                unreadable = (
-                    {start + row: cause for row, cause in causes.items()} | unreadable if causes else unreadable
-                )
-            start = rows.stop
+                runs.append(_levels(column, survey.missing, name, chunk, causes))
+            unreadable |= {start + row: causes[row] for row in sorted(causes)}
         has_lines = bool(chunks) and chunks[0].unit == "line"
         return Frame(
             numbers,
             [pa.chunked_array(runs, pa.string()).combine_chunks() for runs in texts.values()],
-            dict(sorted(unreadable.items())),
+            unreadable,
             np.concatenate([_as_array(chunk.numbers) for chunk in chunks]) if has_lines else None,
+            warnings=list(dict.fromkeys([*table.warnings, *survey.footer.warnings])),
         )
 
     def _survey(self, table: RawTable) -> tuple[Survey, list[Chunk], dict[str, Verdict]]:
@@ -149,46 +154,33 @@ class _Batch(RawTable):
         yield Chunk(columns, range(self._offset, self._offset + self._batch.num_rows))
 
 
-def _read_numbers(
-    cells: Cells, verdict: Verdict, name: str, chunk: Chunk
-) -> tuple[NDArray[np.float64], dict[int, str]]:
-    """A number, boolean or date column as floats, and the cause for each row that cannot be read."""
+def _numbers(cells: Cells, verdict: Verdict, name: str, chunk: Chunk, causes: dict[int, str]) -> NDArray[np.float64]:
+    """A number, boolean or date column as floats."""
     if isinstance(cells, Uniform):
         if cells.way & verdict.way and not verdict.refuses(cells.form):
-            return as_floats(cells.stored), {}
+            return as_floats(cells.stored)
         cells = cells.varied(verdict.kind)
-    numbers = as_floats(verdict.convert(cells))
+    return np.where(_refused(cells, verdict, name, chunk, causes), np.nan, as_floats(verdict.convert(cells)))
+
+
+def _levels(column: RawColumn, missing: Missing, name: str, chunk: Chunk, causes: dict[int, str]) -> pa.Array:
+    is_nested = pa.types.is_nested(column.type) if isinstance(column, pa.Array) else {list, dict} & {*map(type, column)}
+    if is_nested and isinstance(cells := read_cells(column, missing), Varied):
+        column = pc.if_else(_refused(cells, Verdict("category"), name, chunk, causes), None, cells.source)
+    return read_labels(column, missing)
+
+
+def _refused(cells: Varied, verdict: Verdict, name: str, chunk: Chunk, causes: dict[int, str]) -> NDArray[np.bool_]:
+    """Which rows cannot be read. Adds why to `causes`, for those that have no cause yet."""
     form_of = cells.form_of[cells.codes]
-    refused = np.array([verdict.refuses(form) for form in cells.forms])[form_of]
-    rows = np.flatnonzero(refused).tolist()
-    causes = {
-        row: verdict.cause(name, cells.forms[form_of[row]], chunk.place(row), cells.text(row))
-        for row in rows[:_MAX_CAUSES]
-    }
-    return np.where(refused, np.nan, numbers), causes | dict.fromkeys(rows[_MAX_CAUSES:], _also(name))
-
-
-def _read_levels(column: RawColumn, missing: Missing, name: str, chunk: Chunk) -> tuple[pa.Array, dict[int, str]]:
-    """A category's levels, and the cause for each row that holds a list or an object."""
-    is_nested = (
-        pa.types.is_nested(column.type) if isinstance(column, pa.Array) else {list, dict} & set(map(type, column))
-    )
-    if not is_nested:
-        return read_labels(column, missing), {}
-    cells = read_cells(column, missing)
-    assert not isinstance(cells, Uniform)
-    nested = np.array([bool(form.traits & t.NESTED) for form in cells.forms])[cells.form_of[cells.codes]]
-    rows = np.flatnonzero(nested).tolist()
-    causes = {
-        row: Verdict("category").cause(name, t.Form(t.NESTED), chunk.place(row), cells.text(row))
-        for row in rows[:_MAX_CAUSES]
-    }
-    levels = read_labels(cells.source, missing).take(pa.array(np.arange(len(nested)), mask=nested))
-    return levels, causes | dict.fromkeys(rows[_MAX_CAUSES:], _also(name))
-
-
-def _also(name: str) -> str:
-    return f"Column {quoted(name)} has a value that cannot be read, as in earlier rows."
+    refused: NDArray[np.bool_] = np.array([verdict.refuses(form) for form in cells.forms])[form_of]
+    as_before = f"Column {quoted(name)} has a value that cannot be read, as in earlier rows."
+    for count, row in enumerate(np.flatnonzero(refused).tolist()):
+        if count < _MAX_CAUSES:
+            causes.setdefault(row, verdict.cause(name, cells.forms[form_of[row]], chunk.place(row), cells.text(row)))
+        else:
+            causes.setdefault(row, as_before)
+    return refused
 
 
 def _raw(values: list[Any] | NDArray[Any] | pa.Array) -> list[Any] | pa.Array:

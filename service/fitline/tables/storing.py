@@ -55,6 +55,10 @@ class DatasetWriter:
         self._writer: pa.RecordBatchFileWriter | None = None
         self._syncing: Future[None] | None = None
 
+    def levels(self, position: int) -> list[str]:
+        """Those of a category that is stored as a dictionary."""
+        return list(self._levels[position].to_pylist()) if position in self._levels else []
+
     def __enter__(self) -> Self:
         self._file = self._resources.enter_context(pa.OSFile(str(self._path), "wb"))
         self._syncer = self._resources.enter_context(ThreadPoolExecutor(1))

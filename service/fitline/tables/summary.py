@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fitline.errors import quoted
 from fitline.tables.distinct import Distinct
 from fitline.tables.frame import as_floats
+from fitline.tables.options import type_option
 from fitline.tables.schema import Column, ColumnType, is_named_as_id
 
 # Rounding is held to change a fit once it passes this share of the column's range.
@@ -86,7 +87,7 @@ class Summariser:
             return None
         return (
             f"Column {quoted(self.name)} holds integers past 2^53, which float64 rounds in steps of {step:,.0f}: too "
-            f"coarse for how little they vary. Subtract an offset from them, or upload with ?types={self.name}:category."
+            f"coarse for how little they vary. Subtract an offset, or give {type_option(self.name, 'category')}."
         )
 
 

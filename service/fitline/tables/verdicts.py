@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from fitline.tables import traits as t
 from fitline.tables.cells import BLANKS, Cells, Uniform, read_labels
 from fitline.tables.dates import FIRST_SHORT_YEAR
 from fitline.tables.numerals import is_currency, is_known_unit
-from fitline.tables.options import DateOrder, DecimalMark, ReadOptions
+from fitline.tables.options import DateOrder, DecimalMark, ReadOptions, in_query, type_option
 from fitline.tables.schema import ColumnType
 from fitline.tables.traits import Form
 
@@ -139,8 +138,8 @@ class Verdict:
             return f"{cause} Flatten it into columns of its own."
         others = sum(tally.n_cells for _, tally in refused) - 1
         return (
-            f"{cause}{f' {others:,} more cannot be read either.' if others else ''} Correct the file, or upload it with "
-            f"?missing={_in_query(tally.text)} if that means no value, or with ?types={_in_query(name)}:category."
+            f"{cause}{f' {others:,} more cannot be read.' if others else ''} Correct the file, or upload it with "
+            f"?missing={in_query(tally.text)} if that means no value, or with {type_option(name, 'category')}."
         )
 
     def doubt(self, name: str, evidence: Evidence) -> str | None:
@@ -152,7 +151,7 @@ class Verdict:
         column = f"Column {quoted(name)}"
         if self.kind == "category":
             if evidence.is_digits():
-                way_out = f"If they are quantities, give ?types={_in_query(name)}:number."
+                way_out = f"If they are quantities, give {type_option(name, 'number')}."
                 yield Notice(code="codes_kept", message=f"{column} holds digits that were kept as text. {way_out}")
             return
         if self.unit:
@@ -196,6 +195,8 @@ def decide(
 def kind_of(evidence: Evidence) -> ColumnType:
     """A column that is mostly numbers or dates is one of those, whatever else it holds."""
     values = evidence.values()
+    if all(form.traits & t.NUMBER and not form.traits & t.PADDED and not form.tag for form in values):
+        return "number"
     if _is_boolean(values):
         return "boolean"
     numeric = _numeric_forms(values)
@@ -253,6 +254,8 @@ def _best_ways(evidence: Evidence, ways: list[int]) -> list[int]:
 
 
 def _usual_unit(evidence: Evidence) -> str:
+    if not any(form.tag for form in evidence.tallies):
+        return ""
     units = Counter[str]()
     for form, tally in evidence.tallies.items():
         if form.traits & t.NUMBER:
@@ -261,7 +264,3 @@ def _usual_unit(evidence: Evidence) -> str:
     if any(is_currency(unit) for unit in units):
         del units[""]
     return units.most_common(1)[0][0] if units else ""
-
-
-def _in_query(text: str) -> str:
-    return quote(text[:60], safe="")

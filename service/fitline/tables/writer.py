@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+_QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
@@ -15,12 +16,10 @@ def to_csv(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     csv.write_csv(pa.table([_for_csv(column) for column in table.columns], names=names), sink)
     written = bytes(sink.getvalue().to_pybytes())
+    if table.num_columns > 1 or b"\n\n" not in written:
+        return written
     # Most readers skip an empty line, which would shift the rows after it.
-    return (
-        re.sub(rb'("(?:[^"]|"")*+"\n)|(?<=\n)\n', lambda found: found[1] or b'""\n', written)
-        if table.num_columns == 1 and b"\n\n" in written
-        else written
-    )
+    return _QUOTED_OR_EMPTY_LINE.sub(lambda found: found[1] or b'""', written)
 
 
 def to_arrow(table: pa.Table) -> bytes:

@@ -32,7 +32,8 @@ _UNSUPPORTED = {
     rb"(?i:(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|table|\?xml))": "HTML or XML",
 }
 _unsupported = re.compile(b"|".join(b"(%b)" % pattern for pattern in _UNSUPPORTED)).match
-_is_json = re.compile(rb"\s*(?:\{|\[\s*(?:[{\[\]\"\d-]|$))").match
+# JSON under a comment or a code fence is still no CSV, and is refused as JSON.
+_is_json = re.compile(rb"(?:\s*+(?:```|//|#|/\*).*+)*+\s*(?:\{|\[\s*(?:[{\[\]\"\d-]|$))").match
 
 
 def open_table(content: bytes | Path, media_type: str | None, request: Request) -> RawTable:

@@ -111,9 +111,9 @@ class Text:
                     self._encoding = _detect(piece)
                 if self._encoding is not None:
                     decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
-                    yield decoder.decode(piece).removeprefix("\ufeff" * (offset == 0)).encode()
-                else:
-                    yield piece
+                    text = decoder.decode(piece)
+                utf8 = piece if self._encoding in (None, "utf-8", "utf-8-sig") else text.encode()
+                yield utf8.removeprefix(codecs.BOM_UTF8) if offset == 0 else utf8
                 offset += len(piece)
             if decoder:
                 decoder.decode(b"", final=True)

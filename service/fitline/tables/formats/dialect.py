@@ -14,7 +14,7 @@ from fitline.tables.raw import Request
 # A table of one column is read with a separator that no text holds.
 NO_SEPARATOR = "\x1f"
 _SEPARATORS = "\t;|,"
-_HEAD_CHARACTERS = 1 << 16
+_HEAD_CHARACTERS = 1 << 17
 _QUOTED = r'"(?:[^"]|"")*+"'
 
 
@@ -52,18 +52,15 @@ def find_dialect(head: str, request: Request) -> Dialect:
 
 
 def _plain_dialect(head: str, request: Request) -> Dialect | None:
-    """Most bodies sent for prediction start with the model's inputs between commas, and need no closer look."""
+    """Most bodies sent for prediction start with the model's inputs and a row of them, and need no closer look."""
     options = request.options
-    found = re.match(r'([^"\r\n;\t|]+)\r?\n([^"\r\n]*\d[^"\r\n]*)', head)
-    if not found or not request.required or options.separator not in (None, ",") or options.header_row not in (None, 1):
+    found = re.match(r'([^"\r\n]+)\r?\n([^"\r\n]*)', head)
+    if not found or not request.required or options.header_row not in (None, 1) or '\\"' in head:
         return None
-    names, first = Row(1, 1, found[1].split(",")), Row(2, 2, found[2].split(","))
-    if (
-        1 < len(names.fields) == len(first.fields)
-        and set(names.cells).issuperset(request.required)
-        and '\\"' not in head
-    ):
-        return Dialect(",", Header(names.cells, 1, 2, [first])) if first.values else None
+    separator = options.separator or next(filter(found[1].__contains__, _SEPARATORS), NO_SEPARATOR)
+    names, first = Row(1, 1, found[1].split(separator)), Row(2, 2, found[2].split(separator))
+    if len(names.fields) == len(first.fields) and set(names.cells).issuperset(request.required) and first.values:
+        return Dialect(separator, Header(names.cells, 1, 2, [first]))
     return None
 
 
@@ -125,7 +122,7 @@ def _rows(head: str, separator: str, request: Request) -> list[Row]:
             if line >= skipped and any(fields):
                 rows.append(Row(line, reader.line_num, fields))
             line = reader.line_num + 1
-            if len(rows) >= HEAD_ROWS or (len(rows) >= 12 and lines.tell() > _HEAD_CHARACTERS):
+            if len(rows) >= HEAD_ROWS or (len(rows) >= 5 and lines.tell() > _HEAD_CHARACTERS):
                 break
     except csv.Error:
         pass  # A field too long for this reader ends the sample.

@@ -118,7 +118,7 @@ class JsonLinesTable(RawTable):
                 rows = _decode_lines(block)
             except (msgspec.DecodeError, RecursionError):
                 rows = []
-            if len(rows) != len(lines) or not _is_flat(block, rows, None, 0):
+            if len(rows) != len(lines) or not _is_flat(block, rows):
                 rows = [_decode(texts[line - first], self.request.limits, line) for line in lines]
             first += len(texts)
             if rows:
@@ -129,14 +129,7 @@ def _decode(text: bytes, limits: Limits, line: int | None = None) -> Any:
     """Decodes quickly where the document is plainly sound. The standard library's decoder explains the others."""
     try:
         document = msgspec.json.decode(text)
-        is_wrapped = isinstance(document, dict) and len(document) == 1 and line is None
-        inner = next(iter(document.values())) if is_wrapped else document
-        if _is_flat(
-            text,
-            inner if isinstance(inner, list) else [inner],
-            inner if is_wrapped and isinstance(inner, dict) else None,
-            is_wrapped,
-        ):
+        if _is_flat(text, document):
             return document
     except (msgspec.DecodeError, RecursionError):
         pass
@@ -160,12 +153,17 @@ def _decode(text: bytes, limits: Limits, line: int | None = None) -> Any:
     return document
 
 
-def _is_flat(text: bytes, rows: list[Any], columns: dict[str, Any] | None, n_outer: int) -> bool:
-    """Whether the text holds nothing but these objects: no key twice, and nothing nested within their values."""
-    if not set(map(type, rows)) <= {dict}:
-        return False
-    n_arrays = len(columns) if columns is not None else 1
-    return count_byte(text, b"[") <= n_arrays and has_only(text, n_outer + sum(map(len, rows)))
+def _is_flat(text: bytes, document: Any) -> bool:
+    """Whether the text surely holds just these rows or columns: no key twice, and nothing nested within a value."""
+    is_wrapped = isinstance(document, dict) and document.keys() in ({"rows"}, {"columns"})
+    table = next(iter(document.values())) if is_wrapped else document
+    objects = table if isinstance(table, list) else [table]
+    n_arrays = len(table) if is_wrapped and isinstance(table, dict) else 1
+    return (
+        set(map(type, objects)) <= {dict}
+        and count_byte(text, b"[") <= n_arrays
+        and has_only(text, is_wrapped + sum(map(len, objects)))
+    )
 
 
 class _Flaw:
@@ -243,9 +241,10 @@ def _column(rows: Sequence[dict[str, Any]], key: str) -> list[Any]:
 
 
 def _common_length(columns: Mapping[str, Any]) -> int:
-    first = next(iter(columns), None)
-    for name, values in columns.items():
-        if len(values) != len(columns[first or ""]):
-            detail = f"Column {quoted(name)} has {len(values):,} values, but {quoted(first)} has {len(columns[first or '']):,}."
+    lengths = {name: len(values) for name, values in columns.items()}
+    first, length = next(iter(lengths.items()), ("", 0))
+    for name, other in lengths.items():
+        if other != length:
+            detail = f"Column {quoted(name)} has {other:,} values, but {quoted(first)} has {length:,}."
             raise InvalidError("ragged_columns", detail)
-    return 0 if first is None else len(columns[first])
+    return length

@@ -1,12 +1,16 @@
 """Where the records of a block of CSV lie among its lines."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError
+
+_WINDOW = 120_000
+_SPACE = np.frombuffer(b" ", np.uint8)
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,32 @@ def unclosed_quote(line: int) -> InvalidError:
 
 def count_lines(block: bytes) -> int:
     """Of a block that ends with a line end."""
+    count, has_returns = 0, b"\r" in block
+    for codes in _windows(block):
+        count += int(np.count_nonzero(codes[1:-1] == ord("\n")))
+        if has_returns:
+            count += int(np.count_nonzero((codes[1:-1] == ord("\r")) & (codes[2:] != ord("\n"))))
+    return count
+
+
+def has_leading_zeros(block: bytes, separator: bytes) -> bool:
+    """Whether any field starts as 007 or 0x7 do, which parsing it as an integer would hide."""
+    for codes in _windows(block):
+        found = (codes[:-2] <= ord('"')) | (codes[:-2] == separator[0])
+        found &= codes[1:-1] == ord("0")
+        found &= codes[2:] >= ord("0")
+        if found.any() and (codes[2:][found] != separator[0]).any():
+            return True
+    return False
+
+
+def _windows(block: bytes) -> Iterator[NDArray[np.uint8]]:
+    """The block in runs that stay in the cache, each with one more byte on either side."""
     codes = np.frombuffer(block, np.uint8)
-    feeds = codes == ord("\n")
-    count = np.count_nonzero(feeds)
-    if b"\r" in block:
-        count += np.count_nonzero((codes[:-1] == ord("\r")) & ~feeds[1:]) + block.endswith(b"\r")
-    return int(count)
+    for start in range(0, len(codes), _WINDOW):
+        window = codes[max(start - 1, 0) : start + _WINDOW + 1]
+        before, after = _SPACE[: start == 0], _SPACE[: start + _WINDOW >= len(codes)]
+        yield np.concatenate([before, window, after]) if len(before) or len(after) else window
 
 
 def line_starts(block: bytes) -> NDArray[np.int64]:

@@ -1,6 +1,7 @@
 """Excel workbooks: one sheet's stored values."""
 
 import datetime
+import math
 import re
 import zipfile
 import zlib
@@ -57,22 +58,26 @@ class WorkbookTable(RawTable):
         self._positions = self.name_columns(header.names, header.empty_columns(len(header.names)))
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
-        keeps_empty = self.request.columns is not None and len(names) == self.width
         step = chunk_rows(self.width)
         rows: list[list[Any]] = []
         lines: list[int] = []
-        filled = 0
+        filled = last_row = 0
+        first_gap = math.inf
         for line, row in _rows(self._sheet.cells, self._sheet.header.data_line):
             is_empty = all(cell is None or (isinstance(cell, str) and not label(cell)) for cell in row)
-            if keeps_empty or not is_empty:
+            if is_empty and not self.keeps_empty_rows:
+                first_gap = min(first_gap, line)
+            else:
                 rows.append(row)
                 lines.append(line)
-                filled = filled if is_empty else len(rows)
+                filled, last_row = (filled, last_row) if is_empty else (len(rows), line)
             if filled >= step:
                 yield self._chunk(rows, lines)
                 rows, lines, filled = [], [], 0
         if filled:
             yield self._chunk(rows[:filled], lines[:filled])
+        if first_gap < last_row:
+            self.note_gap(int(first_gap))
 
     def _chunk(self, rows: list[list[Any]], lines: list[int]) -> Chunk:
         columns = list(zip(*rows, strict=True))

@@ -1,0 +1,190 @@
+"""One block of CSV text as Arrow columns, with the line of each row."""
+
+import csv as plain_csv
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from fitline.limits import MIB
+from fitline.tables import traits as t
+from fitline.tables.cells import COMMON_BLANKS
+from fitline.tables.formats.body import MAX_ROW_BYTES
+from fitline.tables.formats.dialect import Dialect
+from fitline.tables.formats.records import count_lines, has_leading_zeros, line_starts, record_lines, scan_quotes
+from fitline.tables.labels import PADDING
+from fitline.tables.options import MAX_FOOTER_ROWS
+from fitline.tables.raw import corrupt
+from fitline.tables.traits import mask
+
+
+@dataclass
+class Block:
+    """Lines count from 0.
+
+    first_gap: the line of the first row of bare separators that was skipped.
+    rest: the text of a last record whose quotes are still open. is_broken: they can no longer be closed.
+    """
+
+    columns: list[pa.Array]
+    lines: range | NDArray[np.int64]
+    n_lines: int
+    ragged: dict[int, list[str]] = field(default_factory=dict)
+    first_gap: float = math.inf
+    rest: bytes = b""
+    is_broken: bool = False
+
+
+class BlockParser:
+    """Keeps no state between blocks, so any thread can call it."""
+
+    def __init__(self, dialect: Dialect, marks: Mapping[int, int], keeps_empty: bool) -> None:
+        """`marks` has the decimal mark of each column that is expected to hold bare numbers."""
+        self._dialect = dialect
+        self._separator = dialect.separator.encode()
+        self._filler = PADDING + '"' + dialect.separator
+        self._names = [str(position) for position in range(len(dialect.header.names))]
+        self._keeps_empty = keeps_empty
+        self._lines_are_rows = keeps_empty and len(self._names) == 1
+        self._decimal = "," if t.COMMA in marks.values() else "."
+        self._wholes = {str(position): pa.int64() for position, mark in marks.items() if mark == t.NUMBER}
+        self._floats = {str(position): pa.float64() for position, mark in marks.items() if mark != t.NUMBER}
+
+    def __call__(self, text: bytes, is_last: bool) -> Block:
+        text = self._tidied(self._without_empty_end(text) if is_last else text)
+        block = self._plain(text) or self._careful(text)
+        block.is_broken |= bool(block.rest) and (is_last or len(block.rest) > MAX_ROW_BYTES)
+        return block
+
+    def _without_empty_end(self, text: bytes) -> bytes:
+        """Up to the end of the last line that holds anything. DOS ends a file with the byte 1A."""
+        end = len(text.rstrip(b" \r\n\x1a" + self._separator))
+        last_fields = re.split(rb"[\r\n\x1a]", text[end : end + MIB], maxsplit=1)[0]
+        return text[: end + len(last_fields)] if end else b""
+
+    def _tidied(self, text: bytes) -> bytes:
+        """Without the habits that Arrow does not know, and with a line end at its end."""
+        if self._dialect.backslashes:
+            text = text.replace(b'\\"', b'""')
+        if self._separator == b" ":
+            text = re.sub(rb'("(?:[^"]|"")*+")|(?<![^\r\n ]) +| +(?![^\r\n])', rb"\1", text)
+        elif b'"' in text and (b' "' in text or b'" ' in text):
+            text = re.sub(rb'(?<![^%b\r\n]) *+("(?:[^"]++|"")*+") *+' % re.escape(self._separator), rb"\1", text)
+        return text if text.endswith((b"\n", b"\r")) or not text else text + b"\n"
+
+    def _plain(self, text: bytes) -> Block | None:
+        """The usual block, in which each line is one row."""
+        columns, n_lines = self._columns(text), count_lines(text)
+        if columns is None or len(columns[0]) != n_lines or len(_possibly_empty(columns)):
+            return None
+        if b'"' in text:
+            last_line = max(text.rfind(b"\n", 0, -2), text.rfind(b"\r", 0, -2)) + 1
+            if scan_quotes(text, self._separator, last_line).open_at is not None:
+                return None
+        return Block(columns, range(n_lines), n_lines)
+
+    def _careful(self, text: bytes) -> Block:
+        """A block with empty or ragged rows, or line ends within quotes."""
+        quoting, starts = scan_quotes(text, self._separator), line_starts(text)
+        lines = record_lines(text, starts, quoting, with_empty=self._lines_are_rows)
+        end = len(starts) - 1 if quoting.open_at is None else int(lines[starts[lines] <= quoting.open_at][-1])
+        lines = lines[lines < end]
+        columns, irregular = self._set_aside(text[: starts[end]], len(lines))
+        regular = np.delete(np.arange(len(lines)), list(irregular))
+        kept, first_gap = np.ones(len(regular), bool), math.inf
+        for row in () if self._keeps_empty else _possibly_empty(columns).tolist():
+            line = lines[regular[row]]
+            if not text[starts[line] : starts[line + 1]].decode().strip(self._filler):
+                kept[row], first_gap = False, min(first_gap, line)
+        # Each ragged row becomes a row of nulls, so that the footer can be told from a fault in the data.
+        ragged = {record: fields for record, fields in irregular.items() if fields}
+        records = np.union1d(regular[kept], np.array(list(ragged), np.int64))
+        if ragged or not kept.all():
+            rows = pa.array(np.searchsorted(regular, records), mask=np.isin(records, list(ragged)))
+            columns = [column.take(rows) for column in columns]
+        ragged = {int(np.searchsorted(records, record)): fields for record, fields in ragged.items()}
+        return Block(columns, lines[records], end, ragged, first_gap, text[starts[end] :], quoting.is_broken)
+
+    def _set_aside(self, text: bytes, n_records: int) -> tuple[list[pa.Array], dict[int, list[str]]]:
+        """The columns of the regular rows, and the fields of the others, of which an empty row has none."""
+        if not n_records:
+            return [pa.nulls(0, pa.string())] * len(self._names), {}
+        irregular: dict[int, list[str]] = {}
+        ragged = set[int]()
+
+        def note(row: csv.InvalidRow) -> str:
+            # With more ragged rows than any footer has, the first of them will be refused: the rest do not matter.
+            if row.number in ragged or (len(ragged) <= MAX_FOOTER_ROWS and row.text.strip(self._filler)):
+                ragged.add(row.number)
+            irregular[row.number - 1] = _fields(row, self._dialect.separator) if row.number in ragged else []
+            return "skip"
+
+        columns = self._columns(text, note)
+        if columns is None or len(columns[0]) + len(irregular) != n_records:
+            raise corrupt("CSV", "its quotes do not pair up.")
+        return columns, irregular
+
+    def _columns(self, text: bytes, on_ragged: Callable[[csv.InvalidRow], str] | None = None) -> list[pa.Array] | None:
+        """As numbers where expected, if this block allows; as text otherwise."""
+        reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self._names)
+        parsing = csv.ParseOptions(
+            delimiter=self._dialect.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=not self._lines_are_rows,
+            invalid_row_handler=on_ragged,
+        )
+        attempts = [self._floats, {}] if self._floats else [{}]
+        if self._wholes and not has_leading_zeros(text, self._separator):
+            attempts.insert(0, self._floats | self._wholes)
+        for types in attempts:
+            try:
+                table = csv.read_csv(pa.BufferReader(text), reading, parsing, self._conversion(types))
+            except pa.ArrowInvalid:
+                continue
+            return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
+        return None
+
+    def _conversion(self, types: dict[str, pa.DataType]) -> csv.ConvertOptions:
+        bare_na = self._dialect.bare_na_is_missing
+        return csv.ConvertOptions(
+            check_utf8=False,
+            column_types=types,
+            default_column_type=pa.string(),
+            null_values=[*COMMON_BLANKS, "NA"],
+            strings_can_be_null=bare_na,
+            quoted_strings_can_be_null=not bare_na,
+            decimal_point=self._decimal,
+        )
+
+
+def is_blank(column: pa.Array) -> NDArray[np.bool_]:
+    if column.type != pa.string():
+        return mask(column.is_null())
+    return ~mask(pc.binary_length(pc.utf8_trim(column, PADDING)).cast(pa.bool_()))
+
+
+def _possibly_empty(columns: list[pa.Array]) -> NDArray[np.intp]:
+    """The rows with no value in any column."""
+    if any(column.type != pa.string() and not column.null_count for column in columns):
+        return np.empty(0, np.intp)
+    rows = np.flatnonzero(is_blank(columns[0]))
+    for column in columns[1:]:
+        if not len(rows):
+            break
+        rows = rows[is_blank(column.take(rows))]
+    return rows
+
+
+def _fields(row: csv.InvalidRow, separator: str) -> list[str]:
+    """As many fields as the row has. Their text only has to show whether it is a note."""
+    try:
+        fields = next(plain_csv.reader([row.text], delimiter=separator))
+    except plain_csv.Error:
+        fields = ["…"]
+    return [*fields, *[""] * row.actual_columns][: int(row.actual_columns)]

@@ -1,0 +1,54 @@
+"""Fuzz column typing: `python tests/fuzz/fuzz_typing.py -max_total_time=180`. Needs atheris.
+
+Any cells must get a type. A column without a problem loses no value, and the short cuts agree with the full parser.
+"""
+
+import math
+import sys
+
+import atheris
+import pyarrow as pa
+
+with atheris.instrument_imports(include=["fitline"]):
+    from fitline.tables.cells import BLANKS, MARKERS, Missing, Uniform, read_cells
+    from fitline.tables.labels import label
+    from fitline.tables.options import ReadOptions
+    from fitline.tables.verdicts import Evidence, decide
+
+PIECES = [
+    *"\n\n\n\n\n\n0011239..,,--+e/:() $€%'T Zkｘ５−\u00a0\u0301İ", "234", "000", "2024", "01", "12", "31", "e999", "Jan", "pm",
+    " ha", "NA", "nan", "inf", "true", "F", "2024-01-31", "10:30", "9007199254740993", '="', '"', "\\E",
+]  # fmt: skip
+DECLARED = [{}, {}, {}, {"v": "number"}, {"v": "date"}, {"v": "boolean"}, {"v": "category"}]
+OPTIONS = [{}, {}, {"decimal": ","}, {"decimal": "."}, {"date_order": "mdy"}]
+
+
+def read(cells, declared, options):
+    evidence = Evidence()
+    evidence.add(cells, str)
+    verdict = decide({"v": evidence}, declared, options, point_is_usual=True)["v"]
+    list(verdict.notices("v", evidence))
+    if verdict.problem("v", evidence):
+        return None
+    values = verdict.convert(cells)
+    return verdict.kind, (values.cast(pa.int64()) if verdict.kind == "date" else values).to_pylist()
+
+
+def check(data):
+    if len(data) < 2:
+        return
+    declared, options = DECLARED[data[0] % len(DECLARED)], ReadOptions(**OPTIONS[data[1] % len(OPTIONS)])
+    texts = "".join(PIECES[byte % len(PIECES)] for byte in data[2:]).split("\n")
+    cells = read_cells(pa.array(texts), Missing(), declared.get("v"))
+    result = read(cells, declared, options)
+    if isinstance(cells, Uniform):
+        assert result == read(cells.varied(declared.get("v")), declared, options), texts
+    for text, value in zip(texts, result[1], strict=True) if result else ():
+        assert value is not None or label(text).lower() in BLANKS | MARKERS, texts
+        assert not isinstance(value, float) or math.isfinite(value), texts
+        assert not isinstance(value, str) or value == label(text), texts
+
+
+if __name__ == "__main__":
+    atheris.Setup([*sys.argv, "-max_len=24", "-len_control=0"], check)
+    atheris.Fuzz()
