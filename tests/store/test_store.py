@@ -8,7 +8,7 @@ import pytest
 
 from fitline.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from fitline.limits import Limits
-from fitline.store import served
+from fitline.store import calls, served
 from fitline.store.folder import DataFolder
 from fitline.store.names import check_name, new_id
 from fitline.store.opening import open_store
@@ -108,13 +108,15 @@ async def test_memory_holds_a_bounded_number_of_models(store, monkeypatch):
 
 
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
-async def test_loaded_models_outlast_an_outage_and_all_recovers(postgres, tmp_path, outage):
+async def test_loaded_models_outlast_an_outage_and_all_recovers(postgres, tmp_path, outage, monkeypatch):
+    # Only the probe can now end a call that hangs.
+    monkeypatch.setattr(calls, "DEADLINE_SECONDS", 600)
     async with open_store(postgres.new_database(), tmp_path, Limits()) as store:
         model = await store.add_model(*fitted(), "prices")
         await until(lambda: store.served("prices"))
         with getattr(postgres, outage)():
-            with pytest.raises(UnavailableError):
-                await store.put_name(model.id, "prices")
+            writes = asyncio.gather(*(store.put_name(model.id, "prices") for _ in range(12)), return_exceptions=True)
+            assert {type(error) for error in await asyncio.wait_for(writes, 30)} == {UnavailableError}
             await until(lambda: not store.available)
             assert (await store.serve("prices")).details.load().arrays.keys() == fitted()[1].arrays.keys()
         await until(lambda: store.available)

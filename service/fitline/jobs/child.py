@@ -17,7 +17,8 @@ from typing import Any, BinaryIO
 
 from fitline.errors import FitlineError, InvalidError
 
-NICENESS = 10
+# Enough for predictions to come first, yet not so much that other programs on the machine starve a fit.
+NICENESS = 5
 _PR_SET_PDEATHSIG = 1
 
 

@@ -74,7 +74,7 @@ class Calls:
             raise store_away() from None
 
     async def probe(self, read: Callable[[], T]) -> T:
-        """Make a trivial read. For as long as it is overdue, every other call fails at once."""
+        """Make a trivial read. If it fails, so do the calls in flight; while it is overdue, so do new ones."""
         answer = self._prober.run(read)
         try:
             # In steps, so that a pause of this process itself is not blamed on the database.
@@ -83,10 +83,11 @@ class Calls:
                     break
             else:
                 self.hanging = True
-                for deadline in self._deadlines:
-                    if not deadline.expired():
-                        deadline.reschedule(0)
+                self._give_up()
             return await answer
+        except UnavailableError:
+            self._give_up()
+            raise
         finally:
             answer.cancel()
             self.hanging = False
@@ -94,3 +95,8 @@ class Calls:
     def close(self) -> None:
         self._threads.close()
         self._prober.close()
+
+    def _give_up(self) -> None:
+        for deadline in self._deadlines:
+            if not deadline.expired():
+                deadline.reschedule(0)

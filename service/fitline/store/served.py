@@ -9,9 +9,9 @@ from fitline.modeling.predict import Predictor
 from fitline.store.files import DetailsFile
 from fitline.store.records import ModelRecord
 
-# In coefficients, at about a kilobyte each. A model's fixed parts weigh as much as twenty.
+# In coefficients, at about a kilobyte each. A model's fixed parts weigh as much as a hundred.
 CAPACITY = 100_000
-_OVERHEAD = 20
+_OVERHEAD = 100
 
 
 class ServedModel:
