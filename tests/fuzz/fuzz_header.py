@@ -17,8 +17,8 @@ with atheris.instrument_imports(include=["fitline"]):
     from fitline.tables.survey import Survey
 
 PIECES = [
-    *',,,,;;\t| \n\n\n\n\r""\\#\x1a\0\x1f\ufeff', "\r\n", "a", "b", "é", "1", "2", "0", "1.5", "2019", "NA", "Total", "max",
-    "---", "(kg)", "sep=", "By:", "(2 rows)", "```", "2024-01-31", "a,b\n", "1,2\n", "x y",
+    *',,,,;;\t| \n\n\n\n\r""\\#\x1a\0\x1f\ufeff', "\r\n", "a", "b", "é", "1", "2", "0", "1.5", "2019",
+    "NA", "Total", "max", "---", "(kg)", "sep=", "By:", "(2 rows)", "```", "2024-01-31", "a,b\n", "1,2\n", "x y",
 ]  # fmt: skip
 OPTIONS = [{}, {}, {}, {"header_row": 0}, {"header_row": 2}, {"separator": " "}, {"footer_rows": 1}]
 INPUTS = [None, None, {"a": "number"}, {"a": "category", "b": "number"}, {}]

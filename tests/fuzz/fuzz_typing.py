@@ -16,8 +16,9 @@ with atheris.instrument_imports(include=["fitline"]):
     from fitline.tables.verdicts import Evidence, decide
 
 PIECES = [
-    *"\n\n\n\n\n\n0011239..,,--+e/:() $€%'T Zkｘ５−\u00a0\u0301İ", "234", "000", "2024", "01", "12", "31", "e999", "Jan", "pm",
-    " ha", "NA", "nan", "inf", "true", "F", "2024-01-31", "10:30", "9007199254740993", '="', '"', "\\E",
+    *"\n\n\n\n\n\n0011239..,,--+e/:() $€%'T Zkｘ５−\u00a0\u0301İ", "234", "000", "2024", "01", "12", "31",
+    "e999", "Jan", "pm", " ha", "NA", "nan", "inf", "true", "F", "2024-01-31", "10:30",
+    "9007199254740993", '="', '"', "\\E",
 ]  # fmt: skip
 DECLARED = [{}, {}, {}, {"v": "number"}, {"v": "date"}, {"v": "boolean"}, {"v": "category"}]
 OPTIONS = [{}, {}, {"decimal": ","}, {"decimal": "."}, {"date_order": "mdy"}]

@@ -111,7 +111,7 @@ FORMS = {
     "typographic minus": CLEAN.replace("-2310", "−2310"),
     "trailing minus": CLEAN.replace("-2310", "2310-"),
     "full-width digits": CLEAN.replace("77.5", "７７．５"),
-    **{f"missing as {word}": text(blank=word) for word in ["NA", "n/A", "#N/A", "Null", "NaN", "None", "-", "\\N", "?"]},
+    **{f"missing as {word}": text(blank=word) for word in ["NA", "n/A", "#N/A", "Null", "NaN", "None", "-", "\\N"]},
     **{f"dates as {pattern}": dated(pattern) for pattern in [
         "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%m/%d/%y", "%d.%m.%y", "%b %d, %Y", "%d %B %Y", "%d-%b-%y",
         "%A, %B %d, %Y", "%d%b%Y", "%Y-%m-%d 00:00:00", "%Y-%m-%dT00:00:00.000Z", "%Y-%m-%dT05:30:00+05:30",

@@ -27,11 +27,15 @@ _STATISTIC = (
     r"all|overall|average|avg|mean|mittelwert|durchschnitt|moyenne|σ|ø|"
     r"median|min(?:imum)?|max(?:imum)?|count|st\.?d\.? ?(?:d?ev)?"
 )
-_is_total = re.compile(rf"[^\w$€£]*(?:{_TOTAL})\W*").fullmatch
+_names_total = re.compile(rf"[^\w$€£]*(?:{_TOTAL})\W*").fullmatch
 _is_label = re.compile(rf"{_MENTIONS_TOTAL}|\W*(?:{_STATISTIC})\W*").fullmatch
 _is_note = re.compile(
     r"\(\d+ rows?.*\)|\d+ rows? (?:selected|in set).*|```|[#*]+ .*|(?:source|notes?)\b.*:.*"
 ).fullmatch
+
+
+def is_total(text: str) -> bool:
+    return bool(_names_total(text.lower()))
 
 
 @dataclass(frozen=True)
@@ -149,7 +153,7 @@ class Footer:
         """Whether these rows, the top of this footer, sum up the table above them."""
         row = rows[0]
         if row.is_ragged:
-            return bool(row.label and _is_total(row.label[1].lower()))
+            return bool(row.label and is_total(row.label[1]))
         with np.errstate(all="ignore"):
             sums = self._sums(self._held) - sum(map(self._row_sums, footer))
             fit = _Fit(self._row_sums(row), sums, 1e-3 if row.label else 1e-6)
@@ -165,10 +169,10 @@ class Footer:
             return True
         if not is_level and len({each.label for each in rows}) > 2:
             return True
-        if _is_total(text.lower()) and not is_level and (fit.is_partly_summed or not fit.n_filled):
+        if is_total(text) and not is_level and (fit.is_partly_summed or not fit.n_filled):
             return True
         has_subtotals = any(matches(levels, "(?i)" + _MENTIONS_TOTAL).any() for levels in above)
-        if _is_total(text.lower()) or (has_subtotals and re.search(r"(?i)\Wtotal$", text)):
+        if is_total(text) or (has_subtotals and re.search(r"(?i)\Wtotal$", text)):
             self._doubt(row, text, is_like_data=text.lower() == "total" and not has_gap and fit.is_small)
         return False
 

@@ -130,7 +130,10 @@ class _Shape:
                 break
             if self._is_names(top[index]) and self._is_preamble(top[first:index], top[index]):
                 first = index
-        return first
+        # Over rows that can only be data, even a row with most names missing is the header.
+        above = top[first - 1]
+        is_sparse = first and len(above.fields) == self.width and len(above.words) > 1
+        return first - 1 if is_sparse and not self.could_be_names(first) else first
 
     def could_be_names(self, index: int) -> bool:
         """Numbers can be names where others in their row are words, or where they count up, as years do."""

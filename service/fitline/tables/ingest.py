@@ -1,27 +1,38 @@
 """From an upload to a stored dataset."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
 from fitline.tables import traits as t
+from fitline.tables.footer import is_total
 from fitline.tables.formats import open_table
 from fitline.tables.labels import label
 from fitline.tables.options import Reading, ReadOptions
 from fitline.tables.raw import RawTable, Request, RereadError
 from fitline.tables.schema import Column, ColumnType, Summary
 from fitline.tables.storing import DatasetWriter, TooManyLevelsError
+from fitline.tables.summary import Summariser
 from fitline.tables.survey import Survey
 from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
 
 _MAX_WARNINGS = 50
 Word = TypeVar("Word")
+
+
+class Totals(Protocol):
+    """What a pass over all the rows has gathered, by the column's position."""
+
+    summarisers: list[Summariser]
+    n_rows: int
+
+    def levels(self, index: int, /) -> list[str]: ...
 
 
 class Ingested(Summary):
@@ -57,7 +68,7 @@ def ingest(body: Path, media_type: str | None, options: ReadOptions, destination
         raise
 
 
-def _declared(table: RawTable) -> dict[str, ColumnType]:
+def declared_types(table: RawTable) -> dict[str, ColumnType]:
     given = {label(name): kind for name, kind in table.request.options.column_types.items()}
     for name in given.keys() - table.names:
         raise InvalidError("unknown_column", f"?types names column {quoted(name)}, which the table does not have.")
@@ -66,7 +77,7 @@ def _declared(table: RawTable) -> dict[str, ColumnType]:
 
 def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
     """One pass. If it has to be made again, it adds to `lessons` and raises RereadError."""
-    survey = Survey(table, table.names, _declared(table))
+    survey = Survey(table, table.names, declared_types(table))
     chunks = survey.chunks(lessons.textual)
     first = next(chunks, None)
     if first is None:
@@ -92,13 +103,13 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
         lessons.verdicts, lessons.textual = final, set()
         lessons.learn_textual(final)
         raise RereadError
-    return _describe(table, survey, final, writer)
+    return describe(table, survey, final, writer)
 
 
-def _describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: DatasetWriter) -> Ingested:
+def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: Totals) -> Ingested:
     columns: list[Column] = []
     warnings = [*table.warnings, *survey.footer.warnings]
-    declared = _declared(table)
+    declared = declared_types(table)
     for position, (name, verdict) in enumerate(verdicts.items()):
         evidence = survey.evidence[name]
         column = writer.summarisers[position].column(
@@ -110,20 +121,23 @@ def _describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], 
         if column.problem:
             warnings.append(Notice(code="column_unusable", message=column.problem))
         elif not column.row_index and declared.get(name) != "category":
-            warnings += [*verdict.notices(name, evidence), *_similar_levels(name, writer.levels(position))]
+            warnings += [*verdict.notices(name, evidence), *_odd_levels(name, writer.levels(position))]
     reading = _reading(table, survey, verdicts)
     return Ingested(n_rows=writer.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
 
 
-def _similar_levels(name: str, levels: list[str]) -> list[Notice]:
-    """Levels that differ only in case, width or a last full stop are more often slips than distinctions."""
+def _odd_levels(name: str, levels: list[str]) -> Iterator[Notice]:
+    """Totals amid the data, and levels that differ only in case, width or a last full stop, are seldom meant."""
+    if total := next(filter(is_total, levels), None):
+        message = f"Column {quoted(name)} has the level {quoted(total)}. If its rows sum up others, remove them."
+        yield Notice(code="totals_among_rows", message=message)
     seen: dict[str, str] = {}
     for level in levels:
         other = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
         if other != level:
             message = f"Column {quoted(name)} has both {quoted(other)} and {quoted(level)}, which count as two levels."
-            return [Notice(code="similar_levels", message=message)]
-    return []
+            yield Notice(code="similar_levels", message=message)
+            return
 
 
 def _reading(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict]) -> Reading:

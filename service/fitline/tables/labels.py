@@ -14,8 +14,8 @@ from fitline.tables.writer import iso_dates
 
 PADDING = " \t\r\n\0\u00a0\u2007\u200b\u202f\u3000\ufeff"
 
-# A whole number with a point, and the formula that exporters write to keep Excel from dropping leading zeros.
-_WRAPPED = r'^(?:(-?[0-9]+)\.0|="([^"]*)")$'
+# A whole number with a point, and the two ways in which exporters keep Excel from reading digits as a number.
+_WRAPPED = r"""^(?:(-?[0-9]+)\.0|="([^"]*)"|'(-?[0-9.,]{3,}))$"""
 _unwrap = re.compile(_WRAPPED).match
 
 
@@ -23,7 +23,7 @@ def label(text: str) -> str:
     """Without padding, with accents composed, and with 6.0 written 6."""
     text = text.strip(PADDING)
     if wrapped := _unwrap(text):
-        text = wrapped[1] or wrapped[2]
+        text = label(wrapped[wrapped.lastindex or 0])
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
@@ -56,7 +56,8 @@ def _are_labels(texts: pa.Array) -> bool:
         return not len(data)
     first, last, before_last = (data.take(at, mode="clip") for at in (bounds[:-1], bounds[1:] - 1, bounds[1:] - 2))
     is_padded = (first <= ord(" ")) | (first == 0xC2) | (last <= ord(" ")) | (last == 0xA0)
-    return not (is_padded | (first == ord("=")) | ((last == ord("0")) & (before_last == ord(".")))).any()
+    is_wrapped = (first == ord("=")) | (first == ord("'")) | ((last == ord("0")) & (before_last == ord(".")))
+    return not (is_padded | is_wrapped).any()
 
 
 def spell(value: object) -> str | None:

@@ -11,7 +11,7 @@ from fitline.tables import traits as t
 from fitline.tables.traits import Parsed, mask, matches
 
 CURRENCY = (
-    r"(?:(?:us|[acrs]|ca|au|nz|hk|mx|nt)?\$|[€£¥₹₩₽₺₪₫฿₴₦₱¢￥円元]|zł|kč|kr\.?|"
+    r"(?:(?:us|[acrs]|ca|au|nz|hk|mx|nt)?\$|[€£¥₹₩₽₺₪₫฿₴₦₱¢￥円元]|zł|kč|kr\.?|rs\.?|"
     r"usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|brl|mxn|zar)"
 )
 MEASURE = (
@@ -27,11 +27,12 @@ _GROUPING = "[ \u00a0\u2009\u202f'’]"
 _SIGN = "[-+−–]"
 _MAGNITUDES = {"k", "mn", "b", "bn", "mio", "mrd", "mil", "thousand", "million", "billion", "lakh", "crore"}
 _EXPONENT = r"(?:e[+-]?\d+)?"
-_DIGITS = rf"[.,]?\d(?:(?:[.,]|{_GROUPING})?\d)*[.,]?"
+_DIGITS = rf"[.,]?\d(?:(?:[.,]|{_GROUPING})?\d)*"
 DRESSED = (
     rf"(?P<before>\(?{_SIGN}?){_GAP}*(?P<currency>{CURRENCY})?{_GAP}*(?P<inside>\(?{_SIGN}?){_GAP}*"
-    rf"(?P<digits>{_DIGITS}{_EXPONENT})(?P<after>\)?-?)"
-    rf"(?:{_GAP}*(?P<unit>{CURRENCY}|{MEASURE}|[gkl]|bn)|{_GAP}+(?P<word>[a-zà-üµ°][a-zà-ü²³/.]{{0,11}}))?"
+    rf"(?P<digits>{_DIGITS}[.,]?{_EXPONENT})(?P<after>\)?-?)"
+    rf"(?:{_GAP}*(?P<unit>(?:{CURRENCY}|{MEASURE})(?:/[a-z²³]{{1,8}})?|[gkl]|bn)"
+    rf"|{_GAP}+(?P<word>[a-zà-üµ°][a-zà-ü²³/.]{{0,11}}))?"
     r"(?P<last>\)?-?)"
 )
 # Past a few dozen, what stands beside the numbers is no unit: 12 Elm, 7 Oak.
@@ -79,10 +80,14 @@ def _undress(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> NDArray
     part = re.fullmatch(DRESSED, first := texts[0].as_py(), re.ASCII)
     assert part
     prefix, suffix = first[: part.start("digits")], first[part.end("digits") :]
-    alike = matches(texts, rf"^\Q{prefix}\E{_DIGITS}{_EXPONENT}\Q{suffix}\E$")
+    ends_in_mark = part["digits"][-1] in ".,"
+    ending = "[.,]" if ends_in_mark else "(?:[.,]?e[+-]?[0-9]+)?"
+    alike = matches(texts, rf"^\Q{prefix}\E{_DIGITS}{ending}\Q{suffix}\E$")
     digits, rows = pc.utf8_slice_codeunits(texts.filter(alike), len(prefix), -len(suffix) or None), rows[alike]
     currency, unit = part["currency"] or "", part["unit"] or (part["word"] or "").rstrip("s.")
-    signs = f"{part['before']}{part['inside']}0{part['after']}{part['last']}"
+    # In 5,- the dash stands for no cents, not for a minus.
+    after = "" if ends_in_mark and part["after"] == "-" else part["after"]
+    signs = f"{part['before']}{part['inside']}0{after}{part['last']}"
     parsed.tags[rows] = currency + unit
     # 5k and $2M are numbers, but what they stand for is not ours to guess.
     if unit in _MAGNITUDES or (currency and unit in ("m", "mm")) or not re.fullmatch(rf"{_SIGN}?0|0-|\(0\)", signs):

@@ -29,12 +29,16 @@ def open_source(path: Path, summary: Summary) -> Source:
 
 
 def read_rows(path: Path, offset: int, limit: int) -> pa.Table:
-    table = pa.Table.from_batches(_map_batches(path))
+    table = pa.Table.from_batches(map_batches(path))
     table = table.slice(min(offset, table.num_rows), min(limit, table.num_rows))
     try:
         table.validate(full=True)
     except pa.ArrowException as error:
         raise _damaged(path, "is damaged") from error
+    return without_dictionaries(table)
+
+
+def without_dictionaries(table: pa.Table) -> pa.Table:
     plain = [field.with_type(pa.string()) if pa.types.is_dictionary(field.type) else field for field in table.schema]
     return table.cast(pa.schema(plain))
 
@@ -60,7 +64,7 @@ class _MappedFile:
     def batches(self) -> list[pa.RecordBatch]:
         with self._lock:
             if self._batches is None:
-                self._batches = _map_batches(self.path)
+                self._batches = map_batches(self.path)
             return self._batches
 
 
@@ -80,7 +84,7 @@ class _Piece:
         yield batch
 
 
-def _map_batches(path: Path) -> list[pa.RecordBatch]:
+def map_batches(path: Path) -> list[pa.RecordBatch]:
     try:
         with pa.memory_map(str(path)) as mapping:
             reader = pa.ipc.open_file(mapping)

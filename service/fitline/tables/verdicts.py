@@ -50,6 +50,13 @@ class Evidence:
                 n_distinct = cells.count_distinct() if isinstance(cells, Uniform) else n_distinct
                 self.tallies[form] = Tally(n_cells, n_distinct, place(row), cells.text(row)[:100])
 
+    def merge(self, later: "Evidence") -> None:
+        for form, other in later.tallies.items():
+            form = form if form in self.tallies or len(self.tallies) < _MAX_FORMS else Form(0)
+            tally = self.tallies.setdefault(form, Tally(0, 0, other.place, other.text))
+            tally.n_cells += other.n_cells
+            tally.n_distinct = max(tally.n_distinct, other.n_distinct)
+
     def values(self) -> dict[Form, Tally]:
         return {form: tally for form, tally in self.tallies.items() if not form.traits & t.MARKER}
 

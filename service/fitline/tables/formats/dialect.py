@@ -45,6 +45,8 @@ def find_dialect(head: str, request: Request) -> Dialect:
     if (opened := scan_quotes(above, separator.encode()).open_at) is not None:
         raise unclosed_quote(len(above[: opened + 1].splitlines()))
     header.check()
+    if separator == NO_SEPARATOR and not set(header.names) & set(request.required):
+        _check_not_wrapped(header)
     header_text = lines[header.line - 1] if 0 < header.line <= len(lines) else ""
     names_quoted = header_text.startswith('"') and not re.search(r"\w", re.sub(_QUOTED, "", header_text))
     bare_na = names_quoted and _quotes_its_text("".join(lines[header.data_line - 1 :]))
@@ -105,6 +107,15 @@ def _rank(header: Header, separator: str, request: Request) -> tuple[float, ...]
     return holds or is_expected, is_expected, header.is_convincing, round(typed, 1), *shape
 
 
+def _check_not_wrapped(header: Header) -> None:
+    """A spreadsheet that opens CSV with the wrong separator saves each whole row as one quoted value."""
+    for mark in _SEPARATORS:
+        count = header.names[0].count(mark) - header.names[0].count(mark + " ")
+        if count and header.rows and all(row.fields[0].count(mark) >= count for row in header.rows):
+            detail = f"Each line from {header.line} on is quoted as a whole. Save the table with a field for each value"
+            raise InvalidError("rows_quoted_whole", f"{detail}, or give ?separator=tab if it has one column.")
+
+
 def _has_separator(text: str) -> bool:
     return any(mark in text for mark in _SEPARATORS)
 
@@ -135,7 +146,9 @@ def _fitted(header: Header, separator: str, names_quoted: bool) -> Header:
         return header
     names, width = header.names, usual_width(header.rows)
     rows = [row for row in header.rows if len(row.fields) == width]
-    if len(names) > width and not any(names[width:]):
+    if len(names) == width + 1 and names[0] == "#" and separator == " ":
+        names = names[1:]  # As NumPy writes them.
+    elif len(names) > width and not any(names[width:]):
         names = names[:width]
     elif len(names) < width and all(max(row.filled) < len(names) for row in rows) and len(rows) > len(header.rows) / 2:
         names = names + [""] * (width - len(names))
