@@ -1,0 +1,33 @@
+// Elements are built, never parsed from strings, so a user's text can only ever be text.
+
+/** `h("td.numeric#total", {title: "…"}, ...children)`. The properties are optional; false and null children are skipped. */
+export function h(selector, ...rest) {
+  const [tag, ...marks] = selector.split(/(?=[.#])/);
+  const element = document.createElement(tag);
+  for (const mark of marks) {
+    if (mark[0] === "#") element.id = mark.slice(1);
+    else element.classList.add(mark.slice(1));
+  }
+  const properties = rest[0]?.constructor === Object ? rest.shift() : {};
+  return Object.assign(fill(element, ...rest), properties);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat().filter((child) => child || child === 0));
+  return element;
+}
+
+/** A table that scrolls by itself, by keyboard too. `headings` are `th` elements, and `rows` are `tr` elements. */
+export function table(label, headings, rows) {
+  const content = h("table", h("thead", h("tr", headings)), h("tbody", rows));
+  return h("div.scroll", { role: "region", ariaLabel: label, tabIndex: 0 }, content);
+}
+
+/** One of the service's messages, with each `?option=value` in it set as code. */
+export function sentence(message) {
+  const parts = message.split(/(?<= )(\?[a-z_]+=\S*?)(?=[.,;]?(?:\s|$))/);
+  return h(
+    "p",
+    parts.map((part, at) => (at % 2 ? h("code", part) : part)),
+  );
+}

@@ -1,0 +1,131 @@
+// A model in words and tables, for the console and the report alike.
+
+import { h, sentence, table } from "./dom.js";
+import { count, counted, number, share } from "./format.js";
+
+export function featureList({ features }, most = 6) {
+  if (!features.length) return "a constant";
+  if (features.length > most)
+    return `${features.slice(0, most - 1).join(", ")} and ${count(features.length - most + 1)} more`;
+  return new Intl.ListFormat("en-GB").format(features);
+}
+
+export const headline = (spec) => [h("strong", spec.target), ` from ${featureList(spec)}`];
+
+export function method({ spec, training }) {
+  const ratio = spec.penalty?.l1_ratio;
+  const objective = !training.alpha ? "Least squares" : ratio === 0 ? "Ridge" : ratio === 1 ? "Lasso" : "Elastic net";
+  return (
+    objective +
+    (training.alpha ? ` (alpha ${number(training.alpha, 3)})` : "") +
+    (training.method === "gd" ? " by descent" : "")
+  );
+}
+
+export function howFitted(model) {
+  const { spec, training } = model;
+  return [
+    method(model),
+    training.method === "gd" &&
+      `${counted(training.epochs, "epoch")}, ${training.converged ? "converged" : "not converged"}`,
+    counted(model.n_rows, "training row"),
+    spec.weights && `${spec.weights.kind} weights from ${spec.weights.column}`,
+    spec.covariance.type !== "classical" && !training.alpha && `${spec.covariance.type} standard errors`,
+    !spec.intercept && "no intercept",
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+/** Long lists fold away. `extra` adds to a warning, as the console does with its ways out. */
+export function notices(warnings, extra = () => null) {
+  const items = warnings.map(({ message }) => h("div.note", sentence(message), extra(message)));
+  const folded =
+    items.length > 3 && h("details", h("summary", `${count(items.length - 2)} more notes`), items.splice(2));
+  return items.length > 0 && h("div.notes", items, folded);
+}
+
+/** `rows` pairs a label with scores. */
+export function scoreRows(rows) {
+  const headings = [
+    ["R²", "share explained"],
+    ["RMSE", "typical error"],
+    ["MAE", "mean error"],
+    ["Rows", "scored"],
+  ];
+  const cells = (scores) => [share(scores.r2), number(scores.rmse), number(scores.mae), count(scores.n)];
+  const scores = table(
+    "Scores",
+    [h("td"), ...headings.map(([name, meaning]) => h("th.numeric", name, h("small", meaning)))],
+    rows.map(([label, own]) =>
+      h(
+        "tr",
+        h("th", { scope: "row" }, label),
+        cells(own).map((text) => h("td.numeric", text)),
+      ),
+    ),
+  );
+  scores.classList.add("scores");
+  return scores;
+}
+
+export function scoreTable({ validation }, metrics) {
+  const label = validation?.folds || validation?.fold_column ? "Out of fold" : "Held out";
+  return scoreRows(
+    [
+      [label, metrics.validation],
+      ["Training", metrics.train],
+    ].filter(([, scores]) => scores),
+  );
+}
+
+export function coefficientTable(coefficients) {
+  const hasIntervals = coefficients.some((row) => row.ci_lower !== null);
+  const headings = [h("th", "Term"), h("th.numeric", "Estimate")];
+  if (hasIntervals) {
+    headings.push(
+      h("th.numeric", "95% interval"),
+      h("th.centred.optional", "Against 0"),
+      h("th.numeric.optional", "Std. error"),
+      h("th.numeric.optional", "p"),
+    );
+  }
+  const rows = coefficients.map((row) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, row.term),
+      h("td.numeric", { title: row.estimate ?? "" }, row.estimate === null ? "collinear" : number(row.estimate)),
+      hasIntervals && inference(row),
+    ),
+  );
+  return h(
+    "div",
+    table("Coefficients", headings, rows),
+    !hasIntervals && h("p.muted", "Intervals need an unpenalised, converged fit with more rows than coefficients."),
+  );
+}
+
+function inference(row) {
+  const isKnown = row.ci_lower !== null;
+  return [
+    h("td.numeric.range", isKnown ? `${number(row.ci_lower)} to ${number(row.ci_upper)}` : "–"),
+    h("td.optional", isKnown && intervalBar(row)),
+    h("td.numeric.optional", number(row.std_error, 3)),
+    h("td.numeric.optional", row.p_value === null ? "–" : row.p_value < 0.001 ? "< 0.001" : row.p_value.toFixed(3)),
+  ];
+}
+
+/** Terms differ in their units, so each bar has its own scale, with 0 in the middle. */
+function intervalBar({ estimate, ci_lower, ci_upper }) {
+  const reach = Math.max(-ci_lower, ci_upper) || 1;
+  const excludesZero = ci_lower > 0 || ci_upper < 0;
+  const bar = h(
+    `div.interval${excludesZero ? ".clear" : ""}`,
+    { role: "img", ariaLabel: excludesZero ? "excludes 0" : "includes 0" },
+    h("i"),
+  );
+  for (const [name, value] of Object.entries({ estimate, lower: ci_lower, upper: ci_upper })) {
+    bar.style.setProperty(`--${name}`, `${50 + 50 * (value / reach)}%`);
+  }
+  return bar;
+}

@@ -1,0 +1,36 @@
+"""Everything that the page shows, as data. report.js draws it."""
+
+from typing import Any
+
+import numpy as np
+
+from fitline.limits import Limits
+from fitline.modeling.model import Description, Details
+from fitline.modeling.predict import Predictor
+from fitline.report.curve import fitted_curve
+from fitline.report.points import read_points
+from fitline.report.quantiles import Quantiles
+from fitline.report.sample import EXTREMES, Sample
+from fitline.tables.source import Source
+
+
+@np.errstate(all="ignore")
+def contents(
+    predictor: Predictor, details: Details, data: Source, validation: Source | None, limits: Limits
+) -> dict[str, Any]:
+    """One pass over the rows. `validation` is the fit's second dataset, where it had one and that still exists."""
+    model = predictor.model
+    sample, parts = Sample(model.spec.seed), [Quantiles(model.spec.weights), Quantiles(model.spec.weights)]
+    for points in read_points(predictor, data, validation, limits):
+        sample.add(points)
+        for held_out, part in enumerate(parts):
+            part.add(points, points["held_out"] == held_out)
+    return {
+        "model": model.model_dump(mode="json", include=set(Description.model_fields)),
+        "metrics": model.metrics.model_dump(),
+        "history": details.history().model_dump(),
+        "points": sample.points,
+        "extremes": EXTREMES,
+        "parts": [{"n_rows": part.n_rows, "quantiles": part.plot()} for part in parts],
+        "curve": fitted_curve(predictor, sample.points["x"]) if len(model.inputs) == 1 else None,
+    }

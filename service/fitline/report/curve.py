@@ -1,0 +1,58 @@
+"""What a model of one input predicts across that input's training range, or for each of its levels."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.modeling.levels import Levels
+from fitline.modeling.predict import PredictOptions, Predictor
+from fitline.modeling.weights import are_frequencies
+from fitline.regression.doubled import Floats
+from fitline.tables.frame import Frame
+
+_STEPS = 150
+
+
+def fitted_curve(predictor: Predictor, seen: Floats) -> dict[str, Any]:
+    """`x`, `predicted`, the `labels` of levels, and whichever bands the model has. `seen` is a sample of the input."""
+    model = predictor.model
+    (column,) = model.inputs
+    levels = predictor.formula.design.levels.get(column.name)
+    if levels is None and column.type == "boolean":
+        levels = Levels("boolean", [0.0, 1.0])
+
+    if levels is None:
+        x = _grid(column.min or 0.0, column.max or 0.0, seen)
+        frame = Frame(x[:, None], [], {})
+    else:
+        x = np.arange(len(levels), dtype=np.float64)
+        frame = _frame_of(levels)
+
+    def predict(interval: Literal["confidence", "prediction"] | None) -> dict[str, Floats]:
+        return predictor.predict(frame, PredictOptions(interval=interval, invalid="null")).columns
+
+    curve: dict[str, Any] = {"x": x, "predicted": predict(None)["predictions"], "labels": levels and levels.labels}
+    if model.internals.df is not None:
+        curve["confidence"] = _band(predict("confidence"))
+        # Under precision weights, the spread of a new row depends on a weight that the curve does not have.
+        if model.spec.weights is None or are_frequencies(model.spec.weights):
+            curve["prediction"] = _band(predict("prediction"))
+    return curve
+
+
+def _grid(least: float, greatest: float, seen: Floats) -> Floats:
+    """Even steps, and as many again where the rows are: a logarithm bends most within the first even step."""
+    shares = np.linspace(0, 1, _STEPS)
+    crowded = np.nanquantile(np.append(seen, least), shares, method="nearest")
+    return np.sort(np.concatenate([least * (1 - shares) + greatest * shares, crowded]).clip(least, greatest))
+
+
+def _frame_of(levels: Levels) -> Frame:
+    if levels.type == "category":
+        return Frame(np.empty((len(levels), 0)), [pa.array(levels.values, pa.string())], {})
+    return Frame(np.array(levels.values, dtype=np.float64)[:, None], [], {})
+
+
+def _band(columns: dict[str, Floats]) -> dict[str, Floats]:
+    return {"lower": columns["lower"], "upper": columns["upper"]}

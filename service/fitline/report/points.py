@@ -1,0 +1,83 @@
+"""The rows that a model was trained and validated on, each beside its prediction."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fitline.limits import Limits
+from fitline.modeling.design import transformed
+from fitline.modeling.plan import roles
+from fitline.modeling.predict import PredictOptions, Predictor
+from fitline.modeling.screen import Screen
+from fitline.modeling.split import Split
+from fitline.regression.doubled import Flags, Floats
+from fitline.tables.frame import Frame
+from fitline.tables.reader import FrameReader
+from fitline.tables.schema import ColumnType
+from fitline.tables.source import Source
+
+# One array per field, all of one length: `row`, `held_out`, `actual`, `predicted`, `residual`, `weight` (NaN in a
+# table without weights) and, for a model of one input, `x`: its value, or its level's position.
+Points = dict[str, NDArray[np.float64]]
+Columns = Mapping[str, Floats | pa.Array]
+
+_LENIENT = PredictOptions(invalid="null")
+
+
+def read_points(predictor: Predictor, data: Source, validation: Source | None, limits: Limits) -> Iterator[Points]:
+    """Batch by batch, exactly the rows that count in the model's scores."""
+    spec = predictor.model.spec
+    split = Split.of(spec, data.summary.n_rows)
+    for frame, columns in _frames(predictor, data, list(roles(spec)), limits):
+        held_out = np.isin(split.cells(frame.first_row, len(frame.numbers)), split.held_out)
+        yield _points(predictor, frame, columns, held_out)
+    if validation:
+        for frame, columns in _frames(predictor, validation, [spec.weights.column] if spec.weights else [], limits):
+            yield _points(predictor, frame, columns, np.ones(len(frame.numbers), dtype=np.bool_))
+
+
+def select(points: Points, rows: Flags | NDArray[np.intp]) -> Points:
+    return {field: values[rows] for field, values in points.items()}
+
+
+def _frames(predictor: Predictor, source: Source, extra: list[str], limits: Limits) -> Iterator[tuple[Frame, Columns]]:
+    """Frames of the inputs, the target and whichever `extra` columns the source has, with the columns by name."""
+    model = predictor.model
+    types: dict[str, ColumnType] = {column.name: column.type for column in (*model.inputs, model.internals.target)}
+    types |= {c.name: c.type for c in source.summary.columns if c.name in extra and c.name not in types}
+    numeric = [name for name, kind in types.items() if kind != "category"]
+    textual = [name for name, kind in types.items() if kind == "category"]
+    for frame in FrameReader(types, limits).frames(source):
+        yield frame, dict(zip((*numeric, *textual), (*frame.numbers.T, *frame.texts), strict=True))
+
+
+def _points(predictor: Predictor, frame: Frame, columns: Columns, held_out: Flags) -> Points:
+    model, formula = predictor.model, predictor.formula
+    weights = model.spec.weights
+    actual = transformed(formula.design.target, columns[formula.design.target.column])
+    predicted = predictor.predict(frame, _LENIENT).columns["predictions"]
+    points = {
+        "row": np.arange(len(actual), dtype=np.float64) + frame.first_row,
+        "held_out": held_out.astype(np.float64),
+        "actual": actual,
+        "predicted": predicted,
+        "residual": actual - predicted,
+        "weight": columns[weights.column] if weights and weights.column in columns else np.full(len(actual), np.nan),
+    }
+    if len(model.inputs) == 1:
+        name = model.inputs[0].name
+        levels = formula.design.levels.get(name)
+        points["x"] = columns[name] if levels is None else levels.encode(columns[name]).astype(np.float64)
+
+    counted = np.isfinite(points["residual"]) & (points["weight"] != 0)
+    for name in roles(model.spec).keys() & columns.keys():
+        counted &= ~_missing(columns[name])
+    if model.internals.collinearities and held_out.any():
+        counted &= ~(held_out & formula.breaks_collinearity(Screen(model, formula).check(frame).values))
+    return select(points, counted)
+
+
+def _missing(column: Floats | pa.Array) -> Flags:
+    return np.isnan(column) if isinstance(column, np.ndarray) else np.asarray(pa.array(column).is_null())

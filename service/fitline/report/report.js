@@ -1,0 +1,114 @@
+// Lays out a report from the contents that its page carries.
+
+import { figure, trainingCurves } from "../console/charts.js";
+import { h } from "../console/dom.js";
+import { count, counted, number } from "../console/format.js";
+import { coefficientTable, headline, howFitted, notices, scoreTable } from "../console/results.js";
+import { againstActual, estimates, fittedCurve, normalQuantiles, residuals } from "./figures.js";
+
+const MOST_ESTIMATES = 12;
+
+function unpack(_, value) {
+  if (typeof value?.float64 !== "string") return value;
+  return [...new Float64Array(Uint8Array.from(atob(value.float64), (byte) => byte.charCodeAt(0)).buffer)];
+}
+
+function whatIsDrawn({ model, parts, points, extremes }) {
+  const [training, heldOut] = parts.map((part) => part.n_rows);
+  const rows = heldOut
+    ? `${count(training)} training and ${count(heldOut)} held-out rows`
+    : counted(training, "training row");
+  const { validation } = model.spec;
+  return [
+    points.row.length === training + heldOut
+      ? `Every row is drawn: ${rows}.`
+      : `${count(points.row.length)} of ${rows} are drawn: the ${extremes.residual} highest and lowest residuals and the ` +
+        `${extremes.predicted} highest and lowest predictions${heldOut ? " of each kind" : ""}, and a seeded random sample ` +
+        "of the rest, so the edges look denser than they are. The scores and the Q-Q plot come from every row.",
+    (validation?.folds || validation?.fold_column) &&
+      "The plots show the model fitted on all rows, not the folds’ models.",
+    validation?.dataset &&
+      !heldOut &&
+      "No validation row is drawn: that dataset has been deleted, or has no usable row.",
+    "Point at a row for its number in the dataset, from 0; drag to zoom, and double-click to zoom out.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function curveFigure(contents) {
+  const { curve, model } = contents;
+  const limits = curve.labels ? "Bars are 95% limits for each level’s mean." : "The shading holds 95% limits.";
+  const caption = curve.confidence ? limits : "This model has no intervals.";
+  return figure(`The fit along ${model.inputs[0].name}`, fittedCurve(contents), caption, "wide");
+}
+
+function estimateFigure({ coefficients, spec }) {
+  const slopes = coefficients
+    .slice(spec.intercept && coefficients.length > 1 ? 1 : 0)
+    .filter((row) => row.estimate !== null);
+  const largest = new Set(
+    slopes.toSorted((a, b) => Math.abs(b.estimate) - Math.abs(a.estimate)).slice(0, MOST_ESTIMATES),
+  );
+  const which = largest.size < slopes.length ? `The ${largest.size} largest of ${count(slopes.length)}. ` : "";
+  const limits = slopes.some((row) => row.ci_lower !== null) ? ", with 95% limits" : "";
+  const caption = `${which}Each is per unit of its own term${limits}.`;
+  return slopes.length > 0 && figure("Coefficients", estimates(slopes.filter((row) => largest.has(row))), caption);
+}
+
+function statisticList(statistics) {
+  const labels = {
+    adjusted_r2: "Adjusted R²",
+    r2_uncentered: "Uncentred R²",
+    residual_std_error: "Residual standard error",
+    f_statistic: "F statistic",
+    aic: "AIC",
+    bic: "BIC",
+  };
+  const known = Object.entries(labels).filter(([field]) => statistics[field] !== null);
+  return h("dl.facts", ...known.map(([field, label]) => h("div", h("dt", label), h("dd", number(statistics[field])))));
+}
+
+const contents = JSON.parse(document.getElementById("contents").textContent, unpack);
+const { model, metrics, history: losses, id } = contents;
+const isExact = metrics.statistics.log_likelihood === null;
+
+document
+  .querySelector("main")
+  .replaceChildren(
+    h(
+      "header",
+      h("p.brand", "fitline ", h("span.muted", "report")),
+      h("h1", headline(model.spec)),
+      h("p.muted", howFitted(model)),
+      notices(model.warnings),
+    ),
+    h("section.card", h("h2", "Scores"), scoreTable(model.spec, metrics), statisticList(metrics.statistics)),
+    h(
+      "section.card",
+      h("h2", "The fit"),
+      h("p.muted#drawn", whatIsDrawn(contents)),
+      isExact && h("p.note", "The fit is exact: whatever the training residuals show is rounding."),
+      h(
+        "div.figures",
+        contents.curve && curveFigure(contents),
+        figure("Predicted against actual", againstActual(contents), "A perfect prediction lies on the dotted line."),
+        figure("Residuals", residuals(contents), "A bend suggests a missing term; a funnel, uneven noise."),
+        figure(
+          "Normal Q-Q",
+          normalQuantiles(contents),
+          "Normal residuals follow the line through the training quartiles.",
+        ),
+        estimateFigure(model),
+      ),
+    ),
+    h("section.card", h("h2", "Coefficients"), coefficientTable(model.coefficients)),
+    h(
+      "section.card",
+      h("h2", "Training"),
+      losses.epoch.length
+        ? trainingCurves(losses, metrics.train)
+        : h("p.muted", "Solved in closed form, so there are no epochs to draw."),
+    ),
+    h("footer.muted", `Model ${id}, fitted on dataset ${model.spec.dataset}.`),
+  );
