@@ -105,6 +105,15 @@ def test_the_importing_service_keeps_its_own_limits(limit):
     assert limit.upper() in refusal(imported, document_of("numbers"), **{limit: 2})
 
 
+def test_a_small_document_cannot_spell_out_gigabytes_of_names():
+    document = document_of("no intercept")
+    model, levels = document["model"], {"g": ["g" * 10**6, "b"], "h": [f"h{at}" for at in range(2000)]}
+    model["spec"]["features"], model["internals"]["level_values"] = ["g:h", "x"], levels
+    for column in model["inputs"]:
+        column["levels"] = levels.get(column["name"])
+    assert "names have more bytes" in refusal(imported, document)
+
+
 def paths(value, path=()):
     steps = value if isinstance(value, dict) else range(min(len(value), 3)) if isinstance(value, list) else ()
     for step in steps:

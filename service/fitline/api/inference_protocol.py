@@ -14,7 +14,7 @@ from fitline.api.guards import PREDICT_KEY, PUBLIC
 from fitline.api.parameters import ModelReference, example
 from fitline.api.predictions import is_heavy, with_predictor
 from fitline.api.problems import Problem
-from fitline.api.routing import Route, direct
+from fitline.api.routing import Encoded, Route, direct
 from fitline.api.services import Services
 from fitline.api.tensors import DATATYPES
 from fitline.errors import NotFoundError, quoted
@@ -25,6 +25,7 @@ Version = Annotated[str, Path(description="`1`, or the model's id.", openapi_exa
 
 _DATATYPE_OF = {"number": "FP64", "boolean": "BOOL", "category": "BYTES", "date": "BYTES"}
 _BINARY = "application/octet-stream"
+_HEADER_LENGTH = b"inference-header-content-length"
 _TENSOR = {
     "type": "object",
     "required": ["name", "shape", "datatype"],
@@ -183,7 +184,7 @@ def _metadata(name: str, served: ServedModel) -> ModelMetadata:
 async def _infer(call: Call, name: str, served: ServedModel) -> Response:
     services = call.services
     body, _ = await read_table(call)
-    header_length = call.headers.get(b"inference-header-content-length")
+    header_length = call.headers.get(_HEADER_LENGTH)
     question = inferring.Question(name, served.id, body, header_length, services.limits)
     answer: inferring.Answer | PredictOptions | None = None
     while not isinstance(answer, inferring.Answer):
@@ -197,5 +198,5 @@ async def _infer(call: Call, name: str, served: ServedModel) -> Response:
             answer = await services.pace.try_out(kind, len(body), partial(task, served.predictor))
     services.meter.rows_predicted += answer.n_rows
     if answer.header_length is None:
-        return Response(answer.content, media_type=formats.JSON)
-    return Response(answer.content, 200, {"Inference-Header-Content-Length": str(answer.header_length)}, _BINARY)
+        return Encoded(answer.content, formats.JSON)
+    return Encoded(answer.content, _BINARY, (_HEADER_LENGTH, b"%d" % answer.header_length))

@@ -1,5 +1,7 @@
 """Checks that a model from elsewhere holds together as a fitted one does, and is within this service's limits."""
 
+import math
+
 import numpy as np
 
 from fitline.errors import InvalidError, quoted
@@ -35,7 +37,9 @@ def check_model(model: Model, details: Details, limits: Limits) -> None:
     _check_counts(model, limits)
     for column in (model.internals.target, *model.inputs):
         _check_column(column, model.internals.level_values.get(column.name))
-    _check_uses(model, _plan(model, limits))
+    plan = _plan(model, limits)
+    _check_uses(model, plan)
+    _check_name_lengths(model, plan)
     _check_coefficients(model, details)
     _check_covariance(
         model, {name: array for name, array in details.arrays.items() if name not in History.model_fields}
@@ -111,6 +115,21 @@ def _check_uses(model: Model, plan: Plan) -> None:
     if model.spec.weights:
         types = [column.type for column in columns if column.name == model.spec.weights.column]
         require(set(types) <= {"number", "boolean"}, "its weights are not numbers")
+
+
+def _check_name_lengths(model: Model, plan: Plan) -> None:
+    """A product repeats each name and level in many coefficients, so a small document could spell out gigabytes."""
+    levels = {column.name: column.levels or [""] for column in model.inputs}
+    mean_lengths = {name: len(name) + sum(map(len, labels)) / len(labels) for name, labels in levels.items()}
+    total = 0.0
+    for term in plan.terms:
+        cells = math.prod(
+            len(levels[each.variable.column]) if each.categorical else each.degree for each in term.factors
+        )
+        total += cells * sum(mean_lengths[each.variable.column] for each in term.factors)
+    if total > plan.limits.max_document_bytes:
+        detail = f"The coefficients' names have more bytes than {plan.limits.describe('max_document_bytes')}."
+        raise InvalidError("limit_exceeded", detail)
 
 
 def _check_coefficients(model: Model, details: Details) -> None:
