@@ -81,7 +81,7 @@ def test_brackets_within_strings_are_no_nesting(upload):
     assert upload(json.dumps([{"a": '\\"' + "[" * 99}])).result.n_rows == 1
 
 
-@pytest.mark.parametrize("name", BODIES.keys() - {"csv"})
+@pytest.mark.parametrize("name", sorted(BODIES.keys() - {"csv"}))
 @pytest.mark.parametrize("share", [0.03, 0.5, 0.98])
 def test_a_file_cut_short_is_refused(refusal, name, share):
     assert refusal(BODIES[name][: int(share * len(BODIES[name]))])
