@@ -1,6 +1,7 @@
 """Every setting. Each is also the environment variable FITLINE_<SETTING>."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fitline.errors import InvalidError, quoted
 from fitline.limits import Limits
+from fitline.tables.external.roots import Reach, Roots
 
 
 def _split(value: object) -> object:
@@ -34,6 +36,8 @@ class Settings(BaseSettings, Limits):
     no_auth: bool = False
     allowed_origins: CommaSeparated = []
     allowed_hosts: CommaSeparated = []
+    data_roots: CommaSeparated = []
+    dask_scheduler: str | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     @classmethod
@@ -49,6 +53,26 @@ class Settings(BaseSettings, Limits):
     def limits(self) -> Limits:
         """The limits alone, which can go to other processes without the keys."""
         return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+
+    def reach(self) -> Reach:
+        return Reach(Roots.of(self.data_roots), self.dask_scheduler)
+
+    @field_validator("data_roots")
+    @classmethod
+    def _resolvable(cls, roots: list[str]) -> list[str]:
+        try:
+            return list(Roots.of(roots).addresses)
+        except InvalidError as error:
+            raise ValueError(error.detail) from None
+
+    @field_validator("dask_scheduler")
+    @classmethod
+    def _usable_scheduler(cls, address: str | None) -> str | None:
+        if address is not None and not re.fullmatch(r"(\w+://)?[\w.:\[\]-]+:\d+", address):
+            raise ValueError("give an address such as tcp://scheduler:8786")
+        if address is not None and find_spec("distributed") is None:
+            raise ValueError("Dask is not installed; install fitline with its extra `dask`")
+        return address
 
     @field_validator("api_key", "predict_key")
     @classmethod

@@ -79,6 +79,7 @@ class Dataset(DatasetItem):
     columns: list[Column]
     warnings: list[Notice]
     reading: Reading | None = Field(description="How an upload was read.")
+    uri: str | None = Field(description="Where an external dataset's files lie.")
     truth: dict[str, float] | None = Field(description="The true coefficients of synthetic data, by term.")
 
 
@@ -100,7 +101,7 @@ async def upload_dataset(
     body, media_type = await read_table(call)
     destination = await call.scratch()
     summary = await _ingest(call, work.Upload(body, media_type, reading), destination)
-    return _created(await call.services.store.add_dataset(destination, summary, naming.name))
+    return created(await call.services.store.add_dataset(destination, summary, naming.name))
 
 
 @router.post("/datasets/synthetic", tags=_TAGS, status_code=201, response_model=Dataset)
@@ -117,7 +118,7 @@ async def generate_dataset(
     heavy = spec.n_rows * getattr(spec, "n_features", 2) > _LIGHT_SYNTHETIC_CELLS
     destination = await call.scratch()
     summary = await call.run(synthetic.generate, spec, destination, limits, heavy=heavy)
-    return _created(await call.services.store.add_dataset(destination, summary, request.name))
+    return created(await call.services.store.add_dataset(destination, summary, request.name))
 
 
 @router.get("/datasets", tags=_TAGS)
@@ -149,7 +150,8 @@ async def get_rows(
         raise InvalidError("limit_exceeded", detail)
     media_type = formats.negotiate(call.headers.get(b"accept"))
     async with store.reading(dataset) as file:
-        content = await call.run(work.rows, file, offset, limit, media_type, heavy=cells > _LIGHT_PAGE_CELLS)
+        heavy = file.is_external or cells > _LIGHT_PAGE_CELLS
+        content = await call.run(work.rows, file, offset, limit, media_type, heavy=heavy)
     return Response(content, media_type=media_type, headers={"Vary": "Accept"})
 
 
@@ -174,6 +176,6 @@ async def _ingest(call: Call, upload: work.Upload, destination: Path) -> Ingeste
     return await call.run(ingest, body, media_type, options, destination, limits, heavy=True)
 
 
-def _created(record: DatasetRecord) -> Response:
+def created(record: DatasetRecord) -> Response:
     headers = {"Location": f"/datasets/{record.id}"}
     return Response(Dataset.of(record).model_dump_json(), 201, headers, formats.JSON)

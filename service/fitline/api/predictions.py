@@ -112,7 +112,7 @@ async def evaluate(
         scores = await with_predictor(call, served, task, heavy=not isinstance(body, bytes) or is_packed(body))
     else:
         async with store.reading(dataset := await store.get_dataset(scoring.dataset)) as file:
-            heavy = dataset.n_rows * len(dataset.columns) > _LIGHT_CELLS
+            heavy = file.is_external or dataset.n_rows * len(dataset.columns) > _LIGHT_CELLS
             scores = await with_predictor(call, served, partial(work.evaluate_dataset, file), heavy=heavy)
     return Encoded(scores.model_dump_json().encode(), formats.JSON)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 
 from fitline.api import formats
+from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
 from fitline.modeling.model import Diagnostics, Evaluation, Model
 from fitline.modeling.predict import PredictOptions, Predictor
@@ -80,7 +81,8 @@ def evaluate_dataset(file: DatasetFile, predictor: Predictor) -> Evaluation:
 def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:
     from fitline.modeling import diagnostics  # It imports Numba, which the server must not.
 
-    return diagnostics.diagnose(model, details.load(), file.source(), limits)
+    with open_engine(file.reach.scheduler) as engine:
+        return diagnostics.diagnose(model, details.load(), file.source(), limits, engine)
 
 
 def report(

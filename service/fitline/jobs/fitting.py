@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
 from fitline.modeling.model import Model, Progress
 from fitline.modeling.plan import plan_fit
@@ -28,6 +29,9 @@ class Throttle:
             self._report(progress)
         self.latest = progress
 
+    def waiting(self, message: str | None) -> None:
+        self(self.latest.model_copy(update={"message": message}))
+
 
 def fit_and_save(
     spec: FitSpec,
@@ -43,6 +47,7 @@ def fit_and_save(
 
     plan = plan_fit(spec, data.record, validation.record if validation else None, limits)
     throttle = Throttle(report)
-    model, details = fit(plan, data.source(), validation.source() if validation else None, throttle)
+    with open_engine(data.reach.scheduler, throttle.waiting) as engine:
+        model, details = fit(plan, data.source(), validation.source() if validation else None, throttle, engine)
     write_durably(details_path, details.to_bytes())
     return model, throttle.latest

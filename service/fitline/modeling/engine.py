@@ -9,13 +9,12 @@ from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from fitline.tables.source import Piece
-
+P = TypeVar("P")
 T = TypeVar("T")
 
 
 class Engine(Protocol):
-    def map(self, task: Callable[[Piece], T], pieces: Sequence[Piece]) -> Iterator[T]:
+    def map(self, task: Callable[[P], T], pieces: Sequence[P]) -> Iterator[T]:
         """Each piece's result, in the pieces' order, so that merging them rounds the same way every time.
 
         Tasks and results are picklable, and hold no rows.
@@ -29,7 +28,7 @@ class Threads:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.count = count or cores or 1
 
-    def map(self, task: Callable[[Piece], T], pieces: Sequence[Piece]) -> Iterator[T]:
+    def map(self, task: Callable[[P], T], pieces: Sequence[P]) -> Iterator[T]:
         if len(pieces) < 2 or self.count < 2:
             yield from map(task, pieces)
             return

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -174,7 +175,7 @@ def _descend(study: Study, exact: Estimate, solver: GradientDescent) -> Estimate
 
     if is_final:
         study.meter.stage(0.5 if study.split.has_folds else 0.95)
-    settings = solver.model_dump(exclude={"method"}) | {"betas": solver.betas and tuple(solver.betas)}
+    settings: dict[str, Any] = solver.model_dump(exclude={"method"}) | {"betas": solver.betas and tuple(solver.betas)}
     descended = descent.descend(problem, descent.Settings(**settings, seed=spec.seed), report)
     residual = _residual(moments, descended.line, balanced=spec.intercept and descended.converged)
     return replace(exact, residual=by_slot(residual, columns, len(exact.slots)), descended=descended)
@@ -183,9 +184,7 @@ def _descend(study: Study, exact: Estimate, solver: GradientDescent) -> Estimate
 def _rows(study: Study, fitted: Estimate, slots: Integers) -> Rows:
     """The training rows, centred. Only mini-batch descent needs them at hand."""
     n = study.survey.n_rows(fitted.cells)
-    study.plan.check_memory(
-        8 * n * len(slots), "Mini-batch descent", "Leave batch_size out: full batches need no rows."
-    )
+    study.plan.check_mini_batches(n, len(slots))
     moments = fitted.moments
     centre = by_slot(moments.products[ONES] / moments.products[ONES, ONES], fitted.slots, study.design.width).high
     values, weights, filled = np.empty((n, len(slots))), np.empty(n) if study.plan.spec.weights else None, 0

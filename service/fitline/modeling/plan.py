@@ -98,6 +98,10 @@ class Plan:
             detail = f"{what} would take {size:,} bytes, over {self.limits.describe('max_fit_bytes')}. {way_out}"
             raise InvalidError("fit_too_large", detail)
 
+    def check_mini_batches(self, n_rows: int, n_columns: int) -> None:
+        way_out = "Leave batch_size out, or use the closed form: neither holds the rows in memory."
+        self.check_memory(8 * n_rows * n_columns, "Mini-batch descent", way_out)
+
 
 def worst_columns(missing: Mapping[str, int]) -> str:
     worst = sorted((name for name in missing if missing[name]), key=missing.__getitem__, reverse=True)
@@ -214,7 +218,7 @@ def _check_terms(plan: Plan) -> None:
     if not plan.terms and not plan.spec.intercept:
         raise InvalidError("no_features", "There is nothing to fit: give features, or an intercept.")
     for term in plan.terms:
-        if any(factor.degree > plan.limits.max_degree for factor in term.factors):
+        if max(len(term.factors), *(factor.degree for factor in term.factors)) > plan.limits.max_degree:
             detail = f"The degree of {quoted(term.text)} is over {plan.limits.describe('max_degree')}."
             raise InvalidError("degree_too_high", detail)
     # Dropped rows' levels get slots too, so the schema's count is the one that matters.
@@ -268,6 +272,17 @@ def _check_solver(plan: Plan) -> None:
     if penalty and plan.is_penalized and penalty.l1_ratio and solver.optimizer != "auto":
         detail = f'Optimizer {solver.optimizer} cannot take an L1 penalty. Use "auto", or an l1_ratio of 0.'
         raise InvalidError("invalid_solver", detail)
+    if solver.batch_size and solver.batch_size < (n_rows := _fewest_training_rows(plan)):
+        widths = (math.prod(factor.degree for factor in term.factors) for term in plan.terms)
+        plan.check_mini_batches(n_rows, 1 + sum(widths))
+
+
+def _fewest_training_rows(plan: Plan) -> int:
+    if plan.spec.weights and not plan.columns[plan.spec.weights.column].min:
+        return 0
+    incomplete = sum(plan.columns[name].missing for name in plan.required)
+    fraction = plan.spec.validation and plan.spec.validation.fraction
+    return plan.n_rows - incomplete - round((fraction or 0) * plan.n_rows)
 
 
 def _check_split(plan: Plan) -> None:

@@ -12,11 +12,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from fitline.errors import ConflictError, DiskFullError
-from fitline.limits import MIB
+from fitline.limits import MIB, Limits
 from fitline.modeling.model import Details
 from fitline.store.names import not_found
 from fitline.store.records import DatasetRecord, Stamp
 from fitline.tables import stored
+from fitline.tables.external import manifest
+from fitline.tables.external.roots import Reach
 from fitline.tables.source import Source
 
 
@@ -60,13 +62,26 @@ def stamp_of(path: Path) -> Stamp:
 
 @dataclass(frozen=True)
 class DatasetFile:
+    """The one way to a dataset's rows, uploaded or external."""
+
     record: DatasetRecord
     path: Path
+    reach: Reach
+    limits: Limits
+
+    @property
+    def is_external(self) -> bool:
+        """Then even a few rows may take long, and are no work for the server's own process."""
+        return self.record.uri is not None
 
     def source(self) -> Source:
+        if self.is_external:
+            return manifest.open_source(self.path, self.record, self.reach.roots, self.limits)
         return stored.open_source(self.path, self.record)
 
     def rows(self, offset: int, limit: int) -> pa.Table:
+        if self.is_external:
+            return manifest.read_rows(self.path, self.record, self.reach.roots, self.limits, offset, limit)
         return stored.read_rows(self.path, offset, limit)
 
     def is_intact(self, thorough: bool = False) -> bool:

@@ -18,16 +18,19 @@ from fitline.store.repository import Repository
 from fitline.store.sql.database import Database, parse_url, sqlite_url
 from fitline.store.sql.repository import SqlRepository
 from fitline.store.store import Store
+from fitline.tables.external.roots import NOWHERE, Reach
 
 MEMORY = "memory"
 SQLITE_FILE = "fitline.db"
 
 
 @asynccontextmanager
-async def open_store(location: str | None, data_dir: Path, limits: Limits) -> AsyncIterator[Store]:
+async def open_store(
+    location: str | None, data_dir: Path, limits: Limits, reach: Reach = NOWHERE
+) -> AsyncIterator[Store]:
     with ExitStack() as stack:
         repository, folder = await asyncio.to_thread(stack.enter_context, _opened(location, data_dir))
-        async with Store(repository, folder, limits).running() as store:
+        async with Store(repository, folder, limits, reach).running() as store:
             yield store
 
 

@@ -47,6 +47,7 @@ class Stamp(BaseModel):
 class DatasetRecord(NamedRecord, Summary):
     reading: dict[str, JsonValue] | None = None
     truth: dict[str, float] | None = None
+    uri: str | None = Field(None, description="Where its rows lie, if its own file only lists other files.")
     stamp: Stamp
 
 

@@ -21,6 +21,7 @@ from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelReco
 from fitline.store.repository import Repository, Transition
 from fitline.store.served import ServedModel, ServedModels
 from fitline.store.sync import Sync
+from fitline.tables.external.roots import NOWHERE, Reach
 from fitline.tables.schema import Summary
 
 T = TypeVar("T")
@@ -32,9 +33,10 @@ SWEEP_SECONDS = 10.0
 class Store:
     """Made by `opening.open_store`. A `reference` is an id or a name; an unknown one is a NotFoundError."""
 
-    def __init__(self, repository: Repository, folder: DataFolder, limits: Limits) -> None:
+    def __init__(self, repository: Repository, folder: DataFolder, limits: Limits, reach: Reach = NOWHERE) -> None:
         self.folder = folder
         self.limits = limits
+        self.reach = reach
         self._repository = repository
         self._call = Calls()
         self._models = ServedModels()
@@ -93,7 +95,7 @@ class Store:
     @asynccontextmanager
     async def reading(self, dataset: DatasetRecord) -> AsyncIterator[DatasetFile]:
         """The dataset's rows. If it is damaged, or deleted under the block, the error says so."""
-        file = DatasetFile(dataset, self.folder.path(dataset.id))
+        file = DatasetFile(dataset, self.folder.path(dataset.id), self.reach, self.limits)
         await self._check(file, thorough=False)
         try:
             yield file

@@ -1,0 +1,118 @@
+"""What the data folder keeps of an external dataset: its files as they were, and how their columns are read.
+
+It is an Arrow file with a row for each file, so that it is stored, checked and deleted as an upload's file is.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from fitline.limits import Limits
+from fitline.tables import traits as t
+from fitline.tables.external.files import File, Identity
+from fitline.tables.external.pieces import Conversion, ExternalPiece, Span
+from fitline.tables.external.roots import Roots
+from fitline.tables.options import ReadOptions
+from fitline.tables.raw import Request
+from fitline.tables.schema import ColumnType, Summary
+from fitline.tables.source import Source
+from fitline.tables.stored import FORMAT_VERSION, VERSION_KEY, map_batches, without_dictionaries
+from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
+
+_KEY = b"fitline.external"
+_WAYS: dict[int, str] = {0: "text", t.BOOLEAN: "boolean", **DECIMAL_MARKS, **DATE_ORDERS}
+# Pieces are small enough to spread over threads, and few enough that one process can merge a cluster's results.
+_PIECE_CELLS = range(4 << 20, 32 << 20)
+_PIECES = 1000
+_MOST_CODES = 10_000
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A file, and the number of rows in each of its row groups."""
+
+    file: File
+    identity: Identity
+    groups: Sequence[int]
+
+
+class Typing(BaseModel):
+    kind: ColumnType
+    way: str
+    declared: ColumnType | None
+
+    @classmethod
+    def of(cls, verdict: Verdict, declared: ColumnType | None) -> "Typing":
+        return cls(kind=verdict.kind, way=_WAYS[verdict.way], declared=declared)
+
+    def verdict(self) -> Verdict:
+        return Verdict(self.kind, next(way for way, word in _WAYS.items() if word == self.way))
+
+
+class Header(BaseModel):
+    format: Literal["parquet"] = "parquet"
+    folder: str
+    missing: tuple[str, ...]
+    columns: dict[str, Typing]
+
+
+def write_manifest(path: Path, header: Header, files: Sequence[Listed]) -> None:
+    rows = [{"name": listed.file.name, **vars(listed.identity), "groups": listed.groups} for listed in files]
+    table = pa.Table.from_pylist(rows, metadata={VERSION_KEY: str(FORMAT_VERSION), _KEY: header.model_dump_json()})
+    with pa.OSFile(str(path), "wb") as sink:
+        with pa.ipc.new_file(sink, table.schema) as writer:
+            writer.write_table(table)
+        os.fsync(sink.fileno())
+
+
+def open_source(path: Path, summary: Summary, roots: Roots, limits: Limits) -> Source:
+    """Opens none of the files."""
+    return Source(summary, _pieces(path, summary, roots, limits))
+
+
+def read_rows(path: Path, summary: Summary, roots: Roots, limits: Limits, offset: int, limit: int) -> pa.Table:
+    names, stop = [column.name for column in summary.columns], offset + limit
+    pieces = _pieces(path, summary, roots, limits)
+    tables = [
+        without_dictionaries(pa.Table.from_batches([batch]))
+        for piece in pieces
+        if max(offset, piece.offset) < min(stop, piece.offset + piece.span.n_rows)
+        for batch in piece.read(names, offset - piece.offset, stop - piece.offset)
+    ]
+    stored = {"number": pa.float64(), "category": pa.string(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
+    schema = pa.schema({name: stored[how.verdict.kind] for name, how in pieces[0].conversions.items()})
+    return pa.concat_tables([schema.empty_table(), *tables])
+
+
+def spans(files: Sequence[Listed], n_columns: int) -> Iterator[Span]:
+    """The cuts follow from the files alone, so that sums round alike wherever they run. A row group is never cut."""
+    n_cells = n_columns * sum(sum(listed.groups) for listed in files)
+    most_rows = min(max(n_cells // _PIECES, _PIECE_CELLS.start), _PIECE_CELLS.stop) // n_columns
+    offset = 0
+    for listed in files:
+        start = first_row = n_rows = 0
+        for stop, size in enumerate(listed.groups, 1):
+            n_rows += size
+            if n_rows and (stop == len(listed.groups) or n_rows + listed.groups[stop] > most_rows):
+                yield Span(listed.file, listed.identity, range(start, stop), first_row, n_rows, offset)
+                start, first_row, offset, n_rows = stop, first_row + n_rows, offset + n_rows, 0
+
+
+def _pieces(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[ExternalPiece]:
+    table = pa.Table.from_batches(map_batches(path))
+    header = Header.model_validate_json(table.schema.metadata[_KEY])
+    files = [
+        Listed(
+            File(header.folder, row["name"], roots), Identity(row["size"], row["version"], row["crc32"]), row["groups"]
+        )
+        for row in table.to_pylist()
+    ]
+    few = {each.name for each in summary.columns if each.type == "category" and (each.distinct or 0) <= _MOST_CODES}
+    conversions = {name: Conversion(how.verdict(), how.declared, name in few) for name, how in header.columns.items()}
+    request = Request(ReadOptions(missing=header.missing), limits)
+    return [ExternalPiece(span, conversions, request) for span in spans(files, len(conversions))]

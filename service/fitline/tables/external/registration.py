@@ -1,0 +1,186 @@
+"""Registering files: one pass identifies them, and one surveys and summarises their rows as an upload's are."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fitline.errors import InvalidError, Notice, quoted
+from fitline.limits import Limits
+from fitline.tables.external.files import File, Identity, checksum
+from fitline.tables.external.listing import list_files, partitions
+from fitline.tables.external.manifest import Header, Listed, Typing, spans, write_manifest
+from fitline.tables.external.pieces import Span
+from fitline.tables.external.roots import Roots
+from fitline.tables.formats.columnar import ColumnarTable, flattened
+from fitline.tables.ingest import Ingested, declared_types, describe
+from fitline.tables.labels import label
+from fitline.tables.options import ReadOptions
+from fitline.tables.raw import Chunk, Request
+from fitline.tables.summary import Summariser
+from fitline.tables.survey import Survey
+from fitline.tables.verdicts import Evidence, Verdict
+
+# Runs a task on each item, wherever it likes, and gives the results in order.
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
+
+_MOST_LEVELS = 1000
+
+
+class Registered(Ingested):
+    uri: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    uri: str
+    files: list[File]
+    warnings: list[Notice]
+
+    @classmethod
+    def of(cls, uri: str, roots: Roots) -> "Listing":
+        address = roots.admit(uri)
+        folder, names, warnings = list_files(address, roots)
+        return cls(address, [File(folder, name, roots) for name in names], warnings)
+
+    def is_over(self, size: int) -> bool:
+        return any(total > size for total in accumulate(file.size() for file in self.files))
+
+
+class _Table(ColumnarTable):
+    """The columns of all the files, and the rows of at most one span."""
+
+    span: Span | None = None
+
+    def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
+        assert self.span is not None
+        row, unit = self.span.first_row, f"file {self.span.file.label}, row"
+        for count, columns in self.span.batches(names):
+            yield Chunk({name: flattened(columns[name], self.request) for name in names}, range(row, row + count), unit)
+            row += count
+
+    def survey(self, span: Span | None = None) -> Survey:
+        part = _Table(self.request)
+        vars(part).update(vars(self), span=span)
+        return Survey(part, self.names, declared_types(self))
+
+
+class _Totals:
+    """The columns' summaries over some rows, and the first levels of each category."""
+
+    def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
+        self.summarisers = [Summariser(name, verdict.kind) for name, verdict in verdicts.items()]
+        self.n_rows = 0
+        self._levels: list[dict[str, None]] = [{} for _ in verdicts]
+
+    def add(self, columns: Sequence[pa.Array]) -> None:
+        self.n_rows += len(columns[0])
+        for summariser, levels, column in zip(self.summarisers, self._levels, columns, strict=True):
+            if summariser.kind == "category":
+                column = column.dictionary_encode()
+                levels |= dict.fromkeys(column.dictionary[: max(_MOST_LEVELS - len(levels), 0)].to_pylist())
+            summariser.add(column)
+
+    def merge(self, later: "_Totals") -> None:
+        self.n_rows += later.n_rows
+        for index, summariser in enumerate(self.summarisers):
+            summariser.merge(later.summarisers[index])
+            if len(self._levels[index]) < _MOST_LEVELS:
+                self._levels[index] |= later._levels[index]
+
+    def levels(self, index: int) -> list[str]:
+        return list(self._levels[index])
+
+
+def register(listing: Listing, options: ReadOptions, destination: Path, limits: Limits, run: Map) -> Registered:
+    """Writes and syncs the manifest at `destination`. No row is read but by the tasks given to `run`."""
+    if options.footer_rows:
+        raise InvalidError("invalid_request", "External files are read whole, so ?footer_rows= does not apply.")
+    request = Request(options.model_copy(update={"footer_rows": 0}), limits)
+    table, files = _gather(run(partial(_inspect, request), listing.files), request)
+    table.warnings += listing.warnings
+    parts = list(spans(files, len(table.names)))
+    (verdicts,) = run(partial(_first_verdicts, table), parts[:1])
+    survey, totals = _summarise_all(table, parts, verdicts, run)
+    final = survey.verdicts()
+    if not all(verdicts[name].converts_as(verdict) for name, verdict in final.items()):
+        _, totals = _summarise_all(table, parts, final, run)
+
+    declared = declared_types(table)
+    columns = {name: Typing.of(verdict, declared.get(name)) for name, verdict in final.items()}
+    write_manifest(destination, Header(folder=files[0].file.folder, missing=options.missing, columns=columns), files)
+    return Registered(**vars(describe(table, survey, final, totals)), uri=listing.uri)
+
+
+def _inspect(request: Request, file: File) -> tuple[Listed, _Table]:
+    from pyarrow import parquet  # Slow to load, and the server only names these functions.
+
+    with file.opened(None) as (stream, status):
+        footer = parquet.read_metadata(stream)
+        schema = footer.schema.to_arrow_schema()
+        stream.seek(0)
+        identity = Identity(status.size, status.version, checksum(stream))
+    table, own = _Table(request), set(map(label, schema.names))
+    keys = [key for key in partitions(file.name) if label(key) not in own]
+    try:
+        table.describe(pa.schema([*schema, *(pa.field(key, pa.null()) for key in keys)], schema.metadata))
+    except InvalidError as error:
+        raise InvalidError(error.code, f"In the file {file.label}: {error.detail}") from None
+    groups = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
+    return Listed(file, identity, groups), table
+
+
+def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tuple[_Table, list[Listed]]:
+    """Columns are matched by name. One that a file lacks is missing in that file's rows."""
+    table, files = _Table(request, format="parquet"), list[Listed]()
+    holders, first_without = Counter[str](), dict[str, File]()
+    for listed, own in inspected:
+        if not sum(listed.groups):
+            continue
+        for name in holders.keys() ^ own.names if files else ():
+            first_without.setdefault(name, listed.file if name in holders else files[0].file)
+        holders.update(own.names)
+        request.check_shape(0, len(holders))
+        table.declared |= own.declared
+        table.declared_text |= own.declared_text
+        table.row_index |= own.row_index
+        files.append(listed)
+    if not holders:
+        raise InvalidError("empty_table", "The files have no rows of data.")
+    table.names = list(holders)
+    for name in (name for name in holders if name in first_without and name not in table.row_index):
+        message = (
+            f"Column {quoted(name)} is not in {len(files) - holders[name]:,} of the {len(files):,} files, "
+            f"first {first_without[name].label}, so it is missing in their rows."
+        )
+        table.warnings.append(Notice(code="schemas_differ", message=message))
+    return table, files
+
+
+def _first_verdicts(table: _Table, span: Span) -> dict[str, Verdict]:
+    survey = table.survey(span)
+    next(survey.chunks())
+    return survey.verdicts()
+
+
+def _summarise_all(
+    table: _Table, parts: Sequence[Span], verdicts: Mapping[str, Verdict], run: Map
+) -> tuple[Survey, _Totals]:
+    survey, totals = table.survey(), _Totals(verdicts)
+    for evidence, later in run(partial(_summarise, table, verdicts), parts):
+        totals.merge(later)
+        for name, seen in evidence.items():
+            survey.evidence[name].merge(seen)
+    return survey, totals
+
+
+def _summarise(table: _Table, verdicts: Mapping[str, Verdict], span: Span) -> tuple[dict[str, Evidence], _Totals]:
+    survey, totals = table.survey(span), _Totals(verdicts)
+    for chunk in survey.chunks():
+        totals.add([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])
+    return survey.evidence, totals
