@@ -1,14 +1,12 @@
 """Random options on small, awkward tables: each is refused by name, or gives a model that agrees with itself."""
 
-import os
-
 import numpy as np
 import pytest
 
 from fitline.errors import FitlineError
 from tests.modeling.fitting import Fitted
 
-CASES = int(os.environ.get("TEST_RANDOM_FITS", "150"))
+CASES = 150
 TERMS = ["a", "b", "g", "flag", "C(k)", "poly(b, 3)", "sqrt(k)", "log(a)", "a:g", "g:C(k)", "a:b", "same", "C(flag):b"]
 
 
@@ -32,6 +30,8 @@ def random_case(rng):
         "w": with_gaps(rng.integers(0, 4, n)),
         "y": with_gaps(y * pick(1, 1, 1e-80, 1e80)),
     }
+    penalty = {"alpha": pick(0, 0.1, "cv"), "l1_ratio": pick(0, 0.5, 1), "standardize": pick(True, False)}
+    stepper = {"method": "gd", "optimizer": pick("sgd", "adam"), "batch_size": pick(None, 4), "epochs": 5}
     request = {
         "features": [str(term) for term in rng.choice(TERMS, rng.integers(0, 5), replace=False)],
         "intercept": pick(True, True, False),
@@ -39,18 +39,8 @@ def random_case(rng):
         "weights": pick(None, None, {"column": "w"}, {"column": "w", "kind": "frequency"}),
         "covariance": pick({}, {}, {"type": "HC1"}, {"type": "HC3"}, {"type": "cluster", "column": "k"}),
         "validation": pick(None, {"fraction": 0.3}, {"folds": 2}, {"folds": 3}, {"fold_column": "k"}, {"dataset": "d"}),
-        "penalty": pick(
-            None,
-            None,
-            None,
-            {"alpha": pick(0, 0.1, "cv"), "l1_ratio": pick(0, 0.5, 1), "standardize": pick(True, False)},
-        ),
-        "solver": pick(
-            {"method": "closed_form"},
-            {"method": "closed_form"},
-            {"method": "gd"},
-            {"method": "gd", "optimizer": pick("sgd", "adam"), "batch_size": pick(None, 4), "epochs": 5},
-        ),
+        "penalty": pick(None, None, None, penalty),
+        "solver": pick({"method": "closed_form"}, {"method": "closed_form"}, {"method": "gd"}, stepper),
         "piece_rows": pick(7, 1000),
     }
     return data, request | {"second": data if request["validation"] == {"dataset": "d"} else None}

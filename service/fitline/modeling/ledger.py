@@ -40,8 +40,8 @@ class Ledger:
                 usable &= ~fault.rows
         self._tally += Tally.of(target[usable], residuals[usable], None if weights is None else weights[usable])
 
-    def evaluation(self, unit: float, weights: Weights | None) -> Evaluation:
-        warnings = [
+    def evaluation(self, unit: float, weights: Weights | None, from_reading: list[Notice]) -> Evaluation:
+        warnings = from_reading + [
             Notice(code=code, message=f"{count:,} rows were left out of the scores. {self._first_causes[code]}")
             for code, count in self._counts.items()
         ]

@@ -68,16 +68,18 @@ class Predictor:
         self.formula = Formula(model, load_details)
         self._screen = Screen(model, self.formula)
         self._types = {column.name: column.type for column in model.inputs}
-        self._plain_reader = FrameReader(self._types, limits)
+        self._readers: dict[tuple[bool, bool], FrameReader] = {}
         self._weights = [model.spec.weights.column] if model.spec.weights else []
 
     def reader(self, options: PredictOptions) -> FrameReader:
         """Reads the columns that predictions with these options need."""
-        if options.interval is None:
-            return self._plain_reader
-        if self.model.internals.df is None:
+        if options.interval and self.model.internals.df is None:
             raise InvalidError("no_intervals", f"This model has no intervals, because {self._why_no_intervals()}.")
-        return self._weighted_reader if self._needs_weights(options) else self._plain_reader
+        weighted, keeps_empty_rows = kind = self._needs_weights(options), options.invalid == "null"
+        if kind not in self._readers:
+            types = self._with_weights(self._types) if weighted else self._types
+            self._readers[kind] = FrameReader(types, self._limits, keeps_empty_rows=keeps_empty_rows)
+        return self._readers[kind]
 
     @cached_property
     def scoring_reader(self) -> FrameReader:
@@ -89,7 +91,7 @@ class Predictor:
     def predict(self, frame: Frame, options: PredictOptions) -> Predictions:
         screened = self._screen.check(frame)
         predictions = self.formula.predict(screened.values)
-        answer = Predictions(self.model.spec.target, {"predictions": predictions}, [])
+        answer = Predictions(self.model.spec.target, {"predictions": predictions}, [*frame.warnings])
         if options.interval:
             margins = self._margins(frame, screened, options)
             answer.columns |= {"lower": predictions - margins, "upper": predictions + margins}
@@ -113,7 +115,9 @@ class Predictor:
     def evaluate(self, frames: Iterable[Frame]) -> Evaluation:
         """Scores on rows read by `scoring_reader`: weighted if any row has a weight."""
         weighted, unweighted, has_weights = Ledger(), Ledger(), False
+        warnings: list[Notice] = []
         for frame in frames:
+            warnings += frame.warnings
             faults, target, residuals = self._residuals(frame)
             if (weights := self.model.spec.weights) is not None:
                 values = frame.numbers[:, self._weight_position(self._scoring_types)]
@@ -125,8 +129,8 @@ class Predictor:
             if not has_weights:
                 unweighted.add(faults, target, residuals, None)
         if has_weights:
-            return weighted.evaluation(self.formula.unit, self.model.spec.weights)
-        return unweighted.evaluation(self.formula.unit, None)
+            return weighted.evaluation(self.formula.unit, self.model.spec.weights, warnings)
+        return unweighted.evaluation(self.formula.unit, None, warnings)
 
     def _residuals(self, frame: Frame) -> tuple[list[Fault], Floats, Floats]:
         """What is wrong with the rows, then their targets and residuals in working units."""
@@ -160,10 +164,6 @@ class Predictor:
 
     def _needs_weights(self, options: PredictOptions) -> bool:
         return options.interval == "prediction" and bool(self._weights) and not are_frequencies(self.model.spec.weights)
-
-    @cached_property
-    def _weighted_reader(self) -> FrameReader:
-        return FrameReader(self._with_weights(self._types), self._limits)
 
     @property
     def _scoring_types(self) -> dict[str, ColumnType]:

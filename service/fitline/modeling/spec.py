@@ -73,7 +73,7 @@ class Validation(Options):
 
     @model_validator(mode="after")
     def _take_one(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 1:
+        if sum(value is not None for _, value in self) != 1:
             raise ValueError("give exactly one of fraction, dataset, folds and fold_column")
         return self
 

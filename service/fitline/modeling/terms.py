@@ -71,15 +71,14 @@ class _Parser:
         self._next = next(self._tokens, "")
 
     def product(self) -> tuple[Factor, ...]:
-        factors: list[Factor] = []
+        factors: dict[tuple[Variable, bool], Factor] = {}
         while not factors or self._skip(":"):
             factor = self._factor(("log", "sqrt", "poly", "C"))
-            if any(replace(other, degree=factor.degree) == factor for other in factors):
+            if factors.setdefault((factor.variable, factor.categorical), factor) is not factor:
                 raise self._error(f"it has {quoted(factor.variable.label)} twice; write powers with poly")
-            factors.append(factor)
         if self._next:
             raise self._error(f"{quoted(self._next)} is not expected there")
-        return tuple(factors)
+        return tuple(factors.values())
 
     def _factor(self, functions: tuple[str, ...]) -> Factor:
         word = self._take()

@@ -92,7 +92,8 @@ class Moments:
         """Each column's length before it was shifted."""
         products = self.products.high
         squares = products.diagonal() + self.shift * (2 * products[ONES] + self.shift * self.weight)
-        return np.sqrt(np.maximum(squares, 0))
+        norms: Floats = np.sqrt(np.maximum(squares, 0))
+        return norms
 
     def spread(self, units: Floats, *, for_scoring: bool = False) -> Spread:
         """The means and covariances of the columns and the target. Scores need fewer digits than a solver does."""

@@ -1,0 +1,40 @@
+"""Fuzz the grammar of terms with atheris: `python tests/fuzz/fuzz_terms.py -max_total_time=180`."""
+
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["fitline.modeling.terms"]):
+    from fitline.errors import InvalidError
+    from fitline.modeling.terms import parse_term
+
+TYPES = {"x": "number", "g": "category", "a b": "date", "log": "number", "`:(": "boolean"}
+PIECES = [*TYPES, "```:(`", "log(", "sqrt(", "poly(", "C(", ")", ",", ":", " ", "`", "2", "10"]
+
+
+def written(factor):
+    text = "`" + factor.variable.column.replace("`", "``") + "`"
+    if factor.categorical:
+        return f"C({text})"
+    return f"poly({f'{factor.variable.transform}({text})' if factor.variable.transform else text}, {factor.degree})"
+
+
+@atheris.instrument_func
+def check(data):
+    source = atheris.FuzzedDataProvider(data)
+    types = TYPES | {source.ConsumeUnicodeNoSurrogates(6): "number"}
+    pieces = (
+        source.PickValueInList(PIECES) if source.ConsumeBool() else source.ConsumeUnicodeNoSurrogates(3)
+        for _ in range(source.ConsumeIntInRange(0, 24))
+    )
+    try:
+        term = parse_term("".join(pieces), types)
+    except InvalidError as error:
+        assert len(error.detail) < 2000  # noqa: PT017
+        return
+    assert parse_term(":".join(map(written, term.factors)), types).factors == term.factors
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, check)
+    atheris.Fuzz()
