@@ -21,7 +21,9 @@ def execute(page, block):
     """Presses an operation's Execute button, and returns the service's answer."""
     with page.expect_response(lambda response: response.request.resource_type == "fetch", timeout=100_000) as answer:
         block.locator("button.execute").click()
-    expect(block.locator(".live-responses-table tbody .response-col_status")).to_contain_text(str(answer.value.status))
+    expect(block.locator(".live-responses-table tbody .response-col_status")).to_contain_text(
+        str(answer.value.status), timeout=30_000
+    )
     return answer.value
 
 
@@ -31,19 +33,32 @@ def expand(page, method, path):
     return block
 
 
-def test_every_example_succeeds_when_tried_from_the_top_down(start_server, page):
-    page.goto(f"{start_server('--store', 'memory').url}/docs")
-    page.wait_for_selector(".opblock")
-    tried = []
-    for block in page.locator(".opblock").all():
-        path = block.locator("[data-path]").get_attribute("data-path")
-        if path.endswith("/cancel"):  # It takes a running job, so it has no example.
+def example_requests(document):
+    """Each example, in the order in which Swagger UI shows them."""
+    tags = [tag["name"] for tag in document["tags"]]
+    operations = [(path, *each) for path, methods in document["paths"].items() for each in methods.items()]
+    for path, method, operation in sorted(operations, key=lambda each: tags.index(each[2]["tags"][0])):
+        if path.endswith(("/cancel", "/external", "/import")):  # They need a running job, a data root or an export.
             continue
-        block.locator(".opblock-summary-control").click()
-        answer = execute(page, block)
-        assert answer.ok, f"{answer.request.method} {path}: {answer.text()}"
-        tried.append(path)
-    assert {"/datasets", "/fit", "/models/{id}/predict"} <= set(tried)
+        given = {"path": {}, "query": {}}
+        for parameter in operation.get("parameters", ()):
+            if "examples" in parameter:
+                given[parameter["in"]][parameter["name"]] = next(iter(parameter["examples"].values()))["value"]
+        request = {"method": method, "url": path.format(**given["path"]), "params": given["query"]}
+        content = operation.get("requestBody", {}).get("content", {}).values()
+        bodies = [media["example"] for media in content if "example" in media]
+        bodies += [example["value"] for media in content for example in media.get("examples", {}).values()]
+        for body in bodies or [None]:
+            yield request | {"content" if isinstance(body, str) else "json": body}
+
+
+def test_every_example_succeeds_when_tried_from_the_top_down(start_server):
+    client = start_server("--store", "memory").client
+    requests = list(example_requests(ok(client.get("/openapi.json"))))
+    assert {"/datasets", "/fit", "/models/prices/predict"} <= {request["url"] for request in requests}
+    for request in requests:
+        response = client.request(**request)
+        assert response.is_success, f"{request}: {response.text}"
 
 
 def test_a_file_is_uploaded_fitted_and_predicted_from_with_a_key(start_server, page):

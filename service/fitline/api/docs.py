@@ -30,6 +30,7 @@ async def swagger_ui() -> Response:
             "validatorUrl": None,
             "showExtensions": False,
             "defaultModelsExpandDepth": 0,
+            "syntaxHighlight": False,
         },
     )
     # In another site's frame, its buttons could be clicked by a trick.

@@ -48,6 +48,7 @@ class Route(APIRoute):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
+        self.unique_id = self.name
         self.access: Access = (self.openapi_extra or {}).get("x-access", "full")
         self.label = f"{min(self.methods or ())} {self.path}"
         parameters = get_flat_params(self.dependant)
