@@ -9,8 +9,9 @@ export const numberInput = (properties) => h("input", { type: "number", step: "a
 
 export function field(label, control, hint) {
   control.ariaLabel = label;
-  control.ariaDescription = hint ?? null;
-  return h("label.field", h("span", label), control, hint && h("small", hint));
+  const note = hint && h("small", hint);
+  control.ariaDescription = note?.textContent ?? null;
+  return h("label.field", h("span", label), control, note);
 }
 
 /** `choices` holds [value, label] pairs. */
@@ -75,3 +76,6 @@ export function download(blob, name) {
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
+
+/** A range that breaks between its ends, and not at a date's hyphens. */
+export const between = (least, greatest) => [h("span.whole", least), " to ", h("span.whole", greatest)];

@@ -1,7 +1,7 @@
 // Step 1: upload a table or pick a stored one, and see how it was read.
 
 import { ask, list, pathOf } from "./api.js";
-import { field, section, select } from "./controls.js";
+import { between, field, section, select } from "./controls.js";
 import { curlBox } from "./curl.js";
 import { fill, h, table } from "./dom.js";
 import { fileReader } from "./files.js";
@@ -135,5 +135,5 @@ function columnTable(columns, rows) {
 function summary({ type, distinct, min, max, mean }) {
   if (type === "category") return counted(distinct ?? 0, "level");
   if (min === null) return "none";
-  return type === "boolean" ? `${number(100 * mean, 2)}% true` : `${valueOf(type, min)} to ${valueOf(type, max)}`;
+  return type === "boolean" ? `${number(100 * mean, 2)}% true` : between(valueOf(type, min), valueOf(type, max));
 }

@@ -1,7 +1,7 @@
 // Step 4: put a model to use on one row, on a file, or under a name.
 
 import { ask, pathOf, send } from "./api.js";
-import { button, download, field, form, numberInput, outcome, section, select, submit } from "./controls.js";
+import { between, button, download, field, form, numberInput, outcome, section, select, submit } from "./controls.js";
 import { curlBox } from "./curl.js";
 import { h } from "./dom.js";
 import { fileReader } from "./files.js";
@@ -39,7 +39,7 @@ function inputFor({ name, type, min, max, levels }, dataset) {
   else if (type === "date") control = h("input", { value: isoDate(Math.min(Math.ceil(typical), max)) });
   else control = numberInput({ value: rounded(typical, min, max) });
   const value = () => (["", MISSING_LEVEL].includes(control.value) ? null : parse(control.value));
-  return { name, value, element: field(name, control, choices ? null : `${show(min)} to ${show(max)}`) };
+  return { name, value, element: field(name, control, choices ? null : between(show(min), show(max))) };
 }
 
 /** Whole where the column seems to be, and otherwise to about a tenth of its range. */
