@@ -4,7 +4,20 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from fitline.api import datasets, docs, jobs, models, monitoring, predictions, problems
+from fitline.api import (
+    console,
+    datasets,
+    docs,
+    exports,
+    external,
+    inference_protocol,
+    jobs,
+    models,
+    monitoring,
+    predictions,
+    problems,
+    reports,
+)
 from fitline.api.framework import Framework
 from fitline.api.gateway import ErrorBodies, Gateway
 from fitline.api.meter import Meter
@@ -17,14 +30,20 @@ from fitline.store.opening import open_store
 # Swagger UI shows them in this order, and their examples build on one another.
 ROUTERS = [
     datasets.router,
+    external.router,
     jobs.router,
     predictions.router,
     models.router,
+    inference_protocol.router,
+    exports.router,
+    reports.router,
     monitoring.router,
     docs.router,
+    console.router,
 ]
 
 ERROR_BODIES: ErrorBodies = {
+    "/v2": inference_protocol.as_error,
     "": problems.as_document,
 }
 
@@ -37,7 +56,7 @@ async def open_app(
     limits, meter = settings.limits(), Meter(metrics_folder)
     async with (
         meter.sharing(),
-        open_store(settings.store, settings.data_dir, limits) as store,
+        open_store(settings.store, settings.data_dir, limits, settings.reach()) as store,
         WorkerPool(settings.fit_processes, settings.request_processes) as pool,
         Runner(store, pool, meter.count_job, own_jobs_only) as runner,
     ):
