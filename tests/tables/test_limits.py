@@ -10,6 +10,7 @@ import pytest
 
 from fitline.errors import FitlineError, TooLargeError
 from fitline.limits import Limits
+from fitline.tables.formats import body as body_module
 from fitline.tables.options import ReadOptions
 from fitline.tables.reader import FrameReader
 from tests.tables.helpers import COLUMNS, EXPECTED, NAMES, ROWS, TYPES, as_arrow, as_parquet, text, xlsx
@@ -75,6 +76,12 @@ def test_json_depth_is_limited(depth, opening, closing):
     body = f'{{"rows": [{{"x": 1, "other": {opening * depth}1{closing * depth}}}]}}'.encode()
     with pytest.raises(TooLargeError, match="FITLINE_MAX_JSON_DEPTH"):
         FrameReader({"x": "number"}, Limits()).read(body, None, ReadOptions())
+
+
+def test_a_json_document_may_be_one_line_longer_than_any_csv_row(upload, refusal, monkeypatch):
+    monkeypatch.setattr(body_module, "MAX_ROW_BYTES", 1000)
+    assert "line_too_long" in refusal("a\n" + "x" * 3_000_000)
+    assert upload(json.dumps([{"a": "x" * 100}] * 30_000)).result.n_rows == 30_000
 
 
 def test_brackets_within_strings_are_no_nesting(upload):

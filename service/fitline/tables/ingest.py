@@ -4,7 +4,6 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -79,8 +78,8 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
     """One pass. If it has to be made again, it adds to `lessons` and raises RereadError."""
     survey = Survey(table, table.names, declared_types(table))
     chunks = survey.chunks(lessons.textual)
-    first = next(chunks, None)
-    if first is None:
+    chunk = next(chunks, None)
+    if chunk is None:
         detail = (
             "The table has no rows of data. If it was sent with `curl -d`, which strips line ends, use --data-binary."
         )
@@ -88,13 +87,14 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
     if not table.names:
         raise InvalidError("empty_table", "The table has no columns.")
     verdicts = lessons.verdicts or survey.verdicts()
-    if lessons.learn_textual(verdicts) & first.parsed_with.keys():
+    if lessons.learn_textual(verdicts) & chunk.parsed_with.keys():
         raise RereadError
     types = {name: verdict.kind for name, verdict in verdicts.items()}
     try:
         with DatasetWriter(destination, types, lessons.plain) as writer:
-            for chunk in chain([first], chunks):
+            while chunk is not None:
                 writer.write([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])
+                chunk = next(chunks, None)
     except TooManyLevelsError as error:
         lessons.plain.add(error.name)
         raise RereadError from error

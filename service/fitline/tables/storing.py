@@ -19,7 +19,7 @@ from fitline.tables.summary import Summariser
 _BATCH_ROWS = 65_536
 _BATCH_BYTES = 48 * MIB
 _WIDE_BATCH_ROWS = 4_096
-_MAX_BATCH_BYTES = 128 * MIB
+_MAX_BATCH_BYTES = 64 * MIB
 _MAX_LEVELS = 100_000
 
 

@@ -69,6 +69,6 @@ def _open(body: Body, media_type: str, request: Request) -> RawTable:
         if word in media_type:
             raise corrupt(kind, "it does not begin as its Content-Type says it should.")
     text = Text(body, request.options.encoding)
-    if not (_is_json(text.head) or ("json" in media_type and not re.search(rb"[,;\t].*[\r\n]", text.head[:4096]))):
+    if not (_is_json(text.start) or ("json" in media_type and not re.search(rb"[,;\t].*[\r\n]", text.start[:4096]))):
         return DelimitedTable(text, request)
-    return JsonLinesTable(text, request) if is_json_lines(text.head, media_type) else JsonTable.parse(text, request)
+    return JsonLinesTable(text, request) if is_json_lines(text.start, media_type) else JsonTable.parse(text, request)

@@ -6,6 +6,7 @@ import io
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
+from itertools import chain, pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MIB
 from fitline.tables.raw import Request, corrupt
 
+HEAD_BYTES = MIB // 4
 MAX_ROW_BYTES = 64 * MIB
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
 
@@ -72,7 +74,8 @@ class Text:
     def __init__(self, body: Body, encoding: str | None) -> None:
         self.body = body
         self._encoding = encoding
-        self.head = self.first(MIB // 4)
+        with closing(self._decoded(HEAD_BYTES)) as pieces:
+            self.start = next(pieces, b"")
 
     @property
     def encoding(self) -> str:
@@ -87,20 +90,23 @@ class Text:
         return self.body.whole(self._decoded(MIB))
 
     def blocks(self, size: int) -> Generator[bytes]:
-        rest = b""
-        pieces = self._decoded(size)
-        piece = next(pieces, None)
-        while piece is not None:
-            following = next(pieces, None)
+        parts: list[bytes | memoryview] = []
+        gathered = 0
+        for piece, following in pairwise(chain(self._decoded(min(size, 2 * MIB)), [None])):
+            assert piece is not None
+            gathered += len(piece)
             # A carriage return at the very end may be half of a line end.
-            end = len(piece) if following is None else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-            if end or following is None:
-                yield rest + memoryview(piece)[:end]
-                rest = b""
-            rest += piece[end:]
-            if len(rest) > MAX_ROW_BYTES:
+            end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+            if end and gathered >= size and following is not None:
+                block = b"".join([*parts, memoryview(piece)[:end]])
+                parts, gathered = [piece[end:]], len(piece) - end
+                yield block
+            elif gathered > size + MAX_ROW_BYTES:
                 raise TooLargeError("line_too_long", f"The table has a line of over {MAX_ROW_BYTES // MIB} MiB.")
-            piece = following
+            else:
+                parts.append(piece)
+        if gathered:
+            yield b"".join(parts)
 
     def _decoded(self, size: int) -> Generator[bytes]:
         decoder, offset = None, 0

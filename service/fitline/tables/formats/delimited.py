@@ -12,7 +12,7 @@ from fitline.limits import MIB
 from fitline.tables import traits as t
 from fitline.tables.cells import COMMON_BLANKS, shows_decimal_mark
 from fitline.tables.formats.blocks import Block, BlockParser, is_blank
-from fitline.tables.formats.body import Text
+from fitline.tables.formats.body import HEAD_BYTES, Text
 from fitline.tables.formats.dialect import NO_SEPARATOR, find_dialect
 from fitline.tables.formats.records import (
     unclosed_quote,
@@ -29,8 +29,10 @@ class DelimitedTable(RawTable):
     def __init__(self, text: Text, request: Request) -> None:
         self._text = text
         # A table whose rows are very long, or start far down, needs more to show its shape.
-        is_short = len(text.head) > MIB // 8 and text.head.count(b"\n") < 12 + (request.options.header_row or 0)
-        self._dialect = dialect = find_dialect((text.first(4 * MIB) if is_short else text.head).decode(), request)
+        head = text.first(HEAD_BYTES)
+        if len(head) > HEAD_BYTES // 2 and head.count(b"\n") < 12 + (request.options.header_row or 0):
+            head = text.first(4 * MIB)
+        self._dialect = dialect = find_dialect(head.decode(), request)
         separator = None if dialect.separator == NO_SEPARATOR else dialect.separator
         super().__init__(request, format="csv", separator=separator, header_row=dialect.header.line)
         self.point_is_usual = separator in (None, ",")
@@ -96,7 +98,7 @@ class DelimitedTable(RawTable):
 
 def _block_bytes(width: int) -> int:
     """The more columns, the larger the block that pays for the work on each."""
-    return min(max(2 * MIB, 4096 * width), 16 * MIB)
+    return min(max(2 * MIB, 4096 * width), 12 * MIB)
 
 
 def _in_order(parse: BlockParser, texts: Iterator[bytes]) -> Iterator[Block]:

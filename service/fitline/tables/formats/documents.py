@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, Self
 
 import msgspec
@@ -237,7 +237,7 @@ def _keys(rows: Sequence[Any], numbers: Sequence[int], unit: str) -> dict[str, N
 
 
 def _column(rows: Sequence[dict[str, Any]], key: str) -> list[Any]:
-    return [row.get(key) for row in rows]
+    return list(map(dict.get, rows, repeat(key)))
 
 
 def _common_length(columns: Mapping[str, Any]) -> int:
