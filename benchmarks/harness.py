@@ -27,6 +27,9 @@ T = TypeVar("T")
 MIB = 1 << 20
 ARROW = "application/vnd.apache.arrow.stream"
 
+# A benchmark that is terminated stops its servers on the way out, as one that is interrupted does.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+
 
 @dataclass
 class Server:
@@ -182,8 +185,9 @@ def spread(values: Sequence[float], unit: str = "") -> str:
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table, each row as soon as it is measured."""
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
-    for row in rows:
+    for index, row in enumerate(rows):
+        if index == 0:
+            print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
