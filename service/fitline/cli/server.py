@@ -1,6 +1,7 @@
 """The service as a process: its socket, its signals and its workers."""
 
 import asyncio
+import ctypes
 import gc
 import ipaddress
 import logging
@@ -26,6 +27,7 @@ from fitline.api.guards import with_cors
 from fitline.app import open_app
 from fitline.cli.connection import Connection
 from fitline.errors import InvalidError, quoted
+from fitline.limits import MIB
 from fitline.settings import Settings
 from fitline.store.opening import prepare_store
 
@@ -33,6 +35,7 @@ log = logging.getLogger(__name__)
 
 # With the time that jobs take to be put back, this stays within the 10 seconds that `docker stop` allows.
 _DRAIN_SECONDS = 6
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run(settings: Settings) -> None:
@@ -45,7 +48,7 @@ def run(settings: Settings) -> None:
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
             uvicorn.Server(_config(settings, listener, None)).run([listener])
         else:
-            _avoid_pauses()
+            _tune_process()
             with tempfile.TemporaryDirectory(prefix="fitline-metrics-") as folder:
                 Multiprocess(_config(settings, listener, Path(folder)), [listener]).run()
 
@@ -115,20 +118,24 @@ class _Worker:
             loop = asyncio.get_running_loop()
             _on_stop_signal(partial(loop.call_soon_threadsafe, gateway.services.runner.stop_waiting))
             _stop_with_supervisor()
-            _avoid_pauses()
+            _tune_process()
             self._app = with_cors(gateway, self._settings)
             log.info("Serving. Try it at %s/docs", self._url, extra={"url": self._url})
             yield
         log.info("Stopped")
 
 
-def _avoid_pauses() -> None:
+def _tune_process() -> None:
     # What start-up made lives for ever, and a batch of rows is no garbage: neither is worth a collection.
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
     # A thread that is busy in Python gives way to the loop this soon.
     sys.setswitchinterval(0.001)
+    # glibc would hand each batch's buffers back to the system, and fault their pages in again for the next.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
+        mallopt(_M_TRIM_THRESHOLD, 16 * MIB)
 
 
 def _on_stop_signal(action: Callable[[], object]) -> None:
