@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from common import call, fit, plot
+from fitline.client import Client
 
-dataset = call("/datasets/synthetic", {"kind": "linear", "n_rows": 10_000, "n_features": 5, "noise": 50})["id"]
-problem = {"dataset": dataset, "target": "y", "validation": {"fraction": 0.2}}
-descent = {"method": "gd", "learning_rate": 0.8, "epochs": 100, "tolerance": 0, "init": "uniform", "standardize": False}
+steps = {"method": "gd", "learning_rate": 0.8, "epochs": 100, "tolerance": 0, "init": "uniform", "standardize": False}
 
-fit("plane-descent", **problem, solver=descent)
-fit("plane-exact", **problem)
+with Client() as client:
+    data = client.synthetic("linear", n_rows=10_000, n_features=5, noise=50)
+    descent = client.fit(data, "y", name="plane-descent", solver=steps, validation={"fraction": 0.2})
+    exact = client.fit(data, "y", name="plane-exact", validation={"fraction": 0.2})
 
-sample = call(f"/datasets/{dataset}/rows?limit=1000")
-actual, predicted = (
-    [row["y"] for row in sample["rows"]],
-    call("/models/plane-descent/predict", {"rows": sample["rows"]})["predictions"],
-)
-points = {"x": predicted, "y": actual, "mode": "markers", "name": "1,000 rows"}
-plot(Path(__file__).with_suffix(".html"), "plane-descent", "Actual by predicted", [points])
+    for label, model in {"descent": descent, "closed form": exact}.items():
+        scores = client.metrics(model).validation
+        print(f"{label:11}  validation MSE {scores.mse:.6g}, R² {scores.r2:.5f}")
+
+    page = Path(__file__).with_suffix(".html")
+    page.write_text(client.report(descent), encoding="utf-8")
+    print(f"Wrote {page}")

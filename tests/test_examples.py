@@ -1,6 +1,7 @@
 """The worked examples run as they stand, and give the results that they promise."""
 
-import os
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -13,20 +14,21 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_squared_error
 
 from fitline.modeling.split import permuted
+from tests.conftest import environment
 
 
 @pytest.fixture
 def run(server, tmp_path):
-    """Runs a copy of an example, and returns the page that it wrote."""
+    """Runs a copy of an example, and returns the lines that it printed and what its page draws."""
 
     def run_example(name):
         folder = shutil.copytree(Path(__file__).parents[1] / "examples", tmp_path / "examples")
         page = folder / f"{name}.html"
         page.unlink(missing_ok=True)
-        subprocess.run(
-            [sys.executable, folder / f"{name}.py"], env=os.environ | {"FITLINE_URL": server.url}, check=True
-        )
-        return page.read_text(encoding="utf-8")
+        command, env = [sys.executable, folder / f"{name}.py"], environment(url=server.url)
+        printed = subprocess.check_output(command, env=env, encoding="utf-8")
+        contents = re.search(r'id="contents">(.*?)</script>', page.read_text(encoding="utf-8"))
+        return printed.splitlines(), json.loads(contents[1])
 
     return run_example
 
@@ -36,7 +38,7 @@ def validation(client, model):
 
 
 def test_adamw_finds_the_curve(run, client):
-    page = run("curve")
+    printed, page = run("curve")
 
     x, truth = np.linspace(-1, 1, 101), [3, -12, 8, 15, -6, -9, 11]
     # Weight decay keeps AdamW a little short of the least squares answer.
@@ -45,12 +47,18 @@ def test_adamw_finds_the_curve(run, client):
         predicted = client.post(f"/models/{model}/predict", json={"columns": {"x": x.tolist()}}).json()["predictions"]
         assert np.sqrt(mean_squared_error(polyval(x, truth), predicted)) < distance
     assert client.get("/models/curve-adamw").json()["training"]["epochs"] == 10_000
-    for trace in ("train_loss", "validation_loss", "validation_r2", "data", "AdamW", "closed form", "truth"):
-        assert f'"name":"{trace}"' in page
+
+    table = {line[:11].strip(): [float(value) for value in line[11:].split()[:7]] for line in printed[1:4]}
+    assert table["truth"] == truth
+    for label, model in {"AdamW": "curve-adamw", "closed form": "curve-exact"}.items():
+        estimates = [each["estimate"] for each in client.get(f"/models/{model}").json()["coefficients"]]
+        assert table[label] == pytest.approx(estimates, abs=0.001)
+    assert page["history"] == client.get("/models/curve-adamw/history").json()
+    assert page["curve"]["predicted"]
 
 
 def test_descent_on_the_plane_scores_as_the_closed_form_and_scikit_learn_do(run, client):
-    page = run("plane")
+    printed, page = run("plane")
 
     dataset, n_rows = client.get("/models/plane-descent").json()["dataset_id"], 10_000
     rows = client.get(f"/datasets/{dataset}/rows?limit={n_rows}").json()["rows"]
@@ -63,5 +71,6 @@ def test_descent_on_the_plane_scores_as_the_closed_form_and_scikit_learn_do(run,
     assert expected == pytest.approx(2_500, rel=0.1)
     for model in ("plane-descent", "plane-exact"):
         assert validation(client, model)["mse"] == pytest.approx(expected, rel=1e-7)
-    for trace in ("train_loss", "validation_loss", "validation_r2", "1,000 rows"):
-        assert f'"name":"{trace}"' in page
+    assert all(f"MSE {expected:.6g}" in line for line in printed[:2])
+    assert page["history"]["validation_loss"][100] == pytest.approx(expected, rel=1e-7)
+    assert page["points"]

@@ -1,6 +1,7 @@
 """`fitline fit`."""
 
 import json
+import sys
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -90,14 +91,22 @@ def fit(
     from fitline.cli import output
     from fitline.cli.models import show_model
     from fitline.cli.session import file_or_input, session
+    from fitline.errors import Notice
 
-    with session(where, as_json) as client:
-        model = client.fit(file_or_input(data), target, name=name, read=reading.as_options(), **options)
-        show_model(client, model, as_json)
+    notices: list[Notice] = []
+    with session(where, as_json, notices.append) as client:
+        try:
+            model = client.fit(file_or_input(data), target, name=name, read=reading.as_options(), **options)
+            show_model(client, model, as_json)
+            if sys.stdout.isatty() and not as_json:  # The summary has just shown these.
+                notices = [notice for notice in notices if notice not in model.warnings]
+        finally:
+            for notice in notices:
+                output.warn(notice, as_json)
         if not as_json and where.store != "memory":
-            output.say(
-                f"\nStored as {model.id}. Next: fitline predict {(model.names or [model.id])[0]} FILE", aside=True
-            )
+            reference = (model.names or [model.id])[0]
+            hint = f" Next: fitline predict {reference} FILE" if where == Where() else ""
+            output.say(f"\nStored as {model.id}.{hint}", aside=True)
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -29,6 +29,7 @@ def jobs(
         raise BadParameter("Say which job.")
     from fitline.cli import output
     from fitline.cli.session import session
+    from fitline.errors import ConflictError
 
     with session(where, as_json) as client:
         if job is None:
@@ -37,6 +38,11 @@ def jobs(
         if cancel:
             found = client.cancel(found)
         elif wait:
+            # In this process nothing runs another's job, so the wait might never end.
+            if not (found.finished or where.service_url()):
+                raise ConflictError(
+                    "no_service", "Following a job takes a service: run `fitline serve`, and give --url."
+                )
             client.wait(found)
             found = client.job(found)
         return output.say_json(found) if as_json else output.say_table(_HEADER, [_row(found)])

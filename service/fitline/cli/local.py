@@ -1,9 +1,13 @@
 """The service inside this process, behind the same client and with no socket."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
+from itertools import chain
+from typing import Any
 
-import anyio.to_thread
 import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
@@ -18,6 +22,8 @@ def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
     """It takes no job but its own, so a server may be running on the same store."""
     settings = Settings.load(data_dir=where.data_dir, store=where.store)
     logs.configure("error")
+    # The command tells of a refusal itself. Only a fault in the service needs the log, to which its message points.
+    logging.getLogger().handlers[0].addFilter(lambda record: bool(record.exc_info))
     with start_blocking_portal() as portal:
         running = portal.wrap_async_context_manager(open_app(settings, own_jobs_only=True))
         app = running.__enter__()
@@ -26,6 +32,7 @@ def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
         finally:
             # The command's failure is not the service's, which shuts down in good order.
             running.__exit__(None, None, None)
+            portal.call(portal.stop, True)  # A refused body's last piece may still wait to be taken.
 
 
 class _Transport(httpx.BaseTransport):
@@ -36,21 +43,26 @@ class _Transport(httpx.BaseTransport):
         self._app = app
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        answer = self._portal.start_task_soon(self._answer, request)
+        assert isinstance(request.stream, httpx.SyncByteStream)
+        pieces: asyncio.Queue[bytes | None] = asyncio.Queue(maxsize=2)
+        answer: Future[Any] = self._portal.start_task_soon(self._answer, request, pieces)
         try:
-            return answer.result()
+            # The body is read on this thread, where Ctrl-C can interrupt a wait for input.
+            for piece in chain(request.stream, [None]):
+                putting = self._portal.start_task_soon(pieces.put, piece)
+                if answer in wait([putting, answer], return_when=FIRST_COMPLETED).done:
+                    break
+            response: httpx.Response = answer.result()
+            return response
         finally:
             answer.cancel()
 
-    async def _answer(self, request: httpx.Request) -> httpx.Response:
-        assert isinstance(request.stream, httpx.SyncByteStream)
-        body = _off_the_loop(iter(request.stream))
+    async def _answer(self, request: httpx.Request, pieces: asyncio.Queue[bytes | None]) -> httpx.Response:
+        async def body() -> AsyncIterator[bytes]:
+            while (piece := await pieces.get()) is not None:
+                yield piece
+
         response = await self._app.handle_async_request(
-            httpx.Request(request.method, request.url, headers=request.headers, content=body)
+            httpx.Request(request.method, request.url, headers=request.headers, content=body())
         )
         return httpx.Response(response.status_code, headers=response.headers, content=await response.aread())
-
-
-async def _off_the_loop(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
-    while piece := await anyio.to_thread.run_sync(next, pieces, b"", abandon_on_cancel=True):
-        yield piece

@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 
 def option(panel: str, description: str, *names: str, **settings: Any) -> Any:
@@ -29,6 +30,14 @@ class Where:
     ] = None
     data_dir: Annotated[Path | None, option(_WHERE, "Run here, on this data folder.")] = None
     store: Annotated[str | None, option(_WHERE, "Run here, on 'memory' or a database URL.")] = None
+
+    def service_url(self) -> str | None:
+        """None where the command runs in its own process. A flag outranks the environment."""
+        if self.data_dir is None and self.store is None:
+            return self.url or os.environ.get("FITLINE_URL") or None
+        if self.url is not None:
+            raise BadParameter("These are for running without --url.", param_hint="--data-dir or --store")
+        return None
 
 
 @dataclass(frozen=True)

@@ -112,4 +112,5 @@ def _for_commands(message: str) -> str:
         flag = "--na" if name == "missing" else f"--{name.replace('_', '-')}"
         return f"{flag}={shlex.quote(value)}" if value and name != "force" else flag
 
+    message = message.replace("Send `Authorization: Bearer KEY`", "Set FITLINE_API_KEY")
     return _LISTING.sub(r"`fitline \1`", _PARAMETER.sub(as_option, message))

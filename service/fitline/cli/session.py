@@ -1,31 +1,27 @@
 """One run of a command: its client, and how it ends."""
 
 import io
-import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import BinaryIO
 
-from typer import BadParameter, Exit
+from typer import Exit
 
 from fitline.cli import output
 from fitline.cli.options import Where
 from fitline.client import Client
-from fitline.errors import FitlineError, InvalidError, quoted
+from fitline.errors import FitlineError, InvalidError, Notice, quoted
 
 _REFUSED, _TRY_LATER = 1, 3
 
 
 @contextmanager
-def session(where: Where, as_json: bool) -> Iterator[Client]:
-    is_here = where.data_dir is not None or where.store is not None
-    if where.url is not None and is_here:
-        raise BadParameter("--data-dir and --store are for running without --url.")
-    url = None if is_here else where.url or os.environ.get("FITLINE_URL")
-    connect = partial(Client, timeout=None, on_warning=partial(output.warn, as_json=as_json))
+def session(where: Where, as_json: bool, on_warning: Callable[[Notice], object] | None = None) -> Iterator[Client]:
+    url = where.service_url()
+    connect = partial(Client, timeout=None, on_warning=on_warning or partial(output.warn, as_json=as_json))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may be beyond the terminal's encoding.
     # As Ctrl-C does, these unwind the command, which cancels its job. Under nohup, SIGHUP stays ignored.

@@ -1,6 +1,7 @@
-"""A table as a request's body: a file as it is, and anything else as Arrow, a piece at a time."""
+"""A table as a request's body: a file as it is, and a table in memory as Arrow, a piece at a time."""
 
 import io
+import json
 import os
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -12,6 +13,7 @@ import pyarrow as pa
 from fitline.client.frames import to_arrow
 from fitline.limits import MIB
 
+JSON = "application/json"
 ARROW = "application/vnd.apache.arrow.stream"
 
 File = str | os.PathLike[str] | bytes | BinaryIO
@@ -20,6 +22,8 @@ File = str | os.PathLike[str] | bytes | BinaryIO
 _PIECE_BYTES = MIB
 _BATCH_BYTES = 32 * MIB
 _BATCH_ROWS = 65_536
+_FEW_ROWS = 16
+_PLAIN = (float, int, str, bool, type(None))
 
 
 class Body(NamedTuple):
@@ -37,11 +41,26 @@ def body_of(table: Any) -> Body:
         pieces = _file_pieces(io.BytesIO(table))
     elif hasattr(table, "read"):
         pieces = _file_pieces(table)
+    elif document := _few_rows(table):
+        return Body(document, {"Content-Type": JSON})
     else:
         pieces, media_type = _arrow_pieces(to_arrow(table)), ARROW
     # A body that comes whole takes the service's quickest route.
     first = list(islice(pieces, 2))
     return Body(chain(first, pieces) if len(first) > 1 else b"".join(first), {"Content-Type": media_type})
+
+
+def _few_rows(table: Any) -> bytes | None:
+    """A few rows of plain values as JSON, which for them is quicker at both ends."""
+    rows = [table] if type(table) is dict else table
+    if type(rows) is not list or not 0 < len(rows) <= _FEW_ROWS or any(type(row) is not dict for row in rows):
+        return None
+    if not all(type(value) in _PLAIN for row in rows for value in row.values()):
+        return None
+    try:
+        return json.dumps(rows, allow_nan=False).encode()
+    except (TypeError, ValueError):
+        return None
 
 
 def _path_pieces(path: Path) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fitline.client import frames
-from fitline.client.bodies import ARROW, File, body_of
+from fitline.client.bodies import ARROW, JSON, File, body_of
 from fitline.client.connection import Connection, Reference, id_of, segment
 from fitline.client.notices import warn
 from fitline.client.options import FitOptions, PredictOptions, Read, SyntheticOptions, as_json, read_query
@@ -27,8 +27,7 @@ T = TypeVar("T")
 Table = Any
 Row = dict[str, float | None]
 
-_JSON = "application/json"
-_MEDIA_TYPES = {"json": _JSON, "csv": "text/csv", "arrow": ARROW}
+_MEDIA_TYPES = {"json": JSON, "csv": "text/csv", "arrow": ARROW}
 _PAGE_SIZE = 1000
 _GLANCE_SECONDS = 0.25
 _WAIT_SECONDS = 5.0
@@ -95,6 +94,12 @@ class Client:
     ) -> Dataset:
         """Have the service draw a table from a known model, whose coefficients are its `truth`."""
         return self._service.read(Dataset, self._post("/datasets/synthetic", {"kind": kind, "name": name, **options}))
+
+    def register(self, uri: str, name: str | None = None, *, read: Read = None) -> Dataset:
+        """Use Parquet files where they lie. `uri` is a path or URL as the service sees it, under its data roots."""
+        response = self._post("/datasets/external", {"uri": uri, "name": name}, read_query(read))
+        self._warn((dataset := self._service.read(Dataset, response)).warnings)
+        return dataset
 
     def dataset(self, dataset: Reference) -> Dataset:
         return self._service.get(Dataset, f"/datasets/{segment(dataset)}")
@@ -207,8 +212,8 @@ class Client:
     ) -> bytes:
         """The predictions as the service writes them, ready to be saved."""
         if frames.lacks_names(table):
-            model = model if isinstance(model, Model) else self.model(model)
-            table = frames.to_arrow(table, [column.name for column in model.inputs])
+            model = self._described(model)
+            table = frames.as_inputs(table, [column.name for column in model.inputs])
         content, headers = body_of(table)
         path, query = f"/models/{segment(model)}/predict", {**read_query(read), **options}
         response = self._service.send("POST", path, query, content, headers | {"Accept": _MEDIA_TYPES[format]})
@@ -221,8 +226,10 @@ class Client:
     ) -> Evaluation:
         """Scores on a stored dataset or a table. `target` gives the actual values, where the table lacks them."""
         if target is not None:
-            model = model if isinstance(model, Model) else self.model(model)
-            data = frames.with_target(data, target, model.spec.target, [column.name for column in model.inputs])
+            model = self._described(model)
+            if frames.lacks_names(data):
+                data = frames.as_inputs(data, [column.name for column in model.inputs])
+            data = frames.with_target(data, target, model.spec.target)
         path = f"/models/{segment(model)}/metrics"
         if dataset := self._stored(data):
             response = self._service.send("POST", path, {"dataset": dataset})
@@ -268,7 +275,7 @@ class Client:
 
     def import_model(self, export: File, name: str | None = None) -> Model:
         """Store a model from its JSON export."""
-        content, headers = body_of(export).content, {"Content-Type": _JSON}
+        content, headers = body_of(export).content, {"Content-Type": JSON}
         return self._service.read(Model, self._service.send("POST", "/models/import", {"name": name}, content, headers))
 
     def give_name(self, model: Reference, name: str) -> Model:
@@ -282,8 +289,12 @@ class Client:
         """Unless it is given by name, a model that holds a name takes `force`."""
         self._service.send("DELETE", f"/models/{segment(model)}", {"force": force})
 
-    def _post(self, path: str, request: Mapping[str, Any]) -> httpx.Response:
-        return self._service.send("POST", path, content=as_json(request), headers={"Content-Type": _JSON})
+    def _described(self, model: Reference) -> Model:
+        """Requests then go by its id, so a name that moves meanwhile cannot mix up two models' columns."""
+        return model if isinstance(model, Model) else self.model(model)
+
+    def _post(self, path: str, request: Mapping[str, Any], query: Mapping[str, Any] | None = None) -> httpx.Response:
+        return self._service.send("POST", path, query, as_json(request), {"Content-Type": JSON})
 
     def _warn(self, notices: Iterable[Notice]) -> None:
         for notice in notices:

@@ -45,9 +45,7 @@ class Connection:
         headers: Mapping[str, str] | None = None,
     ) -> httpx.Response:
         """A parameter that is None is left out. Anything but success is raised."""
-        if given := {name: value for name, value in (query or {}).items() if value is not None}:
-            path = f"{path}?{httpx.QueryParams(given)}"
-        url = self._base.copy_with(raw_path=self._prefix + path.encode())
+        url = self._url_of(path, {name: value for name, value in (query or {}).items() if value is not None})
         try:
             response = self._http.request(method, url, content=content, headers=headers)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -68,6 +66,13 @@ class Connection:
         except ValidationError as error:
             detail = f"The answer from {self.url} is no {kind.__name__}. Is it fitline, and is this client as new?"
             raise FitlineError("unexpected_answer", detail) from error
+
+    def _url_of(self, path: str, query: Mapping[str, Any]) -> httpx.URL:
+        try:
+            target = f"{path}?{httpx.QueryParams(query)}" if query else path
+            return self._base.copy_with(raw_path=self._prefix + target.encode())
+        except (UnicodeError, httpx.InvalidURL):
+            raise InvalidError("invalid_text", "A name or an option is not valid text, or is far too long.") from None
 
     def _refusal(self, response: httpx.Response) -> FitlineError:
         try:

@@ -52,10 +52,17 @@ def like(given: Any, answer: pa.Table) -> Any:
 
 
 def lacks_names(table: Any) -> bool:
-    return isinstance(table, np.ndarray) and table.dtype.names is None
+    return table.dtype.names is None if isinstance(table, np.ndarray) else isinstance(table, list) and not table
 
 
-def with_target(features: Any, values: Any, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+def as_inputs(table: Any, inputs: Sequence[str]) -> pa.Table:
+    """Names for a table that lacks them: the inputs in order, but `x3` is the third column, as it was in the fit."""
+    if isinstance(table, list):
+        return _from_columns((name, []) for name in inputs)
+    return _from_numpy(table, None if set(inputs) <= set(_numbered(table)) else inputs)
+
+
+def with_target(features: Any, values: Any, name: str) -> pa.Table:
     """One table from scikit-learn's X and y. Values that were taken from a column stand in for it."""
     if (
         _is(features, "pandas", "DataFrame")
@@ -63,7 +70,7 @@ def with_target(features: Any, values: Any, name: str, columns: Sequence[str] | 
         and not features.index.equals(values.index)
     ):
         raise InvalidError("invalid_table", "The target's index is not the table's, so their rows may not match.")
-    table, target = to_arrow(features, columns), _column(name, values)
+    table, target = to_arrow(features), _column(name, values)
     _check_length(name, target, table.num_rows)
     if str(getattr(values, "name", None)) == name and name in table.column_names:
         table = table.drop_columns(name)
@@ -93,13 +100,15 @@ def _from_rows(rows: Sequence[Any]) -> pa.Table:
 def _from_numpy(array: Any, columns: Sequence[str] | None) -> pa.Table:
     if array.dtype.names:
         return _from_columns((name, array[name]) for name in array.dtype.names)
-    matrix = np.asarray(array) if isinstance(array, np.matrix) else array[:, np.newaxis] if array.ndim == 1 else array
+    matrix = array.reshape(-1, 1) if array.ndim == 1 else array
     if matrix.ndim != 2 or (columns is not None and matrix.shape[1] != len(columns)):
-        names = "" if columns is None else f", for the columns {quoted(', '.join(columns), 200)}"
-        wanted = f"(rows, {'columns' if columns is None else len(columns)}){names}"
-        raise InvalidError("invalid_table", f"The array has shape {array.shape}, and needs {wanted}.")
-    names_or_numbers = columns or [f"x{number}" for number in range(1, matrix.shape[1] + 1)]
-    return _from_columns(zip(names_or_numbers, matrix.T, strict=True))
+        wanted = "columns)" if columns is None else f"{len(columns)}), for {quoted(', '.join(columns), 200)}"
+        raise InvalidError("invalid_table", f"The array has shape {array.shape}, and needs (rows, {wanted}.")
+    return _from_columns(zip(columns or _numbered(matrix), matrix.T, strict=True))
+
+
+def _numbered(array: Any) -> list[str]:
+    return [f"x{number}" for number in range(1, (array.shape[1] if array.ndim > 1 else 1) + 1)]
 
 
 def _from_pandas(frame: Any) -> pa.Table:
@@ -136,7 +145,9 @@ def _column(name: object, values: Any) -> pa.Array:
         return values
     if not _is_column(values) or getattr(values, "ndim", 1) != 1:
         raise InvalidError("invalid_table", f"Column {quoted(name)} needs one value for each row.")
-    if hasattr(values, "sparse"):
+    if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind in "biuf":
+        values = values.to_numpy() if hasattr(values, "to_numpy") else values  # Arrow is slow to unwrap a Series.
+    elif hasattr(values, "sparse"):
         values = values.sparse.to_dense()
     try:
         column = pa.array(values, from_pandas=True)
@@ -144,6 +155,9 @@ def _column(name: object, values: Any) -> pa.Array:
             return column
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         pass
+    if hasattr(values, "cat"):
+        # Value by value, pandas would spell an interval otherwise in a column that has a gap.
+        return pa.array(values.cat.rename_categories(str))
     return pa.array([None if _is_missing(value) else str(value) for value in values], pa.large_string())
 
 

@@ -40,6 +40,7 @@ class Dataset(DatasetItem):
     warnings: list[Notice]
     reading: Reading | None
     truth: dict[str, float] | None
+    uri: str | None = None
 
 
 class ModelItem(Stored):

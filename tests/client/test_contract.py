@@ -1,0 +1,112 @@
+"""The client stays in step with the API, and copes with what is not quite the API."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from fitline.client import Client, FitlineError, options, results
+from fitline.errors import InvalidError, UnavailableError
+from fitline.modeling.predict import PredictOptions
+from fitline.modeling.spec import FitSpec
+from fitline.tables.synthetic import LinearSpec, PolynomialSpec
+
+
+def answering(respond, url="http://localhost"):
+    return Client(url, transport=httpx.MockTransport(respond))
+
+
+def test_importing_the_client_imports_no_server():
+    program = "import sys, fitline.client; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    ours = {f"fitline.{name}" for name in ("api", "app", "jobs", "store")}
+    assert "httpx" in loaded
+    assert not loaded & {"fastapi", "starlette", "sqlalchemy", "numba", "scipy", "pandas", "polars", *ours}
+
+
+@pytest.mark.parametrize("name", ["Dataset", "DatasetItem", "Health", "Job", "Model", "ModelItem"])
+def test_results_have_the_fields_that_the_service_documents(client, name):
+    documented = client.get("/openapi.json").json()["components"]["schemas"][name]["properties"]
+    assert set(getattr(results, name).model_fields) == set(documented)
+
+
+def test_every_option_is_a_keyword():
+    assert set(options.FitOptions.__annotations__) == set(FitSpec.model_fields) - {"dataset", "target"}
+    assert set(options.PredictOptions.__annotations__) == set(PredictOptions.model_fields)
+    assert {"kind", *options.SyntheticOptions.__annotations__} == {
+        *LinearSpec.model_fields,
+        *PolynomialSpec.model_fields,
+    }
+
+
+def test_fields_that_a_newer_service_adds_are_kept(client, fitline, houses):
+    model = fitline.fit(houses, "price", validation={"folds": 3}, solver={"method": "gd"})
+    newer = json.loads(client.get(f"/models/{model.id}").content, object_hook=lambda fields: fields | {"novel": 1})
+    with answering(lambda _: httpx.Response(200, json=newer)) as from_newer:
+        read = from_newer.model("any")
+    assert read.estimates == model.estimates
+    assert read.novel == read.spec.solver.novel == read.spec.validation.novel == 1
+
+
+def test_a_kind_of_validation_that_a_newer_service_adds_is_read(client, prices):
+    newer = client.get(f"/models/{prices.id}").json()
+    newer["spec"]["validation"] = {"fraction": None, "novel": 1}
+    with answering(lambda _: httpx.Response(200, json=newer)) as from_newer:
+        assert from_newer.model("any").spec.validation.novel == 1
+
+
+def test_a_prefix_in_the_url_is_kept():
+    asked = []
+    with answering(lambda request: asked.append(request.url) or httpx.Response(204), "https://localhost/ml/") as client:
+        client.delete_model("é")
+    assert asked == ["https://localhost/ml/models/%C3%A9?force=false"]
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "words"),
+    [
+        (502, {}, "502 Bad Gateway.*<h1>"),
+        (308, {"location": "https://localhost"}, "https://localhost"),
+        (200, {}, "no Model"),
+    ],
+)
+def test_an_answer_from_something_else_is_explained(status, headers, words):
+    client = answering(lambda _: httpx.Response(status, headers=headers, text="<h1>"))
+    with client, pytest.raises(FitlineError, match=words) as raised:
+        client.model("prices")
+    assert raised.value.code == "unexpected_answer"
+
+
+def test_a_service_that_is_away_or_silent_is_named_without_its_password():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        with Client(f"http://user:hunter2@{address}", timeout=0.2) as client:
+            with pytest.raises(UnavailableError, match=f"Cannot reach http://{address}.*fitline serve"):
+                client.health()
+            ours.listen()
+            with pytest.raises(UnavailableError, match=f"No answer came from http://{address}"):
+                client.health()
+            assert "hunter2" not in repr(client)
+
+
+def test_a_proxy_in_the_environment_is_not_used_for_loopback(server, monkeypatch):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        with Client(server.url) as client:
+            assert client.health().status == "ok"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"url": "ftp://localhost"}, {"url": "http://localhost:port"}, {"url": "http://"}, {"api_key": "hunter2\nx"}],
+)
+def test_a_malformed_setting_is_refused_without_being_shown(settings):
+    with pytest.raises(InvalidError) as raised:
+        Client(**settings)
+    assert "hunter2" not in str(raised.value)
