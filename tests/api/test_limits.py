@@ -1,4 +1,5 @@
 import gzip
+import http.client
 from contextlib import closing
 
 import pytest
@@ -98,6 +99,12 @@ def test_a_page_of_rows_is_limited(limited):
 def test_a_declared_size_is_refused_before_the_body_is_sent(limited):
     with unfinished_post(limited, "/datasets", 10**12) as connection:
         assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_a_client_that_sends_everything_before_it_reads_still_gets_its_refusal(limited):
+    with closing(http.client.HTTPConnection("127.0.0.1", limited.port, timeout=30)) as connection:
+        connection.request("POST", "/datasets", WIDE_ROWS * 4, {"Connection": "close"})
+        assert b"FITLINE_MAX_BODY_BYTES" in connection.getresponse().read()
 
 
 def test_a_body_that_stops_coming_is_given_up(limited):
