@@ -18,8 +18,8 @@ from fitline.tables.raw import INDEX_NAME, Request, chunk_rows
 from fitline.tables.schema import ColumnType
 from fitline.tables.verdicts import Verdict
 
-# What the columns of one piece share to read ahead in. A remote piece up to the second size is fetched at once.
-_BUFFER_BYTES = 16 * MIB
+# What the columns of a remote piece share to read ahead in, unless it is small enough to be fetched at once.
+_AHEAD_BYTES = 32 * MIB
 _FETCHED_CELLS = 8 << 20
 
 
@@ -47,12 +47,13 @@ class Span:
             fields = {label(name) or INDEX_NAME: name for name in schema.names}
             texts = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
             wanted = [fields[name] for name in names if name in fields]
+            is_remote = not is_local(self.file.folder + "/")
             reader = parquet.ParquetFile(
                 stream,
                 metadata=footer[0],
                 read_dictionary=[fields[name] for name in coded if fields.get(name) in texts],
-                buffer_size=min(max(_BUFFER_BYTES // (len(wanted) + 1), 16_384), 4 * MIB),
-                pre_buffer=not is_local(self.file.folder + "/") and self.n_rows * len(wanted) <= _FETCHED_CELLS,
+                buffer_size=max(is_remote * _AHEAD_BYTES // (len(wanted) + 4), 16_384),
+                pre_buffer=is_remote and self.n_rows * len(wanted) <= _FETCHED_CELLS,
                 page_checksum_verification=True,
             )
             rows = max(chunk_rows(len(names)), 1024)
