@@ -73,7 +73,8 @@ class Validation(Options):
 
     @model_validator(mode="after")
     def _take_one(self) -> Self:
-        if sum(value is not None for _, value in self) != 1:
+        # The client reads specs from newer services too, and keeps the fields that it does not know.
+        if len(self.model_dump(exclude_none=True)) != 1 and not self.model_extra:
             raise ValueError("give exactly one of fraction, dataset, folds and fold_column")
         return self
 
