@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 COPY pyproject.toml constraints.txt README.md /source/
 COPY service /source/service
 RUN python -m venv /opt/fitline \
-    && /opt/fitline/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+    && /opt/fitline/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[onnx,postgres]'
 
 FROM ${BASE}
 RUN useradd --uid 10001 --user-group --create-home fitline \
