@@ -18,8 +18,7 @@ from fitline.tables.summary import Summariser
 
 _BATCH_ROWS = 65_536
 _BATCH_BYTES = 48 * MIB
-_WIDE_BATCH_ROWS = 4_096
-_MAX_BATCH_BYTES = 64 * MIB
+_SHORT_RUN = 512
 _MAX_LEVELS = 100_000
 
 
@@ -32,9 +31,7 @@ class TooManyLevelsError(Exception):
 
 def batch_rows(n_columns: int) -> int:
     """Long runs of each column make fits fast; a wide table gets shorter ones, to bound memory."""
-    row_bytes = 8 * n_columns
-    wanted = min(_BATCH_ROWS, max(_BATCH_BYTES // row_bytes, _WIDE_BATCH_ROWS))
-    return max(64, min(wanted, _MAX_BATCH_BYTES // row_bytes) // 64 * 64)
+    return max(64, min(_BATCH_ROWS, _BATCH_BYTES // (8 * n_columns)) // 64 * 64)
 
 
 class DatasetWriter:
@@ -77,7 +74,9 @@ class DatasetWriter:
 
     def write(self, columns: Sequence[pa.Array]) -> None:
         for waiting, column in zip(self._waiting, columns, strict=True):
-            waiting.append(column)
+            # A wide table comes in short runs, and each array costs as much memory as a few hundred values.
+            is_short = bool(waiting) and len(waiting[-1]) < _SHORT_RUN and len(column) < _SHORT_RUN
+            waiting.append(pa.concat_arrays([waiting.pop(), column]) if is_short else column)
         self.n_rows += len(columns[0])
         self._waiting_rows += len(columns[0])
         self._waiting_text += sum(columns[index].nbytes for index in self._texts)

@@ -98,7 +98,7 @@ class DelimitedTable(RawTable):
 
 def _block_bytes(width: int) -> int:
     """The more columns, the larger the block that pays for the work on each."""
-    return min(max(2 * MIB, 4096 * width), 12 * MIB)
+    return min(max(2 * MIB, 4096 * width), 8 * MIB)
 
 
 def _in_order(parse: BlockParser, texts: Iterator[bytes]) -> Iterator[Block]:
