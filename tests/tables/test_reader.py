@@ -225,3 +225,13 @@ def test_a_stored_dataset_gives_frames_of_the_models_types(upload):
     )
     with pytest.raises(InvalidError, match="oops"):
         list(FrameReader({"bad": "number"}, Limits()).frames(source))
+
+
+@pytest.mark.parametrize("length", [40, 70_000])
+@pytest.mark.parametrize("odd", [0.5, 7, None, True, "8 bytes!", [1.5]])
+def test_a_long_column_of_floats_is_checked_to_its_end(length, odd):
+    values = [*np.linspace(0.1, 9, length).tolist(), odd]
+    frame = FrameReader({"x": "number"}, Limits()).from_columns({"x": values})
+    is_number = type(odd) in (int, float)
+    np.testing.assert_array_equal(frame.numbers[:, 0], [*values[:-1], odd if is_number else np.nan])
+    assert list(frame.unreadable) == ([] if is_number or odd is None else [length])

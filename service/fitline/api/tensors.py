@@ -1,7 +1,6 @@
 """Requests of the Open Inference Protocol: from JSON and binary tensors to a Frame. Worker processes import this."""
 
 import math
-import struct
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +15,7 @@ from fitline.errors import InvalidError, TooLargeError, quoted
 from fitline.limits import Limits
 from fitline.modeling.terms import listed
 from fitline.tables.frame import Frame
+from fitline.tables.quick import number_array
 from fitline.tables.reader import FrameReader
 
 Array = NDArray[Any]
@@ -31,10 +31,8 @@ _ELEMENTS: dict[str, Any] = {
     "b": list[bool | None],
     "u": list[int | None],
     "i": list[int | None],
-    "f": list[float | None],
     "O": list[str | None],
 }
-_FEW = 32
 
 
 class Tensor(msgspec.Struct, gc=False):
@@ -149,22 +147,12 @@ def _from_list(tensor: Tensor, dtype: np.dtype[Any], size: int) -> Array:
     if len(values) != size:
         raise _fault(tensor, f"has {len(values):,} values, but its shape {tensor.shape} needs {size:,}")
     try:
+        if dtype.kind == "f":  # JSON's digits are all kept, whatever the datatype.
+            return number_array(values)
         values = msgspec.convert(values, _ELEMENTS[dtype.kind])
-        if dtype.kind == "f":
-            return _floats(values)
         return np.array(values, object if None in values else dtype)
-    except (msgspec.ValidationError, OverflowError) as error:
+    except (msgspec.ValidationError, OverflowError, RecursionError) as error:
         raise _fault(tensor, f"has a value that is not {tensor.datatype}: {str(error)[:200]}") from None
-
-
-def _floats(values: list[float | None]) -> Array:
-    """Always float64: JSON's digits are kept, whatever the datatype."""
-    if len(values) > _FEW:
-        try:
-            return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
-        except struct.error:
-            pass  # Some are null, which NumPy makes NaN.
-    return np.array(values, np.float64)
 
 
 def _from_bytes(tensor: Tensor, dtype: np.dtype[Any], size: int, raw: bytes | memoryview) -> Array:

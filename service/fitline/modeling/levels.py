@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitline.regression.doubled import Flags, Floats, Integers
-from fitline.tables.frame import MICROSECONDS_PER_DAY
+from fitline.tables.frame import MICROSECONDS_PER_DAY, as_arrow
 from fitline.tables.schema import ColumnType
 
 MISSING_LEVEL = "(missing)"
@@ -84,7 +84,7 @@ def _look_up(codes: Integers, places: pa.Array) -> Integers:
 
 def numbers_as_arrow(numbers: Floats) -> pa.Array:
     # Adding 0 turns -0 into 0, which Arrow would tell apart.
-    return pa.array(numbers + 0.0, mask=np.isnan(numbers))
+    return as_arrow(numbers + 0.0)
 
 
 def label(type: ColumnType, value: str | float | None) -> str:

@@ -18,7 +18,7 @@ from fitline.modeling.model import Details, Evaluation, Model
 from fitline.modeling.screen import Fault, Screen, Screened, domain_faults, faulty_rows, missing_fault
 from fitline.modeling.weights import are_frequencies, check_weights
 from fitline.regression.doubled import Flags, Floats
-from fitline.tables.frame import Frame
+from fitline.tables.frame import Frame, as_arrow
 from fitline.tables.reader import FrameReader
 from fitline.tables.schema import ColumnType
 
@@ -57,7 +57,7 @@ class Predictions:
         if self.baseline is not None:
             columns["baseline"] = np.full(len(columns["prediction"]), self.baseline)
             columns |= {f"contribution:{feature}": values for feature, values in self.contributions.items()}
-        return pa.Table.from_arrays([pa.array(values, from_pandas=True) for values in columns.values()], list(columns))
+        return pa.Table.from_arrays([as_arrow(values) for values in columns.values()], list(columns))
 
 
 class Predictor:

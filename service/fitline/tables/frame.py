@@ -45,3 +45,11 @@ def as_floats(column: pa.Array) -> NDArray[np.float64]:
     else:
         floats = as_floats(column.cast(pa.int64()).cast(pa.float64(), safe=False)) / MICROSECONDS_PER_DAY
     return floats
+
+
+def as_arrow(floats: NDArray[np.float64]) -> pa.Array:
+    """With null for NaN. Unlike `pa.array`, this does not load pandas wherever that happens to be installed."""
+    present = floats == floats
+    is_complete = np.count_nonzero(present) == len(floats)
+    validity = None if is_complete else pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(pa.float64(), len(floats), [validity, pa.py_buffer(np.ascontiguousarray(floats))])

@@ -37,6 +37,8 @@ _JSON_LISTS = {kind: list[each] for kind, each in _JSON_TYPES.items()}  # type: 
 _ARROW_TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
 _LITERAL = Missing(literal=True)
 _FEW_ROWS = 8
+_FEW_VALUES = 32
+_to_msgpack = msgspec.msgpack.encode
 _names_a_binary_format = re.compile("parquet|arrow|spreadsheetml", re.IGNORECASE).search
 _is_short_csv = re.compile(rb'(?:[^\0-\x1f";|]++(?:\r?\n|\Z)){2,3}').fullmatch
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
@@ -55,6 +57,8 @@ class QuickReader:
         self._fields = {name: f"f{index}" for index, name in enumerate(kinds)}
         self._decode_rows = _row_decoder(self._fields, kinds)
         self._is_packable = bool(self._numbers) and "date" not in kinds.values()
+        are_numbers = all(kinds[name] == "number" for name in self._numbers)
+        self._all_floats = are_numbers and pa.schema([(name, pa.float64()) for name in self._numbers])
         self._pack = struct.Struct(f"{len(self._numbers)}d").pack
         numbers = [self._fields[name] for name in self._numbers]
         self._numbers_of: Any = attrgetter(*numbers) if self._texts and numbers else msgspec.structs.astuple
@@ -87,15 +91,14 @@ class QuickReader:
     def from_batch(self, batch: pa.RecordBatch) -> Frame | None:
         """Takes a valid batch."""
         schema, n_rows = batch.schema, batch.num_rows
-        found = [schema.get_field_index(name) for name in self._numbers]
-        if self._is_packable and min(found) >= 0 and n_rows:
-            numeric = batch.select(found)
-            if numeric.schema.types == [_ARROW_TYPES["number"]] * len(found) and all(
-                self._kinds[name] == "number" for name in self._numbers
-            ):
-                numbers = np.array(numeric.to_tensor(null_to_nan=True))
+        if self._all_floats and n_rows:
+            numeric = batch
+            if schema != self._all_floats:
+                numeric = batch.select([at for at in map(schema.get_field_index, self._numbers) if at >= 0])
+            if numeric is batch or numeric.schema == self._all_floats:
+                numbers = np.asarray(numeric.to_tensor(null_to_nan=True))
                 texts = [_levels(batch[name]) for name in self._texts]
-                return None if np.isinf(numbers).any() else Frame(numbers, texts, {})
+                return None if np.count_nonzero(np.isinf(numbers)) else Frame(numbers, texts, {})
         return self.from_columns(dict(zip(schema.names, batch.columns, strict=True)))
 
     def _from_typed_rows(self, body: bytes) -> Frame | None:
@@ -182,8 +185,10 @@ class QuickReader:
             return None
         absent = [None] * n_rows
         floats = [_floats(columns.get(name, absent), self._kinds[name]) for name in self._numbers]
-        numbers = np.ascontiguousarray(np.array(floats, np.float64).reshape(len(floats), n_rows).T)
-        if np.isinf(numbers).any():
+        numbers = np.empty((n_rows, len(floats)))
+        for at, column in enumerate(floats):
+            numbers[:, at] = column
+        if np.count_nonzero(np.isinf(numbers)):
             return None
         return Frame(
             numbers, [_levels(columns[name]) if name in columns else [None] * n_rows for name in self._texts], {}
@@ -212,18 +217,30 @@ def _plain_value(cell: str, kind: str) -> object:
     return cell
 
 
+def number_array(values: list[Any]) -> NDArray[np.float64]:
+    """Decoded JSON numbers, with NaN for null. Raises msgspec.ValidationError for any other value."""
+    if len(values) > _FEW_VALUES and type(values[0]) is float:
+        # MessagePack writes a float as a tag and eight bytes, so this checks and converts four times faster than NumPy.
+        packed = _to_msgpack(values)
+        start, n = 3 if len(values) < 1 << 16 else 5, len(values)
+        if packed[start::9] == b"\xcb" * n:
+            return np.ndarray(n, ">f8", packed, start + 1, 9).astype(np.float64)
+    numbers = msgspec.convert(values, _JSON_LISTS["number"])
+    try:
+        return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
+    except struct.error:  # Some are null.
+        return np.array(numbers, np.float64)
+
+
 def _floats(values: Any, kind: str) -> NDArray[np.float64] | Sequence[float | None]:
     """Raises for values that are not plainly of this type."""
+    if isinstance(values, list) and kind == "number":
+        return number_array(values)
     if isinstance(values, list):
         checked: list[Any] = msgspec.convert(values, _JSON_LISTS[kind])
         if kind == "date" and len(checked) <= _FEW_ROWS and all(text and _is_day(text) for text in checked):
             return [(datetime.date.fromisoformat(text) - datetime.date(1970, 1, 1)).days for text in checked]
-        if kind == "date":
-            return _floats(pa.array(checked, pa.string()), kind)
-        try:
-            return checked if len(checked) <= _FEW_ROWS else np.frombuffer(struct.pack(f"{len(checked)}d", *checked))
-        except struct.error:
-            return np.array(checked, np.float64)
+        return _floats(pa.array(checked, pa.string()), kind) if kind == "date" else checked
     if isinstance(values, np.ndarray):
         if values.ndim != 1 or values.dtype.kind not in {"number": "fiu", "boolean": "b"}[kind]:
             raise TypeError
