@@ -1,5 +1,7 @@
 """The `fitline` command. Each command has a file, and imports what is slow to load only when it runs."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -26,6 +28,9 @@ app.command()(openapi)
 
 
 def main() -> None:
+    # Imports leave next to no garbage. Looking for it among them, and again at exit, is a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="fitline")
     except Exception as error:

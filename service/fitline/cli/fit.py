@@ -125,7 +125,7 @@ def _json_object(text: str | None) -> dict[str, Any]:
         fields = json.loads(text or "{}")
     except ValueError as error:
         raise BadParameter(f"it is not JSON: {error}.", param_hint="--options") from None
-    if not isinstance(fields, dict) or {"data", "dataset", "target", "name", "read", "progress"} & set(fields):
+    if not isinstance(fields, dict) or {"self", "data", "dataset", "target", "name", "read", "progress"} & set(fields):
         raise BadParameter(
             "give an object of a fit's fields, but for dataset, target and name.", param_hint="--options"
         )

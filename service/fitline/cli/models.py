@@ -25,6 +25,8 @@ def models(
     """List the models, or show, name or delete one."""
     if model is None and (delete or give_name is not None):
         raise BadParameter("Say which model.")
+    if delete and give_name is not None:
+        raise BadParameter("Give --give-name or --delete, not both.")
     if model is not None and name is not None:
         raise BadParameter("--name filters the list. To name a model, use --give-name.")
     from fitline.cli import output

@@ -1,6 +1,7 @@
 """HTTP: addresses, keys, and failures as the package's errors."""
 
 import re
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -32,9 +33,8 @@ class Connection:
             # A proxy from the environment would take loopback to mean its own machine.
             trust_env=self._base.scheme == "https" or not _LOOPBACK.fullmatch(self._base.host),
         )
-
-    def close(self) -> None:
-        self._http.close()
+        # Scripts and notebooks rarely close a client.
+        self.close = weakref.finalize(self, self._http.close)
 
     def send(
         self,
