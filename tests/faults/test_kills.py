@@ -27,14 +27,14 @@ class User:
         self.datasets, self.models, self.jobs = {}, {}, {}
         self.deleted, self.perhaps_deleted = set(), set()
         self.possible_holders = {None}
-        self.acknowledged = Counter()
+        self.acknowledged = []
 
     def work(self):
         with httpx.Client(base_url=self.url, timeout=120, trust_env=False) as client, suppress(httpx.TransportError):
             while True:
                 step = self.random.choice(self._possible_steps())
                 step(client)
-                self.acknowledged[step.__name__] += 1
+                self.acknowledged.append(step.__name__)
 
     def _possible_steps(self):
         steps = [self.upload] if len(self.datasets) < 4 else []
@@ -43,7 +43,7 @@ class User:
         return steps + [self.delete_model] * (len(self.models) // 2)
 
     def upload(self, client):
-        slope, n_rows = self.random.randrange(1, 1000), self.random.choice([50] * 9 + [LARGE_ROWS])
+        slope, n_rows = self.random.randrange(1, 1000), self.random.choice([50] * 19 + [LARGE_ROWS])
         self.datasets[upload(client, slope, self.name, n_rows)] = (slope, n_rows)
 
     def fit(self, client):
@@ -86,6 +86,10 @@ class User:
         assert client.get(f"/models/{self.name}").json().get("id") in self.possible_holders
 
 
+def acknowledged(users):
+    return Counter(step for user in users for step in user.acknowledged)
+
+
 def check_jobs(client, users):
     """Each accepted job has ended, and there is one model for each success and no other."""
     eventually(lambda: not listed(client, "jobs", status="queued") + listed(client, "jobs", status="running"))
@@ -110,7 +114,11 @@ def test_nothing_acknowledged_is_lost_and_nothing_half_written_stays(start_serve
     for kill in range(KILLS):
         with ThreadPoolExecutor(len(users)) as threads:
             working = [threads.submit(user.work) for user in users]
-            time.sleep(moments.uniform(0, 0.6))
+            # By the work done, not by the clock, so that a slow machine is killed amid as much as a fast one.
+            goal = acknowledged(users).total() + moments.randrange(40)
+            while acknowledged(users).total() < goal and not any(work.done() for work in working):
+                time.sleep(0.002)
+            time.sleep(moments.uniform(0, 0.03))
             server.kill()
         for work in working:
             work.result()
@@ -130,9 +138,8 @@ def test_nothing_acknowledged_is_lost_and_nothing_half_written_stays(start_serve
         assert driving.stored_ids(server, kind) == {item["id"] for item in listed(client, kind)}
     assert all(ok(client.get(f"/datasets/{item['id']}/rows?limit=1"))["rows"] for item in listed(client, "datasets"))
     assert [line for line in server.log() if line["level"].lower() == "error"] == []
-    acknowledged = sum((user.acknowledged for user in users), Counter())
-    assert acknowledged.total() > KILLS
-    print(f"{KILLS} kills; acknowledged {dict(acknowledged)}; jobs {dict(endings)}; {left_behind} files swept")
+    assert acknowledged(users).total() > KILLS
+    print(f"{KILLS} kills; acknowledged {dict(acknowledged(users))}; jobs {dict(endings)}; {left_behind} files swept")
 
 
 def test_a_job_under_which_the_server_keeps_dying_fails_instead_of_looping(start_server):
