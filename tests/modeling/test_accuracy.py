@@ -155,3 +155,24 @@ def test_huge_values_neither_overflow_nor_vanish_silently():
 def test_the_same_request_gives_the_same_model():
     options = {"features": ["x", "g"], "validation": {"folds": 3}, "piece_rows": 11}
     assert Fitted(sample(), **options).model == Fitted(sample(), **options).model
+
+
+@pytest.mark.parametrize("options", [{"solver": {"method": "gd"}}, {"penalty": {"alpha": 0.1}}])
+def test_an_offset_in_the_target_moves_only_the_intercept(options):
+    x, y = np.arange(8.0), np.array([2.0, 5, 5, 9, 10, 14, 13, 18])
+    moved, plain = Fitted({"x": x, "y": y + 1e15}, **options), Fitted({"x": x, "y": y}, **options)
+    assert moved["estimate"][1] == pytest.approx(plain["estimate"][1], rel=1e-8)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("size", [1, 1e6, 1e9, 1e11, 1e12, 1e15, 1e100])
+def test_a_ridge_shares_an_effect_evenly_or_is_refused_as_too_light(size, l1_ratio):
+    x, y = np.arange(8.0) * size, np.array([2.0, 5, 5, 9, 10, 14, 13, 18])
+    penalty = {"alpha": 1, "l1_ratio": l1_ratio, "standardize": False}
+    if size > 1e11:
+        cause = refusal(Fitted, {"a": x, "b": x, "y": y}, penalty=penalty)
+        assert cause.startswith("penalty_too_light: Earlier columns determine 'b'")
+        assert Fitted({"a": x, "y": y}, penalty=penalty)["estimate"][1] == pytest.approx(15 / 7 / size, 1e-9, 0)
+    else:
+        _, a, b = Fitted({"a": x, "b": x, "y": y}, penalty=penalty)["estimate"]
+        assert a / b == pytest.approx(1, rel=1e-6)

@@ -182,3 +182,16 @@ def test_fewer_clusters_than_coefficients_leave_f_undefined():
     ours = Fitted(sample(), features=["x", "z", "w"], covariance={"type": "cluster", "column": "g"})
     assert ours.statistics.f_statistic is None
     assert (ours["std_error"] > 0).all()
+
+
+@pytest.mark.parametrize("kind", ["classical", "HC1", "HC3"])
+def test_an_exact_fit_tests_nothing_on_its_rounding(kind):
+    z = np.array([2.0, 5, 5, 9, 10, 14, 13, 18])
+    ours = Fitted({"x": np.arange(1, 9) / 7, "z": z, "y": 3 * z + 1}, covariance={"type": kind})
+    assert not ours["std_error"].any()
+    assert np.isnan(ours["p_value"]).all()
+
+
+def test_robust_errors_are_refused_with_no_row_to_spare():
+    cause = refusal(Fitted, {"x": [1.0, 2], "y": [2.0, 5]}, covariance={"type": "HC3"})
+    assert cause.startswith("full_leverage: With as many coefficients as rows")

@@ -16,12 +16,16 @@ from fitline.modeling.scoring import Judge, held_out_moments
 from fitline.modeling.spec import GradientDescent, Penalty
 from fitline.modeling.split import Cells
 from fitline.modeling.study import Fills, Study
+from fitline.modeling.terms import listed
 from fitline.regression import descent, least_squares
 from fitline.regression.doubled import Doubled, Flags, Floats, Integers
 from fitline.regression.moments import RANK_TOLERANCE, Moments
 from fitline.regression.penalized import ElasticNet, choose_alpha, solve_penalized
 from fitline.regression.spread import Line, Rows, Spread
 from fitline.regression.tile import ONES, TARGET, Relations, by_slot
+
+# As a share of a column's mean square. Double-double leaves about seven digits of what such a ridge decides.
+_LIGHTEST_RIDGE = 1e-23
 
 
 @dataclass(frozen=True)
@@ -114,9 +118,12 @@ def _penalize(study: Study, fitted: Estimate, request: Penalty) -> Estimate:
         alpha = choose_alpha(spread, folds, intercept, request.l1_ratio, request.standardize, tick)
     penalty = ElasticNet(alpha, request.l1_ratio, request.standardize)
     line = solve_penalized(spread, intercept, penalty, tick)
-    scales = spread.covariance.high.diagonal() if penalty.standardize else np.minimum(units**-2.0, 1e100)
+    scales = spread.covariance.high.diagonal() if penalty.standardize else np.minimum(units**-2.0, 1e300)
+    ridge = np.minimum(alpha * (1 - penalty.l1_ratio) * scales[:-1], 1e100)
     active = np.flatnonzero(line.slopes)
-    _check_digits(study, spread, active, ridge=alpha * (1 - penalty.l1_ratio) * scales[active])
+    _check_digits(study, spread, active, ridge[active])
+    if study.precise and penalty.l1_ratio < 1:
+        _check_ridge_decides(fitted, intercept, spread, ridge)
     return replace(fitted, residual=_residual(fitted.moments, line, balanced=intercept), penalty=penalty)
 
 
@@ -126,6 +133,27 @@ def _check_digits(study: Study, spread: Spread, columns: Integers, ridge: Floats
         system, mean = spread.covariance.high[np.ix_(columns, columns)], spread.mean.high[columns]
         system[np.diag_indices(len(columns))] += ridge
         least_squares.check_conditioning(system if study.plan.spec.intercept else system + np.outer(mean, mean))
+
+
+def _check_ridge_decides(fitted: Estimate, intercept: bool, spread: Spread, ridge: Floats) -> None:
+    """The ridge alone shares an effect among collinear columns, so it must stand clear of their moments' rounding."""
+    varying = np.flatnonzero(spread.covariance.high.diagonal()[:-1])
+    columns = np.concatenate([[ONES], varying + 1, [-1]])
+    moments = fitted.moments.of_columns(columns)
+    added = np.concatenate([[0], ridge[varying] * moments.weight, [0]])
+    if (added >= _LIGHTEST_RIDGE * moments.products.high.diagonal())[1:-1].all():
+        return
+    penalised = replace(moments, products=moments.products + np.diag(added))
+    solution = least_squares.solve(penalised, intercept)
+    is_lost = ~solution.kept | (solution.inflation(penalised) * _LIGHTEST_RIDGE > 1)
+    is_collinear = ~least_squares.solve(moments, intercept).kept
+    lost = fitted.slots[columns[1:-1][(is_lost & is_collinear)[1:-1]]]
+    if names := [regressor.name for regressor in fitted.regressors if regressor.slot in lost]:
+        raise InvalidError(
+            "penalty_too_light",
+            f"Earlier columns determine {listed(names, 5)}, and the penalty is too light, for columns of their size, "
+            "to share the effect among them. Raise alpha, set standardize to true, or leave such columns out.",
+        )
 
 
 def _alpha_folds(study: Study, fitted: Estimate, units: Floats) -> Iterator[tuple[Spread, Spread]]:

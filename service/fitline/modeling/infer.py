@@ -45,6 +45,12 @@ def infer(study: Study, fitted: Estimate, scored: Scored, estimates: Floats) -> 
     whitener = _unshifted_whitener(fitted, solution)
     statistics |= _goodness(study, fitted, solution, scored, whitener.high)
     if not (df := study.count(fitted.cells) - len(solution.effects)):
+        if spec.covariance.type != "classical":
+            raise InvalidError(
+                "full_leverage",
+                f"With as many coefficients as rows, every row has leverage 1, so {spec.covariance.type} errors are "
+                "undefined. Use fewer features or more rows, or leave covariance out.",
+            )
         return Inferred(statistics)
 
     uncertainty, warnings = Uncertainty(rss / df, df), []

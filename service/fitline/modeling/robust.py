@@ -59,7 +59,8 @@ def robust_uncertainty(study: Study, fitted: Estimate, solution: Solution, noise
         correction = len(sums) / df * (n - 1) / (n - k)
     if not whitens_rows:
         meat = whitener.high.T @ meat @ whitener.high
-    return Uncertainty(noise, df, square_root(meat * correction))
+    # An exact fit's residuals are rounding, which is no ground for a test.
+    return Uncertainty(noise, df, square_root(meat * correction) if noise else None)
 
 
 def _sum_squared_scores(sandwich: _Sandwich, kind: str, tiler: Tiler, blocks: Iterable[Block]) -> Products:

@@ -106,6 +106,9 @@ class Moments:
             if not for_scoring and (covariance.high.diagonal() < 1e-5 * rounded.diagonal()[1:]).any():
                 raise TooFewDigitsError
         constant = covariance.high.diagonal() * self.weight <= (RANK_TOLERANCE * self.norms()[1:]) ** 2
+        # The target is never dropped, so its variation counts down to the rounding of these sums.
+        rounding = (1e-30 if self.precise else 1e-13) * self.products.high[-1, -1]
+        constant[-1] = covariance.high[-1, -1] * self.weight <= rounding
         covariance[constant] = covariance[:, constant] = Doubled.of(0.0)
         return Spread(self.weight, self.means()[1:], covariance, units)
 
