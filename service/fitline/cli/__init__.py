@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 import typer
@@ -31,6 +32,8 @@ def main() -> None:
     # Imports leave next to no garbage. Looking for it among them, and again at exit, is a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # BLAS's own threads spin while they wait, taking the cores from requests. Fits bring their own threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="fitline")
     except Exception as error:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Protocol, TypeVar
 
@@ -25,14 +26,13 @@ class Threads:
     """This machine's cores. Few results wait at a time, so memory does not grow with the pieces."""
 
     def __init__(self, count: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.count = count or cores or 1
+        self.count = count or cores()
 
     def map(self, task: Callable[[P], T], pieces: Sequence[P]) -> Iterator[T]:
         if len(pieces) < 2 or self.count < 2:
             yield from map(task, pieces)
             return
-        with _blas().limit(limits=1), ThreadPoolExecutor(self.count) as pool:
+        with blas_threads(1), ThreadPoolExecutor(self.count) as pool:
             waiting: deque[Future[T]] = deque()
             for piece in pieces:
                 waiting.append(pool.submit(task, piece))
@@ -40,6 +40,15 @@ class Threads:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def blas_threads(count: int) -> AbstractContextManager[object]:
+    limiter: AbstractContextManager[object] = _blas().limit(limits=count, user_api="blas")
+    return limiter
 
 
 @cache

@@ -12,7 +12,7 @@ import numpy as np
 from fitline.errors import InvalidError, quoted
 from fitline.modeling.blocks import UNUSED, Block, Scan, Tiler
 from fitline.modeling.design import Design
-from fitline.modeling.engine import Engine
+from fitline.modeling.engine import Engine, blas_threads, cores
 from fitline.modeling.levels import Levels
 from fitline.modeling.model import Progress
 from fitline.modeling.plan import Plan
@@ -32,6 +32,8 @@ Task = Callable[[Tiler, Iterable[Block]], T]
 _SMALL_PROBLEM = 10**7
 # Copies of the moments alive at once in a pass: the total, and those being summed or waiting to be merged.
 _COPIES = 4
+# Below this many columns, BLAS's threads save little, and cost much on a busy machine.
+_WIDE = 1500
 
 
 class Meter:
@@ -90,11 +92,12 @@ class Study:
 
     def with_enough_digits(self, work: Callable[["Study"], T]) -> T:
         """The work's result in float64 or, where that turns out not to be enough, in double-double."""
-        try:
+        with blas_threads(cores() if self.design.width > _WIDE else 1):
+            try:
+                return work(self)
+            except TooFewDigitsError:
+                self.precise, self._by_cell = True, None
             return work(self)
-        except TooFewDigitsError:
-            self.precise, self._by_cell = True, None
-        return work(self)
 
     def count(self, cells: Cells) -> int:
         """The number of observations: rows, or the sum of frequency weights."""
