@@ -21,9 +21,9 @@ def serve(
 ) -> None:
     """Run the service. Every option is also an environment variable, such as FITLINE_PORT."""
     gc.disable()  # Imports leave no garbage, and looking for it would slow the start. The server turns this back on.
-    from fitline.cli import server
+    from fitline.server import process
     from fitline.settings import Settings
 
-    server.run(
+    process.run(
         Settings.load(host=host, port=port, data_dir=data_dir, store=store, workers=workers, no_auth=no_auth or None)
     )

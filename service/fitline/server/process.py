@@ -25,9 +25,9 @@ from uvicorn.supervisors import Multiprocess
 from fitline.api import logs
 from fitline.api.guards import with_cors
 from fitline.app import open_app
-from fitline.cli.connection import Connection
 from fitline.errors import InvalidError, quoted
 from fitline.limits import MIB
+from fitline.server.connection import Connection
 from fitline.settings import Settings
 from fitline.store.opening import prepare_store
 

@@ -1,0 +1,1 @@
+"""The app on a socket, as `fitline serve` runs it."""
