@@ -60,7 +60,7 @@ class Formula:
         self._plain = np.array([position[name] for name in design.plain_columns], dtype=np.int64)
         self._derived_from = {v.column: position[v.column] for product in design.derived for v, _ in product.powers}
         in_data_units = self._by_slot(Doubled.of(estimates)).high
-        self._intercept, self._plain_slopes = float(in_data_units[ONES]), np.zeros(len(self.numeric))
+        self._intercept, self._plain_slopes = in_data_units[[ONES]], np.zeros(len(self.numeric))
         self._plain_slopes[self._plain] = in_data_units[TARGET + 1 : TARGET + 1 + len(self._plain)]
         self._derived_slopes = self.slopes.high * self.unit if design.derived and not self._cancels else np.empty(0)
 

@@ -15,7 +15,7 @@ from fitline.modeling.design import transformed
 from fitline.modeling.formula import Formula
 from fitline.modeling.ledger import Ledger
 from fitline.modeling.model import Details, Evaluation, Model
-from fitline.modeling.screen import Fault, Screen, Screened, domain_faults, faulty_rows, missing_fault
+from fitline.modeling.screen import Fault, Screen, Screened, all_true, domain_faults, faulty_rows, missing_fault
 from fitline.modeling.weights import are_frequencies, check_weights
 from fitline.regression.doubled import Flags, Floats
 from fitline.tables.frame import Frame, as_arrow
@@ -46,7 +46,7 @@ class Predictions:
 
     def as_json(self) -> dict[str, Any]:
         """For orjson, which writes NumPy arrays, and NaN as null."""
-        warnings = [vars(notice) for notice in self.warnings]
+        warnings = list(map(vars, self.warnings))
         answer: dict[str, Any] = {"target": self.target, **self.columns, "warnings": warnings}
         if self.baseline is not None:
             answer |= {"baseline": self.baseline, "contributions": self.contributions}
@@ -189,7 +189,7 @@ def _overflows(outputs: Iterable[Floats], frame: Frame) -> list[Fault]:
     faults = []
     for values in outputs:
         finite = np.isfinite(values)
-        if np.count_nonzero(finite) < len(values):
+        if not all_true(finite):
             faults.append(Fault("overflow", ~finite, lambda row: cause.format(frame.place(row))))
     return faults
 

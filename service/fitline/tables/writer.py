@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 _QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
+# Left out, they would be read from the environment on every call.
+_IPC_OPTIONS = pa.ipc.IpcWriteOptions()
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
@@ -25,7 +27,7 @@ def to_csv(table: pa.Table) -> bytes:
 def to_arrow(table: pa.Table) -> bytes:
     """An Arrow IPC stream."""
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as stream:
+    with pa.ipc.new_stream(sink, table.schema, options=_IPC_OPTIONS) as stream:
         stream.write_table(table)
     return bytes(sink.getvalue().to_pybytes())
 
