@@ -124,3 +124,33 @@ def test_an_unexpected_error_shares_its_id_with_the_log_and_nothing_else(caplog,
     refused(response, 500, "internal_error", record.request_id)
     assert "secret" not in response.text
     assert str(record.exc_info[1]) == "a secret"
+
+
+@pytest.mark.parametrize(
+    ("options", "detail"),
+    [
+        ({"solver": {"method": "gd", "lr": 1}}, "solver.lr: Unknown field."),
+        ({"solver": {"epochs": 5}}, "solver.method: Field required."),
+        ({"solver": {"method": "{x}"}}, "solver.method: Input should be one of 'closed_form', 'gd' (got '{x}')."),
+        ({"solver": "gd"}, "solver: Input should be a JSON object (got 'gd')."),
+        ({"solver": {"method": "gd", "epochs": 1.5}}, "solver.epochs: Input should be a valid integer (got 1.5)."),
+        ({"weights": {}}, "weights.column: Field required."),
+        ({"features": ["a", 1]}, "features.1: Input should be a valid string (got 1)."),
+        (
+            {"penalty": {"alpha": "x"}},
+            "penalty.alpha: Input should be a valid number (got 'x'), or: Input should be 'cv' (got 'x').",
+        ),
+    ],
+)
+def test_a_fault_is_named_by_its_place_in_the_request(client, options, detail):
+    assert refused(client.post("/fit", json={"dataset": "a", "target": "b", **options}), 422)["detail"] == detail
+
+
+def test_a_count_may_be_written_as_any_whole_number(client):
+    body = b'{"kind": "linear", "n_rows": 1e2, "n_features": 2.0, "noise": 1.0}'
+    dataset = ok(client.post("/datasets/synthetic", content=body), 201)
+    assert (dataset["n_rows"], dataset["n_columns"]) == (100, 3)
+
+
+def test_an_option_in_the_query_is_sent_to_the_body(client):
+    refused(client.post("/datasets/synthetic?name=a", json={"kind": "linear"}), 422, "'name'", "JSON body")

@@ -48,13 +48,19 @@ async def read_json(call: Call) -> Any:
     chunks = _decoded(call, _received(call, "max_options_bytes"), "max_options_bytes")
     try:
         # Unlike orjson it lets NaN and 1e999 through, so that validation can name their field.
-        document = json.loads(b"".join([chunk async for chunk in chunks]))
+        document = json.loads(b"".join([chunk async for chunk in chunks]), parse_float=_number)
     except RecursionError:
         raise _too_deep(limits) from None
     except ValueError as error:
         raise InvalidError("malformed_json", f"The body is not JSON: {error}.") from None
     _check_values(document, limits)
     return document
+
+
+def _number(text: str) -> float:
+    """JSON has one kind of number, so 1e6 and 100.0 will do where a count is wanted."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _declared_length(call: Call, limit: str) -> int:

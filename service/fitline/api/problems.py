@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from itertools import groupby
 from typing import Any
 
 from fastapi import Response
@@ -16,6 +17,13 @@ MEDIA_TYPE = "application/problem+json"
 MAX_FAULTS = 10
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
+_PLAIN_WORDS = {
+    "extra_forbidden": "Unknown field",
+    "model_attributes_type": "Input should be a JSON object",
+    "model_type": "Input should be a JSON object",
+    "union_tag_invalid": "Input should be one of {expected_tags}",
+    "union_tag_not_found": "Field required",
+}
 
 
 class Fault(BaseModel):
@@ -52,7 +60,7 @@ def describe(error: Exception, request_id: str) -> Problem:
         status = error.http_status if isinstance(error, HttpError) else error.status
         code, detail = error.code, error.detail
     elif isinstance(error, RequestValidationError):
-        faults = [_fault(item) for item in error.errors()[:MAX_FAULTS]]
+        faults = [_fault(item, error.body) for item in error.errors()[:MAX_FAULTS]]
         status, code, detail = 422, "invalid_request", _summarise(faults, len(error.errors()))
     else:
         status, code = 500, "internal_error"
@@ -71,18 +79,33 @@ def as_document(problem: Problem) -> Response:
     return Response(problem.model_dump_json(exclude_none=True), problem.status, media_type=MEDIA_TYPE)
 
 
-def _fault(error: Mapping[str, Any]) -> Fault:
+def _fault(error: Mapping[str, Any], body: Any) -> Fault:
     where, *path = error["loc"]
-    field = ".".join(str(step)[:60] for step in path) or where
-    message = error["msg"].removeprefix("Value error, ")[:300]
-    if error["type"] == "extra_forbidden":
-        message = "Unknown field"
-    elif isinstance(error.get("input"), str | int | float) and error["type"] != "missing":
-        value = error["input"]
+    kind, value, context = error["type"], error.get("input"), error.get("ctx", {})
+    if where == "body":
+        path = [*_as_sent(path[:-1], body), path[-1]] if kind == "missing" and path else _as_sent(path, body)
+    message = _PLAIN_WORDS.get(kind) or error["msg"].removeprefix("Value error, ")[:300]
+    if "discriminator" in context:
+        path, value = [*path, context["discriminator"].strip("'")], context.get("tag")
+        message = message.format(**context)
+    if isinstance(value, str | int | float) and kind not in ("missing", "extra_forbidden"):
         message += f" (got {quoted(value) if isinstance(value, str) else str(value)[:60]})"
-    return Fault(field=field, message=message)
+    return Fault(field=".".join(str(step)[:60] for step in path) or where, message=message)
+
+
+def _as_sent(path: Sequence[Any], body: Any) -> list[Any]:
+    """The steps that are in the request. Pydantic adds one for each member of a union, as in `solver.gd.epochs`."""
+    steps = []
+    for step in path:
+        if step in (body if isinstance(body, dict) else range(len(body)) if isinstance(body, list) else ()):
+            steps.append(step)
+            body = body[step]
+    return steps
 
 
 def _summarise(faults: Sequence[Fault], total: int) -> str:
+    """A field that may take several forms has a fault for each."""
+    by_field = groupby(faults, lambda fault: fault.field)
+    parts = [f"{field}: {', or: '.join(fault.message for fault in own)}" for field, own in by_field]
     more = f"; and {total - len(faults):,} more" if total > len(faults) else ""
-    return "; ".join(f"{fault.field}: {fault.message}" for fault in faults) + more + "."
+    return "; ".join(parts) + more + "."

@@ -73,6 +73,7 @@ class Route(APIRoute):
         for name, values in query.items():
             if name not in self._query_names:
                 known = f"It takes {', '.join(self._query_names)}." if self._query_names else "It takes none."
+                known += " Other options go in the JSON body." if self.body_field else ""
                 raise InvalidError("invalid_request", f"This route has no query parameter {quoted(name)}. {known}")
             if any("\0" in value for value in values):
                 raise InvalidError("invalid_text", f"Query parameter {quoted(name)} holds a NUL.")
