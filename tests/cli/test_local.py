@@ -3,12 +3,15 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
 import pytest
 
 from tests.cli.commands import ENDLESS, ENDLESS_SOLVER, HOUSES, Command, eventually
+from tests.conftest import environment
 
 
 def test_one_command_goes_from_a_file_to_a_summary_and_the_model_stays(tmp_path):
@@ -88,3 +91,15 @@ def test_a_service_that_cannot_start_says_why(tmp_path, settings, code):
     with Command(tmp_path, **settings).started("models", "--json") as process:
         assert json.loads(process.stderr.read())["error"]["code"] == code
         assert process.wait() != 0
+
+
+def test_a_fault_in_the_service_is_one_line_that_names_its_log(tmp_path):
+    broken = (
+        "from fitline.cli import main; from fitline.store.store import Store;"
+        "Store.list_models = lambda *_: 1 / 0; main()"
+    )
+    command, env = [sys.executable, "-c", broken, "models", "--store=memory"], environment() | {"TMPDIR": str(tmp_path)}
+    ended = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    (line,), (log,) = ended.stderr.splitlines(), tmp_path.glob("*/faults.log")
+    assert (ended.returncode, str(log) in line) == (1, True)
+    assert "ZeroDivisionError" in log.read_text()

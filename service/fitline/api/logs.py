@@ -11,8 +11,8 @@ import orjson
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
-def configure(level: str) -> None:
-    handler = logging.StreamHandler()
+def configure(level: str, handler: logging.Handler | None = None) -> None:
+    handler = handler or logging.StreamHandler()
     handler.setFormatter(_Text() if sys.stderr.isatty() else _Json())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("fitline").setLevel(level.upper())

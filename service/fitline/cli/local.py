@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import tempfile
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -14,6 +16,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from fitline.api import logs
 from fitline.app import open_app
 from fitline.cli.options import Where
+from fitline.errors import FitlineError
 from fitline.settings import Settings
 
 
@@ -21,10 +24,7 @@ from fitline.settings import Settings
 def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
     """It takes no job but its own, so a server may be running on the same store."""
     settings = Settings.load(data_dir=where.data_dir, store=where.store)
-    logs.configure("error")
-    # The command tells of a refusal itself. Only a fault in the service needs the log, to which its message points.
-    logging.getLogger().handlers[0].addFilter(lambda record: bool(record.exc_info))
-    with start_blocking_portal() as portal:
+    with _faults_logged(), start_blocking_portal() as portal:
         running = portal.wrap_async_context_manager(open_app(settings, own_jobs_only=True))
         app = running.__enter__()
         try:
@@ -33,6 +33,31 @@ def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
             # The command's failure is not the service's, which shuts down in good order.
             running.__exit__(None, None, None)
             portal.call(portal.stop, True)  # A refused body's last piece may still wait to be taken.
+
+
+@contextmanager
+def _faults_logged() -> Iterator[None]:
+    """The command tells of a refusal itself. A fault leaves its trace in a file, named in the error."""
+    log = _FaultLog()
+    logs.configure("error", log)
+    try:
+        yield
+    except FitlineError as error:
+        if log.path:
+            error.detail += f" The log is {log.path}."
+        raise
+
+
+class _FaultLog(logging.Handler):
+    """A private temporary file, made on the first fault."""
+
+    path: Path | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info:
+            self.path = self.path or Path(tempfile.mkdtemp(prefix="fitline-"), "faults.log")
+            with self.path.open("a", encoding="utf-8") as file:
+                print(self.format(record), file=file)
 
 
 class _Transport(httpx.BaseTransport):
