@@ -23,5 +23,5 @@ with Client() as client:
     print(f"{'truth':11}", *(f"{value:11.3f}" for value in truth))
 
     page = Path(__file__).with_suffix(".html")
-    page.write_text(client.report(descent), encoding="utf-8")
+    page.write_text(client.report(descent, beside=exact), encoding="utf-8")
     print(f"Wrote {page}")

@@ -16,5 +16,5 @@ with Client() as client:
         print(f"{label:11}  validation MSE {scores.mse:.6g}, R² {scores.r2:.5f}")
 
     page = Path(__file__).with_suffix(".html")
-    page.write_text(client.report(descent), encoding="utf-8")
+    page.write_text(client.report(descent, beside=exact), encoding="utf-8")
     print(f"Wrote {page}")

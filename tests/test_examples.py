@@ -55,6 +55,8 @@ def test_adamw_finds_the_curve(run, client):
         assert table[label] == pytest.approx(estimates, abs=0.001)
     assert page["history"] == client.get("/models/curve-adamw/history").json()
     assert page["curve"]["predicted"]
+    exact, true = (column["estimates"] for column in page["beside"])
+    assert (exact, true) == (pytest.approx(table["closed form"], abs=0.001), truth)
 
 
 def test_descent_on_the_plane_scores_as_the_closed_form_and_scikit_learn_do(run, client):

@@ -112,3 +112,17 @@ def test_a_report_needs_its_dataset_but_not_its_validation_dataset(server, page)
     client.delete(f"/datasets/{data}")
     answer = client.get(path)
     assert (answer.status_code, answer.json()["code"]) == (409, "dataset_deleted")
+
+
+def test_another_model_and_the_truth_stand_beside_the_coefficients(client, server, table, page):
+    line = {"kind": "polynomial", "coefficients": [3, -12, 8], "noise": 0}
+    dataset = client.post("/datasets/synthetic", json=line).json()["id"]
+    report, other = (report_of(client, dataset, features=[terms]) for terms in ("poly(x, 2)", "x"))
+    page.goto(f"{server.url}{report}?beside={other.split('/')[2]}")
+    rows = page.locator("section", has_text="Side by side").locator("tbody tr")
+    expect(rows.nth(1).locator("td")).to_have_text(["\N{MINUS SIGN}12"] * 3)
+    expect(rows.nth(2).locator("td")).to_have_text(["8", "\N{EN DASH}", "8"])
+
+    unlike = report_of(client, table, "x", features=["y"]).split("/")[2]
+    assert "same target" in client.get(report, params={"beside": unlike}).json()["detail"]
+    assert client.get(report, params={"beside": "absent"}).status_code == 404

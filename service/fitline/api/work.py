@@ -13,6 +13,7 @@ from fitline.limits import Limits
 from fitline.modeling.model import Diagnostics, Evaluation, Model
 from fitline.modeling.predict import PredictOptions, Predictor
 from fitline.report import page
+from fitline.report.beside import beside
 from fitline.report.contents import contents
 from fitline.store.files import DatasetFile, DetailsFile
 from fitline.tables.options import ReadOptions
@@ -86,10 +87,15 @@ def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limi
 
 
 def report(
-    details: DetailsFile, data: DatasetFile, second: DatasetFile | None, limits: Limits, predictor: Predictor
+    details: DetailsFile,
+    data: DatasetFile,
+    second: DatasetFile | None,
+    other: Model | None,
+    limits: Limits,
+    predictor: Predictor,
 ) -> bytes:
-    validation = second.source() if second else None
-    return page.render(details.model_id, contents(predictor, details.load(), data.source(), validation, limits))
+    shown = contents(predictor, details.load(), data.source(), second.source() if second else None, limits)
+    return page.render(details.model_id, shown | {"beside": beside(predictor.model, other, data.record.truth)})
 
 
 def history(details: DetailsFile) -> bytes:

@@ -263,9 +263,10 @@ class Client:
         """The text table of coefficients and scores."""
         return self._service.send("GET", f"/models/{segment(model)}/summary").text
 
-    def report(self, model: Reference) -> str:
-        """A page of plots, as HTML."""
-        return self._service.send("GET", f"/models/{segment(model)}/report").text
+    def report(self, model: Reference, *, beside: Reference | None = None) -> str:
+        """A page of plots, as HTML. `beside` is another model to compare it with."""
+        query = {"beside": None if beside is None else id_of(beside)}
+        return self._service.send("GET", f"/models/{segment(model)}/report", query).text
 
     def export(
         self, model: Reference, format: Literal["json", "onnx", "sql"] = "json", *, dialect: str | None = None

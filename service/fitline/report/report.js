@@ -1,9 +1,9 @@
 // Lays out a report from the contents that its page carries.
 
 import { figure, trainingCurves } from "../console/charts.js";
-import { h } from "../console/dom.js";
-import { count, counted, number } from "../console/format.js";
-import { coefficientTable, headline, howFitted, notices, scoreTable } from "../console/results.js";
+import { h, table } from "../console/dom.js";
+import { count, counted, number, share } from "../console/format.js";
+import { coefficientTable, headline, howFitted, method, notices, scoreTable } from "../console/results.js";
 import { againstActual, estimates, fittedCurve, normalQuantiles, residuals } from "./figures.js";
 
 const MOST_ESTIMATES = 12;
@@ -69,6 +69,25 @@ function statisticList(statistics) {
   return h("dl.facts", ...known.map(([field, label]) => h("div", h("dt", label), h("dd", number(statistics[field])))));
 }
 
+function sideBySide({ model, metrics, beside }) {
+  const own = { model: { ...model, metrics }, estimates: model.coefficients.map((row) => row.estimate) };
+  const columns = [own, ...beside];
+  const heading = (column) =>
+    column.model
+      ? h("th.numeric", column === own ? "This model" : "The other", h("small", method(column.model)))
+      : h("th.numeric", "Truth", h("small", "What drew the data"));
+  const row = (label, cell) =>
+    h("tr", h("th", { scope: "row" }, label), ...columns.map((column) => h("td.numeric", cell(column))));
+  const score = (label, part) => row(label, (column) => share(column.model?.metrics[part]?.r2 ?? null));
+  const rows = [
+    ...model.coefficients.map(({ term }, at) => row(term, (column) => number(column.estimates[at], 6))),
+    score("Training R²", "train"),
+    metrics.validation && score("Validation R²", "validation"),
+  ];
+  const headings = [h("th", "Term"), ...columns.map(heading)];
+  return h("section.card", h("h2", "Side by side"), table("Side by side", headings, rows));
+}
+
 const contents = JSON.parse(document.getElementById("contents").textContent, unpack);
 const { model, metrics, history: losses, id } = contents;
 const isExact = metrics.statistics.log_likelihood === null;
@@ -102,6 +121,7 @@ document
         estimateFigure(model),
       ),
     ),
+    ...(contents.beside.length ? [sideBySide(contents)] : []),
     h("section.card", h("h2", "Coefficients"), coefficientTable(model.coefficients)),
     h(
       "section.card",
