@@ -192,6 +192,43 @@ def test_an_exact_fit_tests_nothing_on_its_rounding(kind):
     assert np.isnan(ours["p_value"]).all()
 
 
-def test_robust_errors_are_refused_with_no_row_to_spare():
+def test_hc3_is_refused_with_no_row_to_spare():
     cause = refusal(Fitted, {"x": [1.0, 2], "y": [2.0, 5]}, covariance={"type": "HC3"})
     assert cause.startswith("full_leverage: With as many coefficients as rows")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_in_a_long_sum_does_not_pass_for_a_robust_error(precision, seed):
+    """The intercept is the lone reference row's target, so its robust error is 0."""
+    rng, n = np.random.default_rng(seed), 100_000
+    data = {"g": ["a", *rng.choice(["b", "c"], n - 1)], "y": rng.normal(size=n), "w": rng.uniform(0.5, 2, n)}
+    ours = Fitted(data, weights={"column": "w"}, covariance={"type": "HC1"})
+    assert np.isnan(ours["std_error"]).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_clusters_cannot_test_two_correlated_slopes(precision, seed):
+    x, noise, y = np.random.default_rng(seed).normal(size=(3, 1000))
+    data = {"x": x, "z": x + 0.002 * noise, "site": np.arange(1000) % 2, "y": y}
+    assert Fitted(data, covariance={"type": "cluster", "column": "site"}).statistics.f_statistic is None
+
+
+def test_a_row_of_leverage_near_1_keeps_its_digits(precision):
+    x, noise, y = np.random.default_rng(0).normal(size=(3, 30_000))
+    z = x + 1e-6 * noise
+    z[0] += 1
+    # With the slopes on x and z - x, the second is all but the first row's alone, and nothing cancels.
+    design = np.column_stack([np.ones(len(x)), x, z - x])
+    left_out = y[0] - design[0] @ np.linalg.lstsq(design[1:], y[1:])[0]
+    data = {"x": x, "z": z, "y": y}
+    assert Fitted(data, covariance={"type": "HC3"})["std_error"][2] == pytest.approx(abs(left_out), rel=2e-6)
+    ours = Fitted(data)
+    distance = left_out**2 / (3 * ours.statistics.residual_std_error**2)
+    assert ours.diagnose().cooks_distance[0].cooks_distance == pytest.approx(distance, rel=2e-6)
+
+
+def test_a_penalised_fit_without_an_intercept_has_an_uncentred_r2():
+    data = sample()
+    ours = Fitted(data, features=["x"], intercept=False, penalty={"alpha": 1})
+    residuals = data["y"] - ours["estimate"][0] * data["x"]
+    assert ours.statistics.r2_uncentered == pytest.approx(1 - (residuals @ residuals) / (data["y"] @ data["y"]))

@@ -24,6 +24,8 @@ from tests.modeling.fitting import Fitted, refusal, sample
         ("g h", False, "g[a] g[b] g[c] h[v]"),
         ("x:g h", False, "x:g[a] x:g[b] x:g[c] h[u] h[v]"),
         ("x x:g", False, "x x:g[a] x:g[b] x:g[c]"),
+        ("x:g x:h", False, "x:g[a] x:g[b] x:g[c] x:h[v]"),
+        ("x:h g:h", False, "x:h[u] x:h[v] g[b]:h[u] g[c]:h[u] g[b]:h[v] g[c]:h[v]"),
         ("x g x:g", False, "x g[a] g[b] g[c] x:g[b] x:g[c]"),
         ("poly(x,2) poly(x,2):g", True, "x x^2 x:g[b] x^2:g[b] x:g[c] x^2:g[c]"),
     ],

@@ -201,14 +201,17 @@ def _contrasted(terms: Sequence[Term], intercept: bool) -> set[tuple[int, str]]:
     """The (feature, category) pairs that leave out their reference level.
 
     R's rule: with terms ordered by their number of factors, a category does so where the rest of its term is empty or
-    lies within an earlier term. Without an intercept, the first one that would keeps all its levels instead.
+    lies within an earlier term. Without an intercept, the first term with categories keeps all the levels of one of
+    them: that which the request names first.
     """
     earlier: list[frozenset[object]] = [frozenset()]
-    found = []
+    named = [factor for term in terms for factor in term.factors if factor.categorical]
+    found, needs_all_levels = set(), not intercept
     for feature, term in sorted(enumerate(terms), key=lambda pair: len(pair[1].factors)):
         factors = frozenset(term.factors)
-        for factor in term.factors:
-            if factor.categorical and any(map((factors - {factor}).issubset, earlier)):
-                found.append((feature, factor.variable.column))
+        for factor in sorted((factor for factor in factors if factor.categorical), key=named.index):
+            if not needs_all_levels and any(map((factors - {factor}).issubset, earlier)):
+                found.add((feature, factor.variable.column))
+            needs_all_levels = False
         earlier.append(factors)
-    return set(found if intercept else found[1:])
+    return found

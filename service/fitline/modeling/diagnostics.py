@@ -13,7 +13,7 @@ from fitline.modeling.engine import Engine, Threads
 from fitline.modeling.formula import Formula
 from fitline.modeling.model import ChiSquared, Details, Diagnostics, Influence, JarqueBera, Model, finite
 from fitline.modeling.plan import plan_fit
-from fitline.modeling.robust import FULL_LEVERAGE
+from fitline.modeling.robust import FULL_LEVERAGE, check_leverage
 from fitline.modeling.spec import ClosedForm
 from fitline.modeling.study import Meter, Study
 from fitline.modeling.weights import are_frequencies, scores
@@ -144,6 +144,7 @@ def _examine(probe: _Probe, tiler: Tiler, blocks: Iterable[Block]) -> _Findings:
                 tile.low[TARGET] = 0
             found.variance.add(0, tile, repeats[rows] if probe.repeats else None)
 
+        check_leverage(leverage, tiler.precise)
         rows = np.flatnonzero(~np.isnan(residuals))
         # A row of leverage 1 cannot be predicted without itself.
         left_out = np.where(leverage < FULL_LEVERAGE, residuals / (1 - leverage), np.nan)

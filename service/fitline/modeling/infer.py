@@ -40,12 +40,14 @@ def infer(study: Study, fitted: Estimate, scored: Scored, estimates: Floats) -> 
     spec, solution, unit = study.plan.spec, fitted.solution, float(study.design.units[TARGET])
     rss = scored.train.squared_error * (scored.train.squared_error > _EXACT_FIT**2 * scored.train.weight)
     statistics = _likelihood(study, fitted, rss)
+    if not spec.intercept:
+        statistics["r2_uncentered"] = 1 - rss / fitted.moments.products.high[-1, -1]
     if not (solution and fitted.has_inference and len(solution.effects)):
         return Inferred(statistics)
     whitener = _unshifted_whitener(fitted, solution)
     statistics |= _goodness(study, fitted, solution, scored, whitener.high)
     if not (df := study.count(fitted.cells) - len(solution.effects)):
-        if spec.covariance.type != "classical":
+        if spec.covariance.type in ("HC2", "HC3"):
             raise InvalidError(
                 "full_leverage",
                 f"With as many coefficients as rows, every row has leverage 1, so {spec.covariance.type} errors are "
@@ -97,9 +99,7 @@ def _goodness(study: Study, fitted: Estimate, solution: Solution, scored: Scored
         "df_residual": n - len(kept),
         "condition_number": condition_number(fitted.moments, kept, whitener.take(kept, axis=1), units),
     }
-    if not study.plan.spec.intercept:
-        statistics["r2_uncentered"] = 1 - train.squared_error / fitted.moments.products.high[-1, -1]
-    elif n > len(kept):
+    if study.plan.spec.intercept and n > len(kept):
         statistics["adjusted_r2"] = 1 - (1 - train.r2) * (n - 1) / (n - len(kept))
     return statistics
 

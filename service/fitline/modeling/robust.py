@@ -1,7 +1,7 @@
 """Sandwich covariances, from one more pass over the training rows: HC0 to HC3, and clusters."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,11 +15,13 @@ from fitline.regression import kernels
 from fitline.regression.doubled import Doubled, Floats, Integers
 from fitline.regression.inference import Uncertainty, square_root
 from fitline.regression.least_squares import Solution
-from fitline.regression.moments import Products
+from fitline.regression.moments import Products, TooFewDigitsError
 from fitline.regression.tile import Tile, by_slot
 
 # Past this sum of variance inflation factors, whitening a float64 sum would leave under 9 digits.
 _ILL_CONDITIONED = 1e7
+# Below this, rounding stays under what counts as no variance at all.
+_WELL_CONDITIONED = 3e3
 _LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
 FULL_LEVERAGE = 1 - 1e-10
 
@@ -40,27 +42,50 @@ class _Sandwich:
     def rows(self, tile: Tile) -> Tile:
         return Tile.of_rows(tile.times(self.whitener)) if self.whitens_rows else Tile(tile.values, tile.slots)
 
+    def whitened(self, sums: Floats) -> Floats:
+        """Sums of `rows`, one to a row, in the whitened basis."""
+        return sums if self.whitens_rows else sums @ self.whitener.high
+
 
 def robust_uncertainty(study: Study, fitted: Estimate, solution: Solution, noise: float) -> Uncertainty:
     covariance, width = study.plan.spec.covariance, study.design.width
     n, k = study.count(fitted.cells), len(solution.effects)
     whitener = by_slot(solution.whitener.transpose(), fitted.slots, width)
-    whitens_rows = bool(solution.inflation(fitted.moments).sum() > _ILL_CONDITIONED)
+    inflation = float(solution.inflation(fitted.moments).sum())
     residual, repeats = by_slot(fitted.residual, fitted.slots, width), are_frequencies(study.plan.spec.weights)
-    sandwich = _Sandwich(residual, whitener, whitens_rows, repeats)
+    sandwich = _Sandwich(residual, whitener, inflation > _ILL_CONDITIONED, repeats)
 
     if covariance.column is None:
-        task = partial(_sum_squared_scores, sandwich, covariance.type)
-        meat = study.run(task, [fitted.cells], fitted.fills).total([0], np.arange(sandwich.width)).high
+        meat = _squared_scores(study, fitted, sandwich)
+        if not sandwich.whitens_rows and _is_blurred(meat, inflation):
+            meat = _squared_scores(study, fitted, replace(sandwich, whitens_rows=True))
         df, correction = n - k, n / (n - k) if covariance.type == "HC1" else 1.0
     else:
-        sums = _cluster_sums(study, fitted, sandwich, covariance.column)
+        sums = sandwich.whitened(_cluster_sums(study, fitted, sandwich, covariance.column))
         meat, df = sums.T @ sums, len(sums) - 1
         correction = len(sums) / df * (n - 1) / (n - k)
-    if not whitens_rows:
-        meat = whitener.high.T @ meat @ whitener.high
     # An exact fit's residuals are rounding, which is no ground for a test.
     return Uncertainty(noise, df, square_root(meat * correction) if noise else None)
+
+
+def check_leverage(leverage: Floats, precise: bool) -> None:
+    """Near 1, what matters of a leverage is its distance from 1, of which float64 moments leave few digits."""
+    if not precise and ((leverage > 0.99) & (leverage <= FULL_LEVERAGE)).any():
+        raise TooFewDigitsError
+
+
+def _squared_scores(study: Study, fitted: Estimate, sandwich: _Sandwich) -> Floats:
+    task = partial(_sum_squared_scores, sandwich, study.plan.spec.covariance.type)
+    sums = study.run(task, [fitted.cells], fitted.fills).total([0], np.arange(sandwich.width)).high
+    return sandwich.whitened(sandwich.whitened(sums).T)
+
+
+def _is_blurred(meat: Floats, inflation: float) -> bool:
+    """Whether whitening has magnified a sum's rounding enough to pass for one of its smaller variances."""
+    if inflation < _WELL_CONDITIONED:
+        return False
+    variances = np.linalg.eigvalsh(meat)
+    return bool(variances[0] < 1e-9 * inflation * variances[-1])
 
 
 def _sum_squared_scores(sandwich: _Sandwich, kind: str, tiler: Tiler, blocks: Iterable[Block]) -> Products:
@@ -84,6 +109,7 @@ def _sum_squared_scores(sandwich: _Sandwich, kind: str, tiler: Tiler, blocks: It
                         f"coefficient, so {kind} errors are undefined. Use HC1, or leave out the feature that "
                         "singles the row out.",
                     )
+                check_leverage(leverage, tiler.precise)
                 squares /= (1 - leverage) ** _LEVERAGE_POWER[kind]
             products.add(0, basis, squares)
     return products
