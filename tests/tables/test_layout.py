@@ -36,6 +36,24 @@ LAID_OUT = {
         "g,y\nBP,5\nEni,6\nOMV,4\nTotal,5\n",
         {"g": ["BP", "Eni", "OMV", "Total"], "y": [5, 6, 4, 5]},
     ),
+    "a name that is a statistic": ("g,y\nTom,1\nAnn,3\nMax,4\n", {"g": ["Tom", "Ann", "Max"], "y": [1, 3, 4]}),
+    "a chance sum beside a gap": ("x,y\n1,5\n2,7\n3,8\n6,\n", {"x": [1, 2, 3, 6], "y": [5, 7, 8, None]}),
+    "a series that doubles": ("x\n" + "".join(f"{2**n}\n" for n in range(30)), {"x": [2**n for n in range(30)]}),
+    "a rare flag": ("x\n1\n" + "0\n" * 20 + "1\n", {"x": [1, *[0] * 20, 1]}),
+    "a bare sum under one column": ("y\n10.5\n20.25\n31\n44\n105.75\n", {"y": [10.5, 20.25, 31, 44]}),
+    "a bare sum and average": ("y,z\n101.5,3\n202,4\n603,8\n906.5,5\n", {"y": [101.5, 202, 603], "z": [3, 4, 8]}),
+    "a bare sum set apart": ("y,z\n1,3\n2,4\n6,8\n\n9,15\n", {"y": [1, 2, 6], "z": [3, 4, 8]}),
+    "a sum of all regions": ("g,y\na,1\nb,2\nAll regions,3\n", {"g": ["a", "b"], "y": [1, 2]}),
+    "rounded averages": (
+        "g,y,z\n" + "a,100,1\nb,300,2\n" * 3 + "Average,200,2\n",
+        {"g": ["a", "b"] * 3, "y": [100, 300] * 3, "z": [1, 2] * 3},
+    ),
+    "psql's count under one column": ("  y\n-----\n 1.5\n 2.5\n(2 rows)\n", {"y": [1.5, 2.5]}),
+    "a title with a comma": ("Prices, Oslo\nx,y\n1,2\n3,5\n", {"x": [1, 3], "y": [2, 5]}),
+    "details right above": ("Report,Sales\nYear,2024\nx,y\n1,2\n3,5\n4,4\n", {"x": [1, 3, 4], "y": [2, 5, 4]}),
+    "dates as names": ("g,1/22/20\nNY,1\nCA,3\n", {"g": ["NY", "CA"], "1/22/20": [1, 3]}),
+    "steps as names": ("5,10,15,20\n7,1,4,2\n", {"5": [7], "10": [1], "15": [4], "20": [2]}),
+    "R's index out of order": ('"y"\t"z"\n"4"\t1\t5\n"2"\t3\t6\n', {"(index)": [4, 2], "y": [1, 3], "z": [5, 6]}),
     "several statistics": ("g,y\na,1\nb,5\nMin,1\nMax,5\nMedian,3\n", {"g": ["a", "b"], "y": [1, 5]}),
     "totals in JSON": ('{"columns": {"g": ["a", "b", "Total"], "y": [1, 2, 3]}}', {"g": ["a", "b"], "y": [1, 2]}),
 }
@@ -61,6 +79,10 @@ REFUSED = [
     ("Oslo,2019\nBergen,2020\n", ["missing_header"]),
     ("g,y\na,1\nb,2\nSubtotal,3\nc,4\nSubtotal,4\nTotal,7\n", ["ambiguous_totals", "footer_rows="]),
     ("g,y\na,1\nb,2\nTotal,50\n", ["ambiguous_totals", "Line 4"]),
+    ("g,y\nTotal,9\na,1\nb,2\nc,6\n", ["ambiguous_totals", "'Total'", "'g'", "footer_rows=0"]),
+    ("g,y\na,1\na,2\na Total,3\nb,4\nb,6\nb Total,10\nc,0\n", ["ambiguous_totals", "'a Total'"]),
+    ("0,1\n1,3\n2,5\n", ["missing_header"]),
+    ("y    n  g\n1.5  1  New York\n2.5     Oslo\n4    2  Rome\n", ["ragged_row", "Line 2"]),
     ("a,b\n", ["empty_table"]),
     ("a,b1,23,4", ["empty_table", "--data-binary"]),
     ("", ["empty_table"]),
@@ -101,6 +123,11 @@ def test_an_unsafe_file_is_refused_by_its_cause(refusal, body, words):
 )
 def test_an_option_overrides_what_would_be_found(upload, body, options, values):
     assert upload(body, **options).values == values
+
+
+def test_a_second_row_of_names_is_pointed_out(upload):
+    warnings = upload("Report,Sales\nx,y\n1,2\n3,5\n4,4\n").result.warnings
+    assert "?header_row=2" in warnings[0].message
 
 
 def test_a_row_of_words_amid_the_data_is_never_the_header(upload):

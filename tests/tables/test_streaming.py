@@ -46,6 +46,14 @@ def test_numbers_that_turn_out_to_be_a_few_among_words_keep_their_spelling(uploa
     assert (dataset["v"].type, dataset.values["v"][0]) == ("category", "1.50")
 
 
+def test_lines_are_counted_across_short_blocks(upload, refusal):
+    rows = [f"{number}.5,{'x' * 200}\n" + "\n" * (number % 7 == 0) for number in range(700)]
+    body = "n,v\n" + "".join(rows)
+    assert upload(body).result.n_rows == 700
+    assert "line 802" in upload(body + "oops,x\n1.5,x\n")["n"].problem
+    assert "Line 802" in refusal(body + "1,x,x\n" + "".join(rows))
+
+
 def test_a_first_accent_far_down_decides_the_encoding(upload):
     dataset = upload(table("a" * 100, "Köln").encode("cp1252"))
     assert (dataset.result.reading.encoding, last_value(dataset)) == ("windows-1252", "Köln")

@@ -44,6 +44,11 @@ READ = [
     (["01/02/2024", "13/02/2024"], "date", ["2024-02-01", "2024-02-13"]),
     (["1/1/2024", "2/2/2024"], "date", ["2024-01-01", "2024-02-02"]),
     (["Jan 5th, 2024", "5. März 2024", "2024-1-5"], "date", ["2024-01-05", "2024-03-05", "2024-01-05"]),
+    (
+        ["Mon Jan 15 10:00:00 UTC 2024", "Fri Feb  2 09:30:00 2024"],
+        "date",
+        ["2024-01-15T10:00:00Z", "2024-02-02T09:30:00Z"],
+    ),
     (["2024-01", "2024-02"], "date", ["2024-01-01", "2024-02-01"]),
     (
         ["13/1/2024 1:05 pm", "2024-01-05T23:30:00.25-02"],
@@ -121,6 +126,11 @@ def test_other_columns_settle_marks_and_order(upload):
 def test_a_bare_point_between_commas_is_a_decimal_point(upload):
     assert upload("a,b\n1.234,5.678\n").values == {"a": [1.234], "b": [5.678]}
     assert "decimal=" in upload('a,b\n1.234,"5,678"\n')["a"].problem
+
+
+def test_a_currency_shows_whether_the_usual_marks_hold(upload):
+    assert upload('a,b\n"$312,450",1\n').values["a"] == [312450]
+    assert "decimal=" in upload("a,b\n312.450 €,1\n")["a"].problem
 
 
 def test_bare_na_is_missing_only_where_text_is_quoted(upload):

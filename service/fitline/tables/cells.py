@@ -112,11 +112,11 @@ class Varied:
     values: dict[int, NDArray[np.float64]]
 
     def sightings(self) -> Iterator[Sighting]:
-        by_row = self.form_of[self.codes]
-        counts, distinct = (np.bincount(each, minlength=len(self.forms)) for each in (by_row, self.form_of))
+        by_row = self.form_of.astype(np.min_scalar_type(len(self.forms))).take(self.codes)
+        distinct = np.bincount(self.form_of, minlength=len(self.forms))
         for index, form in enumerate(self.forms):
-            if counts[index] and not form.traits & t.BLANK:
-                yield Sighting(form, int(counts[index]), int(distinct[index]), int((by_row == index).argmax()))
+            if not form.traits & t.BLANK and (count := int(np.count_nonzero(rows := by_row == index))):
+                yield Sighting(form, count, int(distinct[index]), int(rows.argmax()))
 
     def totals(self, rows: slice | None = None) -> tuple[float, float, int]:
         if t.POINT not in self.values:
@@ -127,9 +127,6 @@ class Varied:
 
     def text(self, row: int) -> str:
         return str(self.texts[int(self.codes[row])].as_py())
-
-    def read(self, way: int) -> NDArray[np.float64]:
-        return self.values[way][self.codes] if way in self.values else np.full(len(self.codes), np.nan)
 
 
 Cells = Uniform | Varied
@@ -232,7 +229,8 @@ def _plain_text(texts: pa.Array, missing: Missing) -> Uniform | None:
     if not is_number and not re.match(r"\d{4}-\d\d-\d\d", first):
         return None
     present = texts
-    if len(texts) > 1 or missing.given:
+    # Every usual blank is shorter than a date.
+    if missing.given or (len(texts) > 1 and (is_number or np.diff(text_buffers(texts)[0]).min() < len("2024-01-31"))):
         blank = pc.is_in(texts, pa.array([*COMMON_BLANKS, "NA", *missing.given]))
         present = pc.if_else(blank, None, texts) if blank.true_count else texts
     if is_number:

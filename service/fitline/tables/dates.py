@@ -63,6 +63,8 @@ _LAYOUTS = (
     _Layout(rf"(?P<a>{_NAME}|\d\d?)(?:\.? |[-/])(?P<b>\d{{4}})(?P<c>)", _always("myd"), t.MONTH),
 )
 _COMPACT = _Layout(r"(?P<a>\d{4})(?P<b>\d\d)(?P<c>\d\d)", _always("ymd"))
+# As C, Java and the date command write it: Mon Jan 15 10:00:00 UTC 2024.
+_YEAR_AFTER_TIME = r"^([a-z ]+\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})$"
 # The start of anything that one of the layouts might read.
 DATE_START = _WEEKDAY + "(?:" + "|".join(re.sub(r"\?P<\w>", "?:", layout.pattern) for layout in _LAYOUTS) + ")"
 
@@ -85,6 +87,8 @@ def parse_dates(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed, *, expe
     if not expected and len(rows):
         likely = matches(texts, f"^{DATE_START}")
         texts, rows = texts.filter(likely), rows[likely]
+    if len(rows):
+        texts = pc.replace_substring_regex(texts, _YEAR_AFTER_TIME, r"\1 \3 \2")
     for layout in (*_LAYOUTS, _COMPACT) if expected else _LAYOUTS:
         if not len(rows):
             return

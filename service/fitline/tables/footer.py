@@ -15,7 +15,6 @@ from fitline.tables.cells import Cells, Missing, read_labels
 from fitline.tables.labels import label
 from fitline.tables.options import MAX_FOOTER_ROWS
 from fitline.tables.raw import Chunk, RawTable
-from fitline.tables.traits import matches
 
 _MAX_FOUND_ROWS = 12
 _TOTAL = (
@@ -23,19 +22,25 @@ _TOTAL = (
     r"somme|suma|soma|total g[ée]n[ée]ral|итого|всего|合計|合计|总计|총계"
 )
 _MENTIONS_TOTAL = rf"^(?:.*\W)?(?:{_TOTAL})(?:\W.*)?$"
+_WHOLE = r"all(?: \w+)?|overall|σ"
 _STATISTIC = (
-    r"all|overall|average|avg|mean|mittelwert|durchschnitt|moyenne|σ|ø|"
-    r"median|min(?:imum)?|max(?:imum)?|count|st\.?d\.? ?(?:d?ev)?"
+    r"average|avg|mean|mittelwert|durchschnitt|moyenne|ø|median|min(?:imum)?|max(?:imum)?|count|st\.?d\.? ?(?:d?ev)?"
 )
 _names_total = re.compile(rf"[^\w$€£]*(?:{_TOTAL})\W*").fullmatch
-_is_label = re.compile(rf"{_MENTIONS_TOTAL}|\W*(?:{_STATISTIC})\W*").fullmatch
-_is_note = re.compile(
-    r"\(\d+ rows?.*\)|\d+ rows? (?:selected|in set).*|```|[#*]+ .*|(?:source|notes?)\b.*:.*"
-).fullmatch
+_is_statistic = re.compile(rf"\W*(?:{_STATISTIC})\W*").fullmatch
+_is_label = re.compile(rf"{_MENTIONS_TOTAL}|\W*(?:{_WHOLE}|{_STATISTIC})\W*").fullmatch
+# What database shells print under their rows.
+_SHELL_NOTE = r"\(\d+ rows?.*\)|\d+ rows? (?:selected|in set).*|```|\+-[-+]*\+"
+_is_shell_note = re.compile(_SHELL_NOTE).fullmatch
+_is_note = re.compile(rf"{_SHELL_NOTE}|[#*]+ .*|(?:source|notes?)\b.*:.*").fullmatch
 
 
 def is_total(text: str) -> bool:
     return bool(_names_total(text.lower()))
+
+
+def mentions_total(text: str) -> bool:
+    return len(text) < 60 and bool(re.match(_MENTIONS_TOTAL, text.lower()))
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,9 @@ class _Row:
     @property
     def is_ragged(self) -> bool:
         return self.index in self.chunk.ragged
+
+    def is_apart_from(self, above: "_Row") -> bool:
+        return bool(self.chunk.numbers[self.index] > above.chunk.numbers[above.index] + 1)
 
     @property
     def place(self) -> str:
@@ -120,12 +128,12 @@ class Footer:
         return (row for row in rows if any(row.cells))
 
     def _count(self, rows: "_Lazy") -> int:
-        notes = self._count_notes(rows) if self._table.is_handwritten and self._table.width > 1 else 0
+        notes = self._count_notes(rows) if self._table.is_handwritten else 0
         labelled = notes
         while labelled < _MAX_FOUND_ROWS and (row := rows.get(labelled)) and row.label:
             labelled += 1
         for count in range(max(labelled, notes + 1), notes, -1):
-            if rows.get(count) and self._are_totals(rows.seen[notes:count][::-1], rows.seen[:count]):
+            if (above := rows.get(count)) and self._are_totals(rows.seen[notes:count][::-1], rows.seen[:count], above):
                 self._warn("totals_row_skipped", "totals of the rows above", rows.seen[count - 1])
                 return count
         if notes:
@@ -138,43 +146,70 @@ class Footer:
         inputs = self._table.request.columns or {}
         for count in range(_MAX_FOUND_ROWS):
             row = rows.get(count)
-            if row is None or not re.search(r"[^\d\W]|`", row.cells[0]):
+            if row is None:
+                break
+            could_be_note = self._table.width > 1 and re.search(r"[^\d\W]", row.cells[0])
+            if not (could_be_note or _is_shell_note(row.cells[0].lower())):
                 break
             is_known = bool(_is_note(row.cells[0].lower()))
             if (any(row.cells[1:]) and not (is_known and row.is_ragged)) or not (above := rows.get(count + 1)):
                 break
-            is_apart = row.chunk.numbers[row.index] > above.chunk.numbers[above.index] + 1
+            is_apart = row.is_apart_from(above)
             could_be_input = not row.is_ragged and inputs.get(self._table.names[0]) == "category"
             if (is_apart and not could_be_input and " " in row.cells[0]) or (is_known and found == count):
                 found = count + 1
         return found
 
-    def _are_totals(self, rows: list[_Row], footer: list[_Row]) -> bool:
-        """Whether these rows, the top of this footer, sum up the table above them."""
+    def _are_totals(self, rows: list[_Row], footer: list[_Row], above: _Row) -> bool:
+        """Whether these rows, the top of this footer, sum up the table that ends with `above`."""
         row = rows[0]
         if row.is_ragged:
             return bool(row.label and is_total(row.label[1]))
         with np.errstate(all="ignore"):
             sums = self._sums(self._held) - sum(map(self._row_sums, footer))
-            fit = _Fit(self._row_sums(row), sums, 1e-3 if row.label else 1e-6)
-        has_gap = not all(row.cells)
-        if fit.n_above < (2 if row.label else 3):
-            return False
+            fit = _Fit(self._row_sums(row), sums, 1e-3 if row.label else 1e-4)
+        stands_out = not all(row.cells) or row.is_apart_from(above)
         if row.label is None:
-            return fit.is_summed and (has_gap or (fit.n_filled > 1 and fit.n_above >= 5))
-        name, text = row.label
-        above = [read_labels(chunk.columns[name], Missing()).unique() for chunk in self._above(row.depth)]
-        is_level = any(text in levels.to_pylist() for levels in above)
-        if fit.is_summed or (not is_level and fit.is_averaged and (has_gap or fit.n_filled > 1)):
+            return fit.n_above >= 3 and self._is_bare_total(row, above, fit, stands_out)
+        return fit.n_above >= 2 and self._is_labelled_total(rows, *row.label, fit, stands_out)
+
+    def _is_bare_total(self, row: _Row, above: _Row, fit: "_Fit", stands_out: bool) -> bool:
+        """Only its numbers can show it, so they must agree with the columns better than they might by chance."""
+        if not (fit.summed.any() and fit.is_explained):
+            return False
+        # Each term of a series that doubles is about the sum of those before it.
+        summed = np.flatnonzero(fit.summed & (fit.own[:, 0] != 2 * self._row_sums(above)[:, 0]))[:8]
+        n_terms = max((len(self._values_above(row, self._numeric[at]) - {"0"}) for at in summed), default=0)
+        digits = sum(len(f"{number:.9g}".replace(".", "").strip("0")) for number in abs(fit.own[:, :2]).max(axis=1))
+        if n_terms >= 6 or (n_terms >= 2 and digits >= (3 if stands_out else 5)):
             return True
-        if not is_level and len({each.label for each in rows}) > 2:
-            return True
-        if is_total(text) and not is_level and (fit.is_partly_summed or not fit.n_filled):
-            return True
-        has_subtotals = any(matches(levels, "(?i)" + _MENTIONS_TOTAL).any() for levels in above)
-        if is_total(text) or (has_subtotals and re.search(r"(?i)\Wtotal$", text)):
-            self._doubt(row, text, is_like_data=text.lower() == "total" and not has_gap and fit.is_small)
+        if n_terms >= 3:
+            self._keep(f"{row.place.capitalize()} is the sum of the few rows above, which may be by chance.")
         return False
+
+    def _is_labelled_total(self, rows: list[_Row], name: str, text: str, fit: "_Fit", stands_out: bool) -> bool:
+        row, levels = rows[0], self._values_above(rows[0], name)
+        is_statistic = _is_statistic(text.lower())
+        if fit.is_summed and not is_statistic:
+            return True
+        if text not in levels:
+            # Averages of small numbers are often rounded too coarsely to be known.
+            is_averaged = fit.is_explained or (fit.n_above >= 5 and 2 * fit.averaged.sum() >= fit.n_filled > 0)
+            if is_averaged and (stands_out or (fit.n_filled > 1 and fit.n_above > 2)):
+                return True
+            if len({each.label for each in rows}) > 2 or (is_total(text) and (fit.summed.any() or not fit.n_filled)):
+                return True
+            if is_statistic and stands_out:
+                self._keep(f"{row.place.capitalize()} is labelled {quoted(text)}.")
+        is_subtotal = re.search(r"(?i)\Wtotal$", text) and any(map(mentions_total, levels))
+        if is_total(text) or is_subtotal:
+            self._doubt(row, text, is_like_data=text.lower() in ("total", "sum") and all(row.cells) and fit.is_small)
+        return False
+
+    def _values_above(self, row: _Row, name: str) -> set[str]:
+        """A column's distinct values, in the rows that are still held."""
+        runs = (read_labels(chunk.columns[name], Missing()) for chunk in self._above(row.depth))
+        return {text for run in runs for text in run.unique().drop_null().to_pylist()}
 
     def _doubt(self, row: _Row, text: str, *, is_like_data: bool) -> None:
         """A row is labelled as a total, and is none."""
@@ -182,6 +217,9 @@ class Footer:
         if not is_like_data and self._table.request.columns is None:
             way_out = "Remove any subtotals. Give ?footer_rows=1 to leave it out, or ?footer_rows=0 if it is data."
             raise InvalidError("ambiguous_totals", f"{found} {way_out}")
+        self._keep(found)
+
+    def _keep(self, found: str) -> None:
         self.warnings.append(Notice(code="totals_row_kept", message=f"{found} It was kept; ?footer_rows=1 drops it."))
 
     def _above(self, depth: int) -> list[Chunk]:
@@ -210,17 +248,18 @@ class _Fit:
     """How a row's numbers compare with the columns above. Zeros agree by chance too often to count."""
 
     def __init__(self, own: NDArray[np.float64], above: NDArray[np.float64], tolerance: float) -> None:
+        self.own = own
         self.n_above = above[:, 2].max(initial=0)
         filled = (above[:, 2] > 0) & own[:, :2].any(axis=1)
-        numbers, sums, counts = own[filled, :2], above[filled, :2], above[filled, 2:]
-        summed = ((np.abs(numbers - sums) <= tolerance * np.abs(numbers)) & (numbers != 0)).any(axis=1)
-        averaged = ((np.abs(numbers - sums / counts) <= 5e-3 * np.abs(numbers)) & (numbers != 0)).any(axis=1)
-        self.n_filled = len(numbers)
-        self.is_partly_summed = bool(summed.any())
-        self.is_summed = self.is_partly_summed and bool(summed.all())
-        self.is_averaged = self.n_filled > 0 and bool((summed | averaged).all())
+        numbers, sums, counts = own[:, :2], above[:, :2], above[:, 2:]
+        sizes = np.where(filled[:, None] & (numbers != 0), np.abs(numbers), np.nan)
+        self.summed = (np.abs(numbers - sums) <= tolerance * sizes).any(axis=1)
+        self.averaged = (np.abs(numbers - sums / counts) <= 5e-3 * sizes).any(axis=1)
+        self.n_filled = int(filled.sum())
+        self.is_summed = 0 < self.n_filled == self.summed.sum()
+        self.is_explained = 0 < self.n_filled == (self.summed | self.averaged).sum()
         # Under subtotals, a grand total is half of the column.
-        self.is_small = bool((np.abs(numbers) < 0.45 * np.abs(sums)).any())
+        self.is_small = bool((np.abs(numbers) < 0.45 * np.abs(sums))[filled].any())
 
 
 class _Lazy:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from fitline.errors import InvalidError, Notice
 from fitline.tables.cells import BLANKS, MARKERS
@@ -15,25 +15,29 @@ from fitline.tables.numerals import CURRENCY, MEASURE
 HEAD_ROWS = 200
 _MAX_PREAMBLE = 60
 
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[t ].*)?"
 _is_value = re.compile(
     rf"[-+−(]{{0,2}}(?:{CURRENCY} ?)?-?[.,]?\d(?:[.,' \u00a0\u202f]?\d)*\.?(?:e[+-]?\d+)?"
     rf"(?: ?(?:{CURRENCY}|{MEASURE}))?[)-]?"
-    r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[t ].*)?|true|false"
+    rf"|{_DATE}|true|false"
 ).fullmatch
 _is_unit = re.compile(
     rf"[(\[].*[)\]]|(?:in )?(?:k?{CURRENCY}|{MEASURE}|[a-z#]|pcs|percent|deg ?[cf]?"
-    r"|(?:year|month|week|day|hour|unit|count|date|met(?:re|er))s?)(?:/\S+)?"
+    r"|(?:year|month|week|day|hour|minute|second|unit|count|date|dollar|euro|pound|acre|mile)s?"
+    r"|(?:square |sq\.? ?)?(?:met(?:re|er)s?|feet))(?:/\S+)?"
 ).fullmatch
+_is_date = re.compile(_DATE).fullmatch
 _is_year = re.compile(r"(?:19|20)\d\d").fullmatch
 
 
 @dataclass(frozen=True)
 class Row:
-    """A row's fields as written, and the lines on which it starts and ends."""
+    """A row's fields as written, and the lines on which it starts and ends. In prose a space follows each comma."""
 
     line: int
     last_line: int
     fields: Sequence[str]
+    is_prose: bool = False
 
     @cached_property
     def cells(self) -> list[str]:
@@ -136,18 +140,23 @@ class _Shape:
         return first - 1 if is_sparse and not self.could_be_names(first) else first
 
     def could_be_names(self, index: int) -> bool:
-        """Numbers can be names where others in their row are words, or where they count up, as years do."""
-        row, below = self.rows[index], self.rows[index + 1 :]
+        """Numbers can be names where others in their row are words, or where they are unlike the rows below."""
+        row, below = self.rows[index], self.rows[index + 1 : index + 4]
         if not below or not row.values or row.words & self.typed:
             return True
-        names = [row.cells[position] for position in sorted(row.values)]
-        if all(map(_is_year, names)):
-            return not any(
-                _is_year(each.cells[position]) for each in below[:3] for position in row.values & each.values
-            )
-        if len(names) < 2 or not all(name.isdecimal() for name in names):
+        positions = sorted(row.values)
+        names = [row.cells[position] for position in positions]
+        under = [[each.cells[position] for position in positions if position in each.values] for each in below]
+        for is_kind in (_is_year, _is_date):
+            if all(map(is_kind, names)) and not any(is_kind(cell) for cells in under for cell in cells):
+                return True
+        if not _count_up(names) or any(len(cells) > 2 and _count_up(cells) for cells in under):
             return False
-        return names[0] == "0" and all(int(later) - int(name) == 1 for name, later in pairwise(names))
+        # pandas numbers its columns from 0, but 0,1 over whole numbers may as well be the first point of a line.
+        is_telling = len(names) > 2 or 0 not in row.filled or not all(map(str.isdecimal, chain(*under)))
+        return (
+            len(names) > 3 or (names[:2] == ["0", "1"] and is_telling) or (len(names) > 2 and bool(_is_year(names[0])))
+        )
 
     def header_at(self, index: int, *, is_convincing: bool) -> Header:
         row, below = self.rows[index], list(self.rows[index + 1 :])
@@ -158,6 +167,12 @@ class _Shape:
             message = f"Line {below[0].line} was taken for the columns' units, and left out."
             warnings.append(Notice(code="units_row_skipped", message=message))
             data_line = below.pop(0).last_line + 1
+        if len(below) > 1 and len(self.typed) > 1 and self._is_names(below[0]):
+            message = (
+                f"The names were taken from line {row.line}, but line {below[0].line} looks like names too. "
+                f"If the table starts there, give ?header_row={below[0].line}."
+            )
+            warnings.append(Notice(code="second_header", message=message))
         return Header(row.cells, row.line, data_line, below, is_convincing, tuple(warnings))
 
     def _spans_table(self, row: Row) -> bool:
@@ -187,13 +202,27 @@ class _Shape:
     def _is_preamble(self, rows: Sequence[Row], following: Row) -> bool:
         if all(_is_remark(row) or not (self._is_complete(row) or self._is_data(row)) for row in rows):
             return True
+        if len(self.typed) > 1 and self._is_title(rows[-1], following) and not any(map(self._is_data, rows)):
+            return True
         is_set_apart = following.line > rows[-1].last_line + 1
         return is_set_apart and not any(self._is_data(row) for row in rows[1:])
+
+    def _is_title(self, row: Row, following: Row) -> bool:
+        """Its commas give it as many fields as the table has: `Sales, Oslo` or `Year,2024`."""
+        return (row.is_prose and not following.is_prose) or bool(row.values and row.words & self.typed)
 
     def _is_units(self, row: Row) -> bool:
         units = {position for position in row.words if _is_unit(row.cells[position].lower())}
         is_telling = any(len(row.cells[position]) > 1 or not row.cells[position].isalpha() for position in units)
         return is_telling and not row.values and units == row.words and bool(units & self.typed)
+
+
+def _count_up(cells: Sequence[str]) -> bool:
+    """Whether these are whole numbers that rise in equal steps."""
+    if not all(map(str.isdecimal, cells)):
+        return False
+    steps = {int(later) - int(cell) for cell, later in pairwise(cells)}
+    return len(steps) == 1 and min(steps) > 0
 
 
 def _is_rule(row: Row) -> bool:

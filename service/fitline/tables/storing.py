@@ -18,7 +18,6 @@ from fitline.tables.summary import Summariser
 
 _BATCH_ROWS = 65_536
 _BATCH_BYTES = 48 * MIB
-_SHORT_RUN = 512
 _MAX_LEVELS = 100_000
 
 
@@ -74,9 +73,7 @@ class DatasetWriter:
 
     def write(self, columns: Sequence[pa.Array]) -> None:
         for waiting, column in zip(self._waiting, columns, strict=True):
-            # A wide table comes in short runs, and each array costs as much memory as a few hundred values.
-            is_short = bool(waiting) and len(waiting[-1]) < _SHORT_RUN and len(column) < _SHORT_RUN
-            waiting.append(pa.concat_arrays([waiting.pop(), column]) if is_short else column)
+            waiting.append(column)
         self.n_rows += len(columns[0])
         self._waiting_rows += len(columns[0])
         self._waiting_text += sum(columns[index].nbytes for index in self._texts)

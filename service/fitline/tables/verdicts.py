@@ -105,11 +105,11 @@ class Verdict:
             if cells.way & self.way:
                 return cells.stored
             cells = cells.varied(self.kind)
-        values = cells.read(self.way)
+        values = cells.values.get(self.way, np.full(len(cells.texts), np.nan))
         absent = np.isnan(values)
         if self.kind != "number":
             values = np.where(absent, 0, values).astype(bool if self.kind == "boolean" else np.int64)
-        return pa.array(values, pa.timestamp("us") if self.kind == "date" else None, mask=absent)
+        return pa.array(values, pa.timestamp("us") if self.kind == "date" else None, mask=absent).take(cells.codes)
 
     def cause(self, name: str, form: Form, place: str, text: str) -> str:
         """Why a cell cannot be read."""
@@ -187,7 +187,7 @@ def decide(
         best = {name: _best_ways(evidence[name], allowed) for name in kinds if kinds[name] == kind}
         shown = {own[0] for own in best.values() if len(own) == 1}
         presumes = kind == "number" and point_is_usual and not shown
-        presumes = presumes and not any(evidence[name].count(t.HAS_COMMA) for name in best)
+        presumes = presumes and all(_suits_point(form) for name in best for form in evidence[name].tallies)
         shown = {t.POINT} if presumes else shown
         for name, own in best.items():
             left = list(shown) if len(shown) == 1 and shown <= set(own) else own
@@ -197,6 +197,13 @@ def decide(
             presumed = presumes and evidence[name].count(t.TWO_WAYS) > 0
             verdicts[name] = Verdict(kinds[name], left[0], unit, len(left) == 1, presumed, len(left) > 1 or torn)
     return verdicts
+
+
+def _suits_point(form: Form) -> bool:
+    """Custom makes 1.234 a fraction and $1,234 thousands. It does not settle 1,234 or 1.234 €."""
+    if not form.traits & t.TWO_WAYS or form.tag in ("$", "us$", "£", "¥", "₹"):
+        return True
+    return not (form.traits & t.HAS_COMMA or is_currency(form.tag))
 
 
 def kind_of(evidence: Evidence) -> ColumnType:

@@ -3,8 +3,9 @@
 import csv as plain_csv
 import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ class Block:
     rest: the text of a last record whose quotes are still open. is_broken: they can no longer be closed.
     """
 
-    columns: list[pa.Array]
+    table: pa.Table
     lines: range | NDArray[np.int64]
     n_lines: int
     ragged: dict[int, list[str]] = field(default_factory=dict)
@@ -52,9 +53,11 @@ class BlockParser:
         self._names = [str(position) for position in range(len(dialect.header.names))]
         self._keeps_empty = keeps_empty
         self._lines_are_rows = keeps_empty and len(self._names) == 1
-        self._decimal = "," if t.COMMA in marks.values() else "."
-        self._wholes = {str(position): pa.int64() for position, mark in marks.items() if mark == t.NUMBER}
-        self._floats = {str(position): pa.float64() for position, mark in marks.items() if mark != t.NUMBER}
+        decimal = "," if t.COMMA in marks.values() else "."
+        wholes = {str(position): pa.int64() for position, mark in marks.items() if mark == t.NUMBER}
+        floats = {str(position): pa.float64() for position, mark in marks.items() if mark != t.NUMBER}
+        self._with_wholes = self._conversion(floats | wholes, decimal) if wholes else None
+        self._conversions = [self._conversion(types, decimal) for types in ([floats, {}] if floats else [{}])]
 
     def __call__(self, text: bytes, is_last: bool) -> Block:
         text = self._tidied(self._without_empty_end(text) if is_last else text)
@@ -80,14 +83,14 @@ class BlockParser:
 
     def _plain(self, text: bytes) -> Block | None:
         """The usual block, in which each line is one row."""
-        columns, n_lines = self._columns(text), count_lines(text)
-        if columns is None or len(columns[0]) != n_lines or len(_possibly_empty(columns)):
+        table, n_lines = self._table(text), count_lines(text)
+        if table is None or len(table) != n_lines or len(_possibly_empty(table)):
             return None
         if b'"' in text:
             last_line = max(text.rfind(b"\n", 0, -2), text.rfind(b"\r", 0, -2)) + 1
             if scan_quotes(text, self._separator, last_line).open_at is not None:
                 return None
-        return Block(columns, range(n_lines), n_lines)
+        return Block(table, range(n_lines), n_lines)
 
     def _careful(self, text: bytes) -> Block:
         """A block with empty or ragged rows, or line ends within quotes."""
@@ -95,10 +98,10 @@ class BlockParser:
         lines = record_lines(text, starts, quoting, with_empty=self._lines_are_rows)
         end = len(starts) - 1 if quoting.open_at is None else int(lines[starts[lines] <= quoting.open_at][-1])
         lines = lines[lines < end]
-        columns, irregular = self._set_aside(text[: starts[end]], len(lines))
+        table, irregular = self._set_aside(text[: starts[end]], len(lines))
         regular = np.delete(np.arange(len(lines)), list(irregular))
         kept, first_gap = np.ones(len(regular), bool), math.inf
-        for row in () if self._keeps_empty else _possibly_empty(columns).tolist():
+        for row in () if self._keeps_empty else _possibly_empty(table).tolist():
             line = lines[regular[row]]
             if not text[starts[line] : starts[line + 1]].decode().strip(self._filler):
                 kept[row], first_gap = False, min(first_gap, line)
@@ -107,14 +110,14 @@ class BlockParser:
         records = np.union1d(regular[kept], np.array(list(ragged), np.int64))
         if ragged or not kept.all():
             rows = pa.array(np.searchsorted(regular, records), mask=np.isin(records, list(ragged)))
-            columns = [column.take(rows) for column in columns]
+            table = table.take(rows)
         ragged = {int(np.searchsorted(records, record)): fields for record, fields in ragged.items()}
-        return Block(columns, lines[records], end, ragged, first_gap, text[starts[end] :], quoting.is_broken)
+        return Block(table, lines[records], end, ragged, first_gap, text[starts[end] :], quoting.is_broken)
 
-    def _set_aside(self, text: bytes, n_records: int) -> tuple[list[pa.Array], dict[int, list[str]]]:
-        """The columns of the regular rows, and the fields of the others, of which an empty row has none."""
+    def _set_aside(self, text: bytes, n_records: int) -> tuple[pa.Table, dict[int, list[str]]]:
+        """The regular rows, and the fields of the others, of which an empty row has none."""
         if not n_records:
-            return [pa.nulls(0, pa.string())] * len(self._names), {}
+            return pa.table(dict.fromkeys(self._names, pa.nulls(0, pa.string()))), {}
         irregular: dict[int, list[str]] = {}
         ragged = set[int]()
 
@@ -125,12 +128,12 @@ class BlockParser:
             irregular[row.number - 1] = _fields(row, self._dialect.separator) if row.number in ragged else []
             return "skip"
 
-        columns = self._columns(text, note)
-        if columns is None or len(columns[0]) + len(irregular) != n_records:
+        table = self._table(text, note)
+        if table is None or len(table) + len(irregular) != n_records:
             raise corrupt("CSV", "its quotes do not pair up.")
-        return columns, irregular
+        return table, irregular
 
-    def _columns(self, text: bytes, on_ragged: Callable[[csv.InvalidRow], str] | None = None) -> list[pa.Array] | None:
+    def _table(self, text: bytes, on_ragged: Callable[[csv.InvalidRow], str] | None = None) -> pa.Table | None:
         """As numbers where expected, if this block allows; as text otherwise."""
         reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self._names)
         parsing = csv.ParseOptions(
@@ -139,18 +142,13 @@ class BlockParser:
             ignore_empty_lines=not self._lines_are_rows,
             invalid_row_handler=on_ragged,
         )
-        attempts = [self._floats, {}] if self._floats else [{}]
-        if self._wholes and not has_leading_zeros(text, self._separator):
-            attempts.insert(0, self._floats | self._wholes)
-        for types in attempts:
-            try:
-                table = csv.read_csv(pa.BufferReader(text), reading, parsing, self._conversion(types))
-            except pa.ArrowInvalid:
-                continue
-            return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
+        has_wholes = self._with_wholes is not None and not has_leading_zeros(text, self._separator)
+        for conversion in [self._with_wholes] * has_wholes + self._conversions:
+            with suppress(pa.ArrowInvalid):
+                return csv.read_csv(pa.BufferReader(text), reading, parsing, conversion)
         return None
 
-    def _conversion(self, types: dict[str, pa.DataType]) -> csv.ConvertOptions:
+    def _conversion(self, types: dict[str, pa.DataType], decimal: str) -> csv.ConvertOptions:
         bare_na = self._dialect.bare_na_is_missing
         return csv.ConvertOptions(
             check_utf8=False,
@@ -159,22 +157,37 @@ class BlockParser:
             null_values=[*COMMON_BLANKS, "NA"],
             strings_can_be_null=bare_na,
             quoted_strings_can_be_null=not bare_na,
-            decimal_point=self._decimal,
+            decimal_point=decimal,
         )
 
 
-def is_blank(column: pa.Array) -> NDArray[np.bool_]:
+def joined(blocks: Sequence[Block]) -> Block:
+    """Consecutive blocks whose columns have the same types, as one."""
+    if len(blocks) == 1:
+        return blocks[0]
+    lines: list[int] = []
+    whole = Block(pa.concat_tables(block.table for block in blocks).combine_chunks(), range(0), 0)
+    for block in blocks:
+        whole.ragged |= {len(lines) + row: fields for row, fields in block.ragged.items()}
+        whole.first_gap = min(whole.first_gap, whole.n_lines + block.first_gap)
+        lines += (whole.n_lines + line for line in block.lines)
+        whole.n_lines += block.n_lines
+    return replace(whole, lines=np.array(lines, np.int64), is_broken=blocks[-1].is_broken)
+
+
+def is_blank(column: pa.ChunkedArray) -> NDArray[np.bool_]:
     if column.type != pa.string():
-        return mask(column.is_null())
-    return ~mask(pc.binary_length(pc.utf8_trim(column, PADDING)).cast(pa.bool_()))
+        return mask(column.is_null().combine_chunks())
+    return ~mask(pc.binary_length(pc.utf8_trim(column, PADDING)).cast(pa.bool_()).combine_chunks())
 
 
-def _possibly_empty(columns: list[pa.Array]) -> NDArray[np.intp]:
+def _possibly_empty(table: pa.Table) -> NDArray[np.intp]:
     """The rows with no value in any column."""
-    if any(column.type != pa.string() and not column.null_count for column in columns):
+    if any(column.type != pa.string() and not column.null_count for column in table.itercolumns()):
         return np.empty(0, np.intp)
-    rows = np.flatnonzero(is_blank(columns[0]))
-    for column in columns[1:]:
+    columns = table.itercolumns()
+    rows = np.flatnonzero(is_blank(next(columns)))
+    for column in columns:
         if not len(rows):
             break
         rows = rows[is_blank(column.take(rows))]

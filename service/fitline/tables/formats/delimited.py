@@ -8,18 +8,20 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 
+import pyarrow as pa
+
 from fitline.limits import MIB
 from fitline.tables import traits as t
 from fitline.tables.cells import COMMON_BLANKS, shows_decimal_mark
-from fitline.tables.formats.blocks import Block, BlockParser, is_blank
+from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
 from fitline.tables.formats.body import HEAD_BYTES, Text
 from fitline.tables.formats.dialect import NO_SEPARATOR, find_dialect
-from fitline.tables.formats.records import (
-    unclosed_quote,
-)
+from fitline.tables.formats.records import unclosed_quote
 from fitline.tables.raw import Chunk, RawTable, Request
 
 _THREADS = min(os.cpu_count() or 1, 4)
+_SHORT_ROWS = 400
+_MAX_JOINED = 6
 _is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
 
 
@@ -50,14 +52,14 @@ class DelimitedTable(RawTable):
             self._dialect, {self._positions[name]: marks[name] for name in marks}, self.keeps_empty_rows
         )
         line, first_gap, last_row = self._dialect.header.data_line, math.inf, 0
-        for block in _in_order(parser, self._data_blocks()):
+        for block in _lengthened(_in_order(parser, self._data_blocks())):
             if block.is_broken:
                 raise unclosed_quote(line + block.n_lines)
             for position in self._unnamed:
-                if not is_blank(block.columns[position]).all():
+                if not is_blank(block.table[position]).all():
                     raise self.unnamed(position)
             lines = range(line, line + len(block.lines)) if isinstance(block.lines, range) else line + block.lines
-            columns = {name: block.columns[position] for name, position in self._positions.items()}
+            columns = {name: _as_array(block.table.column(position)) for name, position in self._positions.items()}
             yield Chunk(columns, lines, "line", block.ragged, marks)
             first_gap = min(first_gap, line + block.first_gap)
             last_row = lines[-1] if len(lines) else last_row
@@ -99,6 +101,25 @@ class DelimitedTable(RawTable):
 def _block_bytes(width: int) -> int:
     """The more columns, the larger the block that pays for the work on each."""
     return min(max(2 * MIB, 4096 * width), 8 * MIB)
+
+
+def _as_array(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _lengthened(blocks: Iterator[Block]) -> Iterator[Block]:
+    """A wide table's blocks have few rows. Joining them spreads the work that each column takes over more."""
+    run: list[Block] = []
+    for block in blocks:
+        if run and not block.table.schema.equals(run[0].table.schema):
+            yield joined(run)
+            run = []
+        run.append(block)
+        if block.is_broken or len(run) == _MAX_JOINED or sum(len(each.lines) for each in run) > _SHORT_ROWS:
+            block, run = joined(run), []
+            yield block
+    if run:
+        yield joined(run)
 
 
 def _in_order(parse: BlockParser, texts: Iterator[bytes]) -> Iterator[Block]:

@@ -50,7 +50,8 @@ def find_dialect(head: str, request: Request) -> Dialect:
     header_text = lines[header.line - 1] if 0 < header.line <= len(lines) else ""
     names_quoted = header_text.startswith('"') and not re.search(r"\w", re.sub(_QUOTED, "", header_text))
     bare_na = names_quoted and _quotes_its_text("".join(lines[header.data_line - 1 :]))
-    return Dialect(separator, _fitted(header, separator, names_quoted), backslashes, bare_na)
+    index_quoted = names_quoted and all(line.startswith('"') for line in lines[header.data_line - 1 :][:2])
+    return Dialect(separator, _fitted(header, separator, index_quoted), backslashes, bare_na)
 
 
 def _plain_dialect(head: str, request: Request) -> Dialect | None:
@@ -71,7 +72,9 @@ def _best_separator(head: str, request: Request) -> tuple[str, Header]:
     ranked: list[tuple[tuple[float, ...], str, Header]] = []
     refusal = InvalidError("empty_table", "The table is empty.")
     for separator in (*filter(head.__contains__, _SEPARATORS), NO_SEPARATOR, " "):
-        if separator == " " and (any(rank[0] and each != NO_SEPARATOR for rank, each, _ in ranked) or " " not in head):
+        if separator == " " and (
+            any(rank[0] > 0 and each != NO_SEPARATOR for rank, each, _ in ranked) or " " not in head
+        ):
             break
         try:
             header = find_header(_rows(head, separator, request), request.options.header_row, request.required)
@@ -93,7 +96,7 @@ def _rank(header: Header, separator: str, request: Request) -> tuple[float, ...]
     typed = sum(len(row.values) for row in rows) / max(sum(len(row.filled) for row in rows), 1)
     is_expected = bool(request.required) and set(header.names).issuperset(request.required)
     if separator == NO_SEPARATOR:
-        if header.line and not is_expected and _has_separator(header.names[0]):
+        if header.line and not is_expected and (_has_separator(header.names[0]) or _is_spaced(header)):
             return (-1,)
         holds = typed > 0.5 or not rows or not _has_separator(rows[0].fields[0])
     elif max(width, n_names) == 1:
@@ -102,7 +105,7 @@ def _rank(header: Header, separator: str, request: Request) -> tuple[float, ...]
         holds = regular > 0.5 and abs(n_names - width) <= 1
     # Spaces occur within values too, so they must make a plainly regular table of numbers.
     if separator == " " and not (holds and regular > 0.9 and typed >= 0.25 and width > 1):
-        return None
+        return (-0.5,) if typed >= 0.25 and n_names > 1 and header.line == 1 and header.is_convincing else None
     shape = n_names == width, separator != NO_SEPARATOR, regular, -header.line
     return holds or is_expected, is_expected, header.is_convincing, round(typed, 1), *shape
 
@@ -116,6 +119,11 @@ def _check_not_wrapped(header: Header) -> None:
             raise InvalidError("rows_quoted_whole", f"{detail}, or give ?separator=tab if it has one column.")
 
 
+def _is_spaced(header: Header) -> bool:
+    """Whether what would be a single name is several, aligned or quoted."""
+    return bool(re.search(r'\S  +\S| "[^"]+"$', header.names[0])) and not any(row.values for row in header.rows)
+
+
 def _has_separator(text: str) -> bool:
     return any(mark in text for mark in _SEPARATORS)
 
@@ -126,13 +134,14 @@ def _rows(head: str, separator: str, request: Request) -> list[Row]:
     source = (line.strip(" \r\n") + "\n" for line in lines) if separator == " " else lines
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
-    line, skipped = 1, request.options.header_row or 0
+    line, start, skipped = 1, 0, request.options.header_row or 0
     try:
         for fields in reader:
             request.check_shape(0, len(fields))
             if line >= skipped and any(fields):
-                rows.append(Row(line, reader.line_num, fields))
-            line = reader.line_num + 1
+                is_prose = head.count(", ", start, lines.tell()) == len(fields) - 1 and separator == ","
+                rows.append(Row(line, reader.line_num, fields, is_prose))
+            line, start = reader.line_num + 1, lines.tell()
             if len(rows) >= HEAD_ROWS or (len(rows) >= 5 and lines.tell() > _HEAD_CHARACTERS):
                 break
     except csv.Error:
@@ -140,7 +149,7 @@ def _rows(head: str, separator: str, request: Request) -> list[Row]:
     return rows
 
 
-def _fitted(header: Header, separator: str, names_quoted: bool) -> Header:
+def _fitted(header: Header, separator: str, index_quoted: bool) -> Header:
     """Allows for a separator that ends only the header or only the rows, and for R's unnamed row index."""
     if not header.rows:
         return header
@@ -152,16 +161,16 @@ def _fitted(header: Header, separator: str, names_quoted: bool) -> Header:
         names = names[:width]
     elif len(names) < width and all(max(row.filled) < len(names) for row in rows) and len(rows) > len(header.rows) / 2:
         names = names + [""] * (width - len(names))
-    elif (
-        len(names) == width - 1
-        and (names_quoted or separator != ",")
-        and _is_index([row.cells[0] for row in rows], rows)
-    ):
+    elif len(names) == width - 1 and _has_index(rows, separator, index_quoted):
         names = ["", *names]
     return replace(header, names=names)
 
 
-def _is_index(cells: list[str], rows: list[Row]) -> bool:
+def _has_index(rows: list[Row], separator: str, is_quoted: bool) -> bool:
+    """Between bare commas, one more field than names is as likely a decimal comma or a comma in a text."""
+    cells = [row.cells[0] for row in rows]
+    if is_quoted or separator == ",":
+        return is_quoted and len(set(cells)) == len(cells)
     if all(cell.isdecimal() and len(cell) < 20 for cell in cells):
         return cells[0] == "1" or (
             len(cells) > 4 and all(int(first) < int(second) for first, second in pairwise(cells))
