@@ -162,7 +162,8 @@ def test_replicas_ride_out_a_database_outage(replicas, postgres):
         eventually(lambda: len(stored_ids(replicas[0], "models")) == 2)
     for client in clients:
         eventually(lambda client=client: ok(client.get("/readyz"))["status"] == "ok")
-    assert stored_ids(replicas[0], "models") == {model, ended(there, job_id)["model_id"]}
+    both = {model, ended(there, job_id)["model_id"]}
+    eventually(lambda: stored_ids(replicas[0], "models") == both)
     assert slope_of(here, train(there, slope=4)) == 4
 
 
