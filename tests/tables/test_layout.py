@@ -42,6 +42,16 @@ LAID_OUT = {
     "a rare flag": ("x\n1\n" + "0\n" * 20 + "1\n", {"x": [1, *[0] * 20, 1]}),
     "a bare sum under one column": ("y\n10.5\n20.25\n31\n44\n105.75\n", {"y": [10.5, 20.25, 31, 44]}),
     "a bare sum and average": ("y,z\n101.5,3\n202,4\n603,8\n906.5,5\n", {"y": [101.5, 202, 603], "z": [3, 4, 8]}),
+    "a bare sum with a decimal comma": (
+        "y;z\n10,5;1\n20,25;1\n31;2\n61,75;\n",
+        {"y": [10.5, 20.25, 31], "z": [1, 1, 2]},
+    ),
+    "a bare sum beside a rounded average": (
+        "g,y,z\na,10.5,1\nb,20.25,1\nc,31,2\n,61.75,1\n",
+        {"g": ["a", "b", "c"], "y": [10.5, 20.25, 31], "z": [1, 1, 2]},
+    ),
+    "NumPy's header between commas": ("# x,y\n1.0e+00,2.5e+00\n", {"x": [1], "y": [2.5]}),
+    "a name that counts": ("# rooms,y\n1,2.5\n", {"# rooms": [1], "y": [2.5]}),
     "a bare sum set apart": ("y,z\n1,3\n2,4\n6,8\n\n9,15\n", {"y": [1, 2, 6], "z": [3, 4, 8]}),
     "a sum of all regions": ("g,y\na,1\nb,2\nAll regions,3\n", {"g": ["a", "b"], "y": [1, 2]}),
     "rounded averages": (
@@ -49,6 +59,11 @@ LAID_OUT = {
         {"g": ["a", "b"] * 3, "y": [100, 300] * 3, "z": [1, 2] * 3},
     ),
     "psql's count under one column": ("  y\n-----\n 1.5\n 2.5\n(2 rows)\n", {"y": [1.5, 2.5]}),
+    "a title over rows that start with a time": (
+        "Sales\nat,y\n2024-01-05 10:00,1\n2024-01-06 10:00,2\n",
+        {"at": ["2024-01-05T10:00:00Z", "2024-01-06T10:00:00Z"], "y": [1, 2]},
+    ),
+    "UTF-32": ("é,y\n1,2\n".encode("utf-32"), {"é": [1], "y": [2]}),
     "a title with a comma": ("Prices, Oslo\nx,y\n1,2\n3,5\n", {"x": [1, 3], "y": [2, 5]}),
     "details right above": ("Report,Sales\nYear,2024\nx,y\n1,2\n3,5\n4,4\n", {"x": [1, 3, 4], "y": [2, 5, 4]}),
     "dates as names": ("g,1/22/20\nNY,1\nCA,3\n", {"g": ["NY", "CA"], "1/22/20": [1, 3]}),

@@ -30,8 +30,8 @@ BOMBS = {
     "gzip": gzip.compress(b"a\n" + b" " * 3_000_000 + b"1\n"),
     "xlsx": xlsx(Sheet=[["a"], *([f"{number} " + "x" * 30_000] for number in range(50))]),
     "parquet": as_parquet(ZEROS),
-    "arrow stream": as_arrow({"a": ["x" * 3_000_000]}, compression="zstd"),
-    "arrow file": as_arrow({"a": pa.array(["x" * 3_000_000]).dictionary_encode()}, pa.ipc.new_file, compression="zstd"),
+    "arrow stream": as_arrow({"a": ["x" * 5_000_000]}, compression="zstd"),
+    "arrow file": as_arrow({"a": pa.array(["x" * 5_000_000]).dictionary_encode()}, pa.ipc.new_file, compression="zstd"),
 }
 
 
@@ -80,8 +80,8 @@ def test_json_depth_is_limited(depth, opening, closing):
 
 def test_a_json_document_may_be_one_line_longer_than_any_csv_row(upload, refusal, monkeypatch):
     monkeypatch.setattr(body_module, "MAX_ROW_BYTES", 1000)
-    assert "line_too_long" in refusal("a\n" + "x" * 3_000_000)
-    assert upload(json.dumps([{"a": "x" * 100}] * 30_000)).result.n_rows == 30_000
+    assert "line_too_long" in refusal("a\n" + "x" * 5_000_000)
+    assert upload(json.dumps([{"a": "x" * 100}] * 50_000)).result.n_rows == 50_000
 
 
 def test_brackets_within_strings_are_no_nesting(upload):

@@ -245,6 +245,8 @@ def _repeats(texts: pa.Array) -> bool:
 
 def _words(texts: pa.Array, missing: Missing) -> Uniform | None:
     """Text in which a sample of the distinct values shows only words: too few others can hide to change its type."""
+    if len(texts) and str(texts[0].as_py()).lower() in _TRUTHS:
+        return None
     distinct = texts.unique() if _repeats(texts) else texts
     if len(distinct) > _SAMPLE:
         distinct = distinct.take(np.random.default_rng(0).integers(len(distinct), size=_SAMPLE))
@@ -287,7 +289,7 @@ def _varied(
     nested: NDArray[np.bool_] | None = None,
 ) -> Varied:
     """`native` marks the cells that were numbers before they were spelt out, and so leave no doubt."""
-    encoded = source.fill_null("").dictionary_encode()
+    encoded = (source.fill_null("") if source.null_count else source).dictionary_encode()
     texts, codes = labels(encoded.dictionary), encoded.indices.to_numpy()
     parsed = _parse(pc.utf8_lower(texts), missing, expected)
     if nested is not None:

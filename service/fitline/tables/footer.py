@@ -94,8 +94,9 @@ class Footer:
             while sum(map(len, held)) - len(held[0]) > MAX_FOOTER_ROWS:
                 self._passed = self._sums([held[0]])
                 yield self._regular(held.popleft())
-        depth = self._find()
-        yield from map(self._regular, self._above(depth))
+        last = self._above(self._find())
+        held.clear()
+        yield from map(self._regular, last)
 
     def _regular(self, chunk: Chunk) -> Chunk:
         for row, fields in chunk.ragged.items():
@@ -175,12 +176,13 @@ class Footer:
 
     def _is_bare_total(self, row: _Row, above: _Row, fit: "_Fit", stands_out: bool) -> bool:
         """Only its numbers can show it, so they must agree with the columns better than they might by chance."""
-        if not (fit.summed.any() and fit.is_explained):
+        if not (fit.summed.any() and (fit.is_explained or (stands_out and 4 * fit.summed.sum() >= fit.n_filled))):
             return False
         # Each term of a series that doubles is about the sum of those before it.
-        summed = np.flatnonzero(fit.summed & (fit.own[:, 0] != 2 * self._row_sums(above)[:, 0]))[:8]
+        summed = np.flatnonzero(fit.summed & (fit.own != 2 * self._row_sums(above))[:, :2].any(axis=1))[:8]
         n_terms = max((len(self._values_above(row, self._numeric[at]) - {"0"}) for at in summed), default=0)
-        digits = sum(len(f"{number:.9g}".replace(".", "").strip("0")) for number in abs(fit.own[:, :2]).max(axis=1))
+        matched = abs(fit.own[fit.summed | fit.averaged, :2]).max(axis=1)
+        digits = sum(len(f"{number:.9g}".replace(".", "").strip("0")) for number in matched)
         if n_terms >= 6 or (n_terms >= 2 and digits >= (3 if stands_out else 5)):
             return True
         if n_terms >= 3:

@@ -15,7 +15,7 @@ from fitline.tables.numerals import CURRENCY, MEASURE
 HEAD_ROWS = 200
 _MAX_PREAMBLE = 60
 
-_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[t ].*)?"
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[t ] ?\d\d?:[\d:.]+ ?(?:[a-z]{1,4})? ?(?:[+-][\d:]+)?)?"
 _is_value = re.compile(
     rf"[-+−(]{{0,2}}(?:{CURRENCY} ?)?-?[.,]?\d(?:[.,' \u00a0\u202f]?\d)*\.?(?:e[+-]?\d+)?"
     rf"(?: ?(?:{CURRENCY}|{MEASURE}))?[)-]?"

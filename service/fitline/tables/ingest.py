@@ -70,6 +70,8 @@ def ingest(body: Path, media_type: str | None, options: ReadOptions, destination
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
+    finally:
+        pa.default_memory_pool().release_unused()
 
 
 def declared_types(table: RawTable) -> dict[str, ColumnType]:
@@ -85,10 +87,8 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
     chunks = survey.chunks(lessons.textual)
     chunk = next(chunks, None)
     if chunk is None:
-        detail = (
-            "The table has no rows of data. If it was sent with `curl -d`, which strips line ends, use --data-binary."
-        )
-        raise InvalidError("empty_table", detail)
+        hint = " If it was sent with `curl -d`, which strips line ends, use --data-binary."
+        raise InvalidError("empty_table", "The table has no rows of data." + hint * (table.reading["format"] == "csv"))
     if not table.names:
         raise InvalidError("empty_table", "The table has no columns.")
     verdicts = lessons.verdicts or survey.verdicts()

@@ -17,7 +17,7 @@ from fitline.tables.stored import FORMAT_VERSION, VERSION_KEY
 from fitline.tables.summary import Summariser
 
 _BATCH_ROWS = 65_536
-_BATCH_BYTES = 48 * MIB
+_BATCH_BYTES = 40 * MIB
 _MAX_LEVELS = 100_000
 
 
@@ -112,11 +112,14 @@ class DatasetWriter:
             self._syncing = self._syncer.submit(os.fsync, self._file.fileno())
 
     def _take(self, index: int, n_rows: int) -> pa.Array:
-        """The next rows of a column as one array. The runs that it came in are let go at once."""
-        runs = pa.chunked_array(self._waiting[index])
-        self._waiting[index] = [run for run in runs.slice(n_rows).chunks if len(run)]
-        taken = runs.slice(0, n_rows)
-        column = taken.chunk(0) if taken.num_chunks == 1 else taken.combine_chunks()
+        """The next rows of a column as one array. They end within its last run; the others are let go at once."""
+        runs, self._waiting[index] = self._waiting[index], []
+        if n_rows < self._waiting_rows:
+            last = runs.pop()
+            cut = len(last) - (self._waiting_rows - n_rows)
+            runs.append(last.slice(0, cut))
+            self._waiting[index] = [last.slice(cut)]
+        column = runs[0] if len(runs) == 1 else pa.concat_arrays(runs)
         if self.summarisers[index].kind == "category":
             column = self._encoded(index, column)
         self.summarisers[index].add(column)

@@ -39,8 +39,10 @@ class Evidence:
         self.tallies: dict[Form, Tally] = {}
 
     def add(self, cells: Cells, place: Callable[[int], str]) -> None:
-        sightings = sorted(cells.sightings(), key=lambda sighting: sighting.row)
-        for form, n_cells, n_distinct, row in sightings:
+        if isinstance(cells, Uniform) and (tally := self.tallies.get(cells.form)):
+            tally.n_cells += len(cells.stored) - cells.stored.null_count
+            return
+        for form, n_cells, n_distinct, row in sorted(cells.sightings(), key=lambda sighting: sighting.row):
             if form not in self.tallies and len(self.tallies) >= _MAX_FORMS:
                 form = Form(0)
             if tally := self.tallies.get(form):

@@ -167,6 +167,7 @@ def joined(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     lines: list[int] = []
     whole = Block(pa.concat_tables(block.table for block in blocks).combine_chunks(), range(0), 0)
+    pa.default_memory_pool().release_unused()
     for block in blocks:
         whole.ragged |= {len(lines) + row: fields for row, fields in block.ragged.items()}
         whole.first_gap = min(whole.first_gap, whole.n_lines + block.first_gap)

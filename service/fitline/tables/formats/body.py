@@ -17,7 +17,7 @@ from fitline.tables.raw import Request, corrupt
 
 HEAD_BYTES = MIB // 4
 MAX_ROW_BYTES = 64 * MIB
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "windows-1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "windows-1252")
 
 
 class Body:

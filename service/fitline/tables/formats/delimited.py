@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import pyarrow as pa
 
@@ -20,8 +20,10 @@ from fitline.tables.formats.records import unclosed_quote
 from fitline.tables.raw import Chunk, RawTable, Request
 
 _THREADS = min(os.cpu_count() or 1, 4)
-_SHORT_ROWS = 400
-_MAX_JOINED = 6
+# Allocators keep freed memory by thread, so new threads for each table would each gather their own.
+_parsers = ThreadPoolExecutor(_THREADS, "csv")
+_SHORT_ROWS = 300
+_MAX_JOINED = 4
 _is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
 
 
@@ -100,7 +102,7 @@ class DelimitedTable(RawTable):
 
 def _block_bytes(width: int) -> int:
     """The more columns, the larger the block that pays for the work on each."""
-    return min(max(2 * MIB, 4096 * width), 8 * MIB)
+    return min(max(4 * MIB, 4096 * width), 8 * MIB)
 
 
 def _as_array(column: pa.ChunkedArray) -> pa.Array:
@@ -124,21 +126,24 @@ def _lengthened(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _in_order(parse: BlockParser, texts: Iterator[bytes]) -> Iterator[Block]:
     """Parses ahead, taking each block to start a record. One that turns out not to is parsed again, joined up."""
-    first, second = next(texts, b""), next(texts, None)
-    if second is None:
-        yield parse(first, True)
-        return
-    pool = ThreadPoolExecutor(_THREADS)
     ahead = deque[tuple[bytes, bool, Future[Block]]]()
     rest = b""
     try:
-        for following in chain([second], texts, [None]):
-            ahead.append((first, following is None, pool.submit(parse, first, following is None)))
-            first = following or b""
-            while len(ahead) > (0 if following is None else _THREADS):
-                text, is_last, parsed = ahead.popleft()
-                block = parse(rest + text, is_last) if rest else parsed.result()
+        for text, following in pairwise(chain(texts, [None])):
+            assert text is not None
+            is_last = following is None
+            if is_last and not ahead:
+                yield parse(text, is_last)
+                return
+            ahead.append((text, is_last, _parsers.submit(parse, text, is_last)))
+            while len(ahead) > (0 if is_last else _THREADS):
+                block = _finished(parse, rest, *ahead.popleft())
                 rest = block.rest
                 yield block
     finally:
-        pool.shutdown(cancel_futures=True)
+        for _, _, parsed in ahead:
+            parsed.cancel()
+
+
+def _finished(parse: BlockParser, rest: bytes, text: bytes, is_last: bool, parsed: Future[Block]) -> Block:
+    return parse(rest + text, is_last) if rest else parsed.result()

@@ -104,7 +104,7 @@ def _rank(header: Header, separator: str, request: Request) -> tuple[float, ...]
     else:
         holds = regular > 0.5 and abs(n_names - width) <= 1
     # Spaces occur within values too, so they must make a plainly regular table of numbers.
-    if separator == " " and not (holds and regular > 0.9 and typed >= 0.25 and width > 1):
+    if separator == " " and not (holds and typed >= (0.25 if regular > 0.9 else 0.5) and width > 1):
         return (-0.5,) if typed >= 0.25 and n_names > 1 and header.line == 1 and header.is_convincing else None
     shape = n_names == width, separator != NO_SEPARATOR, regular, -header.line
     return holds or is_expected, is_expected, header.is_convincing, round(typed, 1), *shape
@@ -157,6 +157,8 @@ def _fitted(header: Header, separator: str, index_quoted: bool) -> Header:
     rows = [row for row in header.rows if len(row.fields) == width]
     if len(names) == width + 1 and names[0] == "#" and separator == " ":
         names = names[1:]  # As NumPy writes them.
+    elif len(names) == width and all(re.fullmatch(r"-?\d\.\d+e[+-]\d+|nan", cell) for cell in rows[0].cells):
+        names = [names[0].removeprefix("# "), *names[1:]]  # The same, told from `# rooms` by NumPy's numbers.
     elif len(names) > width and not any(names[width:]):
         names = names[:width]
     elif len(names) < width and all(max(row.filled) < len(names) for row in rows) and len(rows) > len(header.rows) / 2:

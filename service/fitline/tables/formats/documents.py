@@ -215,7 +215,8 @@ def _table_in(document: Any) -> tuple[dict[str, Any] | None, list[Any]]:
     if not isinstance(document, dict) or not document:
         raise InvalidError("malformed_table", f"The JSON holds no table. {_FORMS}")
     if unknown := [key for key in document if key not in ("rows", "columns")]:
-        raise InvalidError("unknown_field", f"Unknown field {', '.join(map(quoted, unknown[:5]))}. {_FORMS}")
+        listed = ", ".join(map(quoted, unknown[:5]))
+        raise InvalidError("unknown_field", f"Unknown field {listed}. Options go in the query string. {_FORMS}")
     if len(document) == 2:
         raise InvalidError("malformed_table", f"The JSON has both `rows` and `columns`. {_FORMS}")
     if isinstance(document.get("rows"), list):
