@@ -47,3 +47,10 @@ def test_a_stream_shows_progress_and_ends_with_the_job(client):
 @pytest.mark.parametrize(("method", "rest"), [("GET", ""), ("GET", "/events"), ("POST", "/cancel")])
 def test_an_unknown_job_is_not_found(client, method, rest):
     refused(client.request(method, f"/jobs/nothing{rest}"), 404, "job_not_found", "'nothing'")
+
+
+def test_a_job_shows_its_models_warnings(client):
+    dataset = upload(client, [*HOUSES, {"price": 1, "area": None, "rooms": 2}])
+    job = ok(client.post("/fit?wait=100", json={"dataset": dataset, "target": "price"}))
+    assert [warning["code"] for warning in job["warnings"]] == ["rows_dropped"]
+    assert job["warnings"] == ok(client.get(f"/models/{job['model_id']}"))["warnings"]

@@ -280,3 +280,12 @@ def test_files_are_served_under_a_strict_policy_and_revalidated(client):
     tag = client.get("/console/main.js").headers["etag"]
     assert client.get("/console/main.js", headers={"If-None-Match": tag}).status_code == 304
     assert client.get("/console/..%2Fapp.py").status_code == client.get("/console/absent.js").status_code == 404
+
+
+def test_the_default_features_start_out_ticked(server, page):
+    rows = range(30)
+    columns = {"order_id": rows, "note": [f"n{row}" for row in rows], "constructor": rows, "y": rows}
+    page.goto(server.url)
+    choose(page, as_csv(columns))
+    for name in ("order_id", "note", "constructor"):
+        expect(page.get_by_role("checkbox", name=name)).to_be_checked(checked=name == "constructor")

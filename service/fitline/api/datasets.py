@@ -16,6 +16,7 @@ from fitline.api.framework import CLEANING_UP
 from fitline.api.parameters import PAGE_SIZE, Cursor, DatasetReference, Page, PageSize
 from fitline.api.routing import Route, direct
 from fitline.errors import InvalidError, Notice, TooLargeError
+from fitline.modeling.plan import why_useless
 from fitline.store.names import check_name
 from fitline.store.records import DatasetRecord
 from fitline.tables import synthetic
@@ -71,12 +72,13 @@ class DatasetItem(BaseModel):
     n_columns: int
 
     @classmethod
-    def of(cls, record: DatasetRecord) -> Self:
-        return cls(**vars(record), n_columns=len(record.columns))
+    def of(cls, record: DatasetRecord, **more: Any) -> Self:
+        return cls(**vars(record), n_columns=len(record.columns), **more)
 
 
 class Dataset(DatasetItem):
     columns: list[Column]
+    skipped: dict[str, str] = Field(description="The columns that a fit's default features leave out, and why.")
     warnings: list[Notice]
     reading: Reading | None = Field(description="How an upload was read.")
     uri: str | None = Field(description="Where an external dataset's files lie.")
@@ -131,7 +133,7 @@ async def list_datasets(
 
 @router.get("/datasets/{id}", tags=_TAGS)
 async def get_dataset(services: CurrentServices, id: DatasetReference) -> Dataset:
-    return Dataset.of(await services.store.get_dataset(id))
+    return _described(await services.store.get_dataset(id))
 
 
 @router.get("/datasets/{id}/rows", tags=_TAGS, response_model=Rows, responses={200: formats.OTHER_ANSWERS})
@@ -176,6 +178,11 @@ async def _ingest(call: Call, upload: work.Upload, destination: Path) -> Ingeste
     return await call.run(ingest, body, media_type, options, destination, limits, heavy=True)
 
 
+def _described(record: DatasetRecord) -> Dataset:
+    skipped = {column.name: f"It {why}." for column in record.columns if (why := why_useless(column, record.n_rows))}
+    return Dataset.of(record, skipped=skipped)
+
+
 def created(record: DatasetRecord) -> Response:
     headers = {"Location": f"/datasets/{record.id}"}
-    return Response(Dataset.of(record).model_dump_json(), 201, headers, formats.JSON)
+    return Response(_described(record).model_dump_json(), 201, headers, formats.JSON)

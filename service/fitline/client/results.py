@@ -37,6 +37,7 @@ class DatasetItem(Stored):
 
 class Dataset(DatasetItem):
     columns: list[Column]
+    skipped: dict[str, str]
     warnings: list[Notice]
     reading: Reading | None
     truth: dict[str, float] | None

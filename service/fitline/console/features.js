@@ -13,13 +13,8 @@ const FORMS = [
   ["C(#)", "levels"],
 ];
 
-/** Whether a column starts out ticked. Ids and free text only let a model memorise its rows. */
-export function isPromising(column, nRows) {
-  const present = nRows - column.missing;
-  const isLabel =
-    column.type === "category" ? nRows >= 20 && column.distinct > 0.9 * present : column.distinct === present;
-  return !(column.problem || column.row_index || isLabel || present === 0);
-}
+/** Whether a column starts out ticked: those that a fit takes by default do. */
+export const isPromising = (column, skipped) => !column.problem && !Object.hasOwn(skipped, column.name);
 
 /** A column within a form such as `log(#)`. Backticks keep an odd name, or another column's name, from being misread. */
 export function term(shape, name, columns) {
@@ -30,11 +25,11 @@ export function term(shape, name, columns) {
 }
 
 /** `terms()` gives the ticked ones; `setAside(names)` takes out the columns that have another role. */
-export function featurePicker({ columns, n_rows }) {
+export function featurePicker({ columns, skipped }) {
   const choices = columns.map((column) => {
     const tick = h("input", {
       type: "checkbox",
-      checked: isPromising(column, n_rows),
+      checked: isPromising(column, skipped),
       disabled: Boolean(column.problem),
     });
     const shape =

@@ -66,9 +66,9 @@ export function questionStep(dataset, listeners) {
   return job.watch;
 }
 
-function controls({ n_rows }, numbers) {
+function controls({ n_rows, skipped }, numbers) {
   const named = (columns) => columns.map(({ name }) => [name, name]);
-  const candidates = numbers.filter((column) => column.type === "number" && isPromising(column, n_rows));
+  const candidates = numbers.filter((column) => column.type === "number" && isPromising(column, skipped));
   const likely = candidates.find(({ name }) => USUAL_TARGETS.test(name)) ?? candidates.at(-1);
   const automatic = (properties) => numberInput({ min: 0, placeholder: "Automatic", ...properties });
   const validations = [

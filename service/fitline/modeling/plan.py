@@ -160,7 +160,7 @@ def _default_features(spec: FitSpec, summary: Summary, target: Variable) -> tupl
     features, warnings = [], []
     left_out, role_of = {target.column, *spec.exclude}, roles(spec)
     for column in (column for column in summary.columns if column.name not in left_out):
-        reason = f"holds the {role_of[column.name]}" if column.name in role_of else _useless(column, summary.n_rows)
+        reason = f"holds the {role_of[column.name]}" if column.name in role_of else why_useless(column, summary.n_rows)
         if reason:
             message = f"Column {quoted(column.name)} is not a feature, because it {reason}."
             warnings.append(Notice(code="column_skipped", message=message))
@@ -174,7 +174,7 @@ def _default_features(spec: FitSpec, summary: Summary, target: Variable) -> tupl
     return features, warnings
 
 
-def _useless(column: Column, n_rows: int) -> str | None:
+def why_useless(column: Column, n_rows: int) -> str | None:
     """Why a column cannot help to predict, if so."""
     present, distinct = n_rows - column.missing, column.distinct or 0
     if column.row_index:

@@ -201,10 +201,11 @@ class MemoryRepository:
             warnings = []
             if job.name is not None and self._models.asked_at.get(job.name, 0) > asked_at:
                 warnings.append(name_not_moved(job.name, self._models.holders[job.name], model.id))
-            self.add_model(model.warned(warnings), None)
+            model = model.warned(warnings)
+            self.add_model(model, None)
             if job.name is not None and not warnings:
                 self._name_model(job.name, model.id, asked_at)
-            return self._save_job(job.succeeded(model.id, progress, warnings), asked_at)
+            return self._save_job(job.succeeded(model, progress), asked_at)
 
     def _jobs_with(self, status: JobStatus | None) -> _Shelf[JobRecord]:
         return self._unfinished if status in ("queued", "running") else self._jobs

@@ -118,9 +118,9 @@ class JobRecord(Record):
         )
         return job.failed(FitlineError("job_crashed", detail))
 
-    def succeeded(self, model_id: str, progress: Progress, warnings: list[Notice]) -> Self:
+    def succeeded(self, model: ModelRecord, progress: Progress) -> Self:
         done = progress.model_copy(update={"fraction": 1.0, "message": None})
-        return self._ended("succeeded", model_id=model_id, progress=done, warnings=warnings)
+        return self._ended("succeeded", model_id=model.id, progress=done, warnings=model.model.warnings)
 
     def failed(self, error: FitlineError) -> Self:
         return self._ended("failed", error=Failure(status=error.status, code=error.code, detail=error.detail))

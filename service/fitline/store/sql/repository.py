@@ -164,8 +164,9 @@ class SqlRepository:
                 held = connection.execute(_MODEL_NAME, {"name": job.name}).first()
                 if held is not None and held.asked_at > asked_at:
                     warnings.append(name_not_moved(job.name, held.holder, model.id))
-            _add_model(connection, model.warned(warnings), None if warnings else job.name, asked_at)
-            return _save_job(connection, job.succeeded(model.id, progress, warnings))
+            model = model.warned(warnings)
+            _add_model(connection, model, None if warnings else job.name, asked_at)
+            return _save_job(connection, job.succeeded(model, progress))
 
 
 def _add_model(connection: Connection, model: ModelRecord, name: str | None, asked_at: int | None) -> None:
