@@ -55,6 +55,21 @@ def test_rows_outside_the_training_range_are_flagged(model):
     assert "In row 1, 'x' is 70" in model.predict(around(x=70))["warnings"]["extrapolation"]
 
 
+@pytest.mark.parametrize("row", [0, 999, 1000, 1012])
+def test_every_row_of_a_long_batch_is_checked(model, row):
+    rows = {name: np.full(1013, value, dtype=object) for name, value in GOOD.items()}
+    rows["z"][row], rows["x"][row - 1] = 1e6, None
+    answer = model.predict(rows, invalid="null")
+    assert answer["warnings"]["extrapolation"].startswith(
+        f"1 of 1,013 rows lie outside the training range. In row {row},"
+    )
+    assert [at for at, value in enumerate(answer["predictions"]) if value is None] == [(row - 1) % 1013]
+
+
+def test_a_long_batch_of_categories_alone():
+    assert len(Fitted(sample(), features=["g"]).predict({"g": ["a"] * 300})["predictions"]) == 300
+
+
 @pytest.mark.parametrize("features", [FEATURES, ["x", "z", "w", "site"], ["poly(x, 9)"]])
 def test_a_prediction_does_not_depend_on_the_rest_of_the_batch(features):
     model, rows = Fitted(sample(), features=features), sample(40_000, seed=1)

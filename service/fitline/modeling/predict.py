@@ -104,8 +104,7 @@ class Predictor:
         screened.faults += _overflows(outputs, frame)
         bad = _settle(screened.faults, outputs, options, answer.warnings) if screened.faults else None
         if screened.outside is not None:
-            outside = screened.outside if bad is None else screened.outside & ~bad[:, None]
-            answer.warnings += self._screen.extrapolation(outside, frame)
+            answer.warnings += self._screen.extrapolation(screened.outside, bad, frame)
         if self.model.internals.collinearities:
             fault = self._undetermined(screened, frame)
             answer.warnings += _not_estimable(fault if bad is None else fault._replace(rows=fault.rows & ~bad))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from fitline.modeling.model import Input, Model
 from fitline.modeling.terms import Variable, listed
 from fitline.regression.doubled import Flags, Floats, Integers
 from fitline.tables.frame import Frame
+
+Places = tuple[Integers, Integers]  # rows, ascending, and columns
+_FOLD = 50
 
 
 class Fault(NamedTuple):
@@ -30,16 +34,22 @@ class Fault(NamedTuple):
 
 @dataclass(slots=True)
 class Screened:
-    """Faulty rows hold harmless stand-ins. `outside` is (rows, k), or None where all rows are in the training range."""
+    """Faulty rows hold harmless stand-ins. `outside` lists the values beyond the training range, if any."""
 
     values: Values
     faults: list[Fault]
-    outside: Flags | None
+    outside: Places | None
 
 
 def all_true(flags: Flags) -> bool:
     """`flags.all()`, without the microsecond that it takes to start."""
     return 0 not in flags.tobytes()
+
+
+def _flags(rows: Integers | list[int], n: int) -> Flags:
+    flags = np.zeros(n, dtype=np.bool_)
+    flags[rows] = True
+    return flags
 
 
 def faulty_rows(faults: Sequence[Fault], n: int) -> Flags:
@@ -85,8 +95,7 @@ class Screen:
         if numbers.shape[1] > len(self._inputs):
             numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
         if frame.unreadable:
-            unreadable = np.zeros(len(numbers), dtype=np.bool_)
-            unreadable[list(frame.unreadable)] = True
+            unreadable = _flags(list(frame.unreadable), len(numbers))
             faults.append(Fault("invalid_value", unreadable, frame.unreadable.__getitem__))
         for name, levels, at in self._categories:
             column = frame.texts[at] if levels.type == "category" else numbers[:, at]
@@ -96,27 +105,45 @@ class Screen:
                 codes[name] = np.maximum(found, 0)
 
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
-        above, below = numbers >= self._least, numbers <= self._greatest
-        if all_true(above) and all_true(below):
+        inside = self._inside(numbers)
+        if all_true(inside):
             return Screened(Values(numbers, codes), faults, None)
-        outside, gaps = ~(above & below), np.isnan(numbers)
-        if np.count_nonzero(gaps):
-            for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
-                faults.append(missing_fault(self._inputs[at].name, gaps[:, at], frame))
-            numbers, outside = np.where(gaps, self._stand_ins, numbers), outside & ~gaps
+        rows, columns = np.divmod((~inside).ravel().nonzero()[0], len(self._inputs))
+        is_number = ~np.isnan(numbers[rows, columns])
+        if not all_true(is_number):
+            gap_rows, gap_columns, numbers = rows[~is_number], columns[~is_number], numbers.copy()
+            numbers[gap_rows, gap_columns] = self._stand_ins[gap_columns]
+            for at in np.unique(gap_columns[self._required[gap_columns]]).tolist():
+                lacking = _flags(gap_rows[gap_columns == at], len(numbers))
+                faults.append(missing_fault(self._inputs[at].name, lacking, frame))
+            rows, columns = rows[is_number], columns[is_number]
         for variable, at in self._transformed:
             faults += domain_faults(variable, numbers[:, at], frame)
-        return Screened(Values(numbers, codes), faults, outside)
+        return Screened(Values(numbers, codes), faults, (rows, columns))
 
-    def extrapolation(self, outside: Flags, frame: Frame) -> list[Notice]:
-        rows, columns = np.divmod(outside.ravel().nonzero()[0], outside.shape[1] or 1)
+    def _inside(self, numbers: Floats) -> Flags:
+        if len(numbers) < 4 * _FOLD or not self._inputs:
+            return (numbers >= self._least) & (numbers <= self._greatest)
+        # NumPy is slow on short rows, so several are compared as one long one.
+        folded = numbers[: len(numbers) // _FOLD * _FOLD].reshape(-1, _FOLD * len(self._inputs))
+        least, greatest = self._folded_range
+        inside = (folded >= least) & (folded <= greatest)
+        rest = self._inside(numbers[len(folded) * _FOLD :])
+        return np.concatenate([inside.reshape(-1, len(self._inputs)), rest])
+
+    @cached_property
+    def _folded_range(self) -> tuple[Floats, Floats]:
+        return np.tile(self._least, _FOLD), np.tile(self._greatest, _FOLD)
+
+    def extrapolation(self, outside: Places, bad: Flags | None, frame: Frame) -> list[Notice]:
+        rows, columns = outside if bad is None else (places[~bad[outside[0]]] for places in outside)
         if not len(rows):
             return []
         row, at = int(rows[0]), int(columns[0])
         column, count = self._inputs[at], 1 + np.count_nonzero(rows[1:] != rows[:-1])
         value, least, greatest = (label(column.type, x) for x in (frame.numbers[row, at], column.min, column.max))
         message = (
-            f"{count:,} of {len(outside):,} rows lie outside the training range. In {frame.place(row)}, "
+            f"{count:,} of {len(frame.numbers):,} rows lie outside the training range. In {frame.place(row)}, "
             f"{quoted(column.name)} is {value}; in training it ran from {least} to {greatest}."
         )
         return [Notice(code="extrapolation", message=message)]
