@@ -1,5 +1,7 @@
 """Seeded tables to measure on."""
 
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,3 +46,9 @@ def coefficients(server: Server, model: str, field: str = "estimate") -> list[fl
 
 def metrics(server: Server, model: str) -> dict[str, Any]:
     return server.call("GET", f"/models/{model}/metrics").json()
+
+
+def with_fresh_seeds(fit: Callable[..., str]) -> Callable[[], str]:
+    """So that no run finds its split of the rows drawn already."""
+    seeds = itertools.count()
+    return lambda: fit(seed=next(seeds))

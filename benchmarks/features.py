@@ -1,6 +1,7 @@
 """Every feature through HTTP, on a small and a large table, beside statsmodels or scikit-learn in this process.
 
-A peer that fits has its rows in a DataFrame. A peer that predicts reads and writes the same bytes as fitline does.
+A peer that fits has its rows in a DataFrame. A peer that predicts reads and writes the same bytes as fitline does,
+once behind a bare uvicorn and once with no transfer at all.
 """
 
 import io
@@ -26,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from statsmodels.stats import diagnostic, outliers_influence, stattools
 
-from benchmarks.data import as_csv, as_table, coefficients, linear, metrics, synthetic
+from benchmarks.data import as_csv, as_table, coefficients, linear, metrics, synthetic, with_fresh_seeds
 from benchmarks.harness import (
     ARROW,
     Server,
@@ -42,6 +43,7 @@ from benchmarks.harness import (
     spread,
 )
 from benchmarks.load import Request
+from benchmarks.peers import serve_function
 from benchmarks.ratios import Ratio, check_same, print_ratios
 
 X = [f"x{number}" for number in range(1, 11)]
@@ -80,6 +82,8 @@ class Feature(NamedTuple):
     peer: str
     theirs: Callable[[], Any]
     tolerance: float = 1e-7
+    target: float | None = 1
+    read_theirs: Callable[[Any], Any] = lambda answer: answer
 
 
 def make_frame(n_rows: int) -> pd.DataFrame:
@@ -110,7 +114,8 @@ class Bench:
         self.dataset = server.upload(self.frame)
 
     def fit(self, features: list[str] = X, target: str = "y", **request: Any) -> Callable[[], str]:
-        return partial(self.server.fit, dataset=self.dataset, target=target, features=features, **request)
+        fit = partial(self.server.fit, dataset=self.dataset, target=target, features=features, **request)
+        return with_fresh_seeds(fit)
 
     def mse(self, model: str) -> float:
         scores = metrics(self.server, model)
@@ -275,24 +280,39 @@ class Bench:
             complete = rows.dropna()
             return plain(complete).set_index(complete.index).reindex(rows.index)
 
-        def feature(label: str, form: str, peer: str, predict: Callable, query: str = "", rows: Any = None) -> Feature:
+        def feature(
+            label: str, form: str, peer: str, predict: Callable, query: str = "", rows: Any = None
+        ) -> Iterator[Feature]:
             media_type, write, read = FORMS[form]
             request = Request(path + query, write(frame[X] if rows is None else rows), media_type)
 
-            def theirs() -> pd.DataFrame:
-                write(answer := predict(read(request.body)))
-                return answer
+            def answer(server: Server) -> bytes:
+                return request.send(server).content
 
-            ours = partial(request.send, self.server)
-            return Feature(f"{label} as {form}", ours, lambda answer: read(answer.content), peer, theirs)
+            def compute(body: bytes) -> bytes:
+                return write(predict(read(body)))
+
+            direct = Feature(
+                f"{label} as {form}",
+                partial(answer, self.server),
+                read,
+                peer,
+                partial(compute, request.body),
+                read_theirs=read,
+            )
+            with serve_function(compute) as wrapped:
+                yield direct._replace(peer=f"{peer} behind uvicorn", theirs=partial(answer, wrapped))
+            yield direct._replace(peer=f"{peer}, with no transfer", target=None)
 
         for form in FORMS:
-            yield feature("predictions", form, SKLEARN, plain)
+            yield from feature("predictions", form, SKLEARN, plain)
         for kind in ("confidence", "prediction"):
             limits = partial(interval, obs=kind == "prediction")
-            yield feature(f"{kind} intervals", "Arrow", STATSMODELS, limits, f"?interval={kind}")
-        yield feature("explanations", "Arrow", SKLEARN, explained, "?explain=true")
-        yield feature("nulls for bad rows", "Arrow", SKLEARN, nulled, "?invalid=null", frame[X].assign(x10=frame.gappy))
+            yield from feature(f"{kind} intervals", "Arrow", STATSMODELS, limits, f"?interval={kind}")
+        yield from feature("explanations", "Arrow", SKLEARN, explained, "?explain=true")
+        yield from feature(
+            "nulls for bad rows", "Arrow", SKLEARN, nulled, "?invalid=null", frame[X].assign(x10=frame.gappy)
+        )
 
 
 def compare(server: Server, n_rows: int, given: Namespace) -> Iterator[Ratio]:
@@ -300,12 +320,14 @@ def compare(server: Server, n_rows: int, given: Namespace) -> Iterator[Ratio]:
     groups = (bench.inference, bench.terms, bench.missing_values, bench.solvers, bench.validation)
     for feature in chain.from_iterable(group() for group in (*groups, bench.assessment, bench.predictions)):
         if picked(given, feature.label):
-            check_same(feature.label, feature.read(feature.ours()), feature.theirs(), feature.tolerance)
+            check_same(
+                feature.label, feature.read(feature.ours()), feature.read_theirs(feature.theirs()), feature.tolerance
+            )
             measures = {
                 "ours": lambda work=feature.ours: 1000 * rested_seconds(work),
                 "theirs": lambda work=feature.theirs: 1000 * rested_seconds(work),
             }
-            target = 1 if n_rows >= LARGE else None
+            target = feature.target if n_rows >= LARGE else None
             yield Ratio(feature.label, feature.peer, " ms", **interleaved(measures, given.repeats), target=target)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import statsmodels.api as sm
 from sklearn.linear_model import LassoCV, Ridge, SGDRegressor
 
-from benchmarks.data import as_table, coefficients, linear, metrics
+from benchmarks.data import as_table, coefficients, linear, metrics, with_fresh_seeds
 from benchmarks.harness import Server, interleaved, options, picked, rested_seconds, scaled, serve
 from benchmarks.peers import HERE, python_of
 from benchmarks.ratios import Ratio, check_same, print_ratios
@@ -93,7 +93,7 @@ def against_libraries(server: Server, given: Namespace) -> Iterator[Ratio]:
         features, target = linear(scaled(given, n_rows), n_features)
         dataset = server.upload(as_table(features, target))
         for contest in group:
-            ours = partial(server.fit, dataset=dataset, target="y", **contest.request)
+            ours = with_fresh_seeds(partial(server.fit, dataset=dataset, target="y", **contest.request))
             theirs, label = partial(contest.theirs, features, target), contest.label(given)
             check_same(label, contest.ours(server, ours()), theirs(), contest.tolerance)
             measures = {"ours": partial(rested_seconds, ours), "theirs": partial(rested_seconds, theirs)}

@@ -151,6 +151,13 @@ def test_impossible_requests_are_refused(options, words):
     assert words in refusal(Fitted, sample() | {"one": [1] * 200}, features=["x"], **options)
 
 
+def test_a_second_dataset_must_suit_the_terms_too():
+    second = {"z": [1, 0], "y": [1, 2]}
+    assert "'z' has 0 in row 1" in refusal(
+        Fitted, sample(), features=["log(z)"], validation={"dataset": "d"}, second=second
+    )
+
+
 def test_losing_most_rows_is_refused_unless_asked_for():
     data = sample()
     data["x"][:60], data["z"][60:130] = np.nan, np.nan

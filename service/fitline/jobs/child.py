@@ -16,6 +16,8 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from fitline.errors import FitlineError, InvalidError
+from fitline.jobs.heap import reuse_buffers
+from fitline.limits import MIB
 
 # Enough for predictions to come first, yet not so much that other programs on the machine starve a fit.
 NICENESS = 5
@@ -73,6 +75,7 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.nice(NICENESS)
+    reuse_buffers(8 * MIB)
     _end_with_parent()
     # The socket stays open until exit: the parent kills us once it closes, which would cut a traceback short.
     connection = socket.socket(fileno=descriptor)

@@ -21,6 +21,8 @@ UNUSED = -1
 # Values in a tile, which then stays in a core's own cache, and in a block's derived columns.
 _TILE_VALUES = 2**17
 _BLOCK_VALUES = 2**21
+# Up to this many groups, looking for each one's rows beats sorting them.
+_FEW_GROUPS = 8
 
 
 @dataclass(frozen=True)
@@ -102,18 +104,22 @@ def grouped_rows(groups: Integers, n_values: int) -> Iterator[tuple[int, Integer
     """Each group's rows, a tile's worth at a time, skipping UNUSED ones."""
     # BLAS needs more rows than columns to run well. An odd multiple of 8 keeps columns off each other's cache sets.
     size = min(max(_TILE_VALUES // n_values, 2 * n_values), 8192) // 16 * 16 + 8
-    least, greatest = int(groups.min()), int(groups.max())
+    present = range(max(int(groups.min()), 0), int(groups.max()) + 1)
     # Groups take turns within a stretch of rows, so that the stretch is fetched from memory once.
-    stretch = len(groups) if greatest <= max(least, 0) else size * min(greatest + 1, 64)
-    for start in range(0, len(groups) if greatest >= 0 else 0, max(stretch, 1)):
-        near = groups[start : start + stretch]
-        order = np.arange(len(near)) if least == greatest else np.argsort(near, kind="stable") + start
-        ends = np.searchsorted(groups[order], np.arange(-1, greatest + 1, dtype=groups.dtype), side="right").tolist()
-        for group in range(greatest + 1):
-            count = ends[group + 1] - ends[group]
-            step = -(-count // max(round(count / size), 1))
-            for first in range(ends[group], ends[group + 1], max(step, 1)):
-                yield group, order[first : min(first + step, ends[group + 1])]
+    stretch = size * min(len(present), 64) if len(present) > 1 else len(groups)
+    for start in range(0, len(groups), stretch):
+        for group, rows in zip(present, _rows_by_group(groups[start : start + stretch], present), strict=True):
+            rows += start
+            step = -(-len(rows) // max(round(len(rows) / size), 1))
+            for first in range(0, len(rows), max(step, 1)):
+                yield group, rows[first : first + step]
+
+
+def _rows_by_group(groups: Integers, present: range) -> list[Integers]:
+    if len(present) <= _FEW_GROUPS:
+        return [(groups == group).nonzero()[0] for group in present]
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.searchsorted(groups[order], np.array(present, dtype=groups.dtype)))[1:]
 
 
 @dataclass(frozen=True)

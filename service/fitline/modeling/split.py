@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -74,17 +75,8 @@ class Split:
 
     def cells(self, offset: int, count: int, named_folds: Integers | None = None) -> Integers:
         """The cell of each of `count` rows from `offset` on."""
-        cells = np.zeros(count, dtype=np.int16) if named_folds is None else named_folds.astype(np.int16)
-        random_folds = self.validation and self.validation.folds
-        if self.n_held_out or random_folds or self.inner > 1:
-            places = permuted(np.arange(offset, offset + count), self.n_rows, self.seed)
-            if random_folds:
-                places, cells[:] = np.divmod(places, self.parts)
-            else:
-                cells += places < self.n_held_out
-            if self.inner > 1:
-                cells[:] = cells * self.inner + places % self.inner
-        return cells
+        drawn = _drawn_cells(self, offset, count)
+        return drawn.copy() if named_folds is None else drawn + (named_folds * self.inner).astype(np.int16)
 
     def part(self, number: int) -> Cells:
         return tuple(range(number * self.inner, (number + 1) * self.inner))
@@ -102,3 +94,19 @@ class Split:
         parts = sorted({cell // self.inner for cell in cells})
         held_out = [self.part(part) for part in parts] if len(parts) > 1 else [(cell,) for cell in cells]
         return [(tuple(cell for cell in cells if cell not in fold), fold) for fold in held_out]
+
+
+@lru_cache(maxsize=64)
+def _drawn_cells(split: Split, offset: int, count: int) -> Integers:
+    """What chance decides of the rows' cells. Each pass asks again, and drawing costs as much as the rest of one."""
+    cells = np.zeros(count, dtype=np.int16)
+    random_folds = split.validation and split.validation.folds
+    if split.n_held_out or random_folds or split.inner > 1:
+        places = permuted(np.arange(offset, offset + count), split.n_rows, split.seed)
+        if random_folds:
+            places, cells[:] = np.divmod(places, split.parts)
+        else:
+            cells += places < split.n_held_out
+        if split.inner > 1:
+            cells[:] = cells * split.inner + places % split.inner
+    return cells

@@ -182,14 +182,15 @@ class Study:
 
     def _take_survey(self) -> None:
         plan, split = self.plan, self.split
-        is_summarised = plan.uses_every_row and not split.held_out and plan.spec.missing != "impute"
+        is_summarised = plan.uses_every_row and not split.n_held_out and plan.spec.missing != "impute"
         numeric = [] if is_summarised else plan.numeric
         surveyor = Surveyor(plan, split, numeric, {name: len(self.levels[name]) for name in plan.categories})
-        if is_summarised and split.n_cells == 1 and not self.levels:
+        if is_summarised and len(split.training) == 1 and not self.levels:
             surveys = [surveyor([])]
-            surveys[0].rows += plan.n_rows
+            surveys[0].rows[0] = plan.n_rows
         else:
-            surveys = [self._survey(surveyor, reading) for reading in self._readings]
+            surveys = [self._survey(surveyor, self._readings[0])]
+        surveys += [self._survey(surveyor, reading) for reading in self._readings[1:]]
         self.missing, self.rows_dropped = surveys[0].missing, surveys[0].dropped
         self.incomplete_validation_rows = sum(survey.dropped for survey in surveys[1:])
         plan.check_losses(self.missing, self.rows_dropped, self.rows_dropped + int(surveys[0].rows.sum()))
@@ -204,7 +205,8 @@ class Study:
             self.ranges[name] = float(least), float(greatest)
 
     def _survey(self, surveyor: Surveyor, reading: _Reading) -> Survey:
-        scan = replace(reading.scan, numeric=surveyor.numeric or reading.scan.numeric[:1])
+        needs_numbers = surveyor.numeric or reading.scan.held_out
+        scan = reading.scan if needs_numbers else replace(reading.scan, numeric=reading.scan.numeric[:1])
         return _total([surveyor([]), *self._map(partial(_visit, scan, surveyor), reading.pieces, self.engine)])
 
     def _typical_row(self) -> Floats:

@@ -43,8 +43,8 @@ class Surveyor:
         survey = Survey(self.split.n_cells, self.numeric, self.n_levels)
         for block in blocks:
             self._count(survey, block)
+            self._check_domains(block)
             if self.numeric:
-                self._check_domains(block)
                 self._measure(survey, block)
         return survey
 
@@ -62,7 +62,7 @@ class Surveyor:
             survey.dropped += int(np.count_nonzero(np.logical_or.reduce(list(block.gaps.values()))))
 
     def _check_domains(self, block: Block) -> None:
-        for variable in (variable for variable in self.plan.variables if variable.transform):
+        for variable in (v for v in self.plan.variables if v.transform and v.column in block.numbers):
             values = block.numbers[variable.column]
             wrong = np.flatnonzero(outside_domain(variable, values) & (block.cells != UNUSED))
             if len(wrong):

@@ -1,7 +1,6 @@
 """The service as a process: its socket, its signals and its workers."""
 
 import asyncio
-import ctypes
 import gc
 import ipaddress
 import logging
@@ -26,6 +25,7 @@ from fitline.api import logs
 from fitline.api.guards import with_cors
 from fitline.app import open_app
 from fitline.errors import InvalidError, quoted
+from fitline.jobs.heap import reuse_buffers
 from fitline.limits import MIB
 from fitline.server.connection import Connection
 from fitline.settings import Settings
@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 
 # With the time that jobs take to be put back, this stays within the 10 seconds that `docker stop` allows.
 _DRAIN_SECONDS = 6
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run(settings: Settings) -> None:
@@ -132,10 +131,7 @@ def _tune_process() -> None:
     gc.enable()
     # A thread that is busy in Python gives way to the loop this soon.
     sys.setswitchinterval(0.001)
-    # glibc would hand each batch's buffers back to the system, and fault their pages in again for the next.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
-        mallopt(_M_TRIM_THRESHOLD, 16 * MIB)
+    reuse_buffers(4 * MIB)
 
 
 def _on_stop_signal(action: Callable[[], object]) -> None:
