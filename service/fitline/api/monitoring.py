@@ -1,24 +1,14 @@
 """What an operator's tools ask: health, readiness and Prometheus metrics."""
 
-import asyncio
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import accumulate
 from typing import Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import Metric, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
 from fitline.api.call import CurrentServices
 from fitline.api.guards import PUBLIC
-from fitline.api.meter import BUCKETS, Meter
 from fitline.api.routing import Route
-from fitline.errors import UnavailableError
-from fitline.store.store import Store
 
 router = APIRouter(route_class=Route, tags=["monitoring"])
 
@@ -26,11 +16,6 @@ router = APIRouter(route_class=Route, tags=["monitoring"])
 class Health(BaseModel):
     status: Literal["ok", "degraded"]
     detail: str | None = None
-
-
-class _Scrape(list[Metric]):
-    def collect(self) -> list[Metric]:
-        return self
 
 
 @router.get("/healthz", openapi_extra=PUBLIC, response_model_exclude_none=True)
@@ -49,39 +34,6 @@ async def readiness(services: CurrentServices) -> Health:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def prometheus_metrics(services: CurrentServices) -> Response:
-    scrape = _Scrape([*await _store_gauges(services.store), *_counts(services.meter.total())])
-    if services.settings.workers == 1:  # Among several, it would be another process's figures each time.
-        scrape += ProcessCollector(registry=None).collect()
-    return Response(await asyncio.to_thread(generate_latest, scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    from fitline.api.exposition import scrape  # The Prometheus library loads only where something scrapes.
 
-
-async def _store_gauges(store: Store) -> list[Metric]:
-    gauges: list[Metric] = [GaugeMetricFamily("fitline_store_up", "Whether the store answers.", store.available)]
-    if store.available:
-        with suppress(UnavailableError):
-            queued, running = await store.count_jobs("queued"), await store.count_jobs("running")
-            gauges.append(GaugeMetricFamily("fitline_queue_depth", "Jobs that wait, in the whole store.", queued))
-            gauges.append(GaugeMetricFamily("fitline_jobs_running", "Jobs that run, in the whole store.", running))
-    return gauges
-
-
-def _counts(meter: Meter) -> Iterator[Metric]:
-    requests = CounterMetricFamily("fitline_requests", "Requests answered.", labels=["method", "route", "status"])
-    by_route: dict[str, list[list[float]]] = {}
-    for (route, status), counts in meter.requests.items():
-        requests.add_metric([*route.split(), str(status)], sum(counts[:-1]))
-        by_route.setdefault(route, []).append(counts)
-    yield requests
-
-    latency = HistogramMetricFamily("fitline_request_duration_seconds", "Time to answer.", labels=["method", "route"])
-    bounds = [*map(str, map(float, BUCKETS)), "+Inf"]
-    for route, by_status in by_route.items():
-        *counts, seconds = (sum(column) for column in zip(*by_status, strict=True))
-        latency.add_metric(route.split(), list(zip(bounds, accumulate(counts), strict=True)), seconds)
-    yield latency
-
-    jobs = CounterMetricFamily("fitline_jobs", "Jobs that ended here.", labels=["status"])
-    for ending in ("succeeded", "failed", "cancelled"):
-        jobs.add_metric([ending], meter.jobs[ending])
-    yield jobs
-    yield CounterMetricFamily("fitline_rows_predicted", "Rows predicted.", meter.rows_predicted)
+    return await scrape(services)

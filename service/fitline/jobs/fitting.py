@@ -1,5 +1,6 @@
 """A fit, as it runs in a worker process."""
 
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from fitline.modeling.spec import FitSpec
 from fitline.store.files import DatasetFile, write_durably
 
 REPORT_SECONDS = 0.05
+_UNMAP_SECONDS = 0.1
 
 
 class Throttle:
@@ -47,7 +49,10 @@ def fit_and_save(
 
     plan = plan_fit(spec, data.record, validation.record if validation else None, limits)
     throttle = Throttle(report)
+    sources = data.source(), validation.source() if validation else None
     with open_engine(data.reach.scheduler, throttle.waiting) as engine:
-        model, details = fit(plan, data.source(), validation.source() if validation else None, throttle, engine)
+        model, details = fit(plan, *sources, throttle, engine)
     write_durably(details_path, details.to_bytes())
+    # Unmapping a large file takes a tenth as long as its fit, so it waits until the result has been sent.
+    threading.Timer(_UNMAP_SECONDS, len, [sources]).start()
     return model, throttle.latest

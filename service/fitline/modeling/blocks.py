@@ -1,7 +1,8 @@
 """From stored rows to blocks of NumPy columns, and from those to tiles of the design."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,8 @@ from fitline.tables.frame import as_floats
 from fitline.tables.source import Piece
 
 UNUSED = -1
-# Values in a tile, which then stays in a core's own cache, and in a block's derived columns.
-_TILE_VALUES = 2**17
+# Values in a tile, which then stays in the cache, and in a block's derived columns.
+_TILE_VALUES = 2**18
 _BLOCK_VALUES = 2**21
 # Up to this many groups, looking for each one's rows beats sorting them.
 _FEW_GROUPS = 8
@@ -100,22 +101,42 @@ def as_labels(column: pa.Array, levels: Levels) -> pa.Array | Floats:
     return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else column
 
 
-def grouped_rows(groups: Integers, n_values: int) -> Iterator[tuple[int, Integers]]:
-    """Each group's rows, a tile's worth at a time, skipping UNUSED ones."""
-    # BLAS needs more rows than columns to run well. An odd multiple of 8 keeps columns off each other's cache sets.
-    size = min(max(_TILE_VALUES // n_values, 2 * n_values), 8192) // 16 * 16 + 8
-    present = range(max(int(groups.min()), 0), int(groups.max()) + 1)
-    # Groups take turns within a stretch of rows, so that the stretch is fetched from memory once.
-    stretch = size * min(len(present), 64) if len(present) > 1 else len(groups)
-    for start in range(0, len(groups), stretch):
-        for group, rows in zip(present, _rows_by_group(groups[start : start + stretch], present), strict=True):
-            rows += start
-            step = -(-len(rows) // max(round(len(rows) / size), 1))
-            for first in range(0, len(rows), max(step, 1)):
-                yield group, rows[first : first + step]
+def grouped_rows(cells: Integers, groups: Integers, n_values: int) -> Iterator[tuple[int, Integers]]:
+    """Each group's rows, a tile's worth at a time. `groups` maps cells, and last UNUSED, to groups or to UNUSED."""
+    # BLAS needs more rows than columns to run well.
+    size = max(_TILE_VALUES // n_values, 2 * n_values)
+    for group, rows in _stretches(cells, groups, size):
+        # An odd multiple of 8 keeps a tile's columns off each other's cache sets.
+        step = len(rows) // max(round(len(rows) / size), 1) // 16 * 16 + 24
+        for first in range(0, len(rows), step):
+            yield group, rows[first : first + step]
 
 
-def _rows_by_group(groups: Integers, present: range) -> list[Integers]:
+def _stretches(cells: Integers, groups: Integers, size: int) -> Iterator[tuple[int, Integers]]:
+    """Groups take turns within a stretch of rows, so that the stretch is fetched from memory once."""
+    # Most blocks are all one cell. Each NumPy call saved here is one less wait for the interpreter's lock.
+    if cells.tobytes() == cells[:1].tobytes() * len(cells):
+        if groups[cells[0]] != UNUSED:
+            yield int(groups[cells[0]]), _all_rows(len(cells))
+        return
+    present, by_row = range(groups.max() + 1), groups.take(cells)
+    stretch = size * min(len(present), 64) if len(present) > 1 else len(cells)
+    for start in range(0, len(cells), stretch):
+        for group, rows in enumerate(_rows_by_group(by_row[start : start + stretch], present)):
+            yield group, rows + start if start else rows
+
+
+@lru_cache(maxsize=4)
+def _all_rows(count: int) -> Integers:
+    return np.arange(count)
+
+
+@lru_cache(maxsize=4)
+def _ones(count: int) -> Floats:
+    return np.ones(count)
+
+
+def _rows_by_group(groups: Integers, present: range) -> Sequence[Integers]:
     if len(present) <= _FEW_GROUPS:
         return [(groups == group).nonzero()[0] for group in present]
     order = np.argsort(groups, kind="stable")
@@ -124,7 +145,7 @@ def _rows_by_group(groups: Integers, present: range) -> list[Integers]:
 
 @dataclass(frozen=True)
 class Tiler:
-    """Cuts blocks into tiles. `shift` is by tile value; `groups` maps cells, and last UNUSED, to groups of rows."""
+    """Cuts blocks into tiles. `shift` is by tile value, and `groups` is as in `grouped_rows`."""
 
     design: Design
     shift: Floats
@@ -136,13 +157,13 @@ class Tiler:
 
     def tiles(self, block: Block) -> Iterator[tuple[int, Integers, Tile]]:
         """(group, rows of the block, tile) until every row that is in a group has come once."""
-        design, ones = self.design, np.ones(len(block))
+        design, ones = self.design, _ones(len(block))
         exact = design.derive(block.numbers, Doubled.of(ones)) if self.precise else []
         derived = [value.high for value in exact] if self.precise else design.derive(block.numbers, ones)
         columns = Columns([ones, self.target(block), *(block.numbers[name] for name in design.plain_columns), *derived])
         slots = design.slots(block.codes, len(block))
         inexact = [(at, value.low) for at, value in enumerate(exact, design.n_values - len(exact)) if value.low.any()]
-        for group, rows in grouped_rows(self.groups.take(block.cells), design.n_values):
+        for group, rows in grouped_rows(block.cells, self.groups, design.n_values):
             high, low = columns.take(rows, design.scales, self.shift, self.precise)
             if low is not None:
                 values = Doubled(high, low)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fitline.regression.doubled import Flags, Floats, Integers
+from fitline.tables import compute as pc
 from fitline.tables.frame import MICROSECONDS_PER_DAY, as_arrow
 from fitline.tables.schema import ColumnType
 

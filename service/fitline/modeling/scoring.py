@@ -61,28 +61,18 @@ def score(study: Study, groups: Sequence[Group], fills: Fills) -> Scored:
 def _score(groups: Sequence[Group], tiler: Tiler, blocks: Iterable[Block]) -> Scored:
     scored = Scored(np.zeros(tiler.design.width))
     for block in blocks:
-        residuals, is_scored = np.empty((2, len(block))), np.zeros((2, len(block)), dtype=np.bool_)
         for number, rows, tile in tiler.tiles(block):
-            group, weights = groups[number], block.weights_of(rows)
-            at = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+            group, target, weights = groups[number], tile.values[TARGET], block.weights_of(rows)
             if group.trained:
                 errors = tile.times(group.trained.residual)
-                residuals[0, at], is_scored[0, at] = errors, True
+                scored.train += Tally.of(target, errors, weights)
                 scored.gradient += tile.weighted_sums(
                     errors if weights is None else errors * weights, tiler.design.width
                 )
             if group.blind:
-                residuals[1, at] = tile.times(group.blind.residual)
-                is_scored[1, at] = group.blind.determines(block, rows, tile)
-        target = tiler.target(block) * tiler.design.scales[TARGET]
-        scored.train += _tally(block, target, residuals[0], is_scored[0])
-        scored.validation += _tally(block, target, residuals[1], is_scored[1])
+                errors, kept = tile.times(group.blind.residual), group.blind.determines(block, rows, tile)
+                scored.validation += Tally.of(target[kept], errors[kept], block.weights_of(rows[kept]))
     return scored
-
-
-def _tally(block: Block, target: Floats, residuals: Floats, is_scored: Flags) -> Tally:
-    rows = slice(None) if is_scored.all() else np.flatnonzero(is_scored)
-    return Tally.of(target[rows], residuals[rows], block.weights_of(rows))
 
 
 def held_out_moments(study: Study, judge: Judge, slots: Integers, fills: Fills) -> Moments | None:

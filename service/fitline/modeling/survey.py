@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow.compute as pc
 
 from fitline.errors import InvalidError
 from fitline.modeling.blocks import UNUSED, Block, as_labels, grouped_rows
@@ -17,6 +16,7 @@ from fitline.modeling.plan import Plan
 from fitline.modeling.split import Cells, Split
 from fitline.regression.doubled import Flags
 from fitline.regression.moments import Columns
+from fitline.tables import compute as pc
 from fitline.tables.source import Piece
 
 
@@ -74,15 +74,15 @@ class Surveyor:
         imputes = self.plan.spec.missing == "impute"
         groups = np.full(self.split.n_cells + 1, UNUSED, dtype=np.int16)
         groups[list(self.split.training)] = self.split.training if imputes else 0
-        for cell, rows in grouped_rows(groups.take(block.cells), k):
+        for cell, rows in grouped_rows(block.cells, groups, k):
             values, _ = columns.take(rows, np.ones(k), np.zeros(k), precise=False)
             np.fmin(survey.least, np.fmin.reduce(values, axis=1), out=survey.least)
             np.fmax(survey.greatest, np.fmax.reduce(values, axis=1), out=survey.greatest)
             if imputes:
                 known = values == values
                 weights = (np.ones(len(rows)) if block.weights is None else block.weights[rows]) * self._shrink
-                survey.known_weight[cell] += known @ weights
-                survey.sums[cell] += np.where(known, values, 0) @ weights
+                survey.known_weight[cell] += known.dot(weights)
+                survey.sums[cell] += np.where(known, values, 0).dot(weights)
 
     @property
     def _shrink(self) -> float:

@@ -45,7 +45,8 @@ class Products:
         sums, d = self._sums[group], tile.n_dense
         if tile.low is None:
             dense = tile.values[:d] if weights is None else tile.values[:d] * np.sqrt(weights)
-            sums[0, :d, :d] += dense @ dense.T
+            # Unlike `@`, `dot` lets other threads run even where the result is small.
+            sums[0, :d, :d] += dense.dot(dense.T)
         if tile.low is not None or len(tile.slots):
             n_values, n_rows = tile.values.shape
             low, first = (_NO_LOW, d) if tile.low is None else (tile.low, 0)

@@ -26,7 +26,10 @@ class Tally:
             return cls()
 
         def total(values: Floats) -> float:
-            return float(values.sum() if weights is None else values @ weights)
+            return float(values.sum() if weights is None else values.dot(weights))
+
+        def squares(values: Floats) -> float:
+            return float(values.dot(values if weights is None else values * weights))
 
         weight = float(len(target) if weights is None else weights.sum())
         # A value of the target itself, so that a constant one varies by exactly 0.
@@ -34,8 +37,8 @@ class Tally:
         deviations = target - origin
         mean = total(deviations) / weight
         deviations -= mean
-        errors = total(residuals**2), total(np.abs(residuals))
-        return cls(len(target), weight, *errors, origin, mean, total(deviations**2))
+        errors = squares(residuals), total(np.abs(residuals))
+        return cls(len(target), weight, *errors, origin, mean, squares(deviations))
 
     def __add__(self, other: "Tally") -> "Tally":
         if not (self.rows and other.rows):

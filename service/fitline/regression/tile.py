@@ -56,7 +56,7 @@ class Tile:
         """designᵀ @ weights, in float64."""
         d = self.n_dense
         sums = np.zeros(width)
-        sums[:d] = self.values[:d] @ weights
+        sums[:d] = self.values[:d].dot(weights)
         for group, slots in enumerate(self.slots, d):
             sums += np.bincount(slots, self.values[group] * weights, width)
         return sums

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fitline.tables import compute as pc
 from fitline.tables import traits as t
 from fitline.tables.dates import DATE_START, iso_timestamps, parse_dates
 from fitline.tables.labels import as_text, label, labels, spell, text_buffers
@@ -31,7 +31,6 @@ COMMON_BLANKS = ["", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "\\N"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1.0)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "falsch", "faux", "falso", "onwaar"], 0.0)
 _SAMPLE = 64
-_sum_of = pc.get_function("sum").call
 _may_be_value = re.compile(rf"(?:{DRESSED}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$|{DATE_START}", re.ASCII).match
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
 _is_either_way = re.compile(rf"[+-]?\d+(?:[eE][+-]?\d+)?|{POINT_OR_THOUSANDS}").fullmatch
@@ -217,7 +216,7 @@ def _numbers(source: pa.Array, missing: Missing, way: int, numbers: pa.Array | N
 
 
 def _sum(numbers: pa.Array) -> float:
-    return float(_sum_of([numbers]).as_py() or 0.0)
+    return float(pc.call_function("sum", [numbers]).as_py() or 0.0)
 
 
 def _plain_text(texts: pa.Array, missing: Missing) -> Uniform | None:

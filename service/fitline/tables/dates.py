@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fitline.tables import compute as pc
 from fitline.tables import traits as t
 from fitline.tables.frame import MICROSECONDS_PER_DAY
 from fitline.tables.traits import Parsed, matches

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
+from fitline.tables import compute as pc
 from fitline.tables import traits as t
 from fitline.tables.footer import is_total, mentions_total
 from fitline.tables.formats import open_table

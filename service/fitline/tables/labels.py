@@ -7,9 +7,9 @@ import unicodedata
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fitline.tables import compute as pc
 from fitline.tables.writer import iso_dates
 
 PADDING = " \t\r\n\0\u00a0\u2007\u200b\u202f\u3000\ufeff"

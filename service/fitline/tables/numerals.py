@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fitline.tables import compute as pc
 from fitline.tables import traits as t
 from fitline.tables.traits import Parsed, mask, matches
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, quoted
 from fitline.limits import Limits
+from fitline.tables import compute as pc
 from fitline.tables.cells import Cells, Missing, RawColumn, Uniform, Varied, read_cells, read_labels
 from fitline.tables.formats import open_table
 from fitline.tables.formats.columnar import flattened

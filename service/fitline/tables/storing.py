@@ -9,9 +9,9 @@ from types import TracebackType
 from typing import Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fitline.limits import MIB
+from fitline.tables import compute as pc
 from fitline.tables.schema import ColumnType
 from fitline.tables.stored import FORMAT_VERSION, VERSION_KEY
 from fitline.tables.summary import Summariser

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from fitline.tables import compute as pc
 
 # The ways in which a cell can be read. Most cells read the same in every way of their type.
 POINT, COMMA, DMY, MDY, YMD, BOOLEAN = (1 << bit for bit in range(6))

@@ -3,8 +3,9 @@
 import re
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
+
+from fitline.tables import compute as pc
 
 _QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
 # Left out, they would be read from the environment on every call.

@@ -12,14 +12,20 @@ from fitline.tables.formats.columnar import ArrowTable, ParquetTable
 from fitline.tables.formats.delimited import DelimitedTable
 from fitline.tables.formats.documents import JsonLinesTable, JsonTable, is_json_lines
 from fitline.tables.formats.ipc import STREAM_START, batch_sizes
-from fitline.tables.formats.workbook import WorkbookTable
 from fitline.tables.raw import RawTable, Request, corrupt
+
+
+def _workbook(body: Body, request: Request) -> RawTable:
+    from fitline.tables.formats.workbook import WorkbookTable  # Workers read these; the server is spared calamine.
+
+    return WorkbookTable(body, request)
+
 
 _BINARY: dict[bytes, Callable[[Body, Request], RawTable]] = {
     b"PAR1": ParquetTable,
     b"ARROW1": ArrowTable,
     STREAM_START: ArrowTable,
-    b"PK\x03\x04": WorkbookTable,
+    b"PK\x03\x04": _workbook,
 }
 _BINARY_MEDIA = {"parquet": "Parquet", "arrow": "Arrow", "spreadsheetml": "xlsx"}
 _UNSUPPORTED = {

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
 from fitline.limits import MIB
+from fitline.tables import compute as pc
 from fitline.tables import traits as t
 from fitline.tables.cells import COMMON_BLANKS
 from fitline.tables.formats.body import MAX_ROW_BYTES

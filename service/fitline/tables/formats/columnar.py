@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fitline.tables import compute as pc
 from fitline.tables.formats.body import Body
 from fitline.tables.formats.ipc import batch_sizes
 from fitline.tables.raw import Chunk, RawTable, Request, chunk_rows, corrupt
