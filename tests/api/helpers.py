@@ -49,7 +49,7 @@ def start_endless_job(client):
     return ok(client.post("/fit", json={"dataset": generate(client), "target": "y", "solver": ENDLESS}), 202)["id"]
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"

@@ -5,7 +5,6 @@ import os
 import pty
 import select
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -61,11 +60,3 @@ class Command:
                 return shown.decode(errors="replace")
 
             yield process, read
-
-
-def eventually(look):
-    deadline = time.monotonic() + 60
-    while not (found := look()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found

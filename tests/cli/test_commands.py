@@ -15,7 +15,8 @@ import statsmodels.formula.api as smf
 from fitline.cli.fit import Fit
 from fitline.cli.options import Reading
 from fitline.tables.options import ReadOptions
-from tests.cli.commands import ENDLESS, ENDLESS_SOLVER, HOUSES, Command, eventually
+from tests.api.helpers import eventually
+from tests.cli.commands import ENDLESS, ENDLESS_SOLVER, HOUSES, Command
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import time
 
 import pytest
 
-from tests.cli.commands import ENDLESS, ENDLESS_SOLVER, HOUSES, Command, eventually
+from tests.api.helpers import eventually
+from tests.cli.commands import ENDLESS, ENDLESS_SOLVER, HOUSES, Command
 from tests.conftest import environment
 
 

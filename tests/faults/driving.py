@@ -1,8 +1,9 @@
 """What the tests of faults do to a server, and how they look at its folder."""
 
 import re
-import time
 from pathlib import Path
+
+from tests.api.helpers import eventually
 
 ENDLESS = {"method": "gd", "optimizer": "adam", "batch_size": 1, "epochs": 10_000_000, "tolerance": 0}
 CSV = {"Content-Type": "text/csv"}
@@ -58,14 +59,6 @@ def listed(client, kind, **filters):
         if page["next"] is None:
             return items
         query = {**filters, "cursor": page["next"]}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 90
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
 
 
 def await_status(client, job_id, status):

@@ -10,8 +10,9 @@ from contextlib import suppress
 import httpx
 
 from fitline.store.records import MAX_TRIES
+from tests.api.helpers import eventually
 from tests.faults import driving
-from tests.faults.driving import ENDLESS, await_status, ended, eventually, listed, ok, slope_of, submit, upload
+from tests.faults.driving import ENDLESS, await_status, ended, listed, ok, slope_of, submit, upload
 
 KILLS = int(os.environ.get("TEST_KILLS", "4"))
 LARGE_ROWS = 150_000

@@ -10,12 +10,12 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
+from tests.api.helpers import eventually
 from tests.conftest import FITLINE, Server, environment
 from tests.faults.driving import (
     CSV,
     ask,
     ended,
-    eventually,
     half_written,
     line,
     listed,

@@ -13,6 +13,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.api.helpers import eventually
 from tests.conftest import FITLINE, Server, environment
 from tests.faults.driving import (
     CSV,
@@ -21,7 +22,6 @@ from tests.faults.driving import (
     await_status,
     documented,
     ended,
-    eventually,
     half_written,
     line,
     listed,

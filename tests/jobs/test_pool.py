@@ -75,7 +75,7 @@ async def test_a_worker_that_dies_busy_or_idle_is_replaced(pool):
         await pool.run(os._exit, 1)
     pid = await pool.run(work.pid)
     psutil.Process(pid).kill()
-    await until(lambda: is_gone(pid))
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # Until its last thread has ended.
     assert await pool.run(work.pid) != pid
 
 
