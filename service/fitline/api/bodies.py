@@ -24,21 +24,31 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 async def read_table(call: Call) -> tuple[bytes | Path, str | None]:
     """The table and its media type. Over SMALL_BYTES it comes as a file, which goes when the request ends."""
-    headers = call.headers
-    media_type = headers.get(b"content-type", b"").decode("latin-1")
-    is_form = media_type[:10].lower() == "multipart/"
-    length = _declared_length(call, "max_body_bytes")
-    first = None
-    if 0 < length <= SMALL_BYTES and not is_form and b"content-encoding" not in headers:
+    media_type, first = sent_type(call), None
+    if is_plain(call):
         # Most bodies arrive whole, and need none of the machinery below.
         first = await call.receive()
         if first["type"] == "http.request" and not first.get("more_body"):
-            return first["body"], media_type or None
+            return first["body"], media_type
     chunks = _decoded(call, _received(call, "max_body_bytes", first), "max_decompressed_bytes")
-    if not is_form:
-        return await _gather(call, chunks), media_type or None
+    if media_type is None or not _is_form(call):
+        return await _gather(call, chunks), media_type
     field = FileField(media_type)
     return await _gather(call, field.unwrap(chunks)), field.media_type
+
+
+def sent_type(call: Call) -> str | None:
+    return call.headers.get(b"content-type", b"").decode("latin-1") or None
+
+
+def is_plain(call: Call) -> bool:
+    """Whether the body is small, and is the table itself. One that says it is over the limit is refused."""
+    is_small = 0 < _declared_length(call, "max_body_bytes") <= SMALL_BYTES
+    return is_small and b"content-encoding" not in call.headers and not _is_form(call)
+
+
+def _is_form(call: Call) -> bool:
+    return call.headers.get(b"content-type", b"")[:10].lower() == b"multipart/"
 
 
 async def read_json(call: Call) -> Any:

@@ -1,7 +1,7 @@
 """One request, as the gateway hands it to a route."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated, TypeVar, TypeVarTuple
@@ -15,6 +15,8 @@ from fitline.api.services import Services
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+Headers = Iterable[tuple[bytes, bytes]]
+
 SCOPE_KEY = "fitline.call"
 
 
@@ -23,8 +25,8 @@ class Call:
 
     __slots__ = ("_cleanups", "headers", "query_string", "receive", "services")
 
-    def __init__(self, scope: Scope, receive: Receive, services: Services) -> None:
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+    def __init__(self, scope: Scope, headers: Headers, receive: Receive, services: Services) -> None:
+        self.headers = dict(headers)
         self.query_string: bytes = scope["query_string"]
         self.receive = receive
         self.services = services

@@ -6,26 +6,32 @@ import logging
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
 from time import perf_counter
 from typing import cast
 
 from fastapi import Response
-from starlette.requests import ClientDisconnect
+from fastapi.exceptions import RequestValidationError
+from starlette.requests import ClientDisconnect, empty_receive, empty_send
 from starlette.types import Message, Receive, Scope, Send
 
 from fitline.api import problems
-from fitline.api.call import SCOPE_KEY, Call
+from fitline.api.bodies import is_plain
+from fitline.api.call import SCOPE_KEY, Call, Headers
 from fitline.api.framework import Framework
 from fitline.api.guards import Guards
 from fitline.api.problems import HttpError, Problem
-from fitline.api.routing import Route
+from fitline.api.routing import Encoded, Route
 from fitline.api.services import Services
-from fitline.errors import NotFoundError, UnavailableError, quoted
+from fitline.errors import FitlineError, NotFoundError, UnavailableError, quoted
 
 log = logging.getLogger(__name__)
 
 ErrorBodies = Mapping[str, Callable[[Problem], Response]]
 
+Shortcut = Callable[[Headers, bytes], Encoded | None]
+
+_NEEDS_NO_DECODING = re.compile(rb"[\w/.?&=-]+")
 _CLIENT_LEFT = 499
 _FIT_FOR_A_LOG = re.compile(rb"[\w.:=/+-]{1,128}")
 
@@ -46,14 +52,12 @@ class Gateway:
         self._routes = sorted(routes, key=lambda route: not (route.is_direct and route.access == "predict"))
         self._id_prefix = secrets.token_hex(6).encode()
         self._counter = itertools.count(1)
+        self.shortcut = lru_cache(maxsize=1024)(self._shortcut)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
-        call = Call(scope, receive, self.services)
-        request_id = call.headers.get(b"x-request-id")
-        if not (request_id and _FIT_FOR_A_LOG.fullmatch(request_id)):
-            request_id = b"%b-%x" % (self._id_prefix, next(self._counter))
-        reply = _Reply(send, request_id)
+        call = Call(scope, scope["headers"], receive, self.services)
+        reply = _Reply(send, self._request_id(call))
         route, parameters = self._match(scope["method"], scope["path"])
         try:
             self._guards.check(scope["method"], call.headers, route.access if route else "predict")
@@ -76,6 +80,40 @@ class Gateway:
         finally:
             self._record(scope, route, reply, perf_counter() - started)
             await call.close()
+
+    def _shortcut(self, url: bytes) -> Shortcut | None:
+        """For a POST to this URL, a function that answers it at once if it can. All else comes through ASGI."""
+        path, _, query_string = url.partition(b"?")
+        scope = {"method": "POST", "path": path.decode("latin-1"), "query_string": query_string}
+        route, parameters = self._match("POST", path.decode("latin-1"))
+        if route is None or (at_once := route.at_once) is None or not _NEEDS_NO_DECODING.fullmatch(url):
+            return None
+        try:
+            arguments = parameters | route.options(query_string)
+        except (FitlineError, RequestValidationError):
+            return None
+
+        def answer(headers: Headers, body: bytes) -> Encoded | None:
+            started, call = perf_counter(), Call(scope, headers, empty_receive, self.services)
+            try:
+                self._guards.check("POST", call.headers, route.access)
+                # An answer to a page needs the CORS middleware.
+                response = is_plain(call) and b"origin" not in call.headers and at_once(call, body, **arguments)
+            except Exception:  # The same request fails again through ASGI, where every failure is explained.
+                return None
+            if not response:
+                return None
+            reply = _Reply(empty_send, self._request_id(call))
+            reply.status = response.status_code
+            response.raw_headers.append((b"x-request-id", reply.request_id))
+            self._record(scope, route, reply, perf_counter() - started)
+            return response
+
+        return answer
+
+    def _request_id(self, call: Call) -> bytes:
+        given = call.headers.get(b"x-request-id")
+        return given if given and _FIT_FOR_A_LOG.fullmatch(given) else b"%b-%x" % (self._id_prefix, next(self._counter))
 
     def _match(self, method: str, path: str) -> tuple[Route | None, dict[str, str]]:
         if "\0" not in path:

@@ -1,5 +1,6 @@
 """The Open Inference Protocol (REST), as KServe, MLServer and Triton speak it."""
 
+from collections.abc import Hashable
 from functools import partial
 from importlib.metadata import version as installed_version
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from fitline.api.guards import PREDICT_KEY, PUBLIC
 from fitline.api.parameters import ModelReference, example
 from fitline.api.predictions import is_heavy, with_predictor
 from fitline.api.problems import Problem
-from fitline.api.routing import Encoded, Route, direct
+from fitline.api.routing import Encoded, Route, direct, or_at_once
 from fitline.api.services import Services
 from fitline.api.tensors import DATATYPES
 from fitline.errors import NotFoundError, quoted
@@ -141,12 +142,26 @@ async def model_ready(services: CurrentServices, id: ModelReference) -> ModelRea
     return ModelReadiness(name=id, ready=True)
 
 
+def _kind(question: inferring.Question, options: PredictOptions | None) -> Hashable:
+    return question.model_id, "v2", question.header_length is None, options
+
+
+def _infer_at_once(call: Call, body: bytes, id: str) -> Encoded | None:
+    if (served := call.services.store.served(id)) is None:
+        return None
+    question = inferring.Question(id, served.id, body, call.headers.get(_HEADER_LENGTH), call.services.limits)
+    if not call.services.pace.is_quick(_kind(question, None), len(body)):
+        return None
+    answer = inferring.infer(question, None, served.predictor)
+    return _respond(call, answer) if isinstance(answer, inferring.Answer) else None
+
+
 @router.post("/models/{id}/infer", **_INFER)
 @direct
+@or_at_once(_infer_at_once)
 async def infer(call: CurrentCall, id: ModelReference) -> Response:
     """Predict from one `[n, p]` tensor, or from one tensor a column. Tensors may be binary."""
-    store = call.services.store
-    return await _infer(call, id, store.served(id) or await store.serve(id))
+    return await _infer(call, id, await call.services.store.serve(id))
 
 
 @router.get("/models/{id}/versions/{version}", openapi_extra=PREDICT_KEY)
@@ -189,14 +204,18 @@ async def _infer(call: Call, name: str, served: ServedModel) -> Response:
     answer: inferring.Answer | PredictOptions | None = None
     while not isinstance(answer, inferring.Answer):
         task = partial(inferring.infer, question, answer)
-        kind = (served.id, "v2", header_length is None, answer)
+        kind = _kind(question, answer)
         if isinstance(body, bytes) and services.pace.is_quick(kind, len(body)):
             answer = task(served.predictor)
         elif not isinstance(body, bytes) or is_heavy(served.model, len(body), answer or inferring.DEFAULTS):
             answer = await with_predictor(call, served, task, heavy=True)
         else:
             answer = await services.pace.try_out(kind, len(body), partial(task, served.predictor))
-    services.meter.rows_predicted += answer.n_rows
+    return _respond(call, answer)
+
+
+def _respond(call: Call, answer: inferring.Answer) -> Encoded:
+    call.services.meter.rows_predicted += answer.n_rows
     if answer.header_length is None:
         return Encoded(answer.content, formats.JSON)
     return Encoded(answer.content, _BINARY, (_HEADER_LENGTH, b"%d" % answer.header_length))

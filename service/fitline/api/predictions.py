@@ -1,6 +1,6 @@
 """Predictions and scores on new rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Annotated, TypeVar
 
@@ -8,11 +8,11 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.api import formats, work
-from fitline.api.bodies import read_table
+from fitline.api.bodies import read_table, sent_type
 from fitline.api.call import Call, CurrentCall
 from fitline.api.guards import PREDICT_KEY
 from fitline.api.parameters import ModelReference
-from fitline.api.routing import Encoded, Route, direct
+from fitline.api.routing import Encoded, Route, direct, or_at_once
 from fitline.errors import InvalidError, Notice
 from fitline.modeling.model import Evaluation, Model
 from fitline.modeling.predict import PredictOptions, Predictor
@@ -56,6 +56,30 @@ class Scoring(BaseModel):
     dataset: str | None = Field(None, description="A stored dataset to score on, in place of a body.")
 
 
+def _task(
+    call: Call, served: ServedModel, upload: work.Upload, options: PredictOptions
+) -> tuple[Callable[[Predictor], work.Answer], str]:
+    media_type = formats.negotiate(call.headers.get(b"accept"))
+    return partial(work.predict, served.id, upload, options, media_type), media_type
+
+
+def _kind(call: Call, served: ServedModel, body: bytes, media_type: str) -> Hashable:
+    return served.id, call.query_string, body[:1], media_type
+
+
+def _respond(call: Call, answer: work.Answer, media_type: str) -> Encoded:
+    call.services.meter.rows_predicted += answer.n_rows
+    return Encoded(answer.content, media_type, *answer.headers)
+
+
+def _predict_at_once(call: Call, body: bytes, id: str, options: PredictOptions, reading: ReadOptions) -> Encoded | None:
+    if (served := call.services.store.served(id)) is None or is_packed(body):
+        return None
+    task, media_type = _task(call, served, work.Upload(body, sent_type(call), reading), options)
+    is_quick = call.services.pace.is_quick(_kind(call, served, body, media_type), len(body))
+    return _respond(call, task(served.predictor), media_type) if is_quick else None
+
+
 @router.post(
     "/models/{id}/predict",
     response_model=Predictions,
@@ -63,6 +87,7 @@ class Scoring(BaseModel):
     openapi_extra=PREDICT_KEY | formats.table_body([{"area": 120, "rooms": 4}]),
 )
 @direct
+@or_at_once(_predict_at_once)
 async def predict(
     call: CurrentCall,
     id: ModelReference,
@@ -71,20 +96,18 @@ async def predict(
 ) -> Response:
     """Predict each row of a table, whose columns are matched by name. `Accept` can ask for CSV or Arrow."""
     services = call.services
-    served = services.store.served(id) or await services.store.serve(id)
+    served = await services.store.serve(id)
     body, sent_as = await read_table(call)
-    media_type = formats.negotiate(call.headers.get(b"accept"))
-    task = partial(work.predict, served.id, work.Upload(body, sent_as, reading), options, media_type)
+    task, media_type = _task(call, served, work.Upload(body, sent_as, reading), options)
     if not isinstance(body, bytes) or is_packed(body):
         answer = await with_predictor(call, served, task, heavy=True)
-    elif services.pace.is_quick(kind := (served.id, call.query_string, body[:1], media_type), len(body)):
+    elif services.pace.is_quick(kind := _kind(call, served, body, media_type), len(body)):
         answer = task(served.predictor)
     elif is_heavy(served.model, len(body), options):
         answer = await with_predictor(call, served, task, heavy=True)
     else:
         answer = await services.pace.try_out(kind, len(body), lambda: task(served.predictor))
-    services.meter.rows_predicted += answer.n_rows
-    return Encoded(answer.content, media_type, *answer.headers)
+    return _respond(call, answer, media_type)
 
 
 @router.post(

@@ -27,6 +27,7 @@ class Encoded(Response):
 
     status_code = 200
     background = None
+    body: bytes
 
     def __init__(self, body: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> None:
         self.body = body
@@ -43,6 +44,19 @@ def direct(endpoint: Endpoint) -> Endpoint:
     return endpoint
 
 
+def or_at_once(answer: Callable[..., Encoded | None]) -> Callable[[Endpoint], Endpoint]:
+    """Gives a direct route a way to answer without waiting for anything, which saves a quarter of a prediction.
+
+    `answer` takes the route's arguments and the whole `body`. Where it raises or returns None, the route is called.
+    """
+
+    def mark(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["at_once"] = answer
+        return endpoint
+
+    return mark
+
+
 class Route(APIRoute):
     """A FastAPI route that refuses unknown query parameters, and reads JSON under any Content-Type, within limits."""
 
@@ -54,7 +68,8 @@ class Route(APIRoute):
         parameters = get_flat_params(self.dependant)
         self._query_names = [field.alias for field in parameters if field.alias not in self.param_convertors]
         self.is_direct = hasattr(self.endpoint, "is_direct")
-        self._cached_options = lru_cache(maxsize=256)(self._options)
+        self.at_once: Callable[..., Encoded | None] | None = getattr(self.endpoint, "at_once", None)
+        self._cached_options = lru_cache(maxsize=256)(self.options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -81,11 +96,12 @@ class Route(APIRoute):
 
     def answer(self, call: Call, path: dict[str, str]) -> Awaitable[Response]:
         """Call a direct route."""
-        options = self._cached_options if len(call.query_string) <= _CACHED_QUERY_BYTES else self._options
+        options = self._cached_options if len(call.query_string) <= _CACHED_QUERY_BYTES else self.options
         answer: Awaitable[Response] = self.endpoint(call=call, **path, **options(call.query_string))
         return answer
 
-    def _options(self, query_string: bytes) -> dict[str, BaseModel]:
+    def options(self, query_string: bytes) -> dict[str, BaseModel]:
+        """A direct route's arguments from the query."""
         query = self._parse_query(query_string)
         return {field.name: _validate(field.field_info.annotation, query) for field in self.dependant.query_params}
 

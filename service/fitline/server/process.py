@@ -22,6 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.supervisors import Multiprocess
 
 from fitline.api import logs
+from fitline.api.gateway import Shortcut
 from fitline.api.guards import with_cors
 from fitline.app import open_app
 from fitline.errors import InvalidError, quoted
@@ -99,6 +100,7 @@ class _Worker:
     """The app as uvicorn runs it, in each process that answers requests."""
 
     _app: ASGIApp
+    shortcut: Callable[[bytes], Shortcut | None]
 
     def __init__(self, settings: Settings, url: str, metrics_folder: Path | None) -> None:
         self._settings = settings
@@ -118,7 +120,7 @@ class _Worker:
             _on_stop_signal(partial(loop.call_soon_threadsafe, gateway.services.runner.stop_waiting))
             _stop_with_supervisor()
             _tune_process()
-            self._app = with_cors(gateway, self._settings)
+            self._app, self.shortcut = with_cors(gateway, self._settings), gateway.shortcut
             log.info("Serving. Try it at %s/docs", self._url, extra={"url": self._url})
             yield
         log.info("Stopped")
