@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from fitline.modeling.design import Design
+from fitline.modeling.engine import Threads
 from fitline.modeling.levels import Levels
 from fitline.modeling.model import Details, Model
 from fitline.modeling.terms import parse_term
-from fitline.regression.doubled import Doubled, Flags, Floats, Integers
+from fitline.regression.doubled import Array, Doubled, Flags, Floats, Integers
 from fitline.regression.inference import Uncertainty
 from fitline.regression.tile import ONES, TARGET, Relations, Tile, by_slot
 
@@ -20,7 +21,7 @@ Column = TypeVar("Column", Floats, Flags)
 
 # Where terms are this many times larger than the target, their sum is taken in double-double.
 _CANCELLATION = 1e3
-_TILE_VALUES = 2**17
+_TILE_VALUES = 2**18
 
 
 @dataclass(slots=True)
@@ -57,17 +58,20 @@ class Formula:
         self._cancels = bool(np.linalg.norm(scaled) > _CANCELLATION)
 
         position = {name: at for at, name in enumerate(self.numeric)}
-        self._plain = np.array([position[name] for name in design.plain_columns], dtype=np.int64)
+        plain = [position[name] for name in design.plain_columns]
+        # Where every input is a plain term, a slice takes them without a copy.
+        self._plain = slice(None) if plain == list(position.values()) else np.array(plain, dtype=np.int64)
+        self._plain_slots = slice(TARGET + 1, TARGET + 1 + len(plain))
         self._derived_from = {v.column: position[v.column] for product in design.derived for v, _ in product.powers}
         in_data_units = self._by_slot(Doubled.of(estimates)).high
         self._intercept, self._plain_slopes = in_data_units[[ONES]], np.zeros(len(self.numeric))
-        self._plain_slopes[self._plain] = in_data_units[TARGET + 1 : TARGET + 1 + len(self._plain)]
+        self._plain_slopes[self._plain] = in_data_units[self._plain_slots]
         self._derived_slopes = self.slopes.high * self.unit if design.derived and not self._cancels else np.empty(0)
 
     def predict(self, values: Values) -> Floats:
         """Each row's terms are added in one fixed order, so its prediction does not depend on the other rows."""
         if self._cancels:
-            return self._map(values, lambda tile: tile.times(self.slopes), precise=True) * self.unit
+            return self._map(values, lambda tile: tile.times(self.slopes) * self.unit, precise=True)
         predictions: Floats = np.vecdot(values.numbers, self._plain_slopes)
         predictions += self._intercept
         if self.design.derived:
@@ -89,7 +93,7 @@ class Formula:
 
     def contributions(self, values: Values) -> Floats:
         """(features, rows): each feature's part of the prediction, less its mean over the training rows."""
-        return self._map(values, self._contributions, self._cancels) * self.unit
+        return self._map(values, lambda tile: self._contributions(tile) * self.unit, self._cancels)
 
     @cached_property
     def baseline(self) -> float:
@@ -109,18 +113,33 @@ class Formula:
     def _contributions(self, tile: Tile) -> Floats:
         features, n = [product.feature for product in self.design.products], tile.values.shape[1]
         slots: list[int | Integers] = [*range(tile.n_dense), *tile.slots]
-        sums = Doubled.of(np.zeros((len(self.design.terms), n)))
-        sums[:] = -self._mean_contributions[:, None]
-        for at, feature in enumerate(features, TARGET + 1):
-            if tile.low is None:
-                sums.high[feature] += self.slopes.high[slots[at]] * tile.values[at]
-            else:
-                sums[feature] += self.slopes[slots[at]] * Doubled(tile.values[at], tile.low[at])
-        return sums.high
+
+        def add_terms(sums: Array, slopes: Array, values: Array) -> Array:
+            for at, feature in enumerate(features, TARGET + 1):
+                sums[feature] += slopes[slots[at]] * values[at]
+            return sums
+
+        start = -self._mean_contributions[:, None]
+        if tile.low is None:
+            return add_terms(start.high.repeat(n, axis=1), self.slopes.high, tile.values)
+        sums = Doubled(start.high.repeat(n, axis=1), start.low.repeat(n, axis=1))
+        return add_terms(sums, self.slopes, Doubled(tile.values, tile.low)).high
 
     def _map(self, values: Values, compute: Callable[[Tile], Column], precise: bool) -> Column:
-        parts = self._parts(values, self.design.n_values)
-        return np.concatenate([compute(self._tile(part, precise)) for _, part in parts], axis=-1)
+        """One value, or one column of values, for each row. Long batches are shared among the cores."""
+        (_, part), *others = self._parts(values, self.design.n_values)
+        first: Column = compute(self._tile(part, precise))
+        if not others:
+            return first
+        whole = np.empty_like(first, shape=(*first.shape[:-1], len(values.numbers)))
+        whole[..., : first.shape[-1]] = first
+
+        @np.errstate(all="ignore")
+        def fill(rows_and_part: tuple[slice, Values]) -> None:
+            whole[..., rows_and_part[0]] = compute(self._tile(rows_and_part[1], precise))
+
+        list(Threads().map(fill, others))
+        return whole
 
     def _parts(self, values: Values, n_values: int) -> Iterator[tuple[slice, Values]]:
         size, n = max(_TILE_VALUES // n_values, 256), len(values.numbers)
@@ -134,17 +153,18 @@ class Formula:
         return {name: values.numbers[:, at] for name, at in self._derived_from.items()}
 
     def _tile(self, values: Values, precise: bool) -> Tile:
-        design, n = self.design, len(values.numbers)
-        plain = slice(TARGET + 1, TARGET + 1 + len(self._plain))
-        tile = Doubled.of(np.zeros((design.n_values, n)))
-        tile.high[ONES] = 1
-        np.multiply(values.numbers.T[self._plain], design.scales[plain, None], out=tile.high[plain])
-        if precise:
-            for at, value in enumerate(design.derive(self._columns(values), tile[ONES]), plain.stop):
-                tile[at] = value
-        elif design.derived:
-            tile.high[plain.stop :] = design.derive(self._columns(values), tile.high[ONES])
-        return Tile(tile.high, design.slots(values.codes, n), tile.low if precise else None)
+        design, n, plain = self.design, len(values.numbers), self._plain_slots
+        high = np.empty((design.n_values, n))
+        high[ONES], high[TARGET] = 1, 0
+        np.multiply(values.numbers.T[self._plain], design.scales[plain, None], out=high[plain])
+        if not precise:
+            if design.derived:
+                high[plain.stop :] = design.derive(self._columns(values), high[ONES])
+            return Tile(high, design.slots(values.codes, n))
+        tile = Doubled.of(high)
+        for at, value in enumerate(design.derive(self._columns(values), tile[ONES]), plain.stop):
+            tile[at] = value
+        return Tile(tile.high, design.slots(values.codes, n), tile.low)
 
     def _by_slot(self, by_coefficient: Doubled) -> Doubled:
         return by_slot(by_coefficient, self._slots, self.design.width)

@@ -19,6 +19,7 @@ from fitline.tables.frame import Frame
 
 Places = tuple[Integers, Integers]  # rows, ascending, and columns
 _FOLD = 50
+_CACHED_VALUES = 2**16
 
 
 class Fault(NamedTuple):
@@ -43,7 +44,7 @@ class Screened:
 
 def all_true(flags: Flags) -> bool:
     """`flags.all()`, without the microsecond that it takes to start."""
-    return 0 not in flags.tobytes()
+    return 0 not in flags.tobytes() if flags.size < _CACHED_VALUES else bool(flags.all())
 
 
 def _flags(rows: Integers | list[int], n: int) -> Flags:
@@ -127,9 +128,14 @@ class Screen:
         # NumPy is slow on short rows, so several are compared as one long one.
         folded = numbers[: len(numbers) // _FOLD * _FOLD].reshape(-1, _FOLD * len(self._inputs))
         least, greatest = self._folded_range
-        inside = (folded >= least) & (folded <= greatest)
-        rest = self._inside(numbers[len(folded) * _FOLD :])
-        return np.concatenate([inside.reshape(-1, len(self._inputs)), rest])
+        inside, end = np.empty(numbers.shape, dtype=np.bool_), len(folded) * _FOLD
+        inside[end:] = self._inside(numbers[end:])
+        # A stretch at a time, so that the second comparison finds it in the cache.
+        step = 1 + _CACHED_VALUES // least.size
+        for start in range(0, len(folded), step):
+            stretch, flags = folded[start : start + step], inside[:end].reshape(folded.shape)[start : start + step]
+            np.logical_and(stretch >= least, stretch <= greatest, out=flags)
+        return inside
 
     @cached_property
     def _folded_range(self) -> tuple[Floats, Floats]:

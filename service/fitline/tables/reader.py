@@ -103,15 +103,16 @@ class FrameReader:
     def _frame(self, table: RawTable) -> Frame:
         self._check_present(table.names)
         survey, chunks, verdicts = self._survey(table)
-        numbers = np.full((sum(map(len, chunks)), len(self._numbers)), np.nan)
+        numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))
         texts: dict[str, list[pa.Array]] = {name: [] for name in self._texts}
         unreadable: dict[int, str] = {}
         for chunk, start in zip(chunks, accumulate(map(len, chunks), initial=0), strict=False):
             causes: dict[int, str] = {}
-            for index, name in enumerate(self._numbers):
-                if name in verdicts:
-                    cells = survey.cells(chunk, name)
-                    numbers[start : start + len(chunk), index] = _numbers(cells, verdicts[name], name, chunk, causes)
+            for name, floats in zip(self._numbers, numbers[start : start + len(chunk)].T, strict=True):
+                is_absent = name not in verdicts
+                floats[:] = (
+                    np.nan if is_absent else _numbers(survey.cells(chunk, name), verdicts[name], name, chunk, causes)
+                )
             for name, runs in texts.items():
                 column = chunk.columns[name] if name in verdicts else pa.nulls(len(chunk), pa.string())
                 runs.append(_levels(column, survey.missing, name, chunk, causes))

@@ -1,5 +1,6 @@
 """Tables as answers: CSV that is safe to open in a spreadsheet, and Arrow."""
 
+import io
 import re
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from fitline.tables import compute as pc
 _QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
 # Left out, they would be read from the environment on every call.
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions()
+_MANY_ROWS = 1 << 16
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
@@ -27,10 +29,11 @@ def to_csv(table: pa.Table) -> bytes:
 
 def to_arrow(table: pa.Table) -> bytes:
     """An Arrow IPC stream."""
-    sink = pa.BufferOutputStream()
+    # BytesIO hands its bytes over without a copy, but each write to it is a call into Python.
+    sink = io.BytesIO() if table.num_rows > _MANY_ROWS else pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema, options=_IPC_OPTIONS) as stream:
-        stream.write_table(table)
-    return bytes(sink.getvalue().to_pybytes())
+        stream.write_table(table, _MANY_ROWS)
+    return bytes(sink.getvalue())
 
 
 def iso_dates(timestamps: pa.Array) -> pa.Array:
