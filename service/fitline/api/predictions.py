@@ -56,13 +56,6 @@ class Scoring(BaseModel):
     dataset: str | None = Field(None, description="A stored dataset to score on, in place of a body.")
 
 
-def _task(
-    call: Call, served: ServedModel, upload: work.Upload, options: PredictOptions
-) -> tuple[Callable[[Predictor], work.Answer], str]:
-    media_type = formats.negotiate(call.headers.get(b"accept"))
-    return partial(work.predict, served.id, upload, options, media_type), media_type
-
-
 def _kind(call: Call, served: ServedModel, body: bytes, media_type: str) -> Hashable:
     return served.id, call.query_string, body[:1], media_type
 
@@ -73,11 +66,12 @@ def _respond(call: Call, answer: work.Answer, media_type: str) -> Encoded:
 
 
 def _predict_at_once(call: Call, body: bytes, id: str, options: PredictOptions, reading: ReadOptions) -> Encoded | None:
-    if (served := call.services.store.served(id)) is None or is_packed(body):
+    served, media_type = call.services.store.served(id), formats.negotiate(call.headers.get(b"accept"))
+    if served is None or not call.services.pace.is_quick(_kind(call, served, body, media_type), len(body)):
         return None
-    task, media_type = _task(call, served, work.Upload(body, sent_type(call), reading), options)
-    is_quick = call.services.pace.is_quick(_kind(call, served, body, media_type), len(body))
-    return _respond(call, task(served.predictor), media_type) if is_quick else None
+    if (frame := served.predictor.reader(options).read_quickly(body, sent_type(call), reading)) is None:
+        return None
+    return _respond(call, work.answer(served.id, frame, options, media_type, served.predictor), media_type)
 
 
 @router.post(
@@ -98,7 +92,8 @@ async def predict(
     services = call.services
     served = await services.store.serve(id)
     body, sent_as = await read_table(call)
-    task, media_type = _task(call, served, work.Upload(body, sent_as, reading), options)
+    media_type = formats.negotiate(call.headers.get(b"accept"))
+    task = partial(work.predict, served.id, work.Upload(body, sent_as, reading), options, media_type)
     if not isinstance(body, bytes) or is_packed(body):
         answer = await with_predictor(call, served, task, heavy=True)
     elif services.pace.is_quick(kind := _kind(call, served, body, media_type), len(body)):

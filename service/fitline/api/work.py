@@ -16,6 +16,7 @@ from fitline.report import page
 from fitline.report.beside import beside
 from fitline.report.contents import contents
 from fitline.store.files import DatasetFile, DetailsFile
+from fitline.tables.frame import Frame
 from fitline.tables.options import ReadOptions
 from fitline.tables.stored import rows_as_json
 
@@ -51,15 +52,22 @@ def with_predictor(model: Model, details: DetailsFile, limits: Limits, work: Cal
 
 
 def predict(model_id: str, upload: Upload, options: PredictOptions, media_type: str, predictor: Predictor) -> Answer:
-    frame = predictor.reader(options).read(*upload)
+    return answer(model_id, predictor.reader(options).read(*upload), options, media_type, predictor)
+
+
+def answer(model_id: str, frame: Frame, options: PredictOptions, media_type: str, predictor: Predictor) -> Answer:
     predictions = predictor.predict(frame, options)
     if media_type == formats.JSON:
         document = {"model_id": model_id, **predictions.as_json()}
         return Answer(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), len(frame.numbers))
     warnings = [vars(notice) for notice in predictions.warnings]
-    about = {"model_id": model_id, "target": predictions.target, "warnings": orjson.dumps(warnings)}
-    content = formats.encode(predictions.as_table().replace_schema_metadata(about), media_type)
-    headers = (b"x-model-id", model_id.encode()), (b"x-warnings", _for_a_header(warnings))
+    about: dict[str, str | bytes] = {
+        "model_id": model_id,
+        "target": predictions.target,
+        "warnings": orjson.dumps(warnings),
+    }
+    content = formats.encode(predictions.as_table(about), media_type)
+    headers = (b"x-model-id", model_id.encode()), (b"x-warnings", _for_a_header(warnings) if warnings else b"[]")
     return Answer(content, len(frame.numbers), headers)
 
 

@@ -52,12 +52,12 @@ class Predictions:
             answer |= {"baseline": self.baseline, "contributions": self.contributions}
         return answer
 
-    def as_table(self) -> pa.Table:
+    def as_table(self, metadata: Mapping[str, str | bytes] | None = None) -> pa.Table:
         columns = {"prediction" if name == "predictions" else name: values for name, values in self.columns.items()}
         if self.baseline is not None:
             columns["baseline"] = np.full(len(columns["prediction"]), self.baseline)
             columns |= {f"contribution:{feature}": values for feature, values in self.contributions.items()}
-        return pa.Table.from_arrays([as_arrow(values) for values in columns.values()], list(columns))
+        return pa.Table.from_arrays([as_arrow(values) for values in columns.values()], list(columns), metadata=metadata)
 
 
 class Predictor:

@@ -129,7 +129,8 @@ class Screen:
         folded = numbers[: len(numbers) // _FOLD * _FOLD].reshape(-1, _FOLD * len(self._inputs))
         least, greatest = self._folded_range
         inside, end = np.empty(numbers.shape, dtype=np.bool_), len(folded) * _FOLD
-        inside[end:] = self._inside(numbers[end:])
+        if end < len(numbers):
+            inside[end:] = self._inside(numbers[end:])
         # A stretch at a time, so that the second comparison finds it in the cache.
         step = 1 + _CACHED_VALUES // least.size
         for start in range(0, len(folded), step):

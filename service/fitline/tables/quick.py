@@ -163,7 +163,7 @@ class QuickReader:
     def _from_arrow(self, body: bytes) -> Frame | None:
         buffer = pa.py_buffer(body)
         sizes = batch_sizes(buffer, is_file=False)
-        if any(size.n_bytes for size in sizes) or sum(size.n_rows for size in sizes) > self._max_rows:
+        if any(size.n_bytes for size in sizes) or sum(size.n_rows for size in sizes) > min(self._max_rows, len(body)):
             return None
         table = pa.ipc.open_stream(buffer).read_all()
         table.validate(full=True)

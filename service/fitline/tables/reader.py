@@ -54,11 +54,12 @@ class FrameReader:
         self._quick = QuickReader(self._request(_DEFAULTS))
 
     def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame:
-        if not options.model_fields_set or options == _DEFAULTS:
-            frame = self._quick.read(body, media_type)
-            if frame is not None:
-                return frame
-        return self._frame(open_table(body, media_type, self._request(options)))
+        frame = self.read_quickly(body, media_type, options)
+        return frame or self._frame(open_table(body, media_type, self._request(options)))
+
+    def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame | None:
+        """None unless the body needs no thought and no unpacking, so that its size bounds the work."""
+        return self._quick.read(body, media_type) if not options.model_fields_set or options == _DEFAULTS else None
 
     def from_columns(self, columns: Mapping[str, list[Any] | NDArray[Any] | pa.Array]) -> Frame:
         """From values that are already decoded, one sequence per column."""

@@ -21,7 +21,13 @@ _decode_lines = msgspec.json.Decoder().decode_lines
 
 
 def count_byte(text: bytes, byte: bytes) -> int:
-    return text.count(byte) if len(text) < 4096 else int(np.count_nonzero(np.frombuffer(text, np.uint8) == byte[0]))
+    if len(text) < 4096:
+        return text.count(byte)
+    # Leaping from one to the next is fastest where they are rare, as brackets and colons are among long columns.
+    count, at = 0, text.find(byte)
+    while at >= 0 and count < 32:
+        count, at = count + 1, text.find(byte, at + 1)
+    return count if at < 0 else count + int(np.count_nonzero(np.frombuffer(text, np.uint8, offset=at) == byte[0]))
 
 
 def has_only(text: bytes, n_keys: int) -> bool:
