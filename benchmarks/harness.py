@@ -42,6 +42,10 @@ class Server:
     log: Path
 
     def call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        if isinstance(body := options.get("content"), bytes) and len(body) > MIB:
+            # Given one long string, httpx copies all that remains of it after every send.
+            options["content"] = (body[start : start + MIB] for start in range(0, len(body), MIB))
+            options["headers"] = {**options.get("headers", {}), "Content-Length": str(len(body))}
         response = self.client.request(method, path, **options)
         if response.is_error:
             raise RuntimeError(f"{method} {path} answered {response.status_code}: {response.text[:500]}")
