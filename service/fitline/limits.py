@@ -7,6 +7,8 @@ GIB = 1 << 30
 
 
 class Limits(BaseModel):
+    max_head_bytes: PositiveInt = 64 * 1024
+    max_head_seconds: PositiveFloat = 10
     max_body_bytes: PositiveInt = 16 * GIB
     max_document_bytes: PositiveInt = 256 * MIB
     max_options_bytes: PositiveInt = 2 * MIB
@@ -20,6 +22,7 @@ class Limits(BaseModel):
     max_coefficients: PositiveInt = 6_000
     max_folds: PositiveInt = 1_000
     max_fit_bytes: PositiveInt = 4 * GIB
+    max_served_bytes: PositiveInt = 2 * GIB
     max_epochs: PositiveInt = 10_000_000
     max_wait_seconds: PositiveFloat = 3_600
     max_silence_seconds: PositiveFloat = 300

@@ -176,11 +176,9 @@ def test_a_row_whose_inputs_are_all_missing_keeps_its_place(body, names, expecte
 @pytest.mark.parametrize(
     "body", [b"x,z\n1,2\n,\n3,4\n,\n", xlsx(Sheet=[["x", "z"], [1, 2], [], [3, 4]])], ids=["csv", "xlsx"]
 )
-def test_an_empty_row_is_skipped_with_a_warning_or_kept_on_request(body):
+def test_a_row_of_bare_separators_is_a_row_of_missing_values(body):
     columns = {"x": "number", "z": "number"}
     frame = read(columns, body)
-    assert (contents(frame)[0], [each.code for each in frame.warnings]) == ([[1, 2], [3, 4]], ["empty_rows_skipped"])
-    frame = FrameReader(columns, Limits(), keeps_empty_rows=True).read(body, None, ReadOptions())
     assert (contents(frame)[0], frame.warnings) == ([[1, 2], [None, None], [3, 4]], [])
 
 

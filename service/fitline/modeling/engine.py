@@ -1,6 +1,5 @@
 """What runs a pass over a dataset's pieces."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,8 @@ from functools import cache
 from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from fitline.machine import cores
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -40,10 +41,6 @@ class Threads:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def blas_threads(count: int) -> AbstractContextManager[object]:

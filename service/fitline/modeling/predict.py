@@ -68,18 +68,18 @@ class Predictor:
         self.formula = Formula(model, load_details)
         self._screen = Screen(model, self.formula)
         self._types = {column.name: column.type for column in model.inputs}
-        self._readers: dict[tuple[bool, bool], FrameReader] = {}
+        self._readers: dict[bool, FrameReader] = {}
         self._weights = [model.spec.weights.column] if model.spec.weights else []
 
     def reader(self, options: PredictOptions) -> FrameReader:
         """Reads the columns that predictions with these options need."""
         if options.interval and self.model.internals.df is None:
             raise InvalidError("no_intervals", f"This model has no intervals, because {self._why_no_intervals()}.")
-        weighted, keeps_empty_rows = kind = self._needs_weights(options), options.invalid == "null"
-        if kind not in self._readers:
+        weighted = self._needs_weights(options)
+        if weighted not in self._readers:
             types = self._with_weights(self._types) if weighted else self._types
-            self._readers[kind] = FrameReader(types, self._limits, keeps_empty_rows=keeps_empty_rows)
-        return self._readers[kind]
+            self._readers[weighted] = FrameReader(types, self._limits)
+        return self._readers[weighted]
 
     @cached_property
     def scoring_reader(self) -> FrameReader:

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitline.errors import InvalidError, quoted
+from fitline.machine import cores
 from fitline.modeling.blocks import UNUSED, Block, Scan, Tiler
 from fitline.modeling.design import Design
-from fitline.modeling.engine import Engine, blas_threads, cores
+from fitline.modeling.engine import Engine, blas_threads
 from fitline.modeling.levels import Levels
 from fitline.modeling.model import Progress
 from fitline.modeling.plan import Plan

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from fitline.errors import ConflictError, DiskFullError
 from fitline.limits import MIB, Limits
+from fitline.machine import flush
 from fitline.modeling.model import Details
 from fitline.store.names import not_found
 from fitline.store.records import DatasetRecord, Stamp
@@ -36,15 +37,6 @@ def explaining_full_disk() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise disk_full() from error
         raise
-
-
-def flush(path: Path) -> None:
-    """Make a file's contents, or a folder's entries, outlast a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def write_durably(path: Path, content: bytes) -> None:

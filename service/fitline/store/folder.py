@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fitline.store.files import explaining_full_disk, flush
+from fitline.machine import flush
+from fitline.store.files import explaining_full_disk
 
 _OWNER = re.compile(r"process-[0-9a-f]{16}")
 _NOTE = ".doubt"

@@ -7,7 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from fitline.errors import ConflictError
-from fitline.store.files import flush, write_durably
+from fitline.machine import flush
+from fitline.store.files import write_durably
 from fitline.store.sql.database import Database
 
 FOLDER_FORMAT = 1

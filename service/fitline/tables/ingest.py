@@ -1,6 +1,5 @@
 """From an upload to a stored dataset."""
 
-import math
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,16 +11,14 @@ import pyarrow as pa
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
-from fitline.tables import compute as pc
 from fitline.tables import traits as t
-from fitline.tables.footer import is_total, mentions_total
 from fitline.tables.formats import open_table
 from fitline.tables.labels import label
 from fitline.tables.options import Reading, ReadOptions
 from fitline.tables.raw import RawTable, Request, RereadError
 from fitline.tables.schema import Column, ColumnType, Summary
-from fitline.tables.stored import map_batches
 from fitline.tables.storing import DatasetWriter, TooManyLevelsError
+from fitline.tables.subtotals import check_no_subtotals, total_levels
 from fitline.tables.summary import Summariser
 from fitline.tables.survey import Survey
 from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
@@ -109,31 +106,8 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
         lessons.learn_textual(final)
         raise RereadError
     if table.is_handwritten and table.request.options.footer_rows != 0:
-        _check_no_subtotals(destination, writer)
+        check_no_subtotals(destination, writer)
     return describe(table, survey, final, writer)
-
-
-def _check_no_subtotals(stored: Path, writer: DatasetWriter) -> None:
-    """Refuses rows above or amid the data that are labelled as totals, and add up to as much as all the others."""
-    numeric = [position for position, each in enumerate(writer.summarisers) if each.kind == "number"]
-    for position, summariser in enumerate(writer.summarisers):
-        if not (totals := [level for level in writer.levels(position) if mentions_total(level)]):
-            continue
-        table = pa.Table.from_batches(map_batches(stored))
-        is_marked = pc.is_in(table[position], pa.array(totals))
-        # A total takes two rows at least to sum.
-        if 3 * pc.sum(is_marked).as_py() > len(table):
-            continue
-        for column in map(table.column, numeric[:20]):
-            marked, rest = (
-                pc.sum(column.filter(rows), min_count=0).as_py() for rows in (is_marked, pc.invert(is_marked))
-            )
-            if abs(marked) > 1 and math.isclose(marked, rest, rel_tol=1e-4):
-                raise InvalidError(
-                    "ambiguous_totals",
-                    f"The rows that have {quoted(totals[0])} or the like in column {quoted(summariser.name)} "
-                    "sum up the others. Remove them, or give ?footer_rows=0 if they are data.",
-                )
 
 
 def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: Totals) -> Ingested:
@@ -158,9 +132,7 @@ def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], w
 
 def _odd_levels(name: str, levels: list[str]) -> Iterator[Notice]:
     """Totals amid the data, and levels that differ only in case, width or a last full stop, are seldom meant."""
-    if total := next(filter(is_total, levels), None):
-        message = f"Column {quoted(name)} has the level {quoted(total)}. If its rows sum up others, remove them."
-        yield Notice(code="totals_among_rows", message=message)
+    yield from total_levels(name, levels)
     seen: dict[str, str] = {}
     for level in levels:
         other = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)

@@ -30,7 +30,6 @@ class Request:
     limits: Limits
     columns: Mapping[str, ColumnType] | None = None
     required: Collection[str] = ()
-    keeps_empty_rows: bool = False
 
     def check(self, what: str, size: int, limit: str) -> None:
         if size > getattr(self.limits, limit):
@@ -145,7 +144,7 @@ class RawTable(ABC):
     @property
     def keeps_empty_rows(self) -> bool:
         """Each row to predict from gets an answer, and in a table of one column a missing value is an empty row."""
-        return self.request.columns is not None and (self.width == 1 or self.request.keeps_empty_rows)
+        return self.request.columns is not None
 
     def note_gap(self, line: int) -> None:
         if self.request.columns is not None:

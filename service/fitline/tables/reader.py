@@ -38,14 +38,8 @@ class FrameReader:
         columns: Mapping[str, ColumnType],
         limits: Limits,
         optional: Collection[str] = (),
-        *,
-        keeps_empty_rows: bool = False,
     ) -> None:
-        """A column in `optional` may be absent, and is then all missing.
-
-        With `keeps_empty_rows`, a row of bare separators amid the data is a row of missing values, and is not skipped.
-        """
-        self._keeps_empty_rows = keeps_empty_rows
+        """A column in `optional` may be absent, and is then all missing."""
         self.columns = dict(columns)
         self._limits = limits
         self._required = [name for name in columns if name not in optional]
@@ -88,7 +82,7 @@ class FrameReader:
                 offset += batch.num_rows
 
     def _request(self, options: ReadOptions) -> Request:
-        return Request(options, self._limits, self.columns, self._required, self._keeps_empty_rows)
+        return Request(options, self._limits, self.columns, self._required)
 
     def _check_present(self, names: Sequence[str]) -> None:
         present = set(names)

@@ -1,6 +1,5 @@
 """Writing a dataset's file, and summarising its columns on the way."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from typing import Self
 import pyarrow as pa
 
 from fitline.limits import MIB
+from fitline.machine import flush
 from fitline.tables import compute as pc
 from fitline.tables.schema import ColumnType
 from fitline.tables.stored import FORMAT_VERSION, VERSION_KEY
@@ -89,7 +89,7 @@ class DatasetWriter:
             self._writer.close()
         if self._syncing is not None:
             self._syncing.result()
-        os.fsync(self._file.fileno())
+        flush(self._path)
 
     def _flush(self, n_rows: int) -> None:
         columns = [self._take(index, n_rows) for index in range(len(self._waiting))]
@@ -109,7 +109,7 @@ class DatasetWriter:
         if self._syncing is None or self._syncing.done():
             if self._syncing is not None:
                 self._syncing.result()
-            self._syncing = self._syncer.submit(os.fsync, self._file.fileno())
+            self._syncing = self._syncer.submit(flush, self._path)
 
     def _take(self, index: int, n_rows: int) -> pa.Array:
         """The next rows of a column as one array. They end within its last run; the others are let go at once."""

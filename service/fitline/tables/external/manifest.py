@@ -3,7 +3,6 @@
 It is an Arrow file with a row for each file, so that it is stored, checked and deleted as an upload's file is.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from fitline.limits import Limits
+from fitline.machine import flush
 from fitline.tables import traits as t
 from fitline.tables.external.files import File, Identity
 from fitline.tables.external.pieces import Conversion, ExternalPiece, Span
@@ -64,10 +64,9 @@ class Header(BaseModel):
 def write_manifest(path: Path, header: Header, files: Sequence[Listed]) -> None:
     rows = [{"name": listed.file.name, **vars(listed.identity), "groups": listed.groups} for listed in files]
     table = pa.Table.from_pylist(rows, metadata={VERSION_KEY: str(FORMAT_VERSION), _KEY: header.model_dump_json()})
-    with pa.OSFile(str(path), "wb") as sink:
-        with pa.ipc.new_file(sink, table.schema) as writer:
-            writer.write_table(table)
-        os.fsync(sink.fileno())
+    with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+    flush(path)
 
 
 def open_source(path: Path, summary: Summary, roots: Roots, limits: Limits) -> Source:

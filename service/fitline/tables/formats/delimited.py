@@ -1,7 +1,6 @@
 """CSV and its kin. Blocks are parsed on several threads, as floats where a column plainly holds them."""
 
 import math
-import os
 import re
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
@@ -11,6 +10,7 @@ from itertools import chain, islice, pairwise
 import pyarrow as pa
 
 from fitline.limits import MIB
+from fitline.machine import cores
 from fitline.tables import traits as t
 from fitline.tables.cells import COMMON_BLANKS, shows_decimal_mark
 from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
@@ -19,7 +19,7 @@ from fitline.tables.formats.dialect import NO_SEPARATOR, find_dialect
 from fitline.tables.formats.records import unclosed_quote
 from fitline.tables.raw import Chunk, RawTable, Request
 
-_THREADS = min(os.cpu_count() or 1, 4)
+_THREADS = min(cores(), 4)
 # Allocators keep freed memory by thread, so new threads for each table would each gather their own.
 _parsers = ThreadPoolExecutor(_THREADS, "csv")
 _SHORT_ROWS = 300
