@@ -22,7 +22,7 @@ from fitline.api.framework import Framework
 from fitline.api.gateway import ErrorBodies, Gateway
 from fitline.api.meter import Meter
 from fitline.api.services import Services
-from fitline.jobs.pool import WorkerPool
+from fitline.execution.pool import WorkerPool
 from fitline.jobs.runner import Runner
 from fitline.settings import Settings
 from fitline.store.opening import open_store

@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from fitline.errors import BusyError, InvalidError, NotFoundError
+from fitline.execution.pool import WorkerPool
 from fitline.jobs import runner as runner_module
 from fitline.jobs.fitting import Throttle
-from fitline.jobs.pool import WorkerPool
 from fitline.jobs.runner import Runner
 from fitline.limits import Limits
 from fitline.modeling.model import Progress
@@ -139,7 +139,7 @@ async def test_a_job_that_keeps_killing_its_worker_fails(runner):
     job = await runner.submit(spec(solver=ENDLESS))
     for claim in range(1, MAX_TRIES + 1):
         await first(runner, job, lambda job, claim=claim: job.claim == claim)
-        while not (workers := [p for p in psutil.Process().children() if "fitline.jobs.child" in str(p.cmdline())]):
+        while not (workers := [p for p in psutil.Process().children() if "fitline.execution.child" in str(p.cmdline())]):
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.1)
         for worker in workers:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from fitline.api.meter import Meter
 from fitline.api.pace import Pace
-from fitline.jobs.pool import WorkerPool
+from fitline.execution.pool import WorkerPool
 from fitline.jobs.runner import Runner
 from fitline.limits import Limits
 from fitline.settings import Settings

@@ -1,1 +1,1 @@
-"""Work that leaves the server process: a pool of children, and the runner of queued fits."""
+"""Fits as jobs: the runner of the queue, and the Dask engine."""

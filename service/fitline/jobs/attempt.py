@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fitline.errors import DiskFullError, FitlineError, UnavailableError
+from fitline.execution.pool import WorkerDiedError, WorkerPool
 from fitline.jobs.fitting import fit_and_save
-from fitline.jobs.pool import WorkerDiedError, WorkerPool
 from fitline.modeling.model import Model, Progress
 from fitline.store.files import DatasetFile
 from fitline.store.names import new_id

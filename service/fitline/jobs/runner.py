@@ -8,9 +8,9 @@ from contextlib import aclosing, suppress
 from typing import Self
 
 from fitline.errors import DiskFullError, UnavailableError
+from fitline.execution.pool import WorkerPool
 from fitline.jobs.attempt import Attempt
 from fitline.jobs.board import Board
-from fitline.jobs.pool import WorkerPool
 from fitline.modeling.plan import plan_fit
 from fitline.modeling.spec import FitSpec
 from fitline.store.names import check_name, new_id

@@ -26,7 +26,7 @@ from fitline.api.gateway import Shortcut
 from fitline.api.guards import with_cors
 from fitline.app import open_app
 from fitline.errors import InvalidError, quoted
-from fitline.jobs.heap import reuse_buffers
+from fitline.execution.heap import reuse_buffers
 from fitline.limits import MIB
 from fitline.server.connection import Connection
 from fitline.settings import Settings

@@ -9,17 +9,17 @@ import psutil
 import pytest
 
 from fitline.errors import DiskFullError, InvalidError
-from fitline.jobs.child import RemoteError
-from fitline.jobs.pool import WorkerDiedError, WorkerPool
-from tests.jobs import work
+from fitline.execution.child import RemoteError
+from fitline.execution.pool import WorkerDiedError, WorkerPool
+from tests.execution import work
 from tests.store.samples import until
 
 pytestmark = pytest.mark.anyio
 
 PARENT = """
 import asyncio
-from fitline.jobs.pool import WorkerPool
-from tests.jobs import work
+from fitline.execution.pool import WorkerPool
+from tests.execution import work
 asyncio.run(WorkerPool().run_fit(work.hold_the_interpreter, report=lambda pid: print(pid, flush=True)))
 """
 

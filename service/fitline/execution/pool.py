@@ -17,7 +17,7 @@ from fitline.store.files import explaining_full_disk
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-_START = "import sys; from fitline.jobs.child import main; main(int(sys.argv[1]))"
+_START = "import sys; from fitline.execution.child import main; main(int(sys.argv[1]))"
 
 
 class WorkerDiedError(FitlineError):

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from fitline.errors import FitlineError, InvalidError
-from fitline.jobs.heap import reuse_buffers
+from fitline.execution.heap import reuse_buffers
 from fitline.limits import MIB
 
 # Enough for predictions to come first, yet not so much that other programs on the machine starve a fit.

@@ -1,0 +1,1 @@
+from tests.store.conftest import anyio_backend  # noqa: F401
