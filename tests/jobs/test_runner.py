@@ -139,7 +139,7 @@ async def test_a_job_that_keeps_killing_its_worker_fails(runner):
     job = await runner.submit(spec(solver=ENDLESS))
     for claim in range(1, MAX_TRIES + 1):
         await first(runner, job, lambda job, claim=claim: job.claim == claim)
-        while not (workers := [p for p in psutil.Process().children() if "fitline.execution.child" in str(p.cmdline())]):
+        while not (workers := [p for p in psutil.Process().children() if "execution.child" in str(p.cmdline())]):
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.1)
         for worker in workers:
