@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.faults.driving import ended, submit
-from tests.store.freeze import FROZEN, answer
+from tests.conftest import Server
+from tests.faults.driving import ended, ok, submit
+from tests.store.freeze import EXTERNAL_FIT, FROZEN, LAKE, PARCEL_FITS, answer, move_lake
 
 
 def check_kept(now, then, tolerance, where):
@@ -21,13 +22,54 @@ def check_kept(now, then, tolerance, where):
         assert now == (pytest.approx(then, rel=tolerance, abs=tolerance) if isinstance(then, float) else then), where
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in FROZEN.iterdir()))
-def test_a_store_of_an_earlier_version_opens_whole(name, start_server, tmp_path):
-    data = shutil.copytree(FROZEN / name, tmp_path / "data", copy_function=shutil.copyfile)
+@pytest.fixture(scope="module", params=sorted(path.name for path in FROZEN.iterdir()))
+def thawed(request, tmp_path_factory):
+    """A server on a copy of a frozen store."""
+    folder = tmp_path_factory.mktemp("frozen").resolve()
+    data = shutil.copytree(FROZEN / request.param, folder / "data", copy_function=shutil.copyfile)
+    move_lake(data, LAKE, str(data / "lake"))
     with closing(sqlite3.connect(data / "fitline.db")) as database:
         database.executescript((data / "fitline.sql").read_text(encoding="utf-8"))
-    client = start_server(data_dir=data).client
-    for path, body, then in map(json.loads, (data / "answers.jsonl").read_text().splitlines()):
+    with closing(Server(folder, data_roots=data / "lake")) as server:
+        yield server.start()
+
+
+def recorded(server):
+    return [json.loads(line) for line in (server.data_dir / "answers.jsonl").read_text().splitlines()]
+
+
+def check_predicts_as(server, model, original):
+    asked = [each for each in recorded(server) if each[0].startswith(f"/models/{original}/predict")]
+    assert asked
+    for path, body, then in asked:
+        now = answer(server.client, path.replace(original, model, 1), body, server.data_dir)
+        check_kept(now, {key: value for key, value in then.items() if key != "model_id"}, 1e-8, path)
+
+
+def test_a_store_of_an_earlier_version_opens_whole_and_takes_new_work(thawed):
+    client = thawed.client
+    for path, body, then in recorded(thawed):
         # What is stored must be exact. What is computed from it may round otherwise on another processor.
-        check_kept(answer(client, path, body), then, 1e-10 if body else 0, path)
+        check_kept(answer(client, path, body, thawed.data_dir), then, 1e-10 if body else 0, path)
     assert ended(client, submit(client, dataset="curve"))["status"] == "succeeded"
+    if (thawed.data_dir / "lake").exists():
+        check_refits(client)
+        check_imports(thawed)
+
+
+def check_refits(client):
+    """Its datasets, external ones too, give the same models as they did."""
+    for name, request in [*PARCEL_FITS.items(), ("external", EXTERNAL_FIT)]:
+        job = ended(client, submit(client, **{"dataset": "parcels", "target": "price", **request}))
+        assert job["status"] == "succeeded", job
+        now, then = (ok(client.get(f"/models/{model}"))["coefficients"] for model in (job["model_id"], name))
+        check_kept(now, then, 1e-7, name)
+
+
+def check_imports(server):
+    """The export that it wrote imports, and so do today's exports of its models."""
+    exports = [("names", (server.data_dir / "export.json").read_bytes())]
+    for name in [*PARCEL_FITS, "external"]:
+        exports.append((name, server.client.get(f"/models/{name}/export?format=json").content))
+    for name, export in exports:
+        check_predicts_as(server, ok(server.client.post("/models/import", content=export))["id"], name)
