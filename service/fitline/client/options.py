@@ -20,6 +20,7 @@ class FitOptions(TypedDict, total=False):
     solver: ClosedForm | GradientDescent | Fields
     validation: Validation | Fields | None
     missing: Literal["drop", "error", "impute"] | None
+    unseen: Literal["error", "average"]
     seed: int
     weights: Weights | Fields | None
     covariance: Covariance | Fields

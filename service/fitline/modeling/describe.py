@@ -82,8 +82,8 @@ def _training_levels(study: Study, fitted: Estimate) -> dict[str, Levels]:
 def _input(study: Study, fitted: Estimate, levels: dict[str, Levels], name: str) -> Input:
     least, greatest = study.ranges.get(name, (None, None))
     labels = levels[name].labels if name in levels else None
-    kind = study.plan.columns[name].type
-    return Input(name=name, type=kind, min=least, max=greatest, fill=fitted.fills.get(name), levels=labels)
+    column, fill = study.plan.columns[name], fitted.fills.get(name)
+    return Input(name=name, type=column.type, min=least, max=greatest, fill=fill, levels=labels, format=column.format)
 
 
 def _filled_spec(spec: FitSpec, fitted: Estimate) -> FitSpec:
@@ -110,6 +110,7 @@ def _internals(study: Study, fitted: Estimate, levels: dict[str, Levels], slopes
     factors = relations.factors[fitted.positions]
     return Internals(
         target=_input(study, fitted, levels, study.plan.target.column),
+        weights=_input(study, fitted, levels, weights.column) if (weights := study.plan.spec.weights) else None,
         level_values={name: list(found.values) for name, found in levels.items()},
         corrections=slopes.low[fitted.positions].tolist(),
         means=list(zip(means.high[fitted.positions].tolist(), means.low[fitted.positions].tolist(), strict=True)),

@@ -39,13 +39,14 @@ class Formula:
         self._model, self._load_details = model, load_details
         target, inputs = model.internals.target, model.inputs
         types = {column.name: column.type for column in inputs}
+        formats = {column.name: column.format for column in inputs}
         self.numeric = [column.name for column in inputs if column.type != "category"]
         self.design = design = Design(
             parse_term(model.spec.target, {target.name: target.type}).factors[0].variable,
             [parse_term(text, types) for text in model.spec.features or ()],
             model.spec.intercept,
             {column.name: (column.min or 0.0, column.max or 0.0) for column in (target, *inputs)},
-            {name: Levels(types[name], values) for name, values in model.internals.level_values.items()},
+            {name: Levels(types[name], values, formats[name]) for name, values in model.internals.level_values.items()},
         )
         self.regressors = design.regressors()
         if [regressor.name for regressor in self.regressors] != [row.term for row in model.coefficients]:

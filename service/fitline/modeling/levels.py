@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from fitline.regression.doubled import Flags, Floats, Integers
 from fitline.tables import compute as pc
+from fitline.tables.cells import Missing
 from fitline.tables.frame import MICROSECONDS_PER_DAY, as_arrow
-from fitline.tables.schema import ColumnType
+from fitline.tables.schema import ColumnFormat, ColumnType
 
 MISSING_LEVEL = "(missing)"
 MISSING, UNSEEN = -1, -2
@@ -22,9 +23,13 @@ _FEW = 100
 class Levels:
     """Texts, or the numbers that stand for numbers, booleans and dates. None is the level of missing values."""
 
-    def __init__(self, type: ColumnType, values: Sequence[str | float | None]) -> None:
+    def __init__(
+        self, type: ColumnType, values: Sequence[str | float | None], format: ColumnFormat | None = None
+    ) -> None:
+        """With the column's `format`, a text that is no level is read by that before it counts as unseen."""
         self.type = type
         self.values = values
+        self._format = format if type == "category" else None
 
     @classmethod
     def sorted(cls, type: ColumnType, values: Iterable[Any], keep_missing: bool) -> "Levels":
@@ -67,13 +72,26 @@ class Levels:
             few = len(column) < _FEW
             column = [None if x != x else x for x in column.tolist()] if few else numbers_as_arrow(column)
         if not isinstance(column, pa.Array):
-            code = self._codes.get
-            return np.array([code(value, UNSEEN) for value in column], dtype=np.int64)
+            codes = self._codes
+            return np.array([codes[each] if each in codes else self._other_code(each) for each in column], np.int64)
         if pa.types.is_dictionary(column.type):
-            codes = np.append(self.encode(column.dictionary), self._codes[None])
-            return _look_up(codes, column.indices)
-        values, codes = self._arrow
-        return _look_up(codes, pc.index_in(column, value_set=values))
+            return _look_up(np.append(self.encode(column.dictionary), self._codes[None]), column.indices)
+        values, known = self._arrow
+        places = pc.index_in(column, value_set=values)
+        found = _look_up(known, places)
+        if self._format and places.null_count:
+            others = column.filter(places.is_null()).dictionary_encode()
+            found[found == UNSEEN] = _look_up(self.encode(others.dictionary.to_pylist()), others.indices)
+        return found
+
+    def _other_code(self, value: str | float | None) -> int:
+        """The code of a value that is not spelt as any level is."""
+        is_marker = self._format and isinstance(value, str) and value.lower() in self._markers
+        return self._codes[None] if is_marker else UNSEEN
+
+    @cached_property
+    def _markers(self) -> frozenset[str]:
+        return Missing(("NA", *(self._format.missing if self._format else ()))).everywhere
 
 
 def _look_up(codes: Integers, places: pa.Array) -> Integers:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fitline.errors import Notice
 from fitline.modeling.spec import FitSpec
 from fitline.regression.doubled import Floats
-from fitline.tables.schema import ColumnType
+from fitline.tables.schema import ColumnFormat, ColumnType
 
 
 class Result(BaseModel):
@@ -29,6 +29,7 @@ class Input(Result):
     max: float | None = None
     fill: float | None = Field(None, description="What stands in for a missing number, where the fit imputed.")
     levels: list[str] | None = Field(None, description="The training levels, where it is used as a category.")
+    format: ColumnFormat | None = Field(None, description="How the training data wrote it, and later rows are read.")
 
 
 class Coefficient(Result):
@@ -157,6 +158,7 @@ class Internals(Result):
     """What predictions need beyond the estimates. Numbers are in the design's working units."""
 
     target: Input
+    weights: Input | None = None
     level_values: dict[str, list[str | float | None]] = Field(description="By input. None is the missing level.")
     corrections: list[float] = Field(description="By coefficient: what rounding its estimate to float64 lost.")
     means: list[tuple[float, float]] = Field(description="By coefficient: its column's mean, as a sum of two numbers.")

@@ -13,7 +13,7 @@ from fitline.modeling.design import domain_fault, outside_domain, products
 from fitline.modeling.spec import FitSpec, GradientDescent
 from fitline.modeling.split import Split
 from fitline.modeling.terms import Term, Variable, listed, parse_term, unknown_column
-from fitline.tables.schema import Column, Summary, is_named_as_id
+from fitline.tables.schema import Column, Summary, check_unit, is_named_as_id
 
 # Weights are squared for robust errors, and must stay far inside the range of float64.
 _LARGEST_WEIGHT = 1e100
@@ -308,6 +308,7 @@ def _check_second_dataset(plan: Plan, validation: Summary) -> None:
             raise InvalidError("unknown_column", f"The validation dataset has no column {quoted(name)}.")
         column, wanted = columns[name], plan.columns[name].type
         _check_readable(column)
+        check_unit(column, plan.columns[name].format)
         if column.missing < validation.n_rows and column.type != wanted:
             raise InvalidError(
                 "invalid_validation",

@@ -68,6 +68,8 @@ class Predictor:
         self.formula = Formula(model, load_details)
         self._screen = Screen(model, self.formula)
         self._types = {column.name: column.type for column in model.inputs}
+        columns = (*model.inputs, model.internals.target, model.internals.weights)
+        self._formats = {column.name: column.format for column in columns if column and column.format}
         self._readers: dict[bool, FrameReader] = {}
         self._weights = [model.spec.weights.column] if model.spec.weights else []
 
@@ -78,14 +80,14 @@ class Predictor:
         weighted = self._needs_weights(options)
         if weighted not in self._readers:
             types = self._with_weights(self._types) if weighted else self._types
-            self._readers[weighted] = FrameReader(types, self._limits)
+            self._readers[weighted] = FrameReader(types, self._limits, formats=self._formats)
         return self._readers[weighted]
 
     @cached_property
     def scoring_reader(self) -> FrameReader:
         """Reads the inputs, the target, and the weights where a table has them."""
         optional = [name for name in self._weights if name not in self._types]
-        return FrameReader(self._with_weights(self._scoring_types), self._limits, optional)
+        return FrameReader(self._with_weights(self._scoring_types), self._limits, optional, self._formats)
 
     @np.errstate(all="ignore")
     def predict(self, frame: Frame, options: PredictOptions) -> Predictions:

@@ -120,6 +120,9 @@ class FitSpec(Options):
     missing: Literal["drop", "error", "impute"] | None = Field(
         None, description="Unless given, incomplete rows are dropped, but never over half of them."
     )
+    unseen: Literal["error", "average"] = Field(
+        "error", description="`average` predicts a row with a level that training never had, at the average level."
+    )
     seed: Seed = 0
     weights: Weights | None = None
     covariance: Covariance = Covariance()

@@ -117,6 +117,7 @@ def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], w
     for position, (name, verdict) in enumerate(verdicts.items()):
         evidence = survey.evidence[name]
         column = writer.summarisers[position].column(
+            verdict.format(table.request.options),
             problem=verdict.problem(name, evidence),
             row_index=name in table.row_index,
             rounded=verdict.kind == "number" and evidence.count(t.ROUNDED) > 0,

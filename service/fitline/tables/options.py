@@ -9,11 +9,9 @@ from urllib.parse import quote
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from fitline.errors import quoted
-from fitline.tables.schema import ColumnType
+from fitline.tables.schema import ColumnType, DateOrder, DecimalMark
 
 Format = Literal["csv", "xlsx", "json", "jsonl", "parquet", "arrow"]
-DecimalMark = Literal[".", ","]
-DateOrder = Literal["dmy", "mdy", "ymd"]
 
 MAX_FOOTER_ROWS = 100
 _NAMED_MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " ", "point": "."}

@@ -7,7 +7,7 @@ import datetime
 import re
 import struct
 from collections.abc import Mapping, Sequence
-from itertools import starmap
+from itertools import starmap, zip_longest
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +26,7 @@ from fitline.tables.frame import Frame, as_floats
 from fitline.tables.labels import label, spell
 from fitline.tables.numerals import PLAIN
 from fitline.tables.raw import Request
+from fitline.tables.schema import ColumnFormat
 
 _JSON_TYPES: dict[str, Any] = {
     "number": float | None,
@@ -47,7 +48,7 @@ _DECLINED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, Rec
 
 
 class QuickReader:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, formats: Mapping[str, ColumnFormat]) -> None:
         self._limits = limits = request.limits
         self._kinds = kinds = dict(request.columns or {})
         self._required = frozenset(request.required)
@@ -62,8 +63,18 @@ class QuickReader:
         self._pack = struct.Struct(f"{len(self._numbers)}d").pack
         numbers = [self._fields[name] for name in self._numbers]
         self._numbers_of: Any = attrgetter(*numbers) if self._texts and numbers else msgspec.structs.astuple
+        self._has_decimal_commas = any(format.decimal == "," for format in formats.values())
+        self._markers = _markers([(kinds[name], formats.get(name)) for name in self._numbers])
 
     def read(self, body: bytes | Path, media_type: str | None) -> Frame | None:
+        frame = self._read(body, media_type)
+        return self._unless_marked(frame) if self._markers else frame
+
+    def _unless_marked(self, frame: Frame | None) -> Frame | None:
+        """A value such as -999 that stood for a missing one in training is left to the general reader."""
+        return None if frame and any(np.count_nonzero(frame.numbers == row) for row in self._markers) else frame
+
+    def _read(self, body: bytes | Path, media_type: str | None) -> Frame | None:
         try:
             if isinstance(body, Path):
                 if body.stat().st_size > self._limits.max_document_bytes // 4:
@@ -84,7 +95,7 @@ class QuickReader:
     def from_columns(self, columns: Mapping[str, Any]) -> Frame | None:
         lengths = set(map(len, columns.values()))
         try:
-            return self._from_columns(columns, lengths.pop()) if len(lengths) == 1 else None
+            return self._unless_marked(self._from_columns(columns, lengths.pop())) if len(lengths) == 1 else None
         except _DECLINED:
             return None
 
@@ -98,7 +109,7 @@ class QuickReader:
             if numeric is batch or numeric.schema == self._all_floats:
                 numbers = np.asarray(numeric.to_tensor(null_to_nan=True))
                 texts = [_levels(batch[name]) for name in self._texts]
-                return None if np.count_nonzero(np.isinf(numbers)) else Frame(numbers, texts, {})
+                return None if np.count_nonzero(np.isinf(numbers)) else self._unless_marked(Frame(numbers, texts, {}))
         return self.from_columns(dict(zip(schema.names, batch.columns, strict=True)))
 
     def _from_typed_rows(self, body: bytes) -> Frame | None:
@@ -150,7 +161,7 @@ class QuickReader:
 
     def _from_short_csv(self, body: bytes) -> Frame | None:
         """One or two rows between commas: too few for a total, or for Arrow's parser to pay."""
-        if len(body) > 1 << 16 or not self._numbers or not _is_short_csv(body):
+        if len(body) > 1 << 16 or not self._numbers or self._has_decimal_commas or not _is_short_csv(body):
             return None
         names, *rows = (line.decode().split(",") for line in body.splitlines())
         if not 1 < len(set(names)) == len(names) or not self._are_plain(names):
@@ -193,6 +204,19 @@ class QuickReader:
         return Frame(
             numbers, [_levels(columns[name]) if name in columns else [None] * n_rows for name in self._texts], {}
         )
+
+
+def _markers(columns: Sequence[tuple[str, ColumnFormat | None]]) -> list[NDArray[np.float64]]:
+    """The values that stand for missing ones, as rows to compare a frame's numbers with, filled up with NaN."""
+    by_column = [_marker_values(kind, format.missing) if format else [] for kind, format in columns]
+    return [np.array(row) for row in zip_longest(*by_column, fillvalue=np.nan)]
+
+
+def _marker_values(kind: str, markers: tuple[str, ...]) -> list[float]:
+    if kind != "date":
+        return Missing(markers).numbers
+    dates = (iso_timestamps(pa.array([marker])) for marker in markers)
+    return [as_floats(date)[0] for date in dates if date is not None]
 
 
 def _row_decoder(fields: Mapping[str, str], kinds: Mapping[str, str]) -> Any:

@@ -20,9 +20,10 @@ from fitline.tables.frame import Frame, as_floats
 from fitline.tables.options import ReadOptions, type_option
 from fitline.tables.quick import QuickReader
 from fitline.tables.raw import Chunk, RawTable, Request
-from fitline.tables.schema import ColumnType
+from fitline.tables.schema import ColumnFormat, ColumnType, check_unit
 from fitline.tables.source import Source
 from fitline.tables.survey import Survey
+from fitline.tables.trained import as_in_training, has_other_mark
 from fitline.tables.verdicts import Verdict
 
 _DEFAULTS = ReadOptions()
@@ -38,14 +39,19 @@ class FrameReader:
         columns: Mapping[str, ColumnType],
         limits: Limits,
         optional: Collection[str] = (),
+        formats: Mapping[str, ColumnFormat] | None = None,
     ) -> None:
-        """A column in `optional` may be absent, and is then all missing."""
+        """A column in `optional` may be absent, and is then all missing.
+
+        A column without one of the `formats`, as in a model of release 0.1.0, is read as an upload's would be.
+        """
+        self._formats = formats or {}
         self.columns = dict(columns)
         self._limits = limits
         self._required = [name for name in columns if name not in optional]
         self._numbers = [name for name, kind in columns.items() if kind != "category"]
         self._texts = [name for name, kind in columns.items() if kind == "category"]
-        self._quick = QuickReader(self._request(_DEFAULTS))
+        self._quick = QuickReader(self._request(_DEFAULTS), self._formats)
 
     def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame:
         frame = self.read_quickly(body, media_type, options)
@@ -69,6 +75,7 @@ class FrameReader:
         for column in stored.values():
             if column.problem:
                 raise InvalidError("column_unusable", column.problem)
+            check_unit(column, self._formats.get(column.name))
             if column.rounded and self.columns[column.name] == "category":
                 way_out = f"Upload it with {type_option(column.name, 'category')}."
                 raise InvalidError("column_unusable", f"Column {quoted(column.name)} was stored rounded. {way_out}")
@@ -110,7 +117,7 @@ class FrameReader:
                 )
             for name, runs in texts.items():
                 column = chunk.columns[name] if name in verdicts else pa.nulls(len(chunk), pa.string())
-                runs.append(_levels(column, survey.missing, name, chunk, causes))
+                runs.append(_levels(column, survey.missing(name), name, chunk, causes))
             unreadable |= {start + row: causes[row] for row in sorted(causes)}
         has_lines = bool(chunks) and chunks[0].unit == "line"
         return Frame(
@@ -123,18 +130,35 @@ class FrameReader:
 
     def _survey(self, table: RawTable) -> tuple[Survey, list[Chunk], dict[str, Verdict]]:
         """Reads the model's columns. The others are read too only if they might settle a doubt."""
+
+        def surveyed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[Survey, list[Chunk]]:
+            survey = Survey(table, names, self.columns, self._formats, cell_by_cell)
+            return survey, list(survey.chunks())
+
         wanted = [name for name in table.names if name in self.columns]
-        for names in (wanted, table.names):
-            survey = Survey(table, names, self.columns)
-            chunks = list(survey.chunks())
-            verdicts = survey.verdicts()
-            doubts = [doubt for name in wanted if (doubt := verdicts[name].doubt(name, survey.evidence[name]))]
-            is_presumed = any(verdicts[name].presumed for name in wanted)
-            if not (doubts or is_presumed) or len(wanted) == len(table.names):
-                break
-        if doubts:
-            raise InvalidError("ambiguous_value", doubts[0])
-        return survey, chunks, {name: verdicts[name] for name in wanted}
+        survey, chunks = surveyed(wanted, ())
+        formats = {name: self._formats[name] for name in wanted if name in self._formats}
+        # Read quickly, a column of 5.25 and 5.234 would not show that the second reads two ways.
+        if contrary := [name for name, format in formats.items() if has_other_mark(survey.evidence[name], format)]:
+            survey, chunks = surveyed(wanted, contrary)
+        found = survey.verdicts()
+        is_open = any(found[name].presumed or found[name].doubt(name, survey.evidence[name]) for name in wanted)
+        if is_open and len(wanted) < len(table.names):
+            survey, chunks = surveyed(table.names, contrary)
+            found = survey.verdicts()
+
+        verdicts = {}
+        for name in wanted:
+            evidence = survey.evidence[name]
+            if name in formats:
+                verdicts[name] = as_in_training(
+                    name, formats[name], found, evidence, table.request.options, point_is_usual=table.point_is_usual
+                )
+            elif doubt := found[name].doubt(name, evidence):
+                raise InvalidError("ambiguous_value", doubt)
+            else:
+                verdicts[name] = found[name]
+        return survey, chunks, verdicts
 
 
 class _Batch(RawTable):

@@ -1,12 +1,36 @@
 """What is known about a table once it has been read."""
 
+import re
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fitline.errors import Notice
+from fitline.errors import InvalidError, Notice, quoted
 
 ColumnType = Literal["number", "category", "boolean", "date"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+# The words of a name in snake_case, camelCase or prose.
+_words = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*").findall
+_ID_WORDS = frozenset(["id", "uuid", "guid", "pk"])
+_ROW_NUMBER_NAMES = re.compile(
+    r"(?:row|record|obs|observation|case|serial|seq|line|entry|sr?|sl)(?:names?|no|nr|num|number|index)|"
+    r"rows?|index|idx|order(?:no|nr|num|number)?|obs|observation|record|case|serial|seq|seqn|no|nr|[pur]id|key|"
+    r"(?:row|order|user|customer|client|patient|passenger|person|subject|employee|student|item|product)id|"
+    r"unnamed\d+|level0"
+)
+
+
+class ColumnFormat(BaseModel):
+    """How a column was written. It is learned once, at upload, and a model reads later rows by it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    unit: str = Field("", description="The currency or unit beside its numbers, in lower case. 12% is stored as 0.12.")
+    decimal: DecimalMark | None = Field(None, description="Null where the table showed none.")
+    date_order: DateOrder | None = Field(None, description="Null where the table showed none.")
+    missing: tuple[str, ...] = Field((), description="The further ways of writing a missing value that were given.")
 
 
 class Column(BaseModel):
@@ -24,6 +48,8 @@ class Column(BaseModel):
     distinct: int | None = Field(None, description="Counted for categories, and for whole numbers named as ids are.")
     row_index: bool = Field(False, description="The column numbers or labels the rows, as pandas or R writes it.")
     rounded: bool = Field(False, description="It held integers past 2^53, so its values no longer tell ids apart.")
+    partition: bool = Field(False, description="Its values come from the names of folders, such as `day=3`.")
+    format: ColumnFormat | None = Field(None, description="Null in a dataset that release 0.1.0 stored.")
 
 
 class Summary(BaseModel):
@@ -36,5 +62,21 @@ class Summary(BaseModel):
     warnings: list[Notice] = []
 
 
+def check_unit(column: Column, trained: ColumnFormat | None) -> None:
+    """Refuse a stored column whose unit is not that of the training data. Bare numbers are taken to be in it."""
+    if trained and column.format and column.format.unit not in ("", trained.unit):
+        was = f"in {quoted(trained.unit)}" if trained.unit else "without a unit"
+        detail = f"Column {quoted(column.name)} is in {quoted(column.format.unit)}, but the training data's was {was}."
+        raise InvalidError("column_unusable", f"{detail} Convert it, and upload it again.")
+
+
 def is_named_as_id(name: str) -> bool:
-    return name.lower() == "id" or name.lower().endswith("_id")
+    """Whether a name says that its values identify something: `id`, `store_id`, `customerId`, `ID Number`."""
+    words = [word.lower() for word in _words(name)]
+    return bool(words) and not _ID_WORDS.isdisjoint((words[0], words[-1]))
+
+
+def may_number_rows(name: str) -> bool:
+    """Whether a name says that its values, if they are distinct whole numbers, only number the rows."""
+    letters = "".join(_words(name)).lower()
+    return is_named_as_id(name) or (bool(_ROW_NUMBER_NAMES.fullmatch(letters)) if letters else name in ("#", "№"))

@@ -11,7 +11,7 @@ from fitline.errors import quoted
 from fitline.tables.distinct import Distinct
 from fitline.tables.frame import as_floats
 from fitline.tables.options import type_option
-from fitline.tables.schema import Column, ColumnType, is_named_as_id
+from fitline.tables.schema import Column, ColumnFormat, ColumnType, may_number_rows
 
 # Rounding is held to change a fit once it passes this share of the column's range.
 _HARMLESS_ROUNDING = 1e-9
@@ -28,7 +28,7 @@ class Summariser:
         self._min = math.inf
         self._max = -math.inf
         self._total = Fraction(0)
-        counted = kind == "category" or (kind == "number" and is_named_as_id(name))
+        counted = kind == "category" or (kind == "number" and may_number_rows(name))
         self._distinct = Distinct() if counted else None
 
     def add(self, values: pa.Array) -> None:
@@ -58,7 +58,14 @@ class Summariser:
         else:
             self._distinct = None
 
-    def column(self, *, problem: str | None = None, row_index: bool = False, rounded: bool = False) -> Column:
+    def column(
+        self,
+        format: ColumnFormat | None = None,
+        *,
+        problem: str | None = None,
+        row_index: bool = False,
+        rounded: bool = False,
+    ) -> Column:
         """The finished summary. `rounded` says that integers past 2^53 lost digits on their way in."""
         measured = self._present > 0 and self.kind != "category"
         return Column(
@@ -72,6 +79,7 @@ class Summariser:
             distinct=self._distinct.count() if self._distinct and self._present else None,
             row_index=row_index,
             rounded=rounded,
+            format=format or ColumnFormat(),
         )
 
     def _add_numbers(self, numbers: NDArray[np.float64]) -> None:

@@ -1,17 +1,29 @@
 """One reading of a table, for an upload or a prediction alike: its rows of data, and what they show of its columns."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 
-from fitline.tables.cells import Cells, Missing
+from fitline.tables.cells import Cells, Missing, Uniform
 from fitline.tables.footer import Footer
 from fitline.tables.raw import Chunk, RawTable
-from fitline.tables.schema import ColumnType
+from fitline.tables.schema import ColumnFormat, ColumnType
 from fitline.tables.verdicts import Evidence, Verdict, decide
+
+_missing = lru_cache(maxsize=64)(Missing)
 
 
 class Survey:
-    def __init__(self, table: RawTable, names: Sequence[str], declared: Mapping[str, ColumnType]) -> None:
-        self.missing = Missing(table.request.options.missing, literal=not table.is_handwritten)
+    def __init__(
+        self,
+        table: RawTable,
+        names: Sequence[str],
+        declared: Mapping[str, ColumnType],
+        formats: Mapping[str, ColumnFormat] | None = None,
+        cell_by_cell: Collection[str] = (),
+    ) -> None:
+        """`formats` are a model's. The columns in `cell_by_cell` take no short cut, so each cell shows its own form."""
+        self._formats = formats or {}
+        self._cell_by_cell = cell_by_cell
         self.evidence = {name: Evidence() for name in names}
         # Any flat value can be a level, so a model's categories need no evidence.
         is_upload = table.request.columns is None
@@ -21,12 +33,24 @@ class Survey:
         self._declared = declared
 
     def cells(self, chunk: Chunk, name: str) -> Cells:
-        return chunk.cells(name, self.missing, self._declared.get(name))
+        kind = self._declared.get(name)
+        cells = chunk.cells(name, self.missing(name), kind)
+        return cells.varied(kind) if name in self._cell_by_cell and isinstance(cells, Uniform) else cells
+
+    def missing(self, name: str) -> Missing:
+        """How this column writes a missing value."""
+        given, literal = self._table.request.options.missing, not self._table.is_handwritten
+        if (format := self._formats.get(name)) is None:
+            return _missing(given, literal)
+        # Whether a category's `N/A` is a level is for the model to say, which knows the levels.
+        return (
+            _missing(given, True) if self._declared[name] == "category" else _missing(given + format.missing, literal)
+        )
 
     def chunks(self, textual: Collection[str] = ()) -> Iterator[Chunk]:
         """Each run of data, once its evidence has been taken. Columns in `textual` are known not to be numbers."""
         table, n_rows = self._table, 0
-        textual = {*textual, *(name for name, kind in self._declared.items() if kind != "number")}
+        textual = {*textual, *self._cell_by_cell, *(name for name, kind in self._declared.items() if kind != "number")}
         for chunk in self.footer.data(table.chunks(list(self.evidence), textual)):
             n_rows += len(chunk)
             table.request.check_shape(n_rows, len(self.evidence))

@@ -12,8 +12,8 @@ from fitline.tables import traits as t
 from fitline.tables.cells import BLANKS, Cells, Uniform, read_labels
 from fitline.tables.dates import FIRST_SHORT_YEAR
 from fitline.tables.numerals import is_currency, is_known_unit
-from fitline.tables.options import DateOrder, DecimalMark, ReadOptions, in_query, type_option
-from fitline.tables.schema import ColumnType
+from fitline.tables.options import ReadOptions, in_query, type_option
+from fitline.tables.schema import ColumnFormat, ColumnType, DateOrder, DecimalMark
 from fitline.tables.traits import Form
 
 DECIMAL_MARKS: dict[int, DecimalMark] = {t.POINT: ".", t.COMMA: ","}
@@ -76,7 +76,8 @@ class Verdict:
     """A column's type, the way its cells are read, and the unit that they share.
 
     settled: the table or an option shows the way. presumed: custom alone does, and some cells read two ways.
-    unsure: cells that read two ways cannot be trusted.
+    unsure: cells that read two ways cannot be trusted. untested: no cell of the table depends on the way.
+    fallback: the ways in which to read a cell that `way` cannot read, if it has just one reading.
     """
 
     kind: ColumnType
@@ -85,6 +86,21 @@ class Verdict:
     settled: bool = False
     presumed: bool = False
     unsure: bool = False
+    untested: bool = False
+    fallback: int = 0
+    takes_bare_numbers: bool = False
+
+    def format(self, options: ReadOptions) -> ColumnFormat:
+        way = self.way if self.settled and not self.untested else 0
+        return ColumnFormat(
+            unit=self.unit, decimal=DECIMAL_MARKS.get(way), date_order=DATE_ORDERS.get(way), missing=options.missing
+        )
+
+    @property
+    def way_out_of_doubt(self) -> str:
+        if self.kind == "number":
+            return "Give ?decimal=point or ?decimal=comma to say which is the decimal mark."
+        return "Give ?date_order=dmy, mdy or ymd to say in which order day, month and year come."
 
     def converts_as(self, other: "Verdict") -> bool:
         return (self.kind, self.way) == (other.kind, other.way)
@@ -95,9 +111,13 @@ class Verdict:
     def refuses(self, form: Form) -> bool:
         if self.kind == "category" or form.traits & (t.BLANK | t.MARKER):
             return bool(form.traits & t.NESTED)
-        if self.kind == "number" and form.tag != self.unit and (form.tag or not is_currency(self.unit)):
+        may_be_bare = self.takes_bare_numbers or is_currency(self.unit)
+        if self.kind == "number" and form.tag != self.unit and (form.tag or not may_be_bare):
             return True
-        return not form.traits & self.way
+        return not self._reads(form)
+
+    def _reads(self, form: Form) -> bool:
+        return bool(form.traits & (self.way if form.traits & t.TWO_WAYS else self.way | self.fallback))
 
     def convert(self, cells: Cells) -> pa.Array:
         """The cells in their stored form, null where missing or unreadable."""
@@ -108,6 +128,8 @@ class Verdict:
                 return cells.stored
             cells = cells.varied(self.kind)
         values = cells.values.get(self.way, np.full(len(cells.texts), np.nan))
+        for way in sorted(way for way in cells.values if way & self.fallback):
+            values = np.where(np.isnan(values), cells.values[way], values)
         absent = np.isnan(values)
         if self.kind != "number":
             values = np.where(absent, 0, values).astype(bool if self.kind == "boolean" else np.int64)
@@ -117,18 +139,13 @@ class Verdict:
         """Why a cell cannot be read."""
         found = f"{place} has {quoted(text)}"
         if self.is_unsure_of(form):
-            way_out = (
-                "Give ?decimal=point or ?decimal=comma to say which is the decimal mark."
-                if self.kind == "number"
-                else "Give ?date_order=dmy, mdy or ymd to say in which order day, month and year come."
-            )
-            return f"Column {quoted(name)} is ambiguous: {found}, which can be read two ways. {way_out}"
+            return f"Column {quoted(name)} is ambiguous: {found}, which can be read two ways. {self.way_out_of_doubt}"
         if form.traits & t.NESTED:
             return f"Column {quoted(name)} must hold single values, but {found}."
         start = f"Column {quoted(name)} holds {_PLURALS[self.kind]}"
         if self.kind == "number" and form.traits & t.INFINITE:
             return f"{start}, but {found}, which is infinite or overflows float64."
-        if self.kind == "number" and form.traits & self.way:
+        if self.kind == "number" and self._reads(form):
             return f"{start} {f'in {quoted(self.unit)}' if self.unit else 'without a unit'}, but {found}."
         if self.kind == "number" and form.traits & t.NUMBER:
             return f"{start} with the decimal mark '{DECIMAL_MARKS[self.way]}' (?decimal), but {found}."
@@ -189,7 +206,7 @@ def decide(
         best = {name: _best_ways(evidence[name], allowed) for name in kinds if kinds[name] == kind}
         shown = {own[0] for own in best.values() if len(own) == 1}
         presumes = kind == "number" and point_is_usual and not shown
-        presumes = presumes and all(_suits_point(form) for name in best for form in evidence[name].tallies)
+        presumes = presumes and all(suits_point(form) for name in best for form in evidence[name].tallies)
         shown = {t.POINT} if presumes else shown
         for name, own in best.items():
             left = list(shown) if len(shown) == 1 and shown <= set(own) else own
@@ -197,11 +214,19 @@ def decide(
             torn = not given and any(form.traits & sum(ways) and not form.traits & left[0] for form in forms)
             unit = _usual_unit(evidence[name]) if kind == "number" else ""
             presumed = presumes and evidence[name].count(t.TWO_WAYS) > 0
-            verdicts[name] = Verdict(kinds[name], left[0], unit, len(left) == 1, presumed, len(left) > 1 or torn)
+            verdicts[name] = Verdict(
+                kinds[name],
+                left[0],
+                unit,
+                settled=len(left) == 1,
+                presumed=presumed,
+                unsure=len(left) > 1 or torn,
+                untested=presumes and not presumed,
+            )
     return verdicts
 
 
-def _suits_point(form: Form) -> bool:
+def suits_point(form: Form) -> bool:
     """Custom makes 1.234 a fraction and $1,234 thousands. It does not settle 1,234 or 1.234 €."""
     if not form.traits & t.TWO_WAYS or form.tag in ("$", "us$", "£", "¥", "₹"):
         return True
