@@ -152,6 +152,8 @@ class QuickReader:
         rows = document["rows"] if is_wrapped else document
         if type(rows) is not list or set(map(type, rows)) != {dict} or count_byte(body, b"[") != 1:
             return None
+        if len(rows) * len(self._kinds) > len(body):  # Rows that leave most keys out are more work than bytes.
+            return None
         keys = set[str]().union(*rows)
         if not has_only(body, is_wrapped + sum(map(len, rows))) or not self._are_plain(keys):
             return None
@@ -174,7 +176,9 @@ class QuickReader:
     def _from_arrow(self, body: bytes) -> Frame | None:
         buffer = pa.py_buffer(body)
         sizes = batch_sizes(buffer, is_file=False)
-        if any(size.n_bytes for size in sizes) or sum(size.n_rows for size in sizes) > min(self._max_rows, len(body)):
+        # A cell takes at least a bit, unless columns share their bytes.
+        most_rows = min(self._max_rows, len(body), 8 * len(body) // max(len(self._kinds), 1))
+        if any(size.n_bytes for size in sizes) or sum(size.n_rows for size in sizes) > most_rows:
             return None
         table = pa.ipc.open_stream(buffer).read_all()
         table.validate(full=True)

@@ -1,5 +1,6 @@
 """From a request's body to the rows that a model predicts from."""
 
+import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -52,6 +53,12 @@ class FrameReader:
         self._numbers = [name for name, kind in columns.items() if kind != "category"]
         self._texts = [name for name, kind in columns.items() if kind == "category"]
         self._quick = QuickReader(self._request(_DEFAULTS), self._formats)
+
+    def within(self, limits: Limits) -> "FrameReader":
+        """This reader, with other limits for the bodies that it cannot read quickly."""
+        reader = copy.copy(self)
+        reader._limits = limits
+        return reader
 
     def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame:
         frame = self.read_quickly(body, media_type, options)
