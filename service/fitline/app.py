@@ -18,10 +18,12 @@ from fitline.api import (
     problems,
     reports,
 )
+from fitline.api.buffers import Buffers
 from fitline.api.framework import Framework
 from fitline.api.gateway import ErrorBodies, Gateway
 from fitline.api.meter import Meter
 from fitline.api.services import Services
+from fitline.execution.executor import Executor
 from fitline.execution.pool import WorkerPool
 from fitline.jobs.runner import Runner
 from fitline.settings import Settings
@@ -58,6 +60,8 @@ async def open_app(
         meter.sharing(),
         open_store(settings.store, settings.data_dir, limits, settings.reach()) as store,
         WorkerPool(settings.fit_processes, settings.request_processes) as pool,
+        Executor(pool, limits) as executor,
         Runner(store, pool, meter.count_job, own_jobs_only) as runner,
     ):
-        yield Gateway(Framework(ROUTERS), ERROR_BODIES, Services(settings, limits, store, pool, runner, meter))
+        services = Services(settings, limits, store, executor, runner, meter, Buffers(limits))
+        yield Gateway(Framework(ROUTERS), ERROR_BODIES, services)

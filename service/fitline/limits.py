@@ -14,6 +14,9 @@ class Limits(BaseModel):
     max_options_bytes: PositiveInt = 2 * MIB
     max_decompressed_bytes: PositiveInt = 32 * GIB
     max_batch_bytes: PositiveInt = 2 * GIB
+    max_answer_bytes: PositiveInt = 256 * MIB
+    max_buffered_bytes: PositiveInt = 768 * MIB
+    max_absent_cells: PositiveInt = 10_000_000
     max_rows: PositiveInt = 1_000_000_000
     max_columns: PositiveInt = 20_000
     max_json_depth: PositiveInt = 32
@@ -27,6 +30,8 @@ class Limits(BaseModel):
     max_wait_seconds: PositiveFloat = 3_600
     max_silence_seconds: PositiveFloat = 300
     max_page_cells: PositiveInt = 10_000_000
+    max_queue_seconds: PositiveFloat = 60
+    max_queued_requests: PositiveInt = 500
     max_queued_jobs: PositiveInt = 1_000
     max_event_streams: PositiveInt = 500
 

@@ -187,6 +187,31 @@ def test_outputs_and_parameters_are_checked(client, model):
     assert "parameters.level" in error(infer(client, model, tensor(), parameters={"level": 2}))
 
 
+@pytest.mark.parametrize("name", ["predict", "output-0", "output-1", "output__0"])
+def test_the_predictions_answer_to_other_servers_names_for_them(client, model, name):
+    assert outputs(infer(client, model, tensor(), outputs=[{"name": name}])) == {name: [pytest.approx(ITS_PRICE)]}
+
+
+def test_texts_may_come_in_base64(client):
+    model = fit(client, upload(client, MIXED), "y", features=["city"])
+
+    def cities(*texts, **more):
+        return infer(client, model, column("city", "BYTES", texts) | more)
+
+    marked = {"parameters": {"content_type": "base64"}}
+    assert outputs(cities("QQ==", "w4c=", **marked)) == outputs(cities("A", "Ç"))
+    for text in ("A", "/w==", "Ç"):
+        assert "not UTF-8 text in base64" in error(cities(text, **marked))
+
+
+def test_a_model_has_a_configuration_in_tritons_words(client, mixed):
+    config = ok(client.get(f"/v2/models/{mixed}/config"))
+    types = {each["name"]: each["data_type"] for each in config["input"]}
+    assert types == {"x": "TYPE_FP64", "city": "TYPE_STRING", "flag": "TYPE_BOOL", "sold": "TYPE_STRING"}
+    assert config["output"] == [{"name": "predictions", "data_type": "TYPE_FP64", "dims": [-1]}]
+    assert ok(client.get(f"/v2/models/{mixed}/versions/1/config")) == config
+
+
 def test_mangled_requests_never_get_a_5xx(client, mixed):
     rng = random.Random(0)
     values = [None, 0, -1, 2**70, 1e308, True, "", "BYTES", "BOOL", "INT64", "x", [], [1], [[]], ["é"], [None], {}]

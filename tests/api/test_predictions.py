@@ -63,6 +63,24 @@ def test_options_add_the_documented_fields(client, model):
     assert answer["predictions"][1] is None
 
 
+@pytest.mark.parametrize(
+    ("accept", "media_type"),
+    [
+        ("*/*", "application/json"),
+        ("text/*", "text/csv"),
+        ("application/*", "application/json"),
+        ("text/csv, */*", "text/csv"),
+        ("text/csv;q=0.5, */*", "application/json"),
+        ("application/json;q=0, application/*", ARROW),
+        ("text/*, text/csv;q=0", "application/json"),
+        ("text/html, application/xml;q=0.9, */*;q=0.8", "application/json"),
+    ],
+)
+def test_accept_may_hold_wildcards(client, model, accept, media_type):
+    answer = client.post(f"/models/{model}/predict", json=ONE_HOUSE, headers={"Accept": accept})
+    assert answer.headers["content-type"].partition(";")[0] == media_type
+
+
 def test_csv_and_arrow_answers_keep_the_model_and_its_warnings(client):
     name = "größe\r\nX-Injected: 面\x7f"
     model = fit(client, upload(client, [{"price": row["price"], name: row["area"]} for row in HOUSES]))

@@ -44,8 +44,8 @@ async def begin(pool, function):
     return task, await pids.get()
 
 
-async def test_calls_share_a_bounded_number_of_workers_of_lower_priority(pool):
-    (pid,) = set(await asyncio.gather(*(pool.run(work.pid) for _ in range(5))))
+async def test_calls_share_a_worker_of_lower_priority(pool):
+    (pid,) = {await pool.run(work.pid) for _ in range(5)}
     assert psutil.Process(pid).nice() > psutil.Process().nice()
 
 

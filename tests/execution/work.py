@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import time
 
 
@@ -21,3 +22,15 @@ def hold_the_interpreter(report):
 
 def throw(error):
     raise error
+
+
+def place(cells, kind, budget):
+    """Where a task runs that turns out to have so many cells."""
+    budget.claim(cells, kind)
+    return os.getpid(), threading.current_thread() is threading.main_thread()
+
+
+def until_exists(path, budget):
+    path.with_suffix(f".{os.getpid()}").touch()
+    while not path.exists():
+        time.sleep(0.01)

@@ -5,8 +5,9 @@ import json
 import re
 import zlib
 from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
@@ -14,27 +15,32 @@ from starlette.types import Message
 from fitline.api.call import Call
 from fitline.api.multipart import Chunk, FileField
 from fitline.api.problems import HttpError
-from fitline.errors import InvalidError, TooLargeError, quoted
+from fitline.errors import DiskFullError, InvalidError, TooLargeError, quoted
+from fitline.execution.cost import THREAD_BYTES
 from fitline.limits import MIB, Limits
+from fitline.store.files import explaining_full_disk
 
-SMALL_BYTES = MIB
+SMALL_BYTES = THREAD_BYTES
 _WRITE_BYTES = 4 * MIB
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
-async def read_table(call: Call) -> tuple[bytes | Path, str | None]:
-    """The table and its media type. Over SMALL_BYTES it comes as a file, which goes when the request ends."""
+async def read_table(call: Call, *, is_stored: bool = True) -> tuple[bytes | Path, str | None]:
+    """The table and its media type. Over SMALL_BYTES it comes as a file, which goes when the request ends.
+
+    One that is not to be stored does not need the disk, and stays in memory if that is full.
+    """
     media_type, first = sent_type(call), None
     if is_plain(call):
         # Most bodies arrive whole, and need none of the machinery below.
-        first = await call.receive()
+        first = await _next_message(call)
         if first["type"] == "http.request" and not first.get("more_body"):
             return first["body"], media_type
     chunks = _decoded(call, _received(call, "max_body_bytes", first), "max_decompressed_bytes")
     if media_type is None or not _is_form(call):
-        return await _gather(call, chunks), media_type
+        return await _gather(call, chunks, is_stored), media_type
     field = FileField(media_type)
-    return await _gather(call, field.unwrap(chunks)), field.media_type
+    return await _gather(call, field.unwrap(chunks), is_stored), field.media_type
 
 
 def sent_type(call: Call) -> str | None:
@@ -133,24 +139,61 @@ async def _inflated(chunks: AsyncIterator[bytes], limits: Limits, limit: str) ->
         raise InvalidError("malformed_body", "The compressed body is cut short.")
 
 
-async def _gather(call: Call, chunks: AsyncIterator[Chunk]) -> bytes | Path:
+async def _gather(call: Call, chunks: AsyncIterator[Chunk], is_stored: bool) -> bytes | Path:
     batch = await _take(chunks, SMALL_BYTES)
     if sum(map(len, batch)) <= SMALL_BYTES:
         return b"".join(batch)
     path = await call.scratch()
-    with path.open("wb") as file:
-        while batch:
-            batch = await _write_and_take(file, batch, chunks)
+    n_written = 0
+    following: list[Chunk] = []
+    try:
+        with explaining_full_disk():
+            while batch:
+                # A thread writes one batch while the loop receives the next.
+                writing = asyncio.get_running_loop().run_in_executor(None, _append, path, batch)
+                try:
+                    following = await _take(chunks, _WRITE_BYTES)
+                finally:
+                    await writing
+                n_written += sum(map(len, batch))
+                batch = following
+    except DiskFullError:
+        if is_stored:
+            raise
+        return await _in_memory(call, path, n_written, [*batch, *following], chunks)
     return path
 
 
-async def _write_and_take(file: BinaryIO, batch: Sequence[Chunk], chunks: AsyncIterator[Chunk]) -> list[Chunk]:
-    """A thread writes one batch while the loop receives the next."""
-    writing = asyncio.get_running_loop().run_in_executor(None, file.writelines, batch)
-    try:
-        return await _take(chunks, _WRITE_BYTES)
-    finally:
-        await writing
+def _append(path: Path, batch: Sequence[Chunk]) -> None:
+    with path.open("ab") as file:
+        file.writelines(batch)
+
+
+async def _in_memory(call: Call, path: Path, n_written: int, batch: list[Chunk], chunks: AsyncIterator[Chunk]) -> bytes:
+    """The body whose first `n_written` bytes reached the file before the disk was full."""
+    buffers = call.services.buffers
+    unwritten: list[Chunk] = []
+    size = n_written
+    with ExitStack() as held:
+        while batch:
+            unwritten += batch
+            size += sum(map(len, batch))
+            held.close()
+            if not buffers.has_room(size):
+                limit = call.services.limits.describe("max_buffered_bytes")
+                detail = f"The service's disk is full, and its memory has no room for this body under {limit}."
+                raise DiskFullError("disk_full", f"{detail} Send fewer rows at once, or free space.")
+            held.enter_context(buffers.holding(size))
+            batch = await _take(chunks, _WRITE_BYTES)
+        call.cleanups.enter_context(held.pop_all())
+    return await asyncio.to_thread(_joined, path, n_written, unwritten)
+
+
+def _joined(path: Path, n_written: int, unwritten: Sequence[Chunk]) -> bytes:
+    written = path.read_bytes()[:n_written] if n_written else b""
+    path.unlink(missing_ok=True)
+    # Only where all its parts are bytes does `join` let other threads run.
+    return b"".join([written, *map(bytes, unwritten)])
 
 
 async def _take(chunks: AsyncIterator[Chunk], size: int) -> list[Chunk]:

@@ -1,19 +1,21 @@
 """One request, as the gateway hands it to a route."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Annotated, TypeVar, TypeVarTuple
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
+from fitline.api.buffers import PIECE_BYTES, Encoded
 from fitline.api.services import Services
+from fitline.execution.cost import Cost
+from fitline.execution.executor import Task
 
 T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 Headers = Iterable[tuple[bytes, bytes]]
 
@@ -60,11 +62,15 @@ class Call:
             leaving.cancel()
             await asyncio.wait((working, leaving))  # So that a worker has stopped before its files are removed.
 
-    async def run(self, function: Callable[[*Arguments], T], *arguments: *Arguments, heavy: bool) -> T:
-        """Work off the loop: heavy work in a worker process, and the rest in a thread, which needs no start."""
-        if heavy:
-            return await self.while_connected(self.services.pool.run(function, *arguments))
-        return await asyncio.to_thread(function, *arguments)
+    async def run(self, task: Task[T], cost: Cost, model: object = None) -> T:
+        """Have the executor run a task, for as long as the client stays."""
+        return await self.services.executor.run(task, cost, model, self.while_connected)
+
+    def respond(self, content: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> Encoded:
+        """An answer that may be large, and then counts among the server's buffers until it has been read."""
+        if len(content) > PIECE_BYTES:
+            self.cleanups.enter_context(self.services.buffers.holding(len(content)))
+        return Encoded(content, media_type, *headers)
 
     async def _until_gone(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":

@@ -1,26 +1,26 @@
 """Datasets: upload, generate, read and delete."""
 
 import asyncio
-from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
+from functools import partial
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.api import formats, work
-from fitline.api.bodies import SMALL_BYTES, read_table
-from fitline.api.call import Call, CurrentCall, CurrentServices
+from fitline.api.bodies import read_table
+from fitline.api.call import CurrentCall, CurrentServices
 from fitline.api.framework import CLEANING_UP
 from fitline.api.parameters import PAGE_SIZE, Cursor, DatasetReference, Page, PageSize
 from fitline.api.routing import Route, direct
-from fitline.errors import InvalidError, Notice, TooLargeError
+from fitline.errors import InvalidError, Notice
+from fitline.execution import cost
+from fitline.execution.executor import plain
 from fitline.modeling.plan import why_useless
 from fitline.store.names import check_name
 from fitline.store.records import DatasetRecord
 from fitline.tables import synthetic
-from fitline.tables.ingest import Ingested, ingest
 from fitline.tables.options import Reading, ReadOptions
 from fitline.tables.schema import Column
 
@@ -44,10 +44,6 @@ _SYNTHETIC: dict[str, Any] = {
     "curve": {"value": {"kind": "polynomial", "n_rows": 2001, "degree": 6, "noise": 0.1, "seed": 42, "name": "curve"}},
     "plane": {"value": {"kind": "linear", "n_rows": 10000, "n_features": 5, "noise": 50, "seed": 0, "name": "plane"}},
 }
-# Up to here a thread does the work.
-_LIGHT_SYNTHETIC_CELLS = 1_000_000
-_LIGHT_PAGE_CELLS = 50_000
-_UNPACKING_LIMITS = ("max_decompressed_bytes", "max_document_bytes", "max_batch_bytes")
 
 
 class Naming(BaseModel):
@@ -101,8 +97,13 @@ async def upload_dataset(
     """Store a table. The parameters after `name` are needed only where a refusal or a column's `problem` names them."""
     check_name(naming.name)
     body, media_type = await read_table(call)
+    if isinstance(body, bytes):
+        file = await call.scratch()
+        await asyncio.to_thread(file.write_bytes, body)
+        body = file
     destination = await call.scratch()
-    summary = await _ingest(call, work.Upload(body, media_type, reading), destination)
+    task = partial(work.upload, body, media_type, reading, destination, call.services.limits)
+    summary = await call.run(task, cost.of_body(body))
     return created(await call.services.store.add_dataset(destination, summary, naming.name))
 
 
@@ -117,9 +118,9 @@ async def generate_dataset(
     kind = synthetic.LinearSpec if request.kind == "linear" else synthetic.PolynomialSpec
     spec, limits = kind(**request.model_dump(exclude={"name"}, exclude_unset=True)), call.services.limits
     synthetic.check_size(spec, limits)
-    heavy = spec.n_rows * getattr(spec, "n_features", 2) > _LIGHT_SYNTHETIC_CELLS
+    size = cost.of_table(spec.n_rows, getattr(spec, "n_features", 1) + 1)
     destination = await call.scratch()
-    summary = await call.run(synthetic.generate, spec, destination, limits, heavy=heavy)
+    summary = await call.run(plain(synthetic.generate, spec, destination, limits), size)
     return created(await call.services.store.add_dataset(destination, summary, request.name))
 
 
@@ -152,30 +153,15 @@ async def get_rows(
         raise InvalidError("limit_exceeded", detail)
     media_type = formats.negotiate(call.headers.get(b"accept"))
     async with store.reading(dataset) as file:
-        heavy = file.is_external or cells > _LIGHT_PAGE_CELLS
-        content = await call.run(work.rows, file, offset, limit, media_type, heavy=heavy)
-    return Response(content, media_type=media_type, headers={"Vary": "Accept"})
+        size = cost.of_table(limit, len(dataset.columns), is_external=file.is_external, as_objects=True)
+        content = await call.run(partial(work.rows, file, offset, limit, media_type), size)
+    return call.respond(content, media_type, (b"vary", b"Accept"))
 
 
 @router.delete("/datasets/{id}", tags=[CLEANING_UP], status_code=204)
 async def delete_dataset(services: CurrentServices, id: DatasetReference) -> None:
     """Models that were fitted on it go on predicting."""
     await services.store.delete_dataset(id)
-
-
-async def _ingest(call: Call, upload: work.Upload, destination: Path) -> Ingested:
-    """A small body is read in a thread, unless it turns out to unpack to something large."""
-    body, media_type, options = upload
-    limits = call.services.limits
-    if isinstance(body, bytes):
-        content, body = body, await call.scratch()
-        await asyncio.to_thread(body.write_bytes, content)
-        tight = {name: min(4 * SMALL_BYTES, getattr(limits, name)) for name in _UNPACKING_LIMITS}
-        with suppress(TooLargeError):
-            return await asyncio.to_thread(
-                ingest, body, media_type, options, destination, limits.model_copy(update=tight)
-            )
-    return await call.run(ingest, body, media_type, options, destination, limits, heavy=True)
 
 
 def _described(record: DatasetRecord) -> Dataset:

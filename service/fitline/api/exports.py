@@ -1,28 +1,26 @@
 """Models in and out: the summary, exports and imports."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 
 from fitline.api import formats
 from fitline.api.bodies import read_table
-from fitline.api.call import CurrentCall, CurrentServices
+from fitline.api.call import CurrentCall
 from fitline.api.datasets import Naming
 from fitline.api.guards import PREDICT_KEY
 from fitline.api.models import Model
 from fitline.api.parameters import ModelReference
 from fitline.api.routing import Route, direct
+from fitline.execution import cost
+from fitline.execution.executor import plain
 from fitline.exports.document import from_json
-from fitline.exports.formats import MEDIA_TYPES, ExportOptions, export_to
+from fitline.exports.formats import MEDIA_TYPES, ExportOptions, export
 from fitline.exports.summary import summarize
 from fitline.store.names import check_name
 
 router = APIRouter(route_class=Route, tags=["exports"])
-
-# Beyond this many coefficients, an export is made in a worker process.
-_LIGHT_COEFFICIENTS = 300
 
 _FILE = {"type": "string", "format": "binary"}
 _EXPORTS: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
@@ -37,9 +35,10 @@ _DOCUMENT = {
 
 
 @router.get("/models/{id}/summary", response_class=PlainTextResponse, openapi_extra=PREDICT_KEY)
-async def get_summary(services: CurrentServices, id: ModelReference) -> str:
+async def get_summary(call: CurrentCall, id: ModelReference) -> str:
     """The coefficients, scores and warnings as a plain-text table."""
-    return await asyncio.to_thread(summarize, (await services.store.serve(id)).model)
+    model = (await call.services.store.serve(id)).model
+    return await call.run(plain(summarize, model), cost.of_model(model))
 
 
 @router.get("/models/{id}/export", response_class=Response, responses={200: _EXPORTS}, openapi_extra=PREDICT_KEY)
@@ -47,15 +46,16 @@ async def get_summary(services: CurrentServices, id: ModelReference) -> str:
 async def export_model(call: CurrentCall, id: ModelReference, options: Annotated[ExportOptions, Query()]) -> Response:
     """The model without the service: JSON for another fitline, an ONNX graph, or a SQL expression."""
     served = await call.services.store.serve(id)
-    file = await call.scratch()
-    heavy = options.format == "onnx" or len(served.model.coefficients) > _LIGHT_COEFFICIENTS
-    await call.run(export_to, file, served.model, served.details.load, options, heavy=heavy)
-    return FileResponse(
-        file,
-        headers={"X-Model-ID": served.id, "Cache-Control": "no-cache"},
-        media_type=MEDIA_TYPES[options.format],
-        filename=f"{served.id}.{options.format}",
-        content_disposition_type="attachment" if options.format == "onnx" else "inline",
+    is_onnx = options.format == "onnx"
+    size = cost.of_model(served.model, with_covariance=options.format == "json")._replace(isolated=is_onnx)
+    content = await call.run(plain(export, served.model, served.details.load, options), size)
+    disposition = f'{"attachment" if is_onnx else "inline"}; filename="{served.id}.{options.format}"'
+    return call.respond(
+        content,
+        MEDIA_TYPES[options.format] + "; charset=utf-8" * (options.format == "sql"),
+        (b"x-model-id", served.id.encode()),
+        (b"cache-control", b"no-cache"),
+        (b"content-disposition", disposition.encode()),
     )
 
 
@@ -66,6 +66,8 @@ async def import_model(call: CurrentCall, naming: Annotated[Naming, Query()]) ->
     check_name(naming.name)
     body, _ = await read_table(call)
     # Always in a worker: even a small document may take long to refuse.
-    model, details = await call.run(from_json, body, call.services.limits, heavy=True)
+    model, details = await call.run(
+        plain(from_json, body, call.services.limits), cost.of_body(body)._replace(isolated=True)
+    )
     record = await call.services.store.add_model(model, details, naming.name)
     return Response(Model.of(record).model_dump_json(), 201, {"Location": f"/models/{record.id}"}, formats.JSON)

@@ -8,6 +8,8 @@ from pydantic import ConfigDict, Field
 from fitline.api.call import CurrentCall
 from fitline.api.datasets import Dataset, Naming, created
 from fitline.api.routing import Route
+from fitline.execution.cost import UNKNOWN
+from fitline.execution.executor import plain
 from fitline.jobs.registering import register_files
 from fitline.store.names import check_name
 from fitline.tables.options import ReadOptions
@@ -33,5 +35,5 @@ async def register_dataset(
     """Register Parquet files without copying them. The query parameters type their columns, as for an upload."""
     check_name(request.name)
     store, manifest = call.services.store, await call.scratch()
-    summary = await call.run(register_files, request.uri, reading, manifest, store.reach, store.limits, heavy=True)
+    summary = await call.run(plain(register_files, request.uri, reading, manifest, store.reach, store.limits), UNKNOWN)
     return created(await store.add_dataset(manifest, summary, request.name))

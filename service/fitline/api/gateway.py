@@ -17,11 +17,12 @@ from starlette.types import Message, Receive, Scope, Send
 
 from fitline.api import problems
 from fitline.api.bodies import is_plain
+from fitline.api.buffers import Encoded
 from fitline.api.call import SCOPE_KEY, Call, Headers
 from fitline.api.framework import Framework
 from fitline.api.guards import Guards
 from fitline.api.problems import HttpError, Problem
-from fitline.api.routing import Encoded, Route
+from fitline.api.routing import Route
 from fitline.api.services import Services
 from fitline.errors import FitlineError, NotFoundError, UnavailableError, quoted
 

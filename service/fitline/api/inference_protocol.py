@@ -1,32 +1,30 @@
 """The Open Inference Protocol (REST), as KServe, MLServer and Triton speak it."""
 
-from collections.abc import Hashable
-from functools import partial
 from importlib.metadata import version as installed_version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, Field
 
-from fitline.api import formats, inferring
+from fitline.api import formats
 from fitline.api.bodies import read_table
+from fitline.api.buffers import Encoded
 from fitline.api.call import Call, CurrentCall, CurrentServices
 from fitline.api.guards import PREDICT_KEY, PUBLIC
 from fitline.api.parameters import ModelReference, example
-from fitline.api.predictions import is_heavy, with_predictor
+from fitline.api.predictions import answer, answer_at_once
 from fitline.api.problems import Problem
-from fitline.api.routing import Encoded, Route, direct, or_at_once
+from fitline.api.routing import Route, direct, or_at_once
 from fitline.api.services import Services
+from fitline.api.tensor_codec import BINARY, HEADER_LENGTH, OUTPUT, TensorCodec
 from fitline.api.tensors import DATATYPES
 from fitline.errors import NotFoundError, quoted
-from fitline.modeling.predict import PredictOptions
 from fitline.store.served import ServedModel
 
 Version = Annotated[str, Path(description="`1`, or the model's id.", openapi_examples=example("1"))]
 
 _DATATYPE_OF = {"number": "FP64", "boolean": "BOOL", "category": "BYTES", "date": "BYTES"}
-_BINARY = "application/octet-stream"
-_HEADER_LENGTH = b"inference-header-content-length"
+_EXTENSIONS = ["binary_tensor_data", "model_configuration"]
 _TENSOR = {
     "type": "object",
     "required": ["name", "shape", "datatype"],
@@ -88,6 +86,28 @@ class ModelMetadata(BaseModel):
     outputs: list[TensorMetadata]
 
 
+class TensorConfig(BaseModel):
+    name: str
+    data_type: str
+    dims: list[int]
+
+    @classmethod
+    def of(cls, tensor: TensorMetadata) -> "TensorConfig":
+        data_type = "TYPE_STRING" if tensor.datatype == "BYTES" else f"TYPE_{tensor.datatype}"
+        return cls(name=tensor.name, data_type=data_type, dims=tensor.shape)
+
+
+class ModelConfiguration(BaseModel):
+    """The model's metadata as Triton's configuration spells it."""
+
+    name: str
+    platform: str
+    backend: str
+    max_batch_size: int = Field(description="0, since `dims` includes the rows.")
+    input: list[TensorConfig]
+    output: list[TensorConfig]
+
+
 class OutputTensor(TensorMetadata):
     data: list[float | None]
 
@@ -103,7 +123,7 @@ class Inference(BaseModel):
 _ERROR: dict[str, Any] = {"model": ProtocolError, "description": "The request cannot be honoured."}
 _INFER: dict[str, Any] = {
     "response_model": Inference,
-    "responses": {200: {"content": {_BINARY: {}}}},
+    "responses": {200: {"content": {BINARY: {}}}},
     "openapi_extra": PREDICT_KEY | {"requestBody": _BODY},
 }
 
@@ -118,7 +138,7 @@ def as_error(problem: Problem) -> Response:
 
 @router.get("", openapi_extra=PREDICT_KEY)
 async def server_metadata() -> ServerMetadata:
-    return ServerMetadata(name="fitline", version=installed_version("fitline"), extensions=["binary_tensor_data"])
+    return ServerMetadata(name="fitline", version=installed_version("fitline"), extensions=_EXTENSIONS)
 
 
 @router.get("/health/live", openapi_extra=PUBLIC)
@@ -142,18 +162,16 @@ async def model_ready(services: CurrentServices, id: ModelReference) -> ModelRea
     return ModelReadiness(name=id, ready=True)
 
 
-def _kind(question: inferring.Question, options: PredictOptions | None) -> Hashable:
-    return question.model_id, "v2", question.header_length is None, options
+@router.get("/models/{id}/config", openapi_extra=PREDICT_KEY)
+async def model_config(services: CurrentServices, id: ModelReference) -> ModelConfiguration:
+    return _configuration(_metadata(id, await services.store.serve(id)))
 
 
 def _infer_at_once(call: Call, body: bytes, id: str) -> Encoded | None:
     if (served := call.services.store.served(id)) is None:
         return None
-    question = inferring.Question(id, served.id, body, call.headers.get(_HEADER_LENGTH), call.services.limits)
-    if not call.services.pace.is_quick(_kind(question, None), len(body)):
-        return None
-    answer = inferring.infer(question, None, served.predictor)
-    return _respond(call, answer) if isinstance(answer, inferring.Answer) else None
+    codec = TensorCodec(id, served.id, body, call.headers.get(HEADER_LENGTH), call.services.limits)
+    return answer_at_once(call, served, codec)
 
 
 @router.post("/models/{id}/infer", **_INFER)
@@ -175,6 +193,11 @@ async def version_ready(services: CurrentServices, id: ModelReference, version: 
     return ModelReadiness(name=id, ready=True)
 
 
+@router.get("/models/{id}/versions/{version}/config", openapi_extra=PREDICT_KEY)
+async def version_config(services: CurrentServices, id: ModelReference, version: Version) -> ModelConfiguration:
+    return _configuration(_metadata(id, await _serve_version(services, id, version)))
+
+
 @router.post("/models/{id}/versions/{version}/infer", **_INFER)
 @direct
 async def infer_with_version(call: CurrentCall, id: ModelReference, version: Version) -> Response:
@@ -192,30 +215,22 @@ async def _serve_version(services: Services, name: str, version: str) -> ServedM
 
 def _metadata(name: str, served: ServedModel) -> ModelMetadata:
     inputs = [TensorMetadata(name=c.name, datatype=_DATATYPE_OF[c.type], shape=[-1]) for c in served.model.inputs]
-    output = TensorMetadata(name=inferring.OUTPUT, datatype="FP64", shape=[-1])
+    output = TensorMetadata(name=OUTPUT, datatype="FP64", shape=[-1])
     return ModelMetadata(name=name, versions=[served.id], platform="fitline", inputs=inputs, outputs=[output])
 
 
+def _configuration(metadata: ModelMetadata) -> ModelConfiguration:
+    return ModelConfiguration(
+        name=metadata.name,
+        platform=metadata.platform,
+        backend=metadata.platform,
+        max_batch_size=0,
+        input=[TensorConfig.of(tensor) for tensor in metadata.inputs],
+        output=[TensorConfig.of(tensor) for tensor in metadata.outputs],
+    )
+
+
 async def _infer(call: Call, name: str, served: ServedModel) -> Response:
-    services = call.services
-    body, _ = await read_table(call)
-    header_length = call.headers.get(_HEADER_LENGTH)
-    question = inferring.Question(name, served.id, body, header_length, services.limits)
-    answer: inferring.Answer | PredictOptions | None = None
-    while not isinstance(answer, inferring.Answer):
-        task = partial(inferring.infer, question, answer)
-        kind = _kind(question, answer)
-        if isinstance(body, bytes) and services.pace.is_quick(kind, len(body)):
-            answer = task(served.predictor)
-        elif not isinstance(body, bytes) or is_heavy(served.model, len(body), answer or inferring.DEFAULTS):
-            answer = await with_predictor(call, served, task, heavy=True)
-        else:
-            answer = await services.pace.try_out(kind, len(body), partial(task, served.predictor))
-    return _respond(call, answer)
-
-
-def _respond(call: Call, answer: inferring.Answer) -> Encoded:
-    call.services.meter.rows_predicted += answer.n_rows
-    if answer.header_length is None:
-        return Encoded(answer.content, formats.JSON)
-    return Encoded(answer.content, _BINARY, (_HEADER_LENGTH, b"%d" % answer.header_length))
+    body, _ = await read_table(call, is_stored=False)
+    codec = TensorCodec(name, served.id, body, call.headers.get(HEADER_LENGTH), call.services.limits)
+    return await answer(call, served, codec, body)

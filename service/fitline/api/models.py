@@ -13,6 +13,8 @@ from fitline.api.framework import CLEANING_UP
 from fitline.api.guards import PREDICT_KEY
 from fitline.api.parameters import PAGE_SIZE, Cursor, ModelReference, Page, PageSize, example
 from fitline.api.routing import Route
+from fitline.execution.cost import UNKNOWN
+from fitline.execution.executor import plain
 from fitline.modeling.model import Description, Diagnostics, History, Metrics, Training
 from fitline.modeling.spec import FitSpec
 from fitline.store.records import ModelRecord
@@ -80,7 +82,7 @@ async def get_diagnostics(call: CurrentCall, id: ModelReference) -> Diagnostics:
     store = call.services.store
     served = await store.serve(id)
     async with store.reading(await store.dataset_of(served.dataset_id)) as file:
-        return await call.run(work.diagnose, served.model, served.details, file, call.services.limits, heavy=True)
+        return await call.run(plain(work.diagnose, served.model, served.details, file, call.services.limits), UNKNOWN)
 
 
 @router.put("/models/{id}/names/{name}", tags=["models"])

@@ -5,15 +5,15 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
 from fitline.api import work
 from fitline.api.call import CurrentCall
 from fitline.api.parameters import ModelReference
-from fitline.api.predictions import with_predictor
 from fitline.api.routing import Route
 from fitline.errors import InvalidError, NotFoundError, quoted
+from fitline.execution import cost
 from fitline.report import page
 
 router = APIRouter(route_class=Route, tags=["models"])
@@ -24,7 +24,7 @@ async def get_report(
     call: CurrentCall,
     id: ModelReference,
     beside: Annotated[str | None, Query(description="Another model of the same target, to compare with.")] = None,
-) -> HTMLResponse:
+) -> Response:
     """One page of plots and scores, which also works saved to disk. It needs the model's dataset."""
     store = call.services.store
     served = await store.serve(id)
@@ -38,7 +38,9 @@ async def get_report(
         if validation and validation.dataset:
             with suppress(NotFoundError):  # The page says that those rows are gone.
                 second = await files.enter_async_context(store.reading(await store.get_dataset(validation.dataset)))
-        task = partial(work.report, served.details, data, second, other, call.services.limits)
-        content = await with_predictor(call, served, task, heavy=True)
-    policy = await asyncio.to_thread(page.policy)
-    return HTMLResponse(content, headers={"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"})
+        limits = call.services.limits
+        task = work.OnModel(served, limits, partial(work.report, served.details, data, second, other, limits))
+        n_rows = dataset.n_rows + (second.record.n_rows if second else 0)
+        content = await call.run(task, cost.of_table(n_rows, len(served.model.inputs) + 1)._replace(isolated=True))
+    policy = f"{await asyncio.to_thread(page.policy)}; frame-ancestors 'none'"
+    return call.respond(content, "text/html; charset=utf-8", (b"content-security-policy", policy.encode()))

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import Headers
 
 from fitline.api.bodies import read_json
+from fitline.api.buffers import Encoded
 from fitline.api.call import SCOPE_KEY, Call
 from fitline.api.guards import Access
 from fitline.errors import InvalidError, quoted
@@ -20,18 +21,6 @@ from fitline.errors import InvalidError, quoted
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Response]])
 
 _CACHED_QUERY_BYTES = 1024
-
-
-class Encoded(Response):
-    """A 200 whose body is ready, without the generality that a Response spends a microsecond on."""
-
-    status_code = 200
-    background = None
-    body: bytes
-
-    def __init__(self, body: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> None:
-        self.body = body
-        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", media_type.encode()), *headers]
 
 
 def direct(endpoint: Endpoint) -> Endpoint:

@@ -1,10 +1,10 @@
 """What the routes work with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from fitline.api.buffers import Buffers
 from fitline.api.meter import Meter
-from fitline.api.pace import Pace
-from fitline.execution.pool import WorkerPool
+from fitline.execution.executor import Executor
 from fitline.jobs.runner import Runner
 from fitline.limits import Limits
 from fitline.settings import Settings
@@ -16,8 +16,8 @@ class Services:
     settings: Settings
     limits: Limits
     store: Store
-    pool: WorkerPool
+    executor: Executor
     runner: Runner
     meter: Meter
-    pace: Pace = field(default_factory=Pace)
+    buffers: Buffers
     event_streams: int = 0

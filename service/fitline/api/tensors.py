@@ -1,5 +1,6 @@
 """Requests of the Open Inference Protocol: from JSON and binary tensors to a Frame. Worker processes import this."""
 
+import base64
 import math
 from itertools import chain
 from pathlib import Path
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from fitline.errors import InvalidError, TooLargeError, quoted
+from fitline.execution import cost
+from fitline.execution.cost import Budget
 from fitline.limits import Limits
 from fitline.modeling.terms import listed
 from fitline.tables.frame import Frame
@@ -72,7 +75,9 @@ def parse(body: bytes | Path, header_length: bytes | None, limits: Limits) -> tu
     return request, b"" if length == size else memoryview(content)[length:]
 
 
-def to_frame(request: Request, binary: bytes | memoryview, reader: FrameReader, limits: Limits) -> Frame:
+def to_frame(
+    request: Request, binary: bytes | memoryview, reader: FrameReader, limits: Limits, budget: Budget
+) -> Frame:
     """One [n, p] tensor holds the reader's columns in order. Otherwise each tensor is a column, matched by name."""
     tensors, columns = request.inputs, reader.columns
     if len(tensors) > limits.max_columns:
@@ -84,11 +89,15 @@ def to_frame(request: Request, binary: bytes | memoryview, reader: FrameReader, 
     if len(arrays) == 1 and first.shape[1] == len(columns) and not is_named:
         if first.dtype.kind == "f" and all(map("number".__eq__, columns.values())) and not _has_infinity(first):
             return Frame(first.astype(np.float64, copy=False), (), {})
-        return reader.from_columns({name: _column(first[:, at]) for at, name in enumerate(columns)})
-    _check_columns(tensors, list(columns), is_named)
-    return reader.from_columns(
-        {tensor.name: _column(array[:, 0]) for tensor, array in zip(tensors, arrays, strict=True)}
+        by_name = {name: first[:, at] for at, name in enumerate(columns)}
+    else:
+        _check_columns(tensors, list(columns), is_named)
+        by_name = {tensor.name: array[:, 0] for tensor, array in zip(tensors, arrays, strict=True)}
+    n_parsed = sum(
+        values.dtype.kind == "O" and columns.get(name, "category") != "category" for name, values in by_name.items()
     )
+    budget.claim(cost.of_table(len(first), len(by_name)).cells + cost.of_parsing(len(first), n_parsed).cells, "columns")
+    return reader.from_columns({name: _column(values) for name, values in by_name.items()})
 
 
 def _json_length(header: bytes, size: int) -> int:
@@ -130,6 +139,8 @@ def _arrays(tensors: list[Tensor], binary: bytes | memoryview, limits: Limits) -
             array, binary = _from_bytes(tensor, dtype, size, binary[:n_bytes]), binary[n_bytes:]
         else:
             raise _fault(tensor, f"has the binary_data_size {quoted(n_bytes)}, and {len(binary):,} bytes are left")
+        if dtype.kind == "O" and tensor.parameters and tensor.parameters.get("content_type") == "base64":
+            array = _from_base64(tensor, array)
         arrays.append(array.reshape(n_rows, tensor.shape[1] if len(tensor.shape) == 2 else 1))
     if binary:
         raise _invalid(f"The body has {len(binary):,} bytes more than its tensors' binary_data_size add up to.")
@@ -181,6 +192,13 @@ def _texts(tensor: Tensor, size: int, raw: bytes) -> list[str]:
     if end != len(raw) or len(texts) != size:
         raise _fault(tensor, f"has bytes that are not the {size:,} texts of its shape {tensor.shape}")
     return texts
+
+
+def _from_base64(tensor: Tensor, texts: Array) -> Array:
+    try:
+        return np.array([text and base64.b64decode(text, validate=True).decode() for text in texts], object)
+    except ValueError:
+        raise _fault(tensor, "has the content_type base64, and a value that is not UTF-8 text in base64") from None
 
 
 def _has_infinity(array: Array) -> bool:

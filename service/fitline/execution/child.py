@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from fitline.errors import FitlineError, InvalidError
+from fitline.execution.cost import OverBudgetError
 from fitline.execution.heap import reuse_buffers
 from fitline.limits import MIB
 
@@ -41,7 +42,7 @@ def _end_with_parent() -> None:
 
 
 def _portable(error: Exception) -> Exception:
-    if isinstance(error, FitlineError):
+    if isinstance(error, FitlineError | OverBudgetError):
         return error
     if isinstance(error, MemoryError):
         return InvalidError(

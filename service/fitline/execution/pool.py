@@ -1,4 +1,4 @@
-"""A bounded pool of worker processes, so that no heavy work holds the server's interpreter or takes it down."""
+"""A pool of worker processes, so that no heavy work holds the server's interpreter or takes it down."""
 
 import asyncio
 import os
@@ -71,19 +71,20 @@ class _Worker:
 class WorkerPool:
     """Workers start on demand and retire when long idle. Fits and requests share them, but never wait for each other.
 
+    `fits` and `requests` are how many of each may be long. Callers keep to that, and may add one short call of each.
+
     Functions, arguments and results must be picklable. A FitlineError arrives as itself. Cancelling a call kills its
     worker, which stops it whatever it is doing.
     """
 
     def __init__(self, fits: int = 2, requests: int = 2, idle_seconds: float = 900) -> None:
         self.fits = fits
-        self._fit_slots = asyncio.Semaphore(fits)
-        self._request_slots = asyncio.Semaphore(requests)
+        self.requests = requests
         self._idle_seconds = idle_seconds
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         # One thread to talk to each worker, and one to see off those that end.
-        self._threads = ThreadPoolExecutor(fits + requests + 1, thread_name_prefix="pool")
+        self._threads = ThreadPoolExecutor((fits + 1) + (requests + 1) + 1, thread_name_prefix="pool")
 
     async def __aenter__(self) -> Self:
         return self
@@ -97,16 +98,14 @@ class WorkerPool:
 
     async def run(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Do a request's heavy work in a worker."""
-        async with self._request_slots:
-            result: T = await self._call(function, arguments, None)
-            return result
+        result: T = await self._call(function, arguments, None)
+        return result
 
     async def run_fit(self, function: Callable[..., T], *arguments: object, report: Callable[[Any], None]) -> T:
         """The function gets a keyword `report`, whose values reach ours on the event loop."""
         loop = asyncio.get_running_loop()
-        async with self._fit_slots:
-            result: T = await self._call(function, arguments, lambda value: loop.call_soon_threadsafe(report, value))
-            return result
+        result: T = await self._call(function, arguments, lambda value: loop.call_soon_threadsafe(report, value))
+        return result
 
     async def _call(self, function: object, arguments: object, report: Callable[[Any], object] | None) -> Any:
         worker = self._take(for_fit=report is not None)

@@ -24,6 +24,7 @@ assert client.is_model_ready("matrix", "1")
 assert not client.is_model_ready("absent")
 assert "binary_tensor_data" in client.get_server_metadata()["extensions"]
 assert [each["name"] for each in client.get_model_metadata("matrix")["inputs"]] == ["area", "rooms"]
+assert [each["name"] for each in client.get_model_config("matrix")["input"]] == ["area", "rooms"]
 
 rows = np.array([[120.0, 4], [60, 2]])
 bounds = client.infer("matrix", [tensor("x", rows)], parameters={"interval": "confidence"})

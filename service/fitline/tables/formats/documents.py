@@ -17,6 +17,8 @@ from fitline.tables.formats.columnar import flattened
 from fitline.tables.raw import Chunk, RawTable, Request, RereadError, chunk_rows
 
 _FORMS = 'Send {"rows": [{name: value}]}, {"columns": {name: [values]}} or a bare array of rows.'
+# Rows that give one value in this many are not too sparse, however long the table.
+_SPARSEST = 100
 _decode_lines = msgspec.json.Decoder().decode_lines
 
 
@@ -59,6 +61,8 @@ class JsonTable(RawTable):
             keys = list(request.columns or ())
         self._keys = {name: keys[position] for name, position in self.name_columns(keys).items()}
         request.check_shape(self._n_rows, len(keys))
+        if columns is None:
+            _check_absent(len(rows), sum(map(len, rows)), keys, request)
 
     @classmethod
     def parse(cls, text: Text, request: Request) -> Self:
@@ -93,10 +97,14 @@ class JsonLinesTable(RawTable):
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         step = chunk_rows(len(names))
+        n_rows = n_given = 0
         for rows, lines, keys in self._blocks():
             if not self._known.issuperset(keys):
                 self._learn(self._all_keys())
                 raise RereadError
+            n_rows += len(rows)
+            n_given += sum(map(len, rows))
+            _check_absent(n_rows, n_given, self._known, self.request)
             for start in range(0, len(rows), step):
                 columns = {name: _column(rows[start : start + step], self._keys[name]) for name in names}
                 yield Chunk(dict(columns), np.array(lines[start : start + step]), "line")
@@ -241,6 +249,17 @@ def _keys(rows: Sequence[Any], numbers: Sequence[int], unit: str) -> dict[str, N
         detail = f'{unit.capitalize()} {number} is not an object of names and values, such as {{"area": 120}}.'
         raise InvalidError("malformed_table", detail)
     return dict.fromkeys(chain.from_iterable(rows))
+
+
+def _check_absent(n_rows: int, n_given: int, keys: Collection[str], request: Request) -> None:
+    """Each key that a row leaves out becomes a missing value, so `{}` takes as much memory as a full row does."""
+    n_absent = n_rows * len(keys if request.columns is None else request.columns) - n_given
+    if n_absent > max(request.limits.max_absent_cells, _SPARSEST * n_given):
+        raise TooLargeError(
+            "limit_exceeded",
+            f"The rows give {n_given:,} values and leave out {n_absent:,}, over "
+            f"{request.limits.describe('max_absent_cells')}. Send fewer rows at once, or leave out the empty ones.",
+        )
 
 
 def _column(rows: Sequence[dict[str, Any]], key: str) -> list[Any]:
