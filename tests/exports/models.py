@@ -42,6 +42,7 @@ def table(n=240, seed=0, gaps=False):
 
 
 _IMPUTED = ["x", "log(z)", "poly(big, 2):h", "g", "C(cyl)", "flag", "sold", "C(day)", "C(flag):x", "C(dose)"]
+_AVERAGED = ["g", "h", "g:h", "poly(x, 2):g", "C(cyl)", "log(z):h:C(cyl)", "same"]
 REQUESTS = {
     "numbers": {"features": ["x", "z", "big"]},
     "powers": {"features": ["poly(x, 6)", "poly(big, 4)", "poly(log(z), 2)"]},
@@ -51,6 +52,8 @@ REQUESTS = {
     "booleans and dates": {"features": ["flag", "sold", "poly(day, 2)"]},
     "a date near 1970": {"features": ["sold"], "intercept": False},
     "imputed": {"features": _IMPUTED, "missing": "impute"},
+    "averaged": {"features": _AVERAGED, "unseen": "average"},
+    "imputed without gaps": {"features": _AVERAGED, "missing": "impute"},
     "collinear": {"features": ["x", "twice", "g", "g again"]},
     "no intercept": {"features": ["g", "h", "x"], "intercept": False},
     "no features": {"features": []},

@@ -62,7 +62,7 @@ def test_a_document_holds_no_training_rows():
     ("path", "value", "cause"),
     [
         (["format"], "pickle", "is not fitline-model"),
-        (["version"], 2, "unsupported_version"),
+        (["version"], 3, "unsupported_version"),
         (["extra"], 1, "unknown field `extra`"),
         (["model", "extra"], 1, "model.extra"),
         (["model", "n_rows"], 10**30, "n_rows is no count"),
@@ -73,6 +73,8 @@ def test_a_document_holds_no_training_rows():
         (["model", "spec", "features", 0], "poly(x, 999999999)", "FITLINE_MAX_DEGREE"),
         (["model", "spec", "features", 0], "poly(x, 30):poly(twice, 30):poly(sqrt(x), 30)", "MAX_COEFFICIENTS"),
         (["model", "spec", "features", 0], "__import__('os')", "terms do not suit"),
+        (["model", "internals", "level_counts", "g"], [1.0], "does not count the levels"),
+        (["model", "internals", "level_counts", "g"], [1.0, 0.0, 2.0], "no training rows"),
         (["model", "spec", "weights", "column"], "g", "weights are not numbers"),
         (["model", "inputs", 0, "min"], 1e9, "range of 'x'"),
         (["model", "inputs", 2, "levels"], ["b", "a", "c"], "levels of 'g'"),
@@ -109,6 +111,7 @@ def test_a_small_document_cannot_spell_out_gigabytes_of_names():
     document = document_of("no intercept")
     model, levels = document["model"], {"g": ["g" * 10**6, "b"], "h": [f"h{at}" for at in range(2000)]}
     model["spec"]["features"], model["internals"]["level_values"] = ["g:h", "x"], levels
+    model["internals"]["level_counts"] = None
     for column in model["inputs"]:
         column["levels"] = levels.get(column["name"])
     assert "names have more bytes" in refusal(imported, document)

@@ -8,7 +8,8 @@ import pytest
 
 from fitline.exports.sql import to_sql
 from fitline.modeling.predict import Predictor
-from tests.exports.models import REQUESTS, fitted, new_rows
+from fitline.tables.options import ReadOptions
+from tests.exports.models import REQUESTS, fitted, new_rows, table
 from tests.modeling.fitting import Fitted, refusal
 
 
@@ -67,6 +68,11 @@ def test_every_kind_of_model_predicts_as_served(engine, kind):
         ("imputed", "g", "unseen"),
         ("imputed", "cyl", 5),
         ("imputed", "z", -1.0),
+        ("averaged", "g", None),
+        ("averaged", "g", ""),
+        ("averaged", "g", "N/A"),
+        ("averaged", "cyl", None),
+        ("imputed without gaps", "g", "unseen"),
     ],
 )
 def test_a_row_that_the_service_refuses_gets_no_number(engine, kind, column, value):
@@ -75,6 +81,24 @@ def test_a_row_that_the_service_refuses_gets_no_number(engine, kind, column, val
     refused = [False, False, True, False, False, False]
     assert np.isnan(served(fitted(kind), rows)).tolist() == refused
     assert np.isnan(engine.predict(fitted(kind).model, rows)).tolist() == refused
+
+
+@pytest.mark.parametrize(("kind", "text", "number"), [("averaged", "new", 5), ("imputed without gaps", None, None)])
+def test_the_average_level_is_exported(engine, kind, text, number):
+    rows = new_rows(kind, 6)
+    rows["g"][:2], rows["h"][1:3], rows["cyl"][2:4], rows["same"][4] = [text] * 2, [text] * 2, [number] * 2, text
+    assert_as_served(engine.predict(fitted(kind).model, rows), fitted(kind), rows)
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+def test_markers_of_missing_values_are_exported(engine, missing):
+    data = {name: table()[name] for name in ("x", "cyl", "g", "y")}
+    data["x"][0], data["cyl"][1], data["g"][2] = -999.0, -999, "unknown"
+    reading = ReadOptions(missing=("-999", "unknown"))
+    fit = Fitted(data, reading=reading, features=["x", "C(cyl)", "g"], missing=missing)
+    rows = {name: data[name][:4] for name in ("x", "cyl", "g")}
+    assert np.isnan(served(fit, rows)).tolist() == [missing == "drop"] * 3 + [False]
+    np.testing.assert_allclose(engine.predict(fit.model, rows), served(fit, rows), rtol=1e-12)
 
 
 def test_the_missing_level_can_be_named_or_left_empty(engine):

@@ -33,13 +33,13 @@ class Slice:
         return iter(self.rows.select(columns).to_batches())
 
 
-def source_of(columns, piece_rows=50_000):
+def source_of(columns, piece_rows=50_000, reading=None):
     with tempfile.TemporaryDirectory() as folder:
         body, stored = Path(folder, "body"), Path(folder, "stored")
         body.write_bytes(
             to_arrow(pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()}))
         )
-        summary = ingest(body, "application/vnd.apache.arrow.stream", ReadOptions(), stored, Limits())
+        summary = ingest(body, "application/vnd.apache.arrow.stream", reading or ReadOptions(), stored, Limits())
         table = read_rows(stored, 0, summary.n_rows)
     return Source(summary, [Slice(table.slice(at, piece_rows), at) for at in range(0, len(table), piece_rows)])
 
@@ -47,8 +47,10 @@ def source_of(columns, piece_rows=50_000):
 class Fitted:
     """A model as the service would hold it: stored as JSON and read back."""
 
-    def __init__(self, columns, *, piece_rows=50_000, second=None, limits=None, report=lambda _: None, **request):
-        self.source, self.limits = source_of(columns, piece_rows), limits or Limits()
+    def __init__(
+        self, columns, *, piece_rows=50_000, second=None, reading=None, limits=None, report=lambda _: None, **request
+    ):
+        self.source, self.limits = source_of(columns, piece_rows, reading), limits or Limits()
         second = second and source_of(second, piece_rows)
         spec = FitSpec.model_validate({"dataset": "data", "target": "y", **request})
         plan = plan_fit(spec, self.source.summary, second and second.summary, self.limits)

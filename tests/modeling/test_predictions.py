@@ -106,7 +106,7 @@ def test_imputing_models_fill_numbers_but_never_guess_a_level():
     assert model.predict(around(x=None))["predictions"] == pytest.approx(
         model.predict(around(x=data["x"].mean()))["predictions"]
     )
-    assert refusal(model.predict, around(g=None)).startswith("missing_value")
+    assert refusal(model.predict, around(g="quartz")).startswith("unseen_level")
     assert refusal(model.predict, around(x="many")).startswith("invalid_value")
 
 
@@ -120,11 +120,11 @@ def test_evaluation_counts_what_it_leaves_out(model):
     data = {name: values.astype(object) for name, values in sample().items()}
     data["x"][0], data["y"][1], data["g"][2] = None, None, "quartz"
     scores = model.evaluate(data)
-    assert (scores.n, scores.rows_dropped) == (197, 2)
-    assert "quartz" in scores.warnings[1].message
+    assert (scores.n, scores.rows_dropped) == (198, 2)
+    assert "quartz" in scores.warnings[0].message
     data["y"][5] = "ask"
     assert "ask" in refusal(model.evaluate, data)
-    assert "quartz" in refusal(model.evaluate, rows_of(data, [2]))
+    assert "'x' has no value" in refusal(model.evaluate, rows_of(data, [0]))
 
 
 def test_evaluation_is_weighted_where_the_table_has_weights():

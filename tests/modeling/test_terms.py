@@ -111,7 +111,7 @@ def test_default_features_skip_what_cannot_help():
     ours = Fitted(
         data, exclude=["z", "count"], weights={"column": "w"}, covariance={"type": "cluster", "column": "site"}
     )
-    assert ours.model.spec.features == ["x", "g", "h", "shop_id"]
+    assert ours.model.spec.features == ["x", "g", "h", "C(shop_id)"]
     skipped = [notice.message.split("'")[1] for notice in ours.model.warnings if notice.code == "column_skipped"]
     assert skipped == ["w", "site", "Order_ID", "note", "blank"]
 

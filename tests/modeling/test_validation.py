@@ -108,17 +108,19 @@ def test_a_light_penalty_on_an_ill_conditioned_design_asks_for_more_digits(preci
 
 
 @pytest.mark.parametrize("method", ["closed_form", "gd"])
-def test_a_second_dataset_is_scored_without_what_training_cannot_determine(precision, method):
+def test_a_second_dataset_is_scored_with_what_training_cannot_determine(precision, method):
     data, second = sample(), sample(50, seed=1)
     data["twice"], second["twice"] = 2 * data["x"], 2 * second["x"]
     second["g"][0], second["twice"][1], second["y"][2] = "A", 0, np.nan
-    options = {"features": ["x", "twice", "g"], "solver": {"method": method}}
+    options = {"features": ["x", "twice", "g"], "solver": {"method": method}, "unseen": "average"}
     ours = Fitted(data, second=second, validation={"dataset": "second"}, **options)
-    usable = rows_of(second, slice(3, None))
+    usable = rows_of(second, np.arange(50) != 2)
 
     assert ours.terms[-2:] == ["g[b]", "g[c]"]
     assert ours.model.rows_dropped == 0
-    assert ours.warnings["validation_rows_skipped"].startswith("3 validation rows")
+    assert ours.warnings["validation_rows_skipped"].startswith("1 rows")
+    assert ours.warnings["unseen_levels"].startswith("1 of 49")
+    assert ours.warnings["not_estimable"].startswith("1 of 49")
     assert_scores(ours.metrics.validation, usable["y"], ours.predict(usable)["predictions"])
     assert_scores(ours.evaluate(second), usable["y"], ours.predict(usable)["predictions"])
     if method == "gd":
@@ -129,8 +131,8 @@ def test_a_fold_picks_its_own_reference_level():
     data = sample()
     data["g"][0] = "A"
     ours = Fitted(data, features=["x", "g"], validation={"folds": 5})
-    assert (ours.metrics.validation.n, ours.terms[2]) == (199, "g[a]")
-    assert "validation_rows_skipped" in ours.warnings
+    assert (ours.metrics.validation.n, ours.terms[2]) == (200, "g[a]")
+    assert "unseen_levels" in ours.warnings
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from fitline.modeling.model import Details, Model
 from fitline.regression.doubled import Floats
 
 FORMAT = "fitline-model"
-VERSION = 1
+VERSION = 2
 
 _FLOAT64 = np.dtype("<f8")
 # Three factors of the covariance, at 8 bytes a number and 4 characters for 3 bytes.
@@ -75,8 +75,8 @@ def _decode(body: bytes | Path, limits: Limits) -> _Document:
         header = msgspec.json.decode(content, type=_Header)
         if header.format != FORMAT:
             raise InvalidError("invalid_model", f"The format {quoted(header.format)} is not {FORMAT}. {_ADVICE}")
-        if header.version != VERSION:
-            detail = f"The document has version {quoted(header.version)}, and this fitline reads version {VERSION}."
+        if not 1 <= header.version <= VERSION:
+            detail = f"The document has version {quoted(header.version)}, and this fitline reads up to {VERSION}."
             raise InvalidError("unsupported_version", f"{detail} Import it into a later release.")
         return msgspec.json.decode(content, type=_Document)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:

@@ -2,21 +2,21 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from fitline.exports.equation import Equation, Multiplier, Summand
-from fitline.modeling.levels import MISSING_LEVEL
-from fitline.modeling.model import Input, Model
+from fitline.exports.equation import Category, Equation, Multiplier, Number, Summand
+from fitline.modeling.model import Model
 
 _ML = "ai.onnx.ml"
 # The earliest versions in which LabelEncoder takes float64 keys.
 _OPSETS = {"": 19, _ML: 4}
 _IR_VERSION = 9
-_UNSEEN = 2**30
+_REFUSED = 2**30
 _MEANINGS = {
     "number": "NaN where missing",
     "boolean": "0 or 1, NaN where missing",
@@ -76,32 +76,34 @@ class _Builder:
         return value
 
     def _coefficient(self, summand: Summand) -> str:
-        """An unseen level's code takes the place past the last coefficient, which holds NaN."""
+        """A refused level's code takes the place past the last coefficient, which holds NaN."""
         table = summand.coefficients
         if not summand.categories:
             return self._constant(table)
         past = self._constant(table.size)
         place = self._node("Min", self._codes(summand.categories[0]), past)
-        for column, n_levels in zip(summand.categories[1:], table.shape[1:], strict=True):
+        for category, n_levels in zip(summand.categories[1:], table.shape[1:], strict=True):
             before = self._node("Mul", place, self._constant(n_levels))
-            place = self._node("Min", self._node("Add", before, self._codes(column)), past)
+            place = self._node("Min", self._node("Add", before, self._codes(category)), past)
         return self._node("Gather", self._constant([*table.flat, math.nan]), place)
 
-    def _codes(self, column: Input) -> str:
+    def _codes(self, category: Category) -> str:
+        column = category.input.column
         if column.name not in self._known:
-            codes = {value: code for code, value in enumerate(self._equation.levels[column.name].values)}
             is_text = column.type == "category"
-            if None in codes:
-                codes |= dict.fromkeys(("", MISSING_LEVEL) if is_text else (math.nan,), codes.pop(None))
+            missing: Sequence[str | float] = category.missing_texts if is_text else [math.nan, *category.input.markers]
+            codes = dict.fromkeys(missing, _REFUSED if category.missing is None else category.missing)
+            codes.update(category.codes)
             keys = np.array(list(codes), dtype=object if is_text else np.float64)
-            tables = {"keys": keys, "values": np.array(list(codes.values())), "default": np.array([_UNSEEN])}
+            default = _REFUSED if category.unseen is None else category.unseen
+            tables = {"keys": keys, "values": np.array(list(codes.values())), "default": np.array([default])}
             attributes: dict[str, Any] = {f"{key}_tensor": numpy_helper.from_array(t) for key, t in tables.items()}
             self._known[column.name] = name = next(self._free_names)
             self.nodes.append(helper.make_node("LabelEncoder", [column.name], [name], domain=_ML, **attributes))
         return self._known[column.name]
 
     def _multiplier(self, multiplier: Multiplier) -> str:
-        value = self._number(multiplier.column)
+        value = self._number(multiplier.input)
         if multiplier.transform:
             value = self._node(multiplier.transform.title(), value)
         power = value = self._scaled(value, multiplier.scale)
@@ -109,8 +111,14 @@ class _Builder:
             power = self._node("Mul", power, value)
         return power
 
-    def _number(self, column: Input) -> str:
-        value = name = column.name
+    def _number(self, number: Number) -> str:
+        column = number.column
+        name = column.name
+        for marker in number.markers:
+            name = self._node(
+                "Where", self._node("Equal", name, self._constant(marker)), self._constant(math.nan), name
+            )
+        value = name
         if column.type == "boolean":
             is_boolean = self._node("Or", *(self._node("Equal", name, self._constant(flag)) for flag in (0.0, 1.0)))
             value = self._node("Where", is_boolean, name, self._constant(math.nan))

@@ -1,11 +1,10 @@
 """A model as one SQL expression over its input columns. It is NULL for a row that the service would refuse."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fitline.errors import InvalidError, quoted
 from fitline.exports.dialects import DIALECTS, Dialect, DialectName
-from fitline.exports.equation import Equation, Multiplier, Summand
-from fitline.modeling.levels import MISSING_LEVEL
+from fitline.exports.equation import Category, Equation, Multiplier, Number, Summand
 from fitline.modeling.model import Input, Model
 from fitline.regression.doubled import Floats
 
@@ -31,37 +30,38 @@ class _Writer:
         coefficient = self._coefficient(summand.coefficients, summand.categories)
         return " * ".join([*map(self._multiplier, summand.multipliers), coefficient])
 
-    def _coefficient(self, coefficients: Floats, categories: Sequence[Input]) -> str:
-        """No CASE has an ELSE for levels, so an unseen one gives NULL."""
+    def _coefficient(self, coefficients: Floats, categories: Sequence[Category]) -> str:
+        """A CASE without an ELSE gives NULL, which is the answer to a level that the model does not take."""
         if not categories:
             return self._dialect.literal(float(coefficients))
-        dialect, column = self._dialect, categories[0]
-        values = self._equation.levels[column.name].values
-        picks = {value: self._coefficient(coefficients[code], categories[1:]) for code, value in enumerate(values)}
-        name, if_missing = dialect.identifier(column.name), picks.pop(None, None)
-        if column.type != "category":
-            known = self._case(self._number(column), picks)
-            return f"CASE WHEN {dialect.is_missing(name)} THEN {if_missing} ELSE {known} END" if if_missing else known
-        if if_missing is None:
-            return self._case(dialect.text(name), picks)
-        text = f"coalesce(nullif({dialect.text(name)}, ''), '{MISSING_LEVEL}')"
-        return self._case(dialect.text(text), picks | {MISSING_LEVEL: if_missing})
+        dialect, category = self._dialect, categories[0]
 
-    def _case(self, subject: str, picks: dict[str | float | None, str]) -> str:
-        arms = [
-            f"WHEN {spelling} THEN {pick}"
-            for value, pick in picks.items()
-            if value is not None
-            for spelling in self._dialect.spellings(value)
-        ]
-        return f"CASE {subject} {' '.join(arms)} END" if arms else self._dialect.number("NULL")
+        def pick(code: int | None) -> str:
+            return dialect.number("NULL") if code is None else self._coefficient(coefficients[code], categories[1:])
+
+        def case(subject: str, codes: Mapping[str | float, int | None]) -> str:
+            arms = [f"WHEN {each} THEN {pick(code)}" for key, code in codes.items() for each in dialect.spellings(key)]
+            otherwise = "" if category.unseen is None else f" ELSE {pick(category.unseen)}"
+            return f"CASE {subject} {' '.join(arms)}{otherwise} END" if arms else pick(category.unseen)
+
+        column = category.input.column
+        is_text = column.type == "category"
+        value = dialect.text(dialect.identifier(column.name)) if is_text else self._number(category.input)
+        if category.missing is None and category.unseen is None:
+            return case(value, category.codes)
+        if not is_text:
+            is_missing, known = self._is_missing(category.input), case(value, category.codes)
+            return f"CASE WHEN {is_missing} THEN {pick(category.missing)} WHEN {value} IS NOT NULL THEN {known} END"
+        # Missing values become one text in the subject, because SQLite's parser takes few nested CASEs.
+        texts = ", ".join(each for text in category.missing_texts for each in dialect.spellings(text))
+        subject = dialect.text(f"CASE WHEN {value} NOT IN ({texts}) THEN {value} ELSE '' END")
+        return case(subject, {**category.codes, "": category.missing})
 
     def _multiplier(self, multiplier: Multiplier) -> str:
-        dialect, column = self._dialect, multiplier.column
-        value = self._number(column)
-        if column.fill is not None:
-            is_missing = dialect.is_missing(dialect.identifier(column.name))
-            value = f"CASE WHEN {is_missing} THEN {dialect.literal(column.fill)} ELSE {value} END"
+        dialect, fill = self._dialect, multiplier.input.column.fill
+        value = self._number(multiplier.input)
+        if fill is not None:
+            value = f"CASE WHEN {self._is_missing(multiplier.input)} THEN {dialect.literal(fill)} ELSE {value} END"
         if multiplier.transform == "log":
             value = f"CASE WHEN {value} > 0 THEN ln({value}) END"
         elif multiplier.transform == "sqrt":
@@ -70,7 +70,18 @@ class _Writer:
             value = f"({value} * {dialect.literal(multiplier.scale)})"
         return value if multiplier.power == 1 else dialect.power(value, multiplier.power)
 
-    def _number(self, column: Input) -> str:
+    def _number(self, number: Number) -> str:
+        value = self._read(number.column)
+        for marker in number.markers:
+            value = f"nullif({value}, {self._dialect.literal(marker)})"
+        return value
+
+    def _is_missing(self, number: Number) -> str:
+        is_empty = self._dialect.is_missing(self._dialect.identifier(number.column.name))
+        markers = ", ".join(map(self._dialect.literal, number.markers))
+        return f"{is_empty} OR {self._read(number.column)} IN ({markers})" if markers else is_empty
+
+    def _read(self, column: Input) -> str:
         dialect = self._dialect
         read = {"number": dialect.number, "boolean": dialect.boolean, "date": dialect.days}[column.type]
         return read(dialect.identifier(column.name))

@@ -112,9 +112,15 @@ def _check_uses(model: Model, plan: Plan) -> None:
     ranged = {column.name for column in columns if column.min is not None}
     require(ranged == set(plan.numeric), "the inputs with a range are not those used as numbers")
     require(model.internals.level_values.keys() == set(plan.categories), "level_values does not list the categories")
+    if (counts := model.internals.level_counts) is not None:
+        lengths = {name: len(values) for name, values in model.internals.level_values.items()}
+        require({name: len(rows) for name, rows in counts.items()} == lengths, "level_counts does not count the levels")
+        require(all(1 <= n < 2**100 for rows in counts.values() for n in rows), "a level has no training rows")
     if model.spec.weights:
         types = [column.type for column in columns if column.name == model.spec.weights.column]
         require(set(types) <= {"number", "boolean"}, "its weights are not numbers")
+    if weights := model.internals.weights:
+        require(model.spec.weights and model.spec.weights.column == weights.name, "its weights are another column's")
 
 
 def _check_name_lengths(model: Model, plan: Plan) -> None:

@@ -1,11 +1,9 @@
 """Turns a fitted part into a Model: back to the data's units, with inference and warnings."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fitline.errors import Notice
 from fitline.modeling.design import out_of_range
 from fitline.modeling.estimate import Estimate
 from fitline.modeling.infer import infer
@@ -22,11 +20,10 @@ from fitline.modeling.model import (
     Training,
     finite,
 )
-from fitline.modeling.plan import worst_columns
 from fitline.modeling.scoring import Scored
 from fitline.modeling.spec import FitSpec
 from fitline.modeling.study import Study
-from fitline.modeling.terms import listed
+from fitline.modeling.warnings import fit_warnings
 from fitline.modeling.weights import scores
 from fitline.regression.doubled import Doubled, Floats
 from fitline.regression.tile import TARGET
@@ -50,7 +47,7 @@ def describe(study: Study, fitted: Estimate, scored: Scored) -> tuple[Model, Det
         rows_dropped=study.rows_dropped,
         coefficients=_coefficients(fitted, {"estimate": estimates, **inferred.columns}),
         training=_training(study, fitted),
-        warnings=[*study.plan.warnings, *_warnings(study, fitted, scored), *inferred.warnings],
+        warnings=[*study.plan.warnings, *fit_warnings(study, fitted, scored), *inferred.warnings],
         metrics=metrics,
         internals=_internals(study, fitted, levels, slopes, inferred.df),
     )
@@ -112,6 +109,7 @@ def _internals(study: Study, fitted: Estimate, levels: dict[str, Levels], slopes
         target=_input(study, fitted, levels, study.plan.target.column),
         weights=_input(study, fitted, levels, weights.column) if (weights := study.plan.spec.weights) else None,
         level_values={name: list(found.values) for name, found in levels.items()},
+        level_counts={name: rows[rows > 0].tolist() for name, rows in study.survey.level_counts(fitted.cells).items()},
         corrections=slopes.low[fitted.positions].tolist(),
         means=list(zip(means.high[fitted.positions].tolist(), means.low[fitted.positions].tolist(), strict=True)),
         collinearities=[
@@ -120,37 +118,3 @@ def _internals(study: Study, fitted: Estimate, levels: dict[str, Levels], slopes
         ],
         df=df,
     )
-
-
-def _warnings(study: Study, fitted: Estimate, scored: Scored) -> Iterator[Notice]:
-    spec, split = study.plan.spec, study.split
-    if study.rows_dropped:
-        message = f"{study.rows_dropped:,} of {study.plan.n_rows:,} rows were dropped: {worst_columns(study.missing)}."
-        yield Notice(code="rows_dropped", message=message)
-
-    kept = fitted.kept[fitted.positions]
-    if dropped := [regressor.name for regressor, is_kept in zip(fitted.regressors, kept, strict=True) if not is_kept]:
-        message = f"No estimate for {listed(dropped)}: constant, or determined by the columns before."
-        yield Notice(code="collinear", message=message)
-    with_columns = {regressor.feature for regressor in fitted.regressors}
-    if empty := [term.text for number, term in enumerate(study.plan.terms) if number not in with_columns]:
-        yield Notice(code="collinear", message=f"No coefficient for {listed(empty)}: the training rows have one level.")
-
-    validating = study.survey.n_rows(split.training if split.has_folds else split.held_out)
-    undetermined, incomplete = validating - scored.validation.rows, study.incomplete_validation_rows
-    if undetermined or incomplete or (spec.validation and not validating):
-        message = (
-            f"{undetermined + incomplete:,} validation rows were left out of the scores, and "
-            f"{scored.validation.rows:,} remain: {undetermined:,} have a level, or a combination of values, that their "
-            "training part lacks" + (f", and {incomplete:,} are incomplete." if incomplete else ".")
-        )
-        yield Notice(code="validation_rows_skipped", message=message)
-
-    if fitted.descended and not fitted.descended.converged:
-        message = (
-            f"Descent stopped after {fitted.descended.epochs:,} epochs, short of the minimum, so there are no standard "
-            'errors. Give it more epochs, or use optimizer "auto" or the closed form.'
-        )
-        yield Notice(code="not_converged", message=message)
-    if fitted.penalty and spec.covariance.type != "classical":
-        yield Notice(code="covariance_unused", message="A penalised fit has no standard errors, robust or not.")

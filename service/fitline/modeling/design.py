@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -85,12 +85,21 @@ class Design:
     Values are in working units: each variable is divided by the power of two that brings its training range within
     ±1, which rounds nothing and keeps powers and squares from overflowing. A tile's values are the ones, the target,
     the plain columns, and then the derived ones.
+
+    Each category in `with_average` has one more code, after those of its levels, for the average level.
     """
 
     def __init__(
-        self, target: Variable, terms: Sequence[Term], intercept: bool, ranges: Ranges, levels: Mapping[str, Levels]
+        self,
+        target: Variable,
+        terms: Sequence[Term],
+        intercept: bool,
+        ranges: Ranges,
+        levels: Mapping[str, Levels],
+        with_average: Collection[str] = (),
     ) -> None:
         self.target, self.terms, self.intercept, self.levels = target, terms, intercept, levels
+        self.n_codes = {name: len(each) + (name in with_average) for name, each in levels.items()}
         variables = {target, *(factor.variable for term in terms for factor in term.factors if not factor.categorical)}
         self._exponents = {variable: _exponent(variable, ranges[variable.column]) for variable in variables}
 
@@ -103,7 +112,7 @@ class Design:
         self.plain_columns = [product.powers[0][0].column for product in plain]
         self.n_values = TARGET + 1 + len(self.products)
 
-        widths = [1, 1, *(math.prod(len(levels[name]) for name in product.categories) for product in self.products)]
+        widths = [1, 1, *(math.prod(self.shape(product.categories)) for product in self.products)]
         self._first_slots = dict(zip(self.products, list(itertools.accumulate(widths))[TARGET:], strict=False))
         self._grouped = [(self._first_slots[p], p.categories) for p in self.derived if p.categories]
         self.width = sum(widths)
@@ -146,9 +155,30 @@ class Design:
         for group, (first, categories) in enumerate(self._grouped):
             combined = codes[categories[0]]
             for name in categories[1:]:
-                combined = combined * len(self.levels[name]) + codes[name]
+                combined = combined * self.n_codes[name] + codes[name]
             np.add(combined, first, out=slots[group])
         return slots
+
+    def shape(self, categories: Sequence[str]) -> list[int]:
+        """The slots of a product of these categories, as an array with an axis for each."""
+        return [self.n_codes[name] for name in categories]
+
+    def averaged(self, factor: Doubled, counts: Mapping[str, Floats]) -> Doubled:
+        """A factor (width, ...) in which each code without training rows stands for the average level.
+
+        `counts` has each category's number of training rows by code. A prediction is linear in the factor, so the mean
+        of a row's predictions over the levels is its prediction from the mean of their factors.
+        """
+        result = Doubled(factor.high.copy(), factor.low.copy())
+        for first, categories in self._grouped:
+            shape = self.shape(categories)
+            slots = np.arange(first, first + math.prod(shape)).reshape(shape)
+            for axis, rows in enumerate(counts[name] for name in categories):
+                if not rows.all():
+                    by_level = np.moveaxis(slots, axis, 0)
+                    mean = (result[by_level].transpose() @ (Doubled.of(rows) / rows.sum())).transpose()
+                    result[by_level[rows == 0]] = mean
+        return result
 
     def regressors(self, present: Mapping[str, Flags] | None = None) -> list[Regressor]:
         """The columns of R's model.matrix under treatment contrasts, given the levels that training rows have."""
@@ -173,7 +203,7 @@ class Design:
             if isinstance(part, Level):
                 names.append(f"{part.column}[{self.levels[part.column].labels[part.code]}]")
                 categories.append(part.column)
-                combined = combined * len(self.levels[part.column]) + part.code
+                combined = combined * self.n_codes[part.column] + part.code
             else:
                 names.append(part.variable.label + (f"^{part.power}" if part.power > 1 else ""))
                 powers.append(part)
@@ -185,6 +215,16 @@ class Design:
         if abs(exponent) > _LARGEST_EXPONENT:
             raise out_of_range(self.terms[product.feature].text)
         return 2.0**exponent
+
+
+def check_averages(terms: Sequence[Term], levels: Mapping[str, Levels], with_average: Collection[str]) -> None:
+    """An average level for each of k categories makes their product up to 2^k times as wide."""
+    groups = [product.categories for product in products(terms)]
+    width = sum(math.prod(len(levels[name]) for name in group) for group in groups)
+    widened = sum(math.prod(len(levels[name]) + (name in with_average) for name in group) for group in groups)
+    if widened > max(4 * width, 2_000):
+        detail = "A product of this many categories cannot be averaged over unseen levels. Multiply fewer of them."
+        raise InvalidError("too_many_coefficients", detail)
 
 
 def out_of_range(term: str) -> InvalidError:

@@ -70,11 +70,16 @@ class Estimate:
         return Relations(np.where(terms < RANK_TOLERANCE * sizes, 0, factors), sizes)
 
     def judge(self, study: Study) -> Judge:
-        width, relations = study.design.width, None
+        counts, relations = study.survey.level_counts(self.cells), None
+
+        def for_tiles(factor: Doubled) -> Doubled:
+            return study.design.averaged(by_slot(factor, self.slots, study.design.width), counts)
+
         if len(self.relations.sizes):
             shifted = self.moments.shifted(Doubled.of(self.relations.factors.T)).transpose()
-            relations = Relations(by_slot(shifted, self.slots, width).high, self.relations.sizes)
-        return Judge(by_slot(self.residual, self.slots, width), study.survey.present(self.cells), relations)
+            relations = Relations(for_tiles(shifted).high, self.relations.sizes)
+        unseen = {name: rows == 0 for name, rows in counts.items() if not rows.all()}
+        return Judge(for_tiles(self.residual), unseen, relations)
 
 
 def estimate(study: Study, cells: Cells) -> Estimate:
@@ -183,7 +188,7 @@ def _descend(study: Study, exact: Estimate, solver: GradientDescent) -> Estimate
     columns = np.flatnonzero(exact.kept | (exact.slots <= TARGET))
     moments, slots = exact.moments.of_columns(columns), exact.slots[columns]
     units, validation = study.design.units[slots[1:]], None
-    if is_final and (held_out := held_out_moments(study, exact.judge(study), slots, exact.fills)):
+    if is_final and (held_out := held_out_moments(study, slots, exact.fills)):
         validation = held_out.spread(units, for_scoring=True)
     spread, best = moments.spread(units), -moments.unshifted(exact.residual[columns]).high
     problem = descent.Problem(

@@ -1,14 +1,14 @@
 """A model's arithmetic: from checked columns to predictions, standard errors and contributions."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from fitline.modeling.design import Design
+from fitline.modeling.design import Design, Level, check_averages
 from fitline.modeling.engine import Threads
 from fitline.modeling.levels import Levels
 from fitline.modeling.model import Details, Model
@@ -26,7 +26,7 @@ _TILE_VALUES = 2**18
 
 @dataclass(slots=True)
 class Values:
-    """Rows with nothing missing or unseen. `numbers` is (rows, k), in the order of `Formula.numeric`."""
+    """Rows with nothing missing. `numbers` is (rows, k), in the order of `Formula.numeric`."""
 
     numbers: Floats
     codes: Mapping[str, Integers]
@@ -35,8 +35,10 @@ class Values:
 class Formula:
     """The design of a model, and its coefficients by slot in working units."""
 
-    def __init__(self, model: Model, load_details: Callable[[], Details]) -> None:
+    def __init__(self, model: Model, load_details: Callable[[], Details], with_average: Collection[str] = ()) -> None:
+        """`with_average` names the categories that need a code for the average level, after those of their levels."""
         self._model, self._load_details = model, load_details
+        self._with_average = with_average
         target, inputs = model.internals.target, model.inputs
         types = {column.name: column.type for column in inputs}
         formats = {column.name: column.format for column in inputs}
@@ -47,6 +49,7 @@ class Formula:
             model.spec.intercept,
             {column.name: (column.min or 0.0, column.max or 0.0) for column in (target, *inputs)},
             {name: Levels(types[name], values, formats[name]) for name, values in model.internals.level_values.items()},
+            with_average,
         )
         self.regressors = design.regressors()
         if [regressor.name for regressor in self.regressors] != [row.term for row in model.coefficients]:
@@ -55,7 +58,7 @@ class Formula:
         self._slots = np.array([regressor.slot for regressor in self.regressors], dtype=np.int64)
         estimates = np.array([row.estimate or 0.0 for row in model.coefficients])
         scaled = np.ldexp(estimates, np.frexp(design.units[self._slots])[1] - np.frexp(self.unit)[1])
-        self.slopes = self._by_slot(Doubled(scaled, np.array(model.internals.corrections)))
+        self.slopes = self.by_slot(Doubled(scaled, np.array(model.internals.corrections)))
         self._cancels = bool(np.linalg.norm(scaled) > _CANCELLATION)
 
         position = {name: at for at, name in enumerate(self.numeric)}
@@ -64,10 +67,16 @@ class Formula:
         self._plain = slice(None) if plain == list(position.values()) else np.array(plain, dtype=np.int64)
         self._plain_slots = slice(TARGET + 1, TARGET + 1 + len(plain))
         self._derived_from = {v.column: position[v.column] for product in design.derived for v, _ in product.powers}
-        in_data_units = self._by_slot(Doubled.of(estimates)).high
+        in_data_units = self.by_slot(Doubled.of(estimates)).high
         self._intercept, self._plain_slopes = in_data_units[[ONES]], np.zeros(len(self.numeric))
         self._plain_slopes[self._plain] = in_data_units[self._plain_slots]
         self._derived_slopes = self.slopes.high * self.unit if design.derived and not self._cancels else np.empty(0)
+
+    @cached_property
+    def with_average(self) -> "Formula":
+        """The same model, for rows of which some are at the average level."""
+        check_averages(self.design.terms, self.design.levels, self.design.levels)
+        return Formula(self._model, self._load_details, self.design.levels)
 
     def predict(self, values: Values) -> Floats:
         """Each row's terms are added in one fixed order, so its prediction does not depend on the other rows."""
@@ -167,13 +176,34 @@ class Formula:
             tile[at] = value
         return Tile(tile.high, design.slots(values.codes, n), tile.low)
 
-    def _by_slot(self, by_coefficient: Doubled) -> Doubled:
-        return by_slot(by_coefficient, self._slots, self.design.width)
+    def by_slot(self, by_coefficient: Doubled) -> Doubled:
+        """A factor for tiles, from one with a row for each coefficient."""
+        factor = by_slot(by_coefficient, self._slots, self.design.width)
+        return self.design.averaged(factor, self._level_counts) if self._with_average else factor
+
+    @cached_property
+    def _level_counts(self) -> dict[str, Floats]:
+        """Each category's training rows by code, of which the average level has none."""
+        stored = self._model.internals.level_counts
+        counts = stored or {name: self._shares(name).tolist() for name in self.design.levels}
+        return {name: np.array(rows + [0.0] * (name in self._with_average)) for name, rows in counts.items()}
+
+    def _shares(self, name: str) -> Floats:
+        """Release 0.1.0 stored no counts. A level's share is the mean of its own column; without one, all are equal."""
+        shares = np.zeros(len(self.design.levels[name]))
+        for regressor, (mean, _) in zip(self.regressors, self._model.internals.means, strict=True):
+            match regressor.parts:
+                case [Level(column, code)] if column == name:
+                    shares[code] = mean
+        if not shares[1:].all():
+            return np.ones(len(shares))
+        shares[0] = max(1 - shares[1:].sum(), np.finfo(float).tiny)
+        return shares
 
     @cached_property
     def _means(self) -> Doubled:
         high, low = np.array(self._model.internals.means).reshape(-1, 2).T
-        return self._by_slot(Doubled(high, low))
+        return by_slot(Doubled(high, low), self._slots, self.design.width)
 
     @cached_property
     def _mean_contributions(self) -> Doubled:
@@ -189,17 +219,18 @@ class Formula:
     @cached_property
     def _relations(self) -> Relations:
         collinearities = self._model.internals.collinearities
-        factors = np.zeros((self.design.width, len(collinearities)))
+        factors = np.zeros((len(self._slots), len(collinearities)))
         for column, collinearity in zip(factors.T, collinearities, strict=True):
             for at, factor in collinearity.factors:
-                column[self._slots[at]] = factor
-        return Relations(factors, np.array([collinearity.size for collinearity in collinearities]))
+                column[at] = factor
+        sizes = np.array([collinearity.size for collinearity in collinearities])
+        return Relations(self.by_slot(Doubled.of(factors)).high, sizes)
 
     @cached_property
     def _covariance(self) -> tuple[Doubled | Floats, Uncertainty]:
         arrays = self._load_details().arrays
         high = arrays["whitener"].T
-        whitener = self._by_slot(
+        whitener = self.by_slot(
             Doubled(high, arrays["whitener_low"].T) if "whitener_low" in arrays else Doubled.of(high)
         )
         uncertainty = Uncertainty(float(arrays["noise"]), self._model.internals.df or 0, arrays.get("sandwich_root"))

@@ -10,44 +10,75 @@ from fitline.modeling.model import Evaluation
 from fitline.modeling.screen import Fault
 from fitline.modeling.spec import Weights
 from fitline.modeling.weights import scores
-from fitline.regression.doubled import Floats
+from fitline.regression.doubled import Flags, Floats
 from fitline.regression.scores import Tally
 
-# The faults that a fit's own validation passes over too, and their warnings. Any other is refused.
-_WARNING_FOR = {
-    "missing_value": "rows_dropped",
-    "unseen_level": "validation_rows_skipped",
-    "not_estimable": "validation_rows_skipped",
+_CONSEQUENCES = {
+    "unseen_levels": "are taken at the average level of a category",
+    "not_estimable": "depend on which collinear column was dropped",
 }
+
+
+def caveat(code: str, count: int, total: int, first: str = "") -> Notice:
+    message = f"{count:,} of {total:,} predictions {_CONSEQUENCES[code]}. {first}"
+    return Notice(code=code, message=message.strip())
+
+
+class Caveats:
+    """Counts the rows that were predicted in spite of a doubt, for one warning of each kind."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._first_causes: dict[str, str] = {}
+
+    def add(self, doubts: Sequence[Fault], predicted: Flags) -> None:
+        by_code: dict[str, Flags] = {}
+        for doubt in doubts:
+            code = doubt.code if doubt.code == "not_estimable" else "unseen_levels"
+            if (rows := doubt.rows & predicted).any():
+                by_code[code] = rows | by_code.get(code, False)
+                if code not in self._first_causes:
+                    self._first_causes[code] = doubt._replace(rows=rows).error().detail
+        self._counts.update({code: int(np.count_nonzero(rows)) for code, rows in by_code.items()})
+
+    def warnings(self, total: int) -> list[Notice]:
+        return [caveat(code, count, total, self._first_causes[code]) for code, count in self._counts.items()]
 
 
 class Ledger:
     def __init__(self) -> None:
         self._tally = Tally()
-        self._counts: Counter[str] = Counter()
-        self._first_causes: dict[str, str] = {}
+        self._caveats = Caveats()
+        self._dropped = 0
+        self._first_drop = ""
 
-    def add(self, faults: Sequence[Fault], target: Floats, residuals: Floats, weights: Floats | None) -> None:
+    def add(
+        self,
+        faults: Sequence[Fault],
+        doubts: Sequence[Fault],
+        target: Floats,
+        residuals: Floats,
+        weights: Floats | None,
+    ) -> None:
+        """Incomplete rows are dropped, as a fit drops them. Any other fault is refused."""
         usable = np.ones(len(target), dtype=np.bool_) if weights is None else weights != 0
         # An unreadable value looks missing too, and must not pass as that.
         for fault in sorted(faults, key=lambda fault: (fault.code != "invalid_value", fault.code != "missing_value")):
             fresh = fault._replace(rows=fault.rows & usable)
             if count := int(np.count_nonzero(fresh.rows)):
-                if fault.code not in _WARNING_FOR:
+                if fault.code != "missing_value":
                     raise fresh.error()
-                self._counts[_WARNING_FOR[fault.code]] += count
-                self._first_causes.setdefault(_WARNING_FOR[fault.code], fresh.error().detail)
+                self._dropped += count
+                self._first_drop = self._first_drop or fresh.error().detail
                 usable &= ~fault.rows
+        self._caveats.add(doubts, usable)
         self._tally += Tally.of(target[usable], residuals[usable], None if weights is None else weights[usable])
 
     def evaluation(self, unit: float, weights: Weights | None, from_reading: list[Notice]) -> Evaluation:
-        warnings = from_reading + [
-            Notice(code=code, message=f"{count:,} rows were left out of the scores. {self._first_causes[code]}")
-            for code, count in self._counts.items()
-        ]
         if not self._tally.rows:
-            raise InvalidError(
-                "no_rows", " ".join(["No row of the table can be scored.", *self._first_causes.values()])
-            )
-        result = scores(self._tally, unit, weights)
-        return Evaluation(**vars(result), rows_dropped=self._counts["rows_dropped"], warnings=warnings)
+            raise InvalidError("no_rows", f"No row of the table can be scored. {self._first_drop}".strip())
+        warnings = [*from_reading, *self._caveats.warnings(self._tally.rows)]
+        if self._dropped:
+            message = f"{self._dropped:,} rows were left out of the scores. {self._first_drop}"
+            warnings.append(Notice(code="rows_dropped", message=message))
+        return Evaluation(**vars(scores(self._tally, unit, weights)), rows_dropped=self._dropped, warnings=warnings)

@@ -160,6 +160,7 @@ class Internals(Result):
     target: Input
     weights: Input | None = None
     level_values: dict[str, list[str | float | None]] = Field(description="By input. None is the missing level.")
+    level_counts: dict[str, list[float]] | None = Field(None, description="By input: each level's training rows.")
     corrections: list[float] = Field(description="By coefficient: what rounding its estimate to float64 lost.")
     means: list[tuple[float, float]] = Field(description="By coefficient: its column's mean, as a sum of two numbers.")
     collinearities: list[Collinearity]

@@ -12,8 +12,8 @@ from fitline.limits import Limits
 from fitline.modeling.design import domain_fault, outside_domain, products
 from fitline.modeling.spec import FitSpec, GradientDescent
 from fitline.modeling.split import Split
-from fitline.modeling.terms import Term, Variable, listed, parse_term, unknown_column
-from fitline.tables.schema import Column, Summary, check_unit, is_named_as_id
+from fitline.modeling.terms import Term, Variable, as_name, listed, parse_term, unknown_column
+from fitline.tables.schema import Column, Summary, check_unit, is_named_as_id, may_number_rows
 
 # Weights are squared for robust errors, and must stay far inside the range of float64.
 _LARGEST_WEIGHT = 1e100
@@ -128,7 +128,9 @@ def plan_fit(spec: FitSpec, summary: Summary, validation: Summary | None, limits
     if not summary.n_rows:
         raise InvalidError("no_rows", "The dataset has no rows to fit.")
     target = _target(parse_term(spec.target, types), columns)
-    features, warnings = _default_features(spec, summary, target) if spec.features is None else (spec.features, [])
+    features, warnings = (
+        _default_features(spec, summary, target, limits) if spec.features is None else (spec.features, [])
+    )
     terms = [parse_term(text, types) for text in dict.fromkeys(features)]
 
     solver = spec.solver.filled() if isinstance(spec.solver, GradientDescent) else spec.solver
@@ -156,17 +158,29 @@ def _target(term: Term, columns: Mapping[str, Column]) -> Variable:
     return factor.variable
 
 
-def _default_features(spec: FitSpec, summary: Summary, target: Variable) -> tuple[list[str], list[Notice]]:
+def _default_features(
+    spec: FitSpec, summary: Summary, target: Variable, limits: Limits
+) -> tuple[list[str], list[Notice]]:
     features, warnings = [], []
     left_out, role_of = {target.column, *spec.exclude}, roles(spec)
     for column in (column for column in summary.columns if column.name not in left_out):
+        name = quoted(column.name)
         reason = f"holds the {role_of[column.name]}" if column.name in role_of else why_useless(column, summary.n_rows)
+        if not reason and _is_id(column) and (column.distinct or 0) > limits.max_coefficients:
+            reason = f"is an id with more values than {limits.describe('max_coefficients')}"
         if reason:
-            message = f"Column {quoted(column.name)} is not a feature, because it {reason}."
-            warnings.append(Notice(code="column_skipped", message=message))
-        else:
-            _check_readable(column, " To fit without it, list it in exclude.")
-            features.append(column.name)
+            warnings.append(
+                Notice(code="column_skipped", message=f"Column {name} is not a feature, because it {reason}.")
+            )
+            continue
+        _check_readable(column, " To fit without it, list it in exclude.")
+        features.append(f"C({as_name(column.name)})" if _is_id(column) else column.name)
+        if _is_id(column):
+            message = f"Column {name} is named as an id, so it is a category. For a slope, list it in features."
+            warnings.append(Notice(code="id_as_category", message=message))
+        if column.partition:
+            message = f"Column {name} comes from the names of folders, and is a feature. If it is none, exclude it."
+            warnings.append(Notice(code="partition_feature", message=message))
     if not features and not spec.exclude:
         causes = " ".join(warning.message for warning in warnings[:5])
         detail = f"No column is left to predict {quoted(target.column)} from. {causes} List the features to use."
@@ -174,19 +188,27 @@ def _default_features(spec: FitSpec, summary: Summary, target: Variable) -> tupl
     return features, warnings
 
 
+def _is_id(column: Column) -> bool:
+    """Whether it holds whole numbers that name things, and measure nothing."""
+    return column.type == "number" and column.distinct is not None and is_named_as_id(column.name)
+
+
 def why_useless(column: Column, n_rows: int) -> str | None:
     """Why a column cannot help to predict, if so."""
     present, distinct = n_rows - column.missing, column.distinct or 0
+    seldom_repeats = distinct == present or (n_rows >= 20 and 2 * distinct > present)
     if column.row_index:
         return "is a row index"
-    if column.type == "number" and is_named_as_id(column.name) and distinct == present > 0:
+    if _is_id(column) and (seldom_repeats or column.rounded):
         return "is an id"
+    if column.type == "number" and may_number_rows(column.name) and distinct == present > 0:
+        return "numbers the rows"
     if column.problem:
         return None
     if not present:
         return "is empty"
-    if column.type == "category" and n_rows >= 20 and distinct > 0.9 * present:
-        return "is text that nearly never repeats"
+    if column.type == "category" and seldom_repeats:
+        return "is text that seldom repeats"
     return None
 
 

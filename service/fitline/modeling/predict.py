@@ -13,7 +13,7 @@ from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
 from fitline.modeling.design import transformed
 from fitline.modeling.formula import Formula
-from fitline.modeling.ledger import Ledger
+from fitline.modeling.ledger import Caveats, Ledger
 from fitline.modeling.model import Details, Evaluation, Model
 from fitline.modeling.screen import Fault, Screen, Screened, all_true, domain_faults, faulty_rows, missing_fault
 from fitline.modeling.weights import are_frequencies, check_weights
@@ -90,26 +90,29 @@ class Predictor:
         return FrameReader(self._with_weights(self._scoring_types), self._limits, optional, self._formats)
 
     @np.errstate(all="ignore")
-    def predict(self, frame: Frame, options: PredictOptions) -> Predictions:
-        screened = self._screen.check(frame)
-        predictions = self.formula.predict(screened.values)
+    def predict(self, frame: Frame, options: PredictOptions, *, scoring: bool = False) -> Predictions:
+        """With `scoring`, rows are predicted as scores take them: an unseen level at the average."""
+        screened = self._screen.check(frame, scoring=scoring)
+        formula = self._formula_for(screened)
+        predictions = formula.predict(screened.values)
         answer = Predictions(self.model.spec.target, {"predictions": predictions}, [*frame.warnings])
         if options.interval:
             margins = self._margins(frame, screened, options)
             answer.columns |= {"lower": predictions - margins, "upper": predictions + margins}
         if options.explain:
-            features = (term.text for term in self.formula.design.terms)
-            answer.baseline = self.formula.baseline
-            answer.contributions = dict(zip(features, self.formula.contributions(screened.values), strict=True))
+            features = (term.text for term in formula.design.terms)
+            answer.baseline = formula.baseline
+            answer.contributions = dict(zip(features, formula.contributions(screened.values), strict=True))
 
         outputs = (*answer.columns.values(), *answer.contributions.values())
         screened.faults += _overflows(outputs, frame)
         bad = _settle(screened.faults, outputs, options, answer.warnings) if screened.faults else None
         if screened.outside is not None:
             answer.warnings += self._screen.extrapolation(screened.outside, bad, frame)
-        if self.model.internals.collinearities:
-            fault = self._undetermined(screened, frame)
-            answer.warnings += _not_estimable(fault if bad is None else fault._replace(rows=fault.rows & ~bad))
+        if screened.averaged or self.model.internals.collinearities:
+            caveats = Caveats()
+            caveats.add(self._caveats(screened, frame), np.ones(len(predictions), np.bool_) if bad is None else ~bad)
+            answer.warnings += caveats.warnings(len(predictions))
         return answer
 
     @np.errstate(all="ignore")
@@ -119,39 +122,45 @@ class Predictor:
         warnings: list[Notice] = []
         for frame in frames:
             warnings += frame.warnings
-            faults, target, residuals = self._residuals(frame)
+            screened = self._screen.check(frame, scoring=True)
+            faults, target, residuals = self._residuals(screened, frame)
+            caveats = self._caveats(screened, frame)
             if (weights := self.model.spec.weights) is not None:
                 values = frame.numbers[:, self._weight_position(self._scoring_types)]
                 check_weights(weights, values, frame.place)
                 has_weights |= not np.isnan(values).all()
-                weighted.add(
-                    [*faults, missing_fault(weights.column, np.isnan(values), frame)], target, residuals, values
-                )
+                lacks_weight = missing_fault(weights.column, np.isnan(values), frame)
+                weighted.add([*faults, lacks_weight], caveats, target, residuals, values)
             if not has_weights:
-                unweighted.add(faults, target, residuals, None)
+                unweighted.add(faults, caveats, target, residuals, None)
         if has_weights:
             return weighted.evaluation(self.formula.unit, self.model.spec.weights, warnings)
         return unweighted.evaluation(self.formula.unit, None, warnings)
 
-    def _residuals(self, frame: Frame) -> tuple[list[Fault], Floats, Floats]:
+    def _formula_for(self, screened: Screened) -> Formula:
+        return self.formula.with_average if screened.averaged else self.formula
+
+    def _residuals(self, screened: Screened, frame: Frame) -> tuple[list[Fault], Floats, Floats]:
         """What is wrong with the rows, then their targets and residuals in working units."""
-        screened, variable, unit = self._screen.check(frame), self.formula.design.target, self.formula.unit
-        predictions = self.formula.predict(screened.values)
+        variable, unit = self.formula.design.target, self.formula.unit
+        predictions = self._formula_for(screened).predict(screened.values)
         raw = frame.numbers[:, len(self.formula.numeric)]
         faults = [*screened.faults, missing_fault(variable.column, np.isnan(raw), frame)]
         faults += domain_faults(variable, raw, frame) + _overflows([predictions], frame)
-        if self.model.internals.collinearities:
-            faults.append(self._undetermined(screened, frame))
         target = transformed(variable, raw) / unit
         return faults, target, target - predictions / unit
 
-    def _undetermined(self, screened: Screened, frame: Frame) -> Fault:
+    def _caveats(self, screened: Screened, frame: Frame) -> list[Fault]:
+        """What is doubtful about rows that are predicted all the same."""
+        if not self.model.internals.collinearities:
+            return screened.averaged
         cause = "The training data cannot determine {}, which breaks a relation that held among their columns"
-        broken = self.formula.breaks_collinearity(screened.values)
-        return Fault("not_estimable", broken, lambda row: cause.format(frame.place(row)))
+        broken = self._formula_for(screened).breaks_collinearity(screened.values)
+        return [*screened.averaged, Fault("not_estimable", broken, lambda row: cause.format(frame.place(row)))]
 
     def _margins(self, frame: Frame, screened: Screened, options: PredictOptions) -> Floats:
-        uncertainty, errors = self.formula.uncertainty, self.formula.errors(screened.values)
+        formula = self._formula_for(screened)
+        uncertainty, errors = formula.uncertainty, formula.errors(screened.values)
         if options.interval == "prediction":
             noise: float | Floats = uncertainty.noise**0.5 * self.formula.unit
             if self._needs_weights(options):
@@ -206,10 +215,3 @@ def _settle(faults: list[Fault], outputs: Iterable[Floats], options: PredictOpti
     message = f"{np.count_nonzero(bad):,} of {len(bad):,} rows have no prediction. The first: {first.error()}"
     warnings.append(Notice(code="invalid_rows", message=message))
     return bad
-
-
-def _not_estimable(fault: Fault) -> list[Notice]:
-    if not (count := np.count_nonzero(fault.rows)):
-        return []
-    message = f"{count:,} of {len(fault.rows):,} predictions depend on which collinear column was dropped."
-    return [Notice(code="not_estimable", message=f"{message} {fault.error()}")]

@@ -1,5 +1,6 @@
 """The pass that scores training rows, held-out rows and folds."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,27 +11,29 @@ from fitline.modeling.blocks import Block, Tiler
 from fitline.modeling.split import Cells
 from fitline.modeling.study import Fills, Study
 from fitline.regression.doubled import Doubled, Flags, Floats, Integers
-from fitline.regression.moments import Moments, Products
+from fitline.regression.moments import Moments
 from fitline.regression.scores import Tally
-from fitline.regression.tile import TARGET, Relations, Tile
+from fitline.regression.tile import TARGET, Relations, Tile, by_slot
 
 
 @dataclass(frozen=True)
 class Judge:
-    """What scoring needs of a fitted part. Factors are by slot, for shifted tiles."""
+    """What scoring needs of a fitted part. Factors are by slot, for shifted tiles.
+
+    unseen: by category, the levels that the training part lacks. The factors take them at the average level.
+    """
 
     residual: Doubled
-    present: Mapping[str, Flags]
+    unseen: Mapping[str, Flags]
     relations: Relations | None
 
-    def determines(self, block: Block, rows: Integers, tile: Tile) -> Flags:
-        """The rows that have only levels, and only combinations of columns, that the training part had."""
-        determined = np.ones(len(rows), dtype=np.bool_)
-        for name, present in self.present.items():
-            determined &= present[block.codes[name][rows]]
-        if self.relations:
-            determined &= ~self.relations.broken(tile)
-        return determined
+    def doubts(self, block: Block, rows: Integers, tile: Tile) -> Counter[str]:
+        """How many of these rows have an unseen level, and how many break a collinearity of the training part."""
+        is_unseen = np.zeros(len(rows), dtype=np.bool_)
+        for name, unseen in self.unseen.items():
+            is_unseen |= unseen[block.codes[name][rows]]
+        n_broken = np.count_nonzero(self.relations.broken(tile)) if self.relations else 0
+        return Counter(unseen_levels=int(np.count_nonzero(is_unseen)), not_estimable=int(n_broken))
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,23 @@ class Group:
 
 @dataclass
 class Scored:
-    """Tallies in working units. `gradient` is the training rows' sum of w·r·x, by slot."""
+    """Tallies in working units. `gradient` is the training rows' sum of w·r·x, by slot.
+
+    `doubts` counts validation rows by the code of their warning.
+    """
 
     gradient: Floats
     train: Tally = field(default_factory=Tally)
     validation: Tally = field(default_factory=Tally)
+    doubts: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Scored") -> "Scored":
-        return Scored(self.gradient + other.gradient, self.train + other.train, self.validation + other.validation)
+        return Scored(
+            self.gradient + other.gradient,
+            self.train + other.train,
+            self.validation + other.validation,
+            self.doubts + other.doubts,
+        )
 
 
 def score(study: Study, groups: Sequence[Group], fills: Fills) -> Scored:
@@ -70,24 +82,24 @@ def _score(groups: Sequence[Group], tiler: Tiler, blocks: Iterable[Block]) -> Sc
                     errors if weights is None else errors * weights, tiler.design.width
                 )
             if group.blind:
-                errors, kept = tile.times(group.blind.residual), group.blind.determines(block, rows, tile)
-                scored.validation += Tally.of(target[kept], errors[kept], block.weights_of(rows[kept]))
+                scored.validation += Tally.of(target, tile.times(group.blind.residual), weights)
+                if group.blind.unseen or group.blind.relations:
+                    scored.doubts += group.blind.doubts(block, rows, tile)
     return scored
 
 
-def held_out_moments(study: Study, judge: Judge, slots: Integers, fills: Fills) -> Moments | None:
-    """The moments of the held-out rows that will be scored, from which descent draws its validation curve."""
+def held_out_moments(study: Study, slots: Integers, fills: Fills) -> Moments | None:
+    """The moments of the held-out rows, from which descent draws its validation curve."""
     if not study.split.held_out:
         return None
     with study.meter.paused():
-        moments = study.select(study.run(partial(_sum_determined, judge), [study.split.held_out], fills), slots)
+        products = study.products(study.split.held_out, fills)
+    counts, width = study.survey.level_counts(study.split.training), study.design.width
+    if all(rows.all() for rows in counts.values()):
+        moments = study.select(products, slots)
+    else:
+        # A row with an unseen level has each level's share in that level's column.
+        columns = study.design.averaged(by_slot(Doubled.of(np.eye(len(slots))), slots, width), counts)
+        crossed = columns.transpose() @ (products.total([0], np.arange(width)) @ columns)
+        moments = Moments(crossed, study.shift[slots], study.precise)
     return moments if moments.weight > 0 else None
-
-
-def _sum_determined(judge: Judge, tiler: Tiler, blocks: Iterable[Block]) -> Products:
-    products = Products(1, tiler.design.width)
-    for block in blocks:
-        for _, rows, tile in tiler.tiles(block):
-            determined = np.flatnonzero(judge.determines(block, rows, tile))
-            products.add(0, tile.take(determined), block.weights_of(rows[determined]))
-    return products

@@ -17,7 +17,6 @@ from fitline.modeling.terms import Variable, listed
 from fitline.regression.doubled import Flags, Floats, Integers
 from fitline.tables.frame import Frame
 
-Places = tuple[Integers, Integers]  # rows, ascending, and columns
 _FOLD = 50
 _CACHED_VALUES = 2**16
 
@@ -35,16 +34,29 @@ class Fault(NamedTuple):
 
 @dataclass(slots=True)
 class Screened:
-    """Faulty rows hold harmless stand-ins. `outside` lists the values beyond the training range, if any."""
+    """Faulty rows hold harmless stand-ins.
+
+    outside: (rows, k), the values beyond the training range, if any.
+    averaged: the rows that are at a category's average level.
+    """
 
     values: Values
     faults: list[Fault]
-    outside: Places | None
+    outside: Flags | None
+    averaged: list[Fault]
 
 
 def all_true(flags: Flags) -> bool:
     """`flags.all()`, without the microsecond that it takes to start."""
     return 0 not in flags.tobytes() if flags.size < _CACHED_VALUES else bool(flags.all())
+
+
+def _count_rows(flags: Flags) -> int:
+    """How many rows have a flag. NumPy's `any` is slow on short rows, so a few flags are counted by their places."""
+    if np.count_nonzero(flags) > len(flags):
+        return int(np.count_nonzero(flags.any(axis=1)))
+    rows = flags.ravel().nonzero()[0] // flags.shape[1]
+    return 1 + int(np.count_nonzero(rows[1:] != rows[:-1]))
 
 
 def _flags(rows: Integers | list[int], n: int) -> Flags:
@@ -72,6 +84,11 @@ def missing_fault(name: str, rows: Flags, frame: Frame) -> Fault:
     return Fault("missing_value", rows, lambda row: f"Column {quoted(name)} has no value in {frame.place(row)}")
 
 
+def imputes_average(model: Model) -> bool:
+    """Whether a missing category that training never had is taken at the average. Release 0.1.0's models refuse it."""
+    return model.spec.missing == "impute" and model.internals.level_counts is not None
+
+
 class Screen:
     def __init__(self, model: Model, formula: Formula) -> None:
         self._inputs: list[Input] = [column for column in model.inputs if column.type != "category"]
@@ -82,6 +99,11 @@ class Screen:
         # A number used only as a category is judged by its levels.
         self._required = np.array([c.min is not None and c.fill is None for c in self._inputs], dtype=np.bool_)
 
+        # The kinds of level fault that the model, or a score, answers with the average level.
+        imputes = {"missing_value"} if imputes_average(model) else set()
+        self._averaged_in_scores = imputes | {"unseen_level"}
+        self._averaged = self._averaged_in_scores if model.spec.unseen == "average" else imputes
+
         position = {name: at for at, name in enumerate(formula.numeric)}
         texts = {column.name: at for at, column in enumerate(c for c in model.inputs if c.type == "category")}
         self._categories = [
@@ -91,8 +113,10 @@ class Screen:
         variables = dict.fromkeys(variable for product in formula.design.derived for variable, _ in product.powers)
         self._transformed = [(variable, position[variable.column]) for variable in variables if variable.transform]
 
-    def check(self, frame: Frame) -> Screened:
+    def check(self, frame: Frame, *, scoring: bool = False) -> Screened:
+        """In `scoring`, an unseen level is taken at the average whatever the model says."""
         numbers, faults, codes = frame.numbers, [], {}
+        averaged: list[Fault] = []
         if numbers.shape[1] > len(self._inputs):
             numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
         if frame.unreadable:
@@ -102,25 +126,27 @@ class Screen:
             column = frame.texts[at] if levels.type == "category" else numbers[:, at]
             codes[name] = found = levels.encode(column)
             if not all_true(found >= 0):
-                faults += _level_faults(name, levels, column, found, frame)
                 codes[name] = np.maximum(found, 0)
+                for fault in _level_faults(name, levels, column, found, frame):
+                    if fault.code in (self._averaged_in_scores if scoring else self._averaged):
+                        codes[name][fault.rows] = len(levels)
+                        averaged.append(fault)
+                    else:
+                        faults.append(fault)
 
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
         inside = self._inside(numbers)
         if all_true(inside):
-            return Screened(Values(numbers, codes), faults, None)
-        rows, columns = np.divmod((~inside).ravel().nonzero()[0], len(self._inputs))
-        is_number = ~np.isnan(numbers[rows, columns])
-        if not all_true(is_number):
-            gap_rows, gap_columns, numbers = rows[~is_number], columns[~is_number], numbers.copy()
-            numbers[gap_rows, gap_columns] = self._stand_ins[gap_columns]
-            for at in np.unique(gap_columns[self._required[gap_columns]]).tolist():
-                lacking = _flags(gap_rows[gap_columns == at], len(numbers))
-                faults.append(missing_fault(self._inputs[at].name, lacking, frame))
-            rows, columns = rows[is_number], columns[is_number]
+            return Screened(Values(numbers, codes), faults, None, averaged)
+        gaps = np.isnan(numbers)
+        if np.count_nonzero(gaps):
+            inside |= gaps
+            numbers = np.where(gaps, self._stand_ins, numbers)
+            for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
+                faults.append(missing_fault(self._inputs[at].name, gaps[:, at], frame))
         for variable, at in self._transformed:
             faults += domain_faults(variable, numbers[:, at], frame)
-        return Screened(Values(numbers, codes), faults, (rows, columns))
+        return Screened(Values(numbers, codes), faults, ~inside, averaged)
 
     def _inside(self, numbers: Floats) -> Flags:
         if len(numbers) < 4 * _FOLD or not self._inputs:
@@ -142,12 +168,13 @@ class Screen:
     def _folded_range(self) -> tuple[Floats, Floats]:
         return np.tile(self._least, _FOLD), np.tile(self._greatest, _FOLD)
 
-    def extrapolation(self, outside: Places, bad: Flags | None, frame: Frame) -> list[Notice]:
-        rows, columns = outside if bad is None else (places[~bad[outside[0]]] for places in outside)
-        if not len(rows):
+    def extrapolation(self, outside: Flags, bad: Flags | None, frame: Frame) -> list[Notice]:
+        if bad is not None:
+            outside = outside & ~bad[:, None]
+        row, at = divmod(int(outside.argmax()), len(self._inputs))
+        if not outside[row, at]:
             return []
-        row, at = int(rows[0]), int(columns[0])
-        column, count = self._inputs[at], 1 + np.count_nonzero(rows[1:] != rows[:-1])
+        column, count = self._inputs[at], _count_rows(outside)
         value, least, greatest = (label(column.type, x) for x in (frame.numbers[row, at], column.min, column.max))
         message = (
             f"{count:,} of {len(frame.numbers):,} rows lie outside the training range. In {frame.place(row)}, "

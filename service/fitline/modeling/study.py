@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from fitline.errors import InvalidError, quoted
 from fitline.machine import cores
 from fitline.modeling.blocks import UNUSED, Block, Scan, Tiler
-from fitline.modeling.design import Design
+from fitline.modeling.design import Design, check_averages
 from fitline.modeling.engine import Engine, blas_threads
 from fitline.modeling.levels import Levels
 from fitline.modeling.model import Progress
@@ -82,6 +83,8 @@ class Study:
             self._readings.append(_Reading(self._second_scan(scan, validation), validation.pieces))
         self._take_survey()
         self.design = Design(plan.target, plan.terms, plan.spec.intercept, self.ranges, self.levels)
+        if plan.spec.unseen == "average":
+            check_averages(plan.terms, self.levels, plan.categories)
         size = self.split.n_cells * self.design.width**2 * 16 * _COPIES
         plan.check_memory(size, "The folds' cross-products", "Use fewer folds, or fewer features and levels.")
 
@@ -121,11 +124,15 @@ class Study:
     def moments(self, cells: Cells, slots: Integers, fills: Fills) -> Moments:
         """The moments of some training cells, over these slots, which run from the ones to the target."""
         if self.refills:
-            return self.select(self.run(partial(_sum_products, 1), [cells], fills), slots)
+            return self.select(self.products(cells, fills), slots)
         if self._by_cell is None:
             training = self.split.training
             self._by_cell = self.run(partial(_sum_products, len(training)), [(cell,) for cell in training], fills)
         return self.select(self._by_cell, slots, cells)
+
+    def products(self, cells: Cells, fills: Fills) -> Products:
+        """The cross-products of these cells' rows, from a pass of their own."""
+        return self.run(partial(_sum_products, 1), [cells], fills)
 
     def select(self, products: Products, slots: Integers, groups: Cells = (0,)) -> Moments:
         return Moments(products.total(groups, slots), self.shift[slots], self.precise)
@@ -208,7 +215,7 @@ class Study:
     def _survey(self, surveyor: Surveyor, reading: _Reading) -> Survey:
         needs_numbers = surveyor.numeric or reading.scan.held_out
         scan = reading.scan if needs_numbers else replace(reading.scan, numeric=reading.scan.numeric[:1])
-        return _total([surveyor([]), *self._map(partial(_visit, scan, surveyor), reading.pieces, self.engine)])
+        return _total(chain([surveyor([])], self._map(partial(_visit, scan, surveyor), reading.pieces, self.engine)))
 
     def _typical_row(self) -> Floats:
         """The medians of a few training rows from the first piece that has any."""

@@ -14,7 +14,8 @@ from fitline.modeling.design import domain_fault, outside_domain
 from fitline.modeling.levels import Levels, numbers_as_arrow
 from fitline.modeling.plan import Plan
 from fitline.modeling.split import Cells, Split
-from fitline.regression.doubled import Flags
+from fitline.modeling.weights import are_frequencies
+from fitline.regression.doubled import Flags, Floats
 from fitline.regression.moments import Columns
 from fitline.tables import compute as pc
 from fitline.tables.source import Piece
@@ -55,8 +56,9 @@ class Surveyor:
         if weights is not None:
             survey.weight += np.bincount(cells, weights, n_cells)
             survey.log_weight += np.bincount(cells, np.log(weights), n_cells)
-        for name, seen in survey.seen.items():
-            seen[cells, block.codes[name][used]] = True
+        repeats = weights if weights is not None and are_frequencies(self.plan.spec.weights) else 1.0
+        for name, counts in survey.by_level.items():
+            np.add.at(counts.ravel(), cells * counts.shape[1] + block.codes[name][used], repeats)
         if block.gaps:
             survey.missing.update({name: int(np.count_nonzero(gap)) for name, gap in block.gaps.items()})
             survey.dropped += int(np.count_nonzero(np.logical_or.reduce(list(block.gaps.values()))))
@@ -81,6 +83,7 @@ class Surveyor:
             if imputes:
                 known = values == values
                 weights = (np.ones(len(rows)) if block.weights is None else block.weights[rows]) * self._shrink
+                survey.imputed += len(rows) - np.count_nonzero(known, axis=1)
                 survey.known_weight[cell] += known.dot(weights)
                 survey.sums[cell] += np.where(known, values, 0).dot(weights)
 
@@ -99,26 +102,31 @@ class Survey:
         self.numeric = numeric
         self.rows = np.zeros(n_cells, dtype=np.int64)
         self.weight, self.log_weight = np.zeros(n_cells), np.zeros(n_cells)
-        self.seen = {name: np.zeros((n_cells, count), dtype=np.bool_) for name, count in n_levels.items()}
+        self.by_level = {name: np.zeros((n_cells, count)) for name, count in n_levels.items()}
         self.least, self.greatest = np.full(len(numeric), np.nan), np.full(len(numeric), np.nan)
         self.sums, self.known_weight = np.zeros((n_cells, len(numeric))), np.zeros((n_cells, len(numeric)))
+        self.imputed = np.zeros(len(numeric), dtype=np.int64)
         self.missing: Counter[str] = Counter()
         self.dropped = 0
 
     def __iadd__(self, other: Self) -> Self:
-        for total in ("rows", "weight", "log_weight", "sums", "known_weight", "missing", "dropped"):
+        for total in ("rows", "weight", "log_weight", "sums", "known_weight", "imputed", "missing", "dropped"):
             setattr(self, total, getattr(self, total) + getattr(other, total))
         self.least, self.greatest = np.fmin(self.least, other.least), np.fmax(self.greatest, other.greatest)
-        for name, seen in self.seen.items():
-            seen |= other.seen[name]
+        for name, counts in self.by_level.items():
+            counts += other.by_level[name]
         return self
 
     def n_rows(self, cells: Cells) -> int:
         return int(self.rows[list(cells)].sum())
 
+    def level_counts(self, cells: Cells) -> dict[str, Floats]:
+        """Each category's rows in these cells, by level. A frequency weight counts as so many rows."""
+        return {name: counts[list(cells)].sum(axis=0) for name, counts in self.by_level.items()}
+
     def present(self, cells: Cells) -> dict[str, Flags]:
         """Which of each category's levels these cells have."""
-        return {name: np.asarray(seen[list(cells)].any(axis=0)) for name, seen in self.seen.items()}
+        return {name: counts > 0 for name, counts in self.level_counts(cells).items()}
 
     def means(self, cells: Cells) -> dict[str, float]:
         """Each numeric column's weighted mean over these cells. One with no value there gets its least value."""

@@ -52,6 +52,11 @@ def parse_term(text: str, types: Mapping[str, ColumnType]) -> Term:
     return Term(text, _Parser(text, types).product())
 
 
+def as_name(column: str) -> str:
+    """A column's name as it is written inside a term."""
+    return "`" + column.replace("`", "``") + "`" if re.search("[`(),:]", column) else column
+
+
 def unknown_column(name: str, types: Mapping[str, ColumnType], advice: str = "") -> InvalidError:
     by_folded_name = {column[:100].casefold(): column for column in types}
     close = difflib.get_close_matches(name[:100].casefold(), by_folded_name, n=1, cutoff=0.75)

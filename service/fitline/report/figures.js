@@ -119,8 +119,8 @@ export const fittedCurve =
     const label = (x) => literal(curve.labels ? curve.labels[x] : valueOf(input.type, x));
     // Rows of one level are spread sideways, by the golden ratio, so that they do not hide one another.
     const jitter = (at) => (curve.labels ? (((at * 0.618034) % 1) - 0.5) * 0.4 : 0);
-    const x = (at) => place(points.x[at]) + jitter(at);
-    const describe = (at) => `<br>${literal(input.name)}: ${label(points.x[at])}`;
+    const x = (at) => (points.x[at] === null ? null : place(points.x[at]) + jitter(at));
+    const describe = (at) => `<br>${literal(input.name)}: ${points.x[at] === null ? "" : label(points.x[at])}`;
     const rows = scatter(points, x, (at) => points.actual[at], colours, describe);
     const fit = {
       name: "Fit",

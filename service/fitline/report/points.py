@@ -10,9 +10,8 @@ from fitline.limits import Limits
 from fitline.modeling.design import transformed
 from fitline.modeling.plan import roles
 from fitline.modeling.predict import PredictOptions, Predictor
-from fitline.modeling.screen import Screen
 from fitline.modeling.split import Split
-from fitline.regression.doubled import Flags, Floats
+from fitline.regression.doubled import Flags, Floats, Integers
 from fitline.tables.frame import Frame
 from fitline.tables.reader import FrameReader
 from fitline.tables.schema import ColumnType
@@ -57,7 +56,7 @@ def _points(predictor: Predictor, frame: Frame, columns: Columns, held_out: Flag
     model, formula = predictor.model, predictor.formula
     weights = model.spec.weights
     actual = transformed(formula.design.target, columns[formula.design.target.column])
-    predicted = predictor.predict(frame, _LENIENT).columns["predictions"]
+    predicted = predictor.predict(frame, _LENIENT, scoring=True).columns["predictions"]
     points = {
         "row": np.arange(len(actual), dtype=np.float64) + frame.first_row,
         "held_out": held_out.astype(np.float64),
@@ -69,14 +68,17 @@ def _points(predictor: Predictor, frame: Frame, columns: Columns, held_out: Flag
     if len(model.inputs) == 1:
         name = model.inputs[0].name
         levels = formula.design.levels.get(name)
-        points["x"] = columns[name] if levels is None else levels.encode(columns[name]).astype(np.float64)
+        points["x"] = columns[name] if levels is None else _positions(levels.encode(columns[name]))
 
     counted = np.isfinite(points["residual"]) & (points["weight"] != 0)
     for name in roles(model.spec).keys() & columns.keys():
         counted &= ~_missing(columns[name])
-    if model.internals.collinearities and held_out.any():
-        counted &= ~(held_out & formula.breaks_collinearity(Screen(model, formula).check(frame).values))
     return select(points, counted)
+
+
+def _positions(codes: Integers) -> Floats:
+    """An unseen level has no place on the axis."""
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _missing(column: Floats | pa.Array) -> Flags:

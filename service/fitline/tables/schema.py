@@ -13,12 +13,15 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 # The words of a name in snake_case, camelCase or prose.
 _words = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*").findall
-_ID_WORDS = frozenset(["id", "uuid", "guid", "pk"])
-_ROW_NUMBER_NAMES = re.compile(
-    r"(?:row|record|obs|observation|case|serial|seq|line|entry|sr?|sl)(?:names?|no|nr|num|number|index)|"
-    r"rows?|index|idx|order(?:no|nr|num|number)?|obs|observation|record|case|serial|seq|seqn|no|nr|[pur]id|key|"
-    r"(?:row|order|user|customer|client|patient|passenger|person|subject|employee|student|item|product)id|"
-    r"unnamed\d+|level0"
+_ID_WORDS = frozenset(["id", "uuid", "guid"])
+# Run together, only known nouns can be told from words such as `paid` and `humid`.
+_JOINED_IDS = re.compile(
+    "(?:[pu]|row|order|user|cust(?:omer)?|client|account|patient|passenger|person|subject|emp(?:loyee)?|student|item|"
+    "product|store|shop|firm|school|movie)id"
+)
+_ROW_NUMBERS = re.compile(
+    r"(?:row|record|obs|observation|case|order|serial|seq|line|entry|sr?|sl)(?:names?|no|nr|num|number|index)|"
+    r"row|index|idx|order|obs|observation|record|case|serial|seqn?|no|nr|unnamed\d+|level0"
 )
 
 
@@ -73,10 +76,10 @@ def check_unit(column: Column, trained: ColumnFormat | None) -> None:
 def is_named_as_id(name: str) -> bool:
     """Whether a name says that its values identify something: `id`, `store_id`, `customerId`, `ID Number`."""
     words = [word.lower() for word in _words(name)]
-    return bool(words) and not _ID_WORDS.isdisjoint((words[0], words[-1]))
+    return not _ID_WORDS.isdisjoint(words[:1] + words[-1:]) or bool(_JOINED_IDS.fullmatch("".join(words)))
 
 
 def may_number_rows(name: str) -> bool:
     """Whether a name says that its values, if they are distinct whole numbers, only number the rows."""
     letters = "".join(_words(name)).lower()
-    return is_named_as_id(name) or (bool(_ROW_NUMBER_NAMES.fullmatch(letters)) if letters else name in ("#", "№"))
+    return is_named_as_id(name) or (bool(_ROW_NUMBERS.fullmatch(letters)) if letters else name in ("#", "№"))
