@@ -78,7 +78,11 @@ FORMS = {
     "comments": "# Exported: 2024-07-01\n# Source: land registry, north, south, east, west, and, more\n" + CLEAN,
     "groups above the names": "Value,Size,Size,,Place,,\n" + CLEAN,
     "units under the names": CLEAN.replace("\n", "\n$,m²,-,(sq ft),,,\n", 1),
-    "dashes under the names": CLEAN.replace("\n", "\n-,-,-,-,,,\n", 1),
+    "a survey's second header": CLEAN.replace("\n", "\n,,,,Response,,Response\n", 1),
+    "single quotes": text(quoting=csv.QUOTE_ALL, quotechar="'"),
+    "fixed widths": each_line(lambda _, line: "".join(cell.ljust(12) for cell in line.split(","))),
+    "as pandas prints": FRAME.to_string(index=False),
+    "tabs that align": each_line(lambda number, line: line.replace(",", "\t" * (1 + number % 2)), text(blank="NA")),
     "Excel's sep line": "sep=;\r\n" + text(delimiter=";"),
     "code fence": f"```csv\n{CLEAN}```\n",
     "Markdown": each_line(lambda n, line: f"| {line.replace(',', ' | ')} |" + ("\n|" + "---|" * 7) * (n == 0)),
@@ -92,7 +96,6 @@ FORMS = {
     "empty columns on both sides": each_line(lambda _, line: f",,{line},,"),
     "totals": CLEAN + "Total,629,25,28925,,,\n",
     "totals under a text column": CLEAN + "2794462,629,25,28925,TOTAL:,,\n",
-    "totals without a label": CLEAN + "2794462,,25,28925,,,\n",
     "totals, mean and a note": CLEAN + "\nSum,629,25,28925,,,\nAverage,125.8,4.17,4820.8,,,\n\nSource: registry\n",
     "short totals": CLEAN + "Total,629\n",
     "German totals": GERMAN + "2794462,00;629,0;25;28.925;Summe;;\n",
@@ -141,7 +144,13 @@ FORMS = {
     "Arrow file by Polars": saved(pl.DataFrame(COLUMNS).cast({"city": pl.Categorical}).write_ipc),
     "Arrow stream by Polars": saved(pl.DataFrame(COLUMNS).write_ipc_stream),
 }  # fmt: skip
+# Among rows to predict from, these extra lines are rows.
+UPLOADS = {
+    "dashes under the names": CLEAN.replace("\n", "\n-,-,-,-,,,\n", 1),
+    "totals without a label": CLEAN + "2794462,,25,28925,,,\n",
+}
 INDEXED = {
+    "pandas, with no name for it": FRAME.to_csv(index_label=False),
     "pandas": FRAME.to_csv(),
     "pandas, twice": FRAME.reset_index(names="Unnamed: 0").to_csv(index=False),
     "pandas to xlsx": saved(FRAME.to_excel),
@@ -152,9 +161,9 @@ INDEXED = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FORMS | UPLOADS)
 def test_every_form_uploads_as_the_clean_table(upload, form):
-    dataset = upload(FORMS[form])
+    dataset = upload((FORMS | UPLOADS)[form])
     assert dataset.values == EXPECTED
     assert {column.name: column.problem or column.type for column in dataset.result.columns} == TYPES
 
@@ -193,7 +202,7 @@ def test_the_answer_says_how_the_file_was_read(upload):
         "header_row": 3,
         "footer_rows": 1,
     }
-    assert dataset.warnings == ["totals_row_skipped"]
+    assert dataset.warnings == ["encoding_guessed", "totals_row_skipped"]
 
 
 @pytest.mark.parametrize("media_type", [None, "text/csv", "application/json", "application/x-www-form-urlencoded"])

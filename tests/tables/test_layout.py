@@ -2,10 +2,12 @@
 
 import gzip
 
+import pyarrow as pa
 import pytest
 
-from tests.tables.helpers import xlsx
+from tests.tables.helpers import as_arrow, xlsx
 
+ROWS_AB = {"g": ["a", "b"], "x": [1, 3], "y": [2, 5]}
 LAID_OUT = {
     "years as names": (
         "country,2019,2020\nNO,1.5,2\nSE,3,4\n",
@@ -70,6 +72,108 @@ LAID_OUT = {
     "steps as names": ("5,10,15,20\n7,1,4,2\n", {"5": [7], "10": [1], "15": [4], "20": [2]}),
     "R's index out of order": ('"y"\t"z"\n"4"\t1\t5\n"2"\t3\t6\n', {"(index)": [4, 2], "y": [1, 3], "z": [5, 6]}),
     "several statistics": ("g,y\na,1\nb,5\nMin,1\nMax,5\nMedian,3\n", {"g": ["a", "b"], "y": [1, 5]}),
+    "a cell left blank among aligned ones": (
+        "y    n  g\n1.5  1  New York\n2.5     Oslo\n4    2  Rome\n",
+        {"y": [1.5, 2.5, 4], "n": [1, None, 2], "g": ["New York", "Oslo", "Rome"]},
+    ),
+    "as R prints": (
+        "           mpg cyl\nMazda RX4 21.0   6\nFiat 128  32.4   4\nValiant   18.1   6\n",
+        {"(index)": ["Mazda RX4", "Fiat 128", "Valiant"], "mpg": [21, 32.4, 18.1], "cyl": [6, 4, 6]},
+    ),
+    "aligned names of two words, under a title": (
+        "Sales by town\n\nhome town    net price\nNew York           1.5\nSan Jose          12.5\n",
+        {"home town": ["New York", "San Jose"], "net price": [1.5, 12.5]},
+    ),
+    "aligned thousands": ("g     y\nab    1,200.5\ncd   13,400.5\n", {"g": ["ab", "cd"], "y": [1200.5, 13400.5]}),
+    "aligned by tabs": (
+        "city\t\ty\nOslo\t\t1\nSan Francisco\t2\nRome\t\t3\n",
+        {"city": ["Oslo", "San Francisco", "Rome"], "y": [1, 2, 3]},
+    ),
+    "tabs beside spaces": ('x  y\tg\n1.5   2\t"a b"\n3 4\tc\n', {"x": [1.5, 3], "y": [2, 4], "g": ["a b", "c"]}),
+    "spaces within values between tabs": ("item no\ty\nA 1\t5\nB 2\t6\n", {"item no": ["A 1", "B 2"], "y": [5, 6]}),
+    "a gap between tabs": ("a\tb\tc\n1\t\t3\n\t5\t6\n", {"a": [1, None], "b": [None, 5], "c": [3, 6]}),
+    "single quotes": (
+        "'g','y'\n'a, b',1\n'O''Neil',2\n'5\" d\\'or',3\n",
+        {"g": ["a, b", "O'Neil", "5\" d'or"], "y": [1, 2, 3]},
+    ),
+    "single quotes where needed": ("g y\n'a b' 1\nc 2\nd 3\ne 4\n", {"g": ["a b", "c", "d", "e"], "y": [1, 2, 3, 4]}),
+    "apostrophes": ("g,h\n's Gravendeel,boys'\n't Zand,x\n", {"g": ["'s Gravendeel", "'t Zand"], "h": ["boys'", "x"]}),
+    "a rare value in single quotes": ("g,y\n'Q',1\nb,2\nc,3\n", {"g": ["'Q'", "b", "c"], "y": [1, 2, 3]}),
+    "one backslash before a quote": ('g,y\n"2\\" pipe",1\n"3\\"",2\n', {"g": ['2" pipe', '3"'], "y": [1, 2]}),
+    "a backslash that ends a value": ('g,y\n"C:\\",1\n"D:\\",2\n', {"g": ["C:\\", "D:\\"], "y": [1, 2]}),
+    "repeated names": ("a,b, a,a_1\n1,2,3,4\n", {"a_1_": [1], "b": [2], "a_2": [3], "a_1": [4]}),
+    "empty names": ("a,,,d\n1,2,3,4\n5,6,7,8\n", {"a": [1, 5], "column2": [2, 6], "column3": [3, 7], "d": [4, 8]}),
+    "repeated names in JSON": ('[{"a": 1, "a ": 2}]', {"a_1": [1], "a_2": [2]}),
+    "repeated names in Arrow": (as_arrow(pa.table([[1], [2]], names=["a", "a"])), {"a_1": [1], "a_2": [2]}),
+    "names over two rows": (
+        "y,Spring,,Fall,\n,rain,sun,rain,sun\n9,2,3,4,5\n6,7,8,9,1\n",
+        {"y": [9, 6], "Spring rain": [2, 7], "Spring sun": [3, 8], "Fall rain": [4, 9], "Fall sun": [5, 1]},
+    ),
+    "years over names": (
+        "Births\n,2019,,2020,\ng,m,f,m,f\na,2,3,4,5\nb,7,8,9,1\n",
+        {"g": ["a", "b"], "2019 m": [2, 7], "2019 f": [3, 8], "2020 m": [4, 9], "2020 f": [5, 1]},
+    ),
+    "years under names": (
+        "g,gdp,,pop,\n,2019,2020,2019,2020\na,2,3,4,5\nb,7,8,9,1\n",
+        {"g": ["a", "b"], "gdp 2019": [2, 7], "gdp 2020": [3, 8], "pop 2019": [4, 9], "pop 2020": [5, 1]},
+    ),
+    "one group beside a plain name": (
+        "y,Spring,\n,rain,sun\n9.5,2,3\n6,7,8\n",
+        {"y": [9.5, 6], "Spring rain": [2, 7], "Spring sun": [3, 8]},
+    ),
+    "pandas' grouped names": (
+        ",x,x,y\n,min,max,min\ng,,,\na,1,2,3\nb,4,5,6\n",
+        {"g": ["a", "b"], "x min": [1, 4], "x max": [2, 5], "y min": [3, 6]},
+    ),
+    "a title over a row index": ("Sales,,\n,x,y\na,1,2\nb,3,5\n", {"(index)": ["a", "b"], "x": [1, 3], "y": [2, 5]}),
+    "a price download": (
+        "Price,Close,Open\nTicker,AB,AB\nDate,,\n2024-01-02,1.5,2\n2024-01-03,2.5,3\n",
+        {"Date": ["2024-01-02", "2024-01-03"], "Close": [1.5, 2.5], "Open": [2, 3]},
+    ),
+    "a download of two prices": (
+        "Price,Low,Low,Top\nTicker,A,B,A\nDate,,,\n2024-01-02,1.5,2,4\n2024-01-03,2.5,3,5\n",
+        {"Date": ["2024-01-02", "2024-01-03"], "Low A": [1.5, 2.5], "Low B": [2, 3], "Top A": [4, 5]},
+    ),
+    "a survey's kinds of answer": ("y,Bus?\n,Response\n1,a\n2,b\n", {"y": [1, 2], "Bus?": ["a", "b"]}),
+    "a survey's questions and ids": (
+        'Q1,Q2\nHow old are you?,Your town\n"{""ImportId"":""1""}","{""ImportId"":""2""}"\n31,a\n45,b\n28,a\n',
+        {"Q1": [31, 45, 28], "Q2": ["a", "b", "a"]},
+    ),
+    "types under the names": ("x,y\nfloat,float\n1,2\n3,5\n", {"x": [1, 3], "y": [2, 5]}),
+    "a level named Response": (
+        "g,y\nResponse,\nNone yet,1\nResponse,2\n",
+        {"g": ["Response", "None yet", "Response"], "y": [None, 1, 2]},
+    ),
+    "a dated title": ("Sales;As of 31.01.2024\ncity;y\na;1\nb;2\n", {"city": ["a", "b"], "y": [1, 2]}),
+    "a title of phrases": ("Sales by home town,Made by Ann\nx,y\n1,2\n3,5\n", {"x": [1, 3], "y": [2, 5]}),
+    "a title with a year": ("Sales 2024;North\nx;y\n1;2\n3;5\n", {"x": [1, 3], "y": [2, 5]}),
+    "periods as names": ("g,1m,12m\na,1.5,2\nb,3,4\n", {"g": ["a", "b"], "1m": [1.5, 3], "12m": [2, 4]}),
+    "periods over percentages": ("1m,3m\n50%,25%\n75%,100%\n", {"1m": [0.5, 0.75], "3m": [0.25, 1]}),
+    "row names without a name": (
+        "x,y\nFiat,1.5,4\nKia,2.5,6\n",
+        {"(index)": ["Fiat", "Kia"], "x": [1.5, 2.5], "y": [4, 6]},
+    ),
+    "row numbers without a name": ("g,y\n0,a,4\n1,b,6\n", {"(index)": [0, 1], "g": ["a", "b"], "y": [4, 6]}),
+    "notes in any column": ("g,x,y\na,1,2\nb,3,5\nRemarks,,\n,checked twice,\n,,by hand\n", ROWS_AB),
+    "a sentence right below": ("g,x,y\na,1,2\nb,3,5\nAll prices are in euros\n", ROWS_AB),
+    "numbered footnotes": ('g,x,y\na,1,2\nb,3,5\n\nFootnotes:\n1,"Not final"\n2,"In euros"\n', ROWS_AB),
+    "many notes": ("g,x,y\na,1,2\nb,3,5\nNotes:,,\n" + "See the web,,\n" * 20, ROWS_AB),
+    "details below": ("g,x,y\na,1,2\nb,3,5\n\nMade by,Ann\n", ROWS_AB),
+    "a last row with only its name": (
+        "g,y\nOslo,1\nRome,2\nNew York,\n",
+        {"g": ["Oslo", "Rome", "New York"], "y": [1, 2, None]},
+    ),
+    "a firm named Total among others": (
+        "g,y\nBP,2\nEni,3\nTotal,5\nOMV,4\nAker,7\nYPF,9\n",
+        {"g": ["BP", "Eni", "Total", "OMV", "Aker", "YPF"], "y": [2, 3, 5, 4, 7, 9]},
+    ),
+    "NA as among the numbers": ("g,y\ntwo,NA\nNA,2\n", {"g": ["two", None], "y": [None, 2]}),
+    "NA as among a sheet's numbers": (
+        xlsx(S=[["g", "y"], ["two", "NA"], ["NA", 2]]),
+        {"g": ["two", None], "y": [None, 2]},
+    ),
+    "NA among codes": ("g,y\nEU,NA\nNA,2\n", {"g": ["EU", "NA"], "y": [None, 2]}),
+    "NA where no number is missing": ("g,y\ntwo,1\nNA,2\n", {"g": ["two", "NA"], "y": [1, 2]}),
     "totals in JSON": ('{"columns": {"g": ["a", "b", "Total"], "y": [1, 2, 3]}}', {"g": ["a", "b"], "y": [1, 2]}),
 }
 REFUSED = [
@@ -85,11 +189,23 @@ REFUSED = [
     ('a,b\n1,"x\n2,"y"\n3,"z"\n', ["unclosed_quote", "line 2"]),
     ('a,"b\n1,2\n', ["unclosed_quote", "line 1"]),
     ("a,b\n1,2\n" + "3,4\n" * 300 + "x\n" * 5000, ["ragged_row", "Line 303"]),
-    ("a,b, a\n1,2,3\n", ["duplicate_column", "'a'"]),
-    ("a,,,d\n1,2,3,4\n5,6,7,8\n", ["unnamed_column", "Column 2"]),
     ('"a,b"\n"1,2"\n"3,4"\n', ["rows_quoted_whole"]),
-    ("a,,c\n1,2,3\n", ["unnamed_column", "Column 2"]),
-    ("a,b,\n" + "1,2,\n" * 300 + "1,2,3\n", ["unnamed_column", "Column 3"]),
+    ("name,x\nSmith, Ann,1.5\nLee, Bo,2.5\n", ["ragged_row", "Line 2"]),
+    ("city,price\nOslo,2,5\nRome,3,75\nBonn,1,5\nKiel,9,25\nBern,4,5\n", ["ragged_row", "Line 2"]),
+    ("city,price\nOslo,2,500.5\nRome,3,750.25\n", ["ragged_row", "Line 2"]),
+    ("id,price\n" + "".join(f"{n},{n * 7},5\n" for n in range(1, 9)), ["ragged_row", "Line 2"]),
+    ("a b c\n1 2 3\n4 5\n6 7 8\n9 9 9\n", ["ragged_row", "Line 3"]),
+    ("a\tb\tc\n1\t\t3\n4\t5\n6\t7\t8\n9\t9\t9\n", ["ragged_row"]),
+    ("g,x\nA,52\nA,55\nA Total,107\nB,4\nB,6\nC,9\nC,1\n", ["ambiguous_totals", "'A Total'"]),
+    ("g,x\nB,4\nB,6\nC,9\nA,52\nA,55\nA Total,107\nD,1\n", ["ambiguous_totals", "'A Total'"]),
+    ("g,x\nB,4\nB,6\nC,9\nA,52\nA,55\nA Total,107\n", ["ambiguous_totals", "'A Total'"]),
+    ("g,x\nB,4\nB,6\nSumme A,107\nA,52\nA,55\nC,9\n", ["ambiguous_totals", "'Summe A'"]),
+    ("g,v,x\nB,p,4\nA,p,52\nA,q,55\nA,Subtotal,107\nC,p,9\nC,q,2\n", ["ambiguous_totals", "'v'"]),
+    ("g,x,y\nB,4,1\nA,52,300.5\nA,55,411\n,107,711.5\nC,9,2\nC,2,3\n", ["ambiguous_totals", "nothing in"]),
+    (
+        "g,x\n" + "".join(f"item {n},{n}.25\n" for n in range(301)) + "Subtotal,45225.25\nlast,1\n",
+        ["ambiguous_totals", "'Subtotal'"],
+    ),
     ("1.5,2\n3,4\n", ["missing_header", "header_row=0"]),
     ("Oslo,2019\nBergen,2020\n", ["missing_header"]),
     ("g,y\na,1\nb,2\nSubtotal,3\nc,4\nSubtotal,4\nTotal,7\n", ["ambiguous_totals", "footer_rows="]),
@@ -97,7 +213,6 @@ REFUSED = [
     ("g,y\nTotal,9\na,1\nb,2\nc,6\n", ["ambiguous_totals", "'Total'", "'g'", "footer_rows=0"]),
     ("g,y\na,1\na,2\na Total,3\nb,4\nb,6\nb Total,10\nc,0\n", ["ambiguous_totals", "'a Total'"]),
     ("0,1\n1,3\n2,5\n", ["missing_header"]),
-    ("y    n  g\n1.5  1  New York\n2.5     Oslo\n4    2  Rome\n", ["ragged_row", "Line 2"]),
     ("a,b\n", ["empty_table"]),
     ("a,b1,23,4", ["empty_table", "--data-binary"]),
     ("", ["empty_table"]),
@@ -133,16 +248,56 @@ def test_an_unsafe_file_is_refused_by_its_cause(refusal, body, words):
         ("a,b\nŁódź,1\n".encode("cp1250"), {"encoding": "windows-1250"}, {"a": ["Łódź"], "b": [1]}),
         (xlsx(One=[["a"], [1]], Two=[["b"], [2]]), {"sheet": "two"}, {"b": [2]}),
         (xlsx(One=[["a"], [1]], Two=[["b"], [2]]), {"sheet": "2"}, {"b": [2]}),
+        ("g,y\ntwo,NA\nNA,2\n", {"types": ["g:category"]}, {"g": ["two", "NA"], "y": [None, 2]}),
+        ("g     y\na b   1\nc     2\n", {"separator": " "}, {"g": ["a b", "c"], "y": [1, 2]}),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_an_option_overrides_what_would_be_found(upload, body, options, values):
     assert upload(body, **options).values == values
 
 
-def test_a_second_row_of_names_is_pointed_out(upload):
-    warnings = upload("Report,Sales\nx,y\n1,2\n3,5\n4,4\n").result.warnings
-    assert "?header_row=2" in warnings[0].message
+def test_a_second_row_of_names_is_left_out_unless_the_header_is_given(upload):
+    body = "Report,Sales\nx,y\n1,2\n3,5\n4,4\n"
+    dataset = upload(body)
+    assert dataset.values == {"Report": [1, 3, 4], "Sales": [2, 5, 4]}
+    assert "?header_row=2" in dataset.result.warnings[0].message
+    assert upload(body, header_row=1).result.n_rows == 4
+
+
+@pytest.mark.parametrize("first", ["A,ask,3", "A,<5,<5", "A,low,low"])
+def test_a_first_row_with_stray_words_is_no_second_header(upload, first):
+    assert upload(f"g,x,y\n{first}\nB,low,2\nC,3,4\nD,5,6\nE,7,9\nF,2,2\n").result.n_rows == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "words"),
+    [
+        ("repeated names", "columns_renamed", "column 3 is 'a_2'"),
+        ("empty names", "columns_renamed", "column 2 is 'column2'"),
+        ("names over two rows", "names_joined", "lines 1 to 2"),
+        ("row names without a name", "index_assumed", "Line 1"),
+        ("notes in any column", "notes_skipped", "line 4"),
+        ("NA as among the numbers", "read_as_missing", "?types=g:category"),
+    ],
+)
+def test_what_was_assumed_is_told(upload, name, code, words):
+    (warning,) = upload(LAID_OUT[name][0]).result.warnings
+    assert warning.code == code
+    assert words in warning.message
+
+
+def test_a_label_like_a_subtotals_is_pointed_out(upload):
+    assert upload("g,y\nA,1\nA,2\nA Total,9\nB,4\n").warnings == ["totals_among_rows"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_index"),
+    [("abcdef", True), ("012012", True), ("730391", True), ("ababab", False), ("555777", False)],
+)
+def test_an_unnamed_first_column_is_no_row_index_if_it_labels_groups(upload, cells, is_index):
+    dataset = upload(",y\n" + "".join(f"{cell},1.5\n" for cell in cells))
+    assert dataset["(index)"].row_index is is_index
 
 
 def test_a_row_of_words_amid_the_data_is_never_the_header(upload):

@@ -57,6 +57,26 @@ def test_lines_are_counted_across_short_blocks(upload, refusal):
 def test_a_first_accent_far_down_decides_the_encoding(upload):
     dataset = upload(table("a" * 100, "Köln").encode("cp1252"))
     assert (dataset.result.reading.encoding, last_value(dataset)) == ("windows-1252", "Köln")
+    assert dataset.warnings == ["encoding_guessed"]
+
+
+def test_a_first_escaped_quote_far_down_is_read(upload):
+    assert last_value(upload(table('"' + "a" * 100 + '"', '"2\\" pipe"'))) == '2" pipe'
+
+
+def test_a_first_value_far_down_gives_its_column_a_name(upload):
+    dataset = upload("x,y,\n" + "1,2,\n" * N_ROWS + "1,2,3\n")
+    assert (dataset["column3"].missing, dataset.warnings) == (N_ROWS, ["columns_renamed"])
+
+
+def test_a_first_missing_number_far_down_shows_what_na_means(upload):
+    dataset = upload("v,x\nNA,1.5\n" + "two,2.5\n" * N_ROWS + "two,NA\n")
+    assert (dataset.values["v"][:2], dataset["x"].missing) == ([None, "two"], 1)
+
+
+def test_aligned_columns_hold_through_all_blocks(upload):
+    dataset = upload("v             x\n" + "New York    1.5\nOslo           \n" * (N_ROWS // 2) + "Rio Grande 12.5\n")
+    assert (last_value(dataset), dataset["x"].missing, dataset["x"].max) == ("Rio Grande", N_ROWS // 2, 12.5)
 
 
 @pytest.mark.parametrize(("last", "code"), [("1,2", "ragged_row"), ('"open', "unclosed_quote")])

@@ -12,27 +12,30 @@ from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables.cells import Cells, Missing, read_labels
+from fitline.tables.header import Row, typed_columns
 from fitline.tables.labels import label
 from fitline.tables.options import MAX_FOOTER_ROWS
 from fitline.tables.raw import Chunk, RawTable
 
 _MAX_FOUND_ROWS = 12
+_MAX_NOTE_ROWS = 60
 _TOTAL = (
     r"(?:grand |sub-? ?)?totals?|sum|(?:zwischen)?summe|gesamt(?:summe|ergebnis)?|insgesamt|totale|totaal|totalt|"
     r"somme|suma|soma|total g[ée]n[ée]ral|итого|всего|合計|合计|总计|총계"
 )
-_MENTIONS_TOTAL = rf"^(?:.*\W)?(?:{_TOTAL})(?:\W.*)?$"
+MENTIONS_TOTAL = rf"^(?:.*\W)?(?:{_TOTAL})(?:\W.*)?$"
 _WHOLE = r"all(?: \w+)?|overall|σ"
 _STATISTIC = (
     r"average|avg|mean|mittelwert|durchschnitt|moyenne|ø|median|min(?:imum)?|max(?:imum)?|count|st\.?d\.? ?(?:d?ev)?"
 )
 _names_total = re.compile(rf"[^\w$€£]*(?:{_TOTAL})\W*").fullmatch
 _is_statistic = re.compile(rf"\W*(?:{_STATISTIC})\W*").fullmatch
-_is_label = re.compile(rf"{_MENTIONS_TOTAL}|\W*(?:{_WHOLE}|{_STATISTIC})\W*").fullmatch
+_is_label = re.compile(rf"{MENTIONS_TOTAL}|\W*(?:{_WHOLE}|{_STATISTIC})\W*").fullmatch
 # What database shells print under their rows.
 _SHELL_NOTE = r"\(\d+ rows?.*\)|\d+ rows? (?:selected|in set).*|```|\+-[-+]*\+"
 _is_shell_note = re.compile(_SHELL_NOTE).fullmatch
-_is_note = re.compile(rf"{_SHELL_NOTE}|[#*]+ .*|(?:source|notes?)\b.*:.*").fullmatch
+_NOTE_WORDS = r"sources?|(?:foot)?notes?|remarks?|legend|quellen?|anmerkung(?:en)?|fuente|fonte|bron|kilde|källa"
+_is_note = re.compile(rf"{_SHELL_NOTE}|[#*†©]+ .*|(?:{_NOTE_WORDS})\b.*:.*", re.DOTALL).fullmatch
 
 
 def is_total(text: str) -> bool:
@@ -40,7 +43,7 @@ def is_total(text: str) -> bool:
 
 
 def mentions_total(text: str) -> bool:
-    return len(text) < 60 and bool(re.match(_MENTIONS_TOTAL, text.lower()))
+    return len(text) < 60 and bool(re.match(MENTIONS_TOTAL, text.lower()))
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class _Row:
     @cached_property
     def cells(self) -> list[str]:
         return [label(text) for text in self.chunk.texts(self.index)]
+
+    @cached_property
+    def shape(self) -> Row:
+        return Row(0, 0, self.cells)
 
     @cached_property
     def label(self) -> tuple[str, str] | None:
@@ -84,6 +91,7 @@ class Footer:
         self._table = table
         self._numeric = numeric
         self._cells_of = cells_of
+        self._inputs = table.request.columns
         self._passed = np.zeros((len(numeric), 3))
         self._held = deque[Chunk]()
 
@@ -112,7 +120,7 @@ class Footer:
     def _find(self) -> int:
         """Sets `n_rows`, and gives the number of rows to cut, which includes empty ones."""
         table, given = self._table, self._table.request.options.footer_rows
-        is_possible = sum(map(len, self._held)) > 1 and (table.is_handwritten or table.request.columns is None)
+        is_possible = sum(map(len, self._held)) > 1 and (table.is_handwritten or self._inputs is None)
         if given == 0 or (given is None and not is_possible):
             return 0
         rows = _Lazy(self._last_rows())
@@ -131,7 +139,7 @@ class Footer:
     def _count(self, rows: "_Lazy") -> int:
         notes = self._count_notes(rows) if self._table.is_handwritten else 0
         labelled = notes
-        while labelled < _MAX_FOUND_ROWS and (row := rows.get(labelled)) and row.label:
+        while labelled < notes + _MAX_FOUND_ROWS and (row := rows.get(labelled)) and row.label:
             labelled += 1
         for count in range(max(labelled, notes + 1), notes, -1):
             if (above := rows.get(count)) and self._are_totals(rows.seen[notes:count][::-1], rows.seen[:count], above):
@@ -142,24 +150,59 @@ class Footer:
         return notes
 
     def _count_notes(self, rows: "_Lazy") -> int:
-        """Lone remarks at the end: of a known kind, or set apart from the data by an empty line."""
+        """The last rows that cannot be data, from the highest one that plainly starts a note."""
         found = 0
-        inputs = self._table.request.columns or {}
-        for count in range(_MAX_FOUND_ROWS):
-            row = rows.get(count)
-            if row is None:
+        for count in range(_MAX_NOTE_ROWS):
+            row, above = rows.get(count), rows.get(count + 1)
+            if row is None or above is None or not self._could_be_note(row):
                 break
-            could_be_note = self._table.width > 1 and re.search(r"[^\d\W]", row.cells[0])
-            if not (could_be_note or _is_shell_note(row.cells[0].lower())):
-                break
-            is_known = bool(_is_note(row.cells[0].lower()))
-            if (any(row.cells[1:]) and not (is_known and row.is_ragged)) or not (above := rows.get(count + 1)):
-                break
-            is_apart = row.is_apart_from(above)
-            could_be_input = not row.is_ragged and inputs.get(self._table.names[0]) == "category"
-            if (is_apart and not could_be_input and " " in row.cells[0]) or (is_known and found == count):
+            if self._starts_note(row, above, is_over_note=0 < found == count):
                 found = count + 1
         return found
+
+    def _could_be_note(self, row: _Row) -> bool:
+        first = row.cells[0].lower()
+        if _is_shell_note(first) or (row.is_ragged and _is_note(first)):
+            return row.is_ragged or not any(row.cells[1:])
+        if self._table.width == 1 or row.label or not any(re.search(r"[^\d\W]", cell) for cell in row.cells):
+            return self._table.width > 1 and bool(_is_note(first)) and not any(row.cells[1:])
+        if self._inputs is not None:
+            return not any(row.cells[1:])
+        if sum(map(bool, row.cells)) > max(3, self._table.width // 2):
+            return False
+        # A footnote's number may stand beside its text.
+        is_misplaced = row.is_ragged or bool(row.shape.words & self._typed)
+        return len(row.shape.filled) == 1 or (is_misplaced and row.shape.values <= {0, max(row.shape.filled)})
+
+    def _starts_note(self, row: _Row, above: _Row, *, is_over_note: bool) -> bool:
+        shape = row.shape
+        position = min(shape.filled)
+        text = row.cells[position]
+        if _is_note(text.lower()):
+            return True
+        is_misplaced = bool(shape.words & self._typed)
+        if self._inputs is not None:
+            # It might be a row with a name and missing values, or with one faulty value. Those get an answer.
+            is_text = self._inputs.get(self._table.names[0]) == "category" or not is_misplaced
+            return row.is_apart_from(above) and " " in text and (row.is_ragged or not is_text)
+        if len(shape.filled) > 1:
+            is_sparse = row.is_ragged or 2 * len(shape.filled) <= self._table.width
+            return is_sparse and not shape.values and row.is_apart_from(above)
+        if not shape.words or any(position in each.filled and each.cells[position] == text for each in self._sample):
+            return False
+        longest = max((each.cells[position].count(" ") for each in self._sample if position in each.filled), default=0)
+        is_sentence = text.count(" ") > longest + 2 and bool(self._typed)
+        return is_over_note or is_sentence or (" " in text and (is_misplaced or row.is_apart_from(above)))
+
+    @cached_property
+    def _sample(self) -> list[Row]:
+        """A few rows that lie well above the end."""
+        chunk = self._held[0]
+        return [Row(0, 0, chunk.texts(index)) for index in range(min(20, max(len(chunk) // 2, 1)))]
+
+    @cached_property
+    def _typed(self) -> set[int]:
+        return typed_columns(self._sample)
 
     def _are_totals(self, rows: list[_Row], footer: list[_Row], above: _Row) -> bool:
         """Whether these rows, the top of this footer, sum up the table that ends with `above`."""
@@ -170,9 +213,18 @@ class Footer:
             sums = self._sums(self._held) - sum(map(self._row_sums, footer))
             fit = _Fit(self._row_sums(row), sums, 1e-3 if row.label else 1e-4)
         stands_out = not all(row.cells) or row.is_apart_from(above)
-        if row.label is None:
-            return fit.n_above >= 3 and self._is_bare_total(row, above, fit, stands_out)
+        if row.label is None or not self._is_telling(*row.label):
+            is_sum = fit.n_above >= 3 and self._is_bare_total(row, above, fit, stands_out)
+            if is_sum and self._inputs is not None:
+                self._keep(f"{row.place.capitalize()} is the sum of the rows above, but is not labelled as a total.")
+            return is_sum and self._inputs is None
         return fit.n_above >= 2 and self._is_labelled_total(rows, *row.label, fit, stands_out)
+
+    def _is_telling(self, name: str, text: str) -> bool:
+        """A row to predict from needs a label that is no name, unlike `All Saints`, and no level, unlike `Average`."""
+        if self._inputs is None or is_total(text):
+            return True
+        return bool(_is_statistic(text.lower())) and self._inputs.get(name) != "category"
 
     def _is_bare_total(self, row: _Row, above: _Row, fit: "_Fit", stands_out: bool) -> bool:
         """Only its numbers can show it, so they must agree with the columns better than they might by chance."""
@@ -216,7 +268,7 @@ class Footer:
     def _doubt(self, row: _Row, text: str, *, is_like_data: bool) -> None:
         """A row is labelled as a total, and is none."""
         found = f"{row.place.capitalize()} is labelled {quoted(text)}, but is not the sum of the rows above."
-        if not is_like_data and self._table.request.columns is None:
+        if not is_like_data and self._inputs is None:
             way_out = "Remove any subtotals. Give ?footer_rows=1 to leave it out, or ?footer_rows=0 if it is data."
             raise InvalidError("ambiguous_totals", f"{found} {way_out}")
         self._keep(found)

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 
-from fitline.errors import InvalidError, Notice
+from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables.cells import BLANKS, MARKERS
 from fitline.tables.labels import label
 from fitline.tables.numerals import CURRENCY, MEASURE
@@ -28,16 +28,28 @@ _is_unit = re.compile(
 ).fullmatch
 _is_date = re.compile(_DATE).fullmatch
 _is_year = re.compile(r"(?:19|20)\d\d").fullmatch
+_unit_of = re.compile(r"\d ?([^\d\s.,)-]+)$").findall
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_mentions_day = re.compile(rf"{_DATE}|\b{_MONTH} (?:\d\d?,? )?\d{{4}}\b|\bas of\b|\w: ", re.IGNORECASE).search
+_mentions_year = re.compile(r"\b(?:19|20)\d\d\b").search
+# What SurveyMonkey, Qualtrics and yfinance write under the names.
+_is_export_label = re.compile(r'(?:Open-Ended )?Response|\{"ImportId".*|Ticker').fullmatch
+_MAX_HEADER_ROWS = 4
 
 
 @dataclass(frozen=True)
 class Row:
-    """A row's fields as written, and the lines on which it starts and ends. In prose a space follows each comma."""
+    """A row's fields as written, and the lines on which it starts and ends."""
 
     line: int
     last_line: int
     fields: Sequence[str]
-    is_prose: bool = False
+    n_spaced_commas: int = 0
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether a space follows each comma."""
+        return self.n_spaced_commas == len(self.fields) - 1 > 0
 
     @cached_property
     def cells(self) -> list[str]:
@@ -73,6 +85,21 @@ class Header:
     is_convincing: bool = True
     warnings: tuple[Notice, ...] = ()
 
+    @cached_property
+    def typed(self) -> set[int]:
+        return typed_columns([row for row in self.rows if len(row.fields) == len(self.names)][-20:])
+
+    def column(self, position: int) -> list[str]:
+        return [row.cells[position] for row in self.rows if len(row.fields) == len(self.names)]
+
+    def labels_groups(self, position: int) -> bool:
+        """Whether a column repeats as no row index does. That of stacked or resampled tables repeats a few numbers."""
+        cells = self.column(position)
+        if not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+            return len(set(cells)) < len(cells)
+        n_steps = sum(int(later) == int(cell) + 1 for cell, later in pairwise(cells))
+        return 2 * max(len(set(cells)), n_steps + 1) <= len(cells)
+
     def empty_columns(self, width: int) -> set[int]:
         return set(range(width)).difference(*(row.filled for row in self.rows))
 
@@ -92,7 +119,7 @@ def find_header(rows: Sequence[Row], given: int | None, expected: Collection[str
         raise InvalidError("empty_table", "The table is empty.")
     if given == 0:
         return Header([f"column{number + 1}" for number in range(len(rows[0].fields))], 0, 1, rows)
-    shape = _Shape(rows)
+    shape = _Shape(rows, expected, is_sure=given is not None or bool(expected))
     if given is not None:
         index = next((index for index, row in enumerate(rows) if row.line == given), None)
         if index is None:
@@ -103,7 +130,14 @@ def find_header(rows: Sequence[Row], given: int | None, expected: Collection[str
             if set(expected) <= set(row.cells):
                 return shape.header_at(index, is_convincing=True)
     index = shape.header_index()
-    return shape.header_at(index, is_convincing=shape.could_be_names(index))
+    return shape.header_at(shape.top_of_names(index), is_convincing=shape.could_be_names(index))
+
+
+def typed_columns(rows: Sequence[Row]) -> set[int]:
+    """Where these rows hold numbers, dates or booleans rather than words."""
+    values = Counter(position for row in rows for position in row.values)
+    words = Counter(position for row in rows for position in row.words)
+    return {position for position, count in values.items() if count >= words[position]}
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -115,14 +149,15 @@ def usual_width(rows: Sequence[Row]) -> int:
 class _Shape:
     """What the body of a table looks like, as its later rows show it."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], expected: Collection[str], *, is_sure: bool) -> None:
+        """With `is_sure`, a row under the names is left out only where it cannot be a faulty row of data."""
         self.rows = rows
+        self._expected = set(expected)
+        self._is_sure = is_sure
         self.width = usual_width(rows)
         full = [row for row in rows if len(row.fields) == self.width]
         self.body = full[len(full) // 2 :][-20:]
-        values = Counter(position for row in self.body for position in row.values)
-        words = Counter(position for row in self.body for position in row.words)
-        self.typed = {position for position, count in values.items() if count >= words[position]}
+        self.typed = typed_columns(self.body)
         self.used = set[int]().union(*(row.filled for row in self.body))
 
     def header_index(self) -> int:
@@ -150,6 +185,10 @@ class _Shape:
         for is_kind in (_is_year, _is_date):
             if all(map(is_kind, names)) and not any(is_kind(cell) for cells in under for cell in cells):
                 return True
+        # 1m, 3m and 6m over plain numbers, or over percentages.
+        units_under = {unit for cells in under for cell in cells for unit in _unit_of(cell)}
+        if 2 * sum(bool(set(_unit_of(name)) - units_under) for name in names) > len(names) and any(under):
+            return True
         if not _count_up(names) or any(len(cells) > 2 and _count_up(cells) for cells in under):
             return False
         # pandas numbers its columns from 0, but 0,1 over whole numbers may as well be the first point of a line.
@@ -158,22 +197,91 @@ class _Shape:
             len(names) > 3 or (names[:2] == ["0", "1"] and is_telling) or (len(names) > 2 and bool(_is_year(names[0])))
         )
 
+    def top_of_names(self, index: int) -> int:
+        """The first of the rows that the names span, where this row does not tell the columns apart by itself."""
+        while index and self._completes(self.rows[index - 1], self.rows[index]):
+            index -= 1
+        return index
+
     def header_at(self, index: int, *, is_convincing: bool) -> Header:
-        row, below = self.rows[index], list(self.rows[index + 1 :])
-        data_line, warnings = row.last_line + 1, []
-        if below and _is_rule(below[0]):
-            data_line = below.pop(0).last_line + 1
-        if len(below) > 1 and self._is_units(below[0]):
-            message = f"Line {below[0].line} was taken for the columns' units, and left out."
-            warnings.append(Notice(code="units_row_skipped", message=message))
-            data_line = below.pop(0).last_line + 1
-        if len(below) > 1 and len(self.typed) > 1 and self._is_names(below[0]):
-            message = (
-                f"The names were taken from line {row.line}, but line {below[0].line} looks like names too. "
-                f"If the table starts there, give ?header_row={below[0].line}."
-            )
-            warnings.append(Notice(code="second_header", message=message))
-        return Header(row.cells, row.line, data_line, below, is_convincing, tuple(warnings))
+        """The names that start at this row. The data start under whatever else belongs to them."""
+        top = self.rows[index]
+        names, last, below, warnings = top, top, list(self.rows[index + 1 :]), []
+        if below and self._is_rule(below[0]):
+            last = below.pop(0)
+        for _ in range(_MAX_HEADER_ROWS):
+            if len(below) < 2:
+                break
+            row, later = below[0], below[1:]
+            if last is not top and self._names_index(row):
+                names = Row(top.line, row.last_line, [row.cells[0], *names.cells[1:]])
+            elif self._is_subheading(row, later) and self._completes(names, row):
+                names = _joined(names, row)
+                message = f"The names span lines {top.line} to {row.line}, and were joined: {quoted(names.cells[-1])}."
+                warnings.append(Notice(code="names_joined", message=message))
+            elif self._is_units(row):
+                message = f"Line {row.line} was taken for the columns' units, and left out."
+                warnings.append(Notice(code="units_row_skipped", message=message))
+            elif self._is_second_header(row, later):
+                message = (
+                    f"Line {row.line} was taken for a second row of names, and left out. If the table starts there, "
+                    f"give ?header_row={row.line}; if it is data, give ?header_row={top.line}."
+                )
+                warnings.append(Notice(code="second_header", message=message))
+            else:
+                break
+            last = below.pop(0)
+        return Header(names.cells, top.line, last.last_line + 1, below, is_convincing, tuple(warnings))
+
+    def _is_subheading(self, row: Row, later: Sequence[Row]) -> bool:
+        """Has words or years over the numbers, which the rows below never repeat. `<5` is a value of a kind."""
+        over = row.filled & self.typed
+        if row.values:
+            is_year = [bool(_is_year(each.cells[at])) for each in (row, later[-1]) for at in row.values & each.values]
+            return len(row.values) > 1 and is_year == [True] * len(row.values) + [False] * len(row.values)
+        is_new = not any(_recurs(row, at, later) or row.cells[at][0] in "<>≤≥~" for at in over)
+        return is_new and bool(over & row.words)
+
+    def _completes(self, upper: Row, lower: Row) -> bool:
+        """Whether these rows tell the columns apart better together than either does alone."""
+        if lower.line != upper.last_line + 1 or not len(upper.fields) == len(lower.fields) == self.width:
+            return False
+        if _is_remark(upper) or upper.filled == {0} or (self._is_data(upper) and not self._are_years(upper)):
+            return False
+        joined = _joined(upper, lower)
+        keeps_expected = self._expected & set(upper.cells) <= set(joined.cells)
+        is_better = self._count_faults(joined) < min(map(self._count_faults, (upper, lower)))
+        # A row with no word over the numbers is data. One with a single word may be, and names of groups leave gaps.
+        return keeps_expected and is_better and len(lower.filled & self.typed) > 1
+
+    def _are_years(self, row: Row) -> bool:
+        return all(_is_year(row.cells[position]) for position in row.values)
+
+    def _count_faults(self, row: Row) -> int:
+        """How many columns it leaves without a name of their own. One that counts the rows needs none."""
+        is_counted = _count_up([each.cells[0] for each in self.body])
+        names = [row.cells[position] for position in self.used if position or not is_counted]
+        return len(names) - len(set(names) - {""})
+
+    def _is_second_header(self, row: Row, later: Sequence[Row]) -> bool:
+        if row.values or not row.words:
+            return False
+        for each in (row, later[0]):
+            if any(_is_export_label(each.cells[at]) and not _recurs(each, at, later[1:]) for at in each.words):
+                return not each.values
+        return not self._is_sure and len(row.words & self.typed) > 1 and self._is_subheading(row, later)
+
+    def _names_index(self, row: Row) -> bool:
+        """Under names of several rows, pandas gives the name of the index a row of its own."""
+        return row.filled == row.words == {0} and self.width > 2 and (0 in self.typed or not self._is_sure)
+
+    def _is_rule(self, row: Row) -> bool:
+        """The dashes that database shells and Markdown put under the names, or that stand for no unit.
+
+        In a row to predict from, single dashes are missing values.
+        """
+        is_long = (len(row.filled) > 1 and not self._expected) or "---" in "".join(row.cells)
+        return is_long and all(re.fullmatch(r":?[-=+]+:?", row.cells[position]) for position in row.filled)
 
     def _spans_table(self, row: Row) -> bool:
         # The column of a row index has no name.
@@ -202,14 +310,22 @@ class _Shape:
     def _is_preamble(self, rows: Sequence[Row], following: Row) -> bool:
         if all(_is_remark(row) or not (self._is_complete(row) or self._is_data(row)) for row in rows):
             return True
-        if len(self.typed) > 1 and self._is_title(rows[-1], following) and not any(map(self._is_data, rows)):
+        if self._is_title(rows[-1], following) and not any(map(self._is_data, rows)):
             return True
         is_set_apart = following.line > rows[-1].last_line + 1
         return is_set_apart and not any(self._is_data(row) for row in rows[1:])
 
     def _is_title(self, row: Row, following: Row) -> bool:
-        """Its commas give it as many fields as the table has: `Sales, Oslo` or `Year,2024`."""
-        return (row.is_prose and not following.is_prose) or bool(row.values and row.words & self.typed)
+        """Has as many fields as the table, but reads less like names than the next row: `Sales, Oslo`, `Year,2024`."""
+
+        def only_here(mentions: Callable[[str], object]) -> bool:
+            return any(map(mentions, row.cells)) and not any(map(mentions, following.cells))
+
+        is_phrased = only_here(lambda cell: cell.count(" ") > 1) and all(" " in cell for cell in row.cells if cell)
+        is_prose = (row.is_prose and not following.is_prose) or is_phrased
+        is_likely = is_prose or bool(row.values and row.words & self.typed) or only_here(_mentions_year)
+        # Over a single column of numbers, the next row may be data with a stray word.
+        return (is_likely and len(self.typed) > 1) or (only_here(_mentions_day) and not row.values >= self.typed)
 
     def _is_units(self, row: Row) -> bool:
         units = {position for position in row.words if _is_unit(row.cells[position].lower())}
@@ -225,10 +341,16 @@ def _count_up(cells: Sequence[str]) -> bool:
     return len(steps) == 1 and min(steps) > 0
 
 
-def _is_rule(row: Row) -> bool:
-    """The dashes that database shells and Markdown put under the names, or that stand for no unit."""
-    is_long = len(row.filled) > 1 or "---" in "".join(row.cells)
-    return is_long and all(re.fullmatch(r":?[-=+]+:?", row.cells[position]) for position in row.filled)
+def _recurs(row: Row, position: int, later: Sequence[Row]) -> bool:
+    return any(position in each.filled and each.cells[position] == row.cells[position] for each in later)
+
+
+def _joined(upper: Row, lower: Row) -> Row:
+    """`Spring` over `rain` is `Spring rain`. A group's name reaches over the gaps to its right."""
+    groups: Iterable[str] = accumulate(upper.cells, lambda group, cell: cell or group)
+    cells = zip(groups, upper.cells, lower.cells, strict=True)
+    names = [f"{group} {name}".strip() if name else own for group, own, name in cells]
+    return Row(upper.line, lower.last_line, names)
 
 
 def _is_remark(row: Row) -> bool:

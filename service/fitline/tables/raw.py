@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,16 @@ CHUNK_CELLS = 1 << 20
 
 @dataclass(frozen=True)
 class Request:
-    """What a table is read for. `columns` are a model's inputs, or None for an upload, which takes them all."""
+    """What a table is read for. `columns` are a model's inputs, or None for an upload, which takes them all.
+
+    has_formats: the model keeps its inputs' formats, and so tells for itself whether a category's `NA` is missing.
+    """
 
     options: ReadOptions
     limits: Limits
     columns: Mapping[str, ColumnType] | None = None
     required: Collection[str] = ()
+    has_formats: bool = False
 
     def check(self, what: str, size: int, limit: str) -> None:
         if size > getattr(self.limits, limit):
@@ -116,47 +121,75 @@ class RawTable(ABC):
         """The rows from the start, with at least the columns `names`. Those in `textual` hold no numbers."""
 
     def name_columns(self, header: Sequence[str], empty: Collection[int] = ()) -> dict[str, int]:
-        """Sets `names`, and gives each one's position. Unnamed columns that are `empty` are left out."""
+        """Sets `names`, and gives each one's position. Unnamed columns that are `empty` are left out.
+
+        A name that repeats is numbered wherever it stands, so that the bare name picks none of its columns.
+        """
         self.request.check_shape(0, len(header))
         self.width = len(header)
-        names = [label(name) for name in header]
-        positions = [position for position, name in enumerate(names) if name or position not in empty]
-        if positions and not names[positions[0]]:
-            names[positions[0]] = INDEX_NAME
-        counts = Counter(names)
-        for position in positions:
-            name = names[position]
-            if self.request.columns is not None and name not in self.request.columns:
-                continue
-            if not name:
-                raise self.unnamed(position)
-            if counts[name] > 1:
-                twin = names.index(name, position + 1)
-                detail = f"Columns {position + 1} and {twin + 1} are both named {quoted(name)}. Rename one."
-                raise InvalidError("duplicate_column", detail + self._header_hint())
-        found = {names[position]: position for position in positions if names[position]}
-        self.names = list(found)
+        inputs = self.request.columns
+        written = dict(enumerate(map(label, header)))
+        first = next((at for at, name in written.items() if name or at not in empty), None)
+        if first is not None and not written[first]:
+            written[first] = INDEX_NAME
+        names = _distinct(written)
+        renamed = [at for at, name in names.items() if name != written[at]]
+        for at in renamed:
+            if not written[at] and at in empty and names[at] not in (inputs or ()):
+                del names[at]
+            elif written[at] in (inputs or ()) or (inputs is None and self._finds_columns_by_name):
+                raise self._not_distinct(written, at)
+        self._note_renamed({at: names[at] for at in renamed if at in names and (inputs is None or names[at] in inputs)})
+        self.names = list(names.values())
         self.row_index |= {
-            name for name in found if name == INDEX_NAME or name.startswith(("Unnamed: 0", "__index_level_"))
+            name for name in self.names if name == INDEX_NAME or name.startswith(("Unnamed: 0", "__index_level_"))
         }
-        return found
+        return {name: at for at, name in names.items()}
 
     @property
     def keeps_empty_rows(self) -> bool:
-        """Each row to predict from gets an answer, and in a table of one column a missing value is an empty row."""
+        """Each row to predict from gets an answer, even one that has nothing but missing values."""
         return self.request.columns is not None
 
-    def note_gap(self, line: int) -> None:
-        if self.request.columns is not None:
-            message = f"Empty rows were skipped, the first on line {line}. With ?invalid=null each gets a null."
-            self.warnings.append(Notice(code="empty_rows_skipped", message=message))
+    @property
+    def _finds_columns_by_name(self) -> bool:
+        """Parquet's reader does, for an upload and for an external file, which states no format."""
+        return self.reading.get("format") in ("parquet", None)
 
-    def unnamed(self, position: int) -> InvalidError:
-        return InvalidError("unnamed_column", f"Column {position + 1} has values but no name." + self._header_hint())
+    def _not_distinct(self, written: Mapping[int, str], position: int) -> InvalidError:
+        name = written[position]
+        if not name:
+            return InvalidError("unnamed_column", f"Column {position + 1} has values but no name.")
+        twin = next(at for at, other in written.items() if other == name and at != position)
+        detail = f"Columns {position + 1} and {twin + 1} are both named {quoted(name)}. Rename one."
+        return InvalidError("duplicate_column", detail + self._header_hint())
+
+    def _note_renamed(self, names: Mapping[int, str]) -> None:
+        self.warnings[:] = [warning for warning in self.warnings if warning.code != "columns_renamed"]
+        if names:
+            listed = ", ".join(f"column {at + 1} is {quoted(name)}" for at, name in islice(names.items(), 10))
+            more = f", and {len(names) - 10:,} more alike" if len(names) > 10 else ""
+            message = f"Some names were repeated or empty, so {listed}{more}.{self._header_hint()}"
+            self.warnings.append(Notice(code="columns_renamed", message=message))
 
     def _header_hint(self) -> str:
         line = self.reading.get("header_row")
         return f" The names were taken from line {line}; if they are on another, give ?header_row=." if line else ""
+
+
+def _distinct(written: Mapping[int, str]) -> dict[int, str]:
+    """`x` twice becomes `x_1` and `x_2`, and an empty third name `column3`."""
+    counts, seen = Counter(written.values()), Counter[str]()
+    names, taken = dict(written), set(counts)
+    for position, name in written.items():
+        if not name or counts[name] > 1:
+            seen[name] += 1
+            fresh = f"{name}_{seen[name]}" if name else f"column{position + 1}"
+            while fresh in taken:
+                fresh += "_"
+            names[position] = fresh
+            taken.add(fresh)
+    return names
 
 
 def chunk_rows(n_columns: int) -> int:

@@ -96,7 +96,7 @@ class FrameReader:
                 offset += batch.num_rows
 
     def _request(self, options: ReadOptions) -> Request:
-        return Request(options, self._limits, self.columns, self._required)
+        return Request(options, self._limits, self.columns, self._required, bool(self._formats))
 
     def _check_present(self, names: Sequence[str]) -> None:
         present = set(names)

@@ -4,39 +4,120 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables import compute as pc
-from fitline.tables.footer import is_total, mentions_total
+from fitline.tables.footer import MENTIONS_TOTAL, is_total, mentions_total
 from fitline.tables.stored import map_batches
 from fitline.tables.storing import DatasetWriter
 
+_MAX_NUMERIC = 20
+_MAX_TRIED = 30
+_MAX_GROUP_ROWS = 10_000
+
 
 def check_no_subtotals(stored: Path, writer: DatasetWriter) -> None:
-    """Refuses rows above or amid the data that are labelled as totals, and add up to as much as all the others."""
-    numeric = [position for position, each in enumerate(writer.summarisers) if each.kind == "number"]
-    for position, summariser in enumerate(writer.summarisers):
-        if not (totals := [level for level in writer.levels(position) if mentions_total(level)]):
-            continue
-        table = pa.Table.from_batches(map_batches(stored))
-        is_marked = pc.is_in(table[position], pa.array(totals))
-        # A total takes two rows at least to sum.
-        if 3 * pc.sum(is_marked).as_py() > len(table):
-            continue
-        for column in map(table.column, numeric[:20]):
-            marked, rest = (
-                pc.sum(column.filter(rows), min_count=0).as_py() for rows in (is_marked, pc.invert(is_marked))
-            )
-            if abs(marked) > 1 and math.isclose(marked, rest, rel_tol=1e-4):
-                raise InvalidError(
-                    "ambiguous_totals",
-                    f"The rows that have {quoted(totals[0])} or the like in column {quoted(summariser.name)} "
-                    "sum up the others. Remove them, or give ?footer_rows=0 if they are data.",
-                )
+    """Refuses rows above or amid the data that sum up all the others, or the group next to them."""
+    kinds = [summariser.kind for summariser in writer.summarisers]
+    numeric = [position for position, kind in enumerate(kinds) if kind == "number"][:_MAX_NUMERIC]
+    texts = [position for position, kind in enumerate(kinds) if kind == "category"]
+    if not numeric or not texts:
+        return
+    table = pa.Table.from_batches(map_batches(stored))
+    numbers, groups = table.select(numeric), table.select(texts[:3])
+    for position in texts:
+        column, name = table[position], quoted(writer.summarisers[position].name)
+        levels = writer.levels(position) or (_first_totals(column) if position in texts[:3] else [])
+        if totals := list(filter(mentions_total, levels)):
+            is_marked = pc.is_in(column, pa.array(totals))
+            if _are_few(is_marked) and (_sum_the_rest(numbers, is_marked) or _sum_groups(numbers, is_marked, groups)):
+                raise _refusal(f"{quoted(totals[0])} or the like in column {name}")
+    first = table[texts[0]]
+    if first.null_count and _are_few(first.is_null()) and _sum_groups(numbers, first.is_null(), None):
+        raise _refusal(f"nothing in column {quoted(writer.summarisers[texts[0]].name)}")
 
 
 def total_levels(name: str, levels: list[str]) -> Iterator[Notice]:
-    if total := next(filter(is_total, levels), None):
-        message = f"Column {quoted(name)} has the level {quoted(total)}. If its rows sum up others, remove them."
-        yield Notice(code="totals_among_rows", message=message)
+    """`Total`, or `Oslo Total` beside `Oslo`."""
+    known = set(levels)
+    for level in levels:
+        group, _, last = level.rpartition(" ")
+        if is_total(level) or (group in known and is_total(last)):
+            message = f"Column {quoted(name)} has the level {quoted(level)}. If its rows sum up others, remove them."
+            yield Notice(code="totals_among_rows", message=message)
+            return
+
+
+def _refusal(mark: str) -> InvalidError:
+    detail = f"The rows that have {mark} sum up others. Remove them, or give ?footer_rows=0 if they are data."
+    return InvalidError("ambiguous_totals", detail)
+
+
+def _first_totals(column: pa.ChunkedArray) -> list[str]:
+    """The labels of totals among the first rows of a column that has too many values to keep its levels."""
+    head = column.slice(0, _MAX_GROUP_ROWS).cast(pa.string())
+    return list(head.filter(pc.match_substring_regex(head, MENTIONS_TOTAL, ignore_case=True)).unique().to_pylist())
+
+
+def _are_few(is_marked: pa.ChunkedArray) -> bool:
+    """A total takes two rows at least to sum."""
+    return bool(3 * pc.sum(is_marked).as_py() <= len(is_marked))
+
+
+def _sum_the_rest(numbers: pa.Table, is_marked: pa.ChunkedArray) -> bool:
+    for column in numbers.itercolumns():
+        marked, rest = (pc.sum(column.filter(rows), min_count=0).as_py() for rows in (is_marked, pc.invert(is_marked)))
+        if abs(marked) > 1 and math.isclose(marked, rest, rel_tol=1e-4):
+            return True
+    return False
+
+
+def _sum_groups(numbers: pa.Table, is_marked: pa.ChunkedArray, groups: pa.Table | None) -> bool:
+    """Whether most of the first marked rows are each the sum of some rows right above, or of some right below."""
+    marked = pc.indices_nonzero(is_marked)[: _MAX_TRIED + 1].to_pylist()
+    bounds = [-1, *marked, len(numbers)]
+    n_above = n_below = 0
+    for before, row, after in zip(bounds, marked[:_MAX_TRIED], bounds[2:], strict=False):
+        above, below = range(row, max(before, row - _MAX_GROUP_ROWS), -1), range(row, min(after, row + _MAX_GROUP_ROWS))
+        n_above += _is_sum(numbers, above, groups)
+        n_below += _is_sum(numbers, below, groups)
+    return 2 * max(n_above, n_below) >= len(marked[:_MAX_TRIED]) > 0
+
+
+def _is_sum(numbers: pa.Table, rows: range, groups: pa.Table | None) -> bool:
+    """Whether the first of `rows` is the sum of the next two or more, in most of its numbers.
+
+    A few digits agree by chance too often. They count only where the terms are all of `rows`, or one of the `groups`.
+    """
+    if len(rows) < 3:
+        return False
+    values = np.nan_to_num(np.column_stack([column.to_numpy() for column in _take(numbers, rows).itercolumns()]))
+    own, terms = values[0], values[1:]
+    with np.errstate(all="ignore"):
+        # A lone term among zeros is no sum.
+        agrees = np.isclose(terms.cumsum(axis=0), own, rtol=1e-9, atol=0) & ((terms != 0).cumsum(axis=0) > 1)
+    agrees &= own != 0
+    digits = agrees @ np.array([len(f"{abs(number):.9g}".replace(".", "").strip("0")) for number in own])
+    is_likely = digits >= 6
+    if groups is not None:
+        is_likely |= (digits >= 2) & _group_ends(_take(groups, rows[1:]))
+    return bool((is_likely & (2 * agrees.sum(axis=1) >= np.count_nonzero(own))).any())
+
+
+def _group_ends(labels: pa.Table) -> NDArray[np.bool_]:
+    """Marks the last row, and the row at which each column's first run of one label ends."""
+    ends = np.zeros(len(labels), bool)
+    ends[-1] = True
+    for column in labels.itercolumns():
+        texts = column.to_pylist()
+        ends[next((at for at, text in enumerate(texts) if text != texts[0]), 0) - 1] = True
+    return ends
+
+
+def _take(table: pa.Table, rows: range) -> pa.Table:
+    """Slices first, since `take` would join all the batches."""
+    start = min(rows[0], rows[-1])
+    return table.slice(start, len(rows)).take(np.array(rows) - start)

@@ -75,6 +75,14 @@ def _open(body: Body, media_type: str, request: Request) -> RawTable:
         if word in media_type:
             raise corrupt(kind, "it does not begin as its Content-Type says it should.")
     text = Text(body, request.options.encoding)
+    table = _open_text(text, media_type, request)
+    # The first byte that needs a guess may come long after the table is opened.
+    table.warnings += text.warnings
+    text.warnings = table.warnings
+    return table
+
+
+def _open_text(text: Text, media_type: str, request: Request) -> RawTable:
     if not (_is_json(text.start) or ("json" in media_type and not re.search(rb"[,;\t].*[\r\n]", text.start[:4096]))):
         return DelimitedTable(text, request)
     return JsonLinesTable(text, request) if is_json_lines(text.start, media_type) else JsonTable.parse(text, request)

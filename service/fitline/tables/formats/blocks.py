@@ -1,7 +1,6 @@
 """One block of CSV text as Arrow columns, with the line of each row."""
 
 import csv as plain_csv
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -19,9 +18,10 @@ from fitline.tables.cells import COMMON_BLANKS
 from fitline.tables.formats.body import MAX_ROW_BYTES
 from fitline.tables.formats.dialect import Dialect
 from fitline.tables.formats.records import count_lines, has_leading_zeros, line_starts, record_lines, scan_quotes
+from fitline.tables.formats.rewrites import trim_around_quotes
 from fitline.tables.labels import PADDING
 from fitline.tables.options import MAX_FOOTER_ROWS
-from fitline.tables.raw import corrupt
+from fitline.tables.raw import Request, corrupt
 from fitline.tables.traits import mask
 
 
@@ -29,7 +29,7 @@ from fitline.tables.traits import mask
 class Block:
     """Lines count from 0.
 
-    first_gap: the line of the first row of bare separators that was skipped.
+    gaps: the lines that were skipped as empty.
     rest: the text of a last record whose quotes are still open. is_broken: they can no longer be closed.
     """
 
@@ -37,7 +37,7 @@ class Block:
     lines: range | NDArray[np.int64]
     n_lines: int
     ragged: dict[int, list[str]] = field(default_factory=dict)
-    first_gap: float = math.inf
+    gaps: list[int] = field(default_factory=list)
     rest: bytes = b""
     is_broken: bool = False
 
@@ -45,14 +45,22 @@ class Block:
 class BlockParser:
     """Keeps no state between blocks, so any thread can call it."""
 
-    def __init__(self, dialect: Dialect, marks: Mapping[int, int], keeps_empty: bool) -> None:
-        """`marks` has the decimal mark of each column that is expected to hold bare numbers."""
-        self._dialect = dialect
-        self._separator = dialect.separator.encode()
-        self._filler = PADDING + '"' + dialect.separator
+    def __init__(self, dialect: Dialect, marks: Mapping[int, int], request: Request, *, keeps_na: bool) -> None:
+        """`marks` has the decimal mark of each column that is expected to hold bare numbers.
+
+        With `keeps_na`, a block that has `NA` among those numbers gives them as text.
+        """
+        self._layout = dialect.layout
+        self._separator = dialect.layout.separator.encode()
+        self._filler = PADDING + '"' + dialect.layout.separator
         self._names = [str(position) for position in range(len(dialect.header.names))]
-        self._keeps_empty = keeps_empty
-        self._lines_are_rows = keeps_empty and len(self._names) == 1
+        self._keeps_empty = request.columns is not None
+        # In a table of one column, an empty line is what a missing value looks like.
+        self._lines_are_rows = self._keeps_empty and len(self._names) == 1
+        # Spreadsheets pad a table with bare separators. Where they follow no data, they can only be meant as rows.
+        self._padding = b" \r\n\x1a" + self._separator * bool(dialect.header.rows)
+        self._nulls = COMMON_BLANKS if keeps_na else [*COMMON_BLANKS, "NA"]
+        self._has_null_text = dialect.quotes_text and not request.has_formats
         decimal = "," if t.COMMA in marks.values() else "."
         wholes = {str(position): pa.int64() for position, mark in marks.items() if mark == t.NUMBER}
         floats = {str(position): pa.float64() for position, mark in marks.items() if mark != t.NUMBER}
@@ -60,26 +68,21 @@ class BlockParser:
         self._conversions = [self._conversion(types, decimal) for types in ([floats, {}] if floats else [{}])]
 
     def __call__(self, text: bytes, is_last: bool) -> Block:
-        text = self._tidied(self._without_empty_end(text) if is_last else text)
-        block = self._plain(text) or self._careful(text)
-        block.is_broken |= bool(block.rest) and (is_last or len(block.rest) > MAX_ROW_BYTES)
+        written = self._without_empty_end(text) if is_last else text
+        written += b"" if written.endswith((b"\n", b"\r")) or not written else b"\n"
+        plain = trim_around_quotes(self._layout.rewritten(written), self._separator)
+        block = self._plain(plain) or self._careful(plain)
+        if block.rest:
+            # It will be rewritten along with the next block.
+            block.rest = written[line_starts(written)[block.n_lines] :]
+            block.is_broken |= is_last or len(block.rest) > MAX_ROW_BYTES
         return block
 
     def _without_empty_end(self, text: bytes) -> bytes:
         """Up to the end of the last line that holds anything. DOS ends a file with the byte 1A."""
-        end = len(text.rstrip(b" \r\n\x1a" + self._separator))
+        end = len(text.rstrip(self._padding))
         last_fields = re.split(rb"[\r\n\x1a]", text[end : end + MIB], maxsplit=1)[0]
         return text[: end + len(last_fields)] if end else b""
-
-    def _tidied(self, text: bytes) -> bytes:
-        """Without the habits that Arrow does not know, and with a line end at its end."""
-        if self._dialect.backslashes:
-            text = text.replace(b'\\"', b'""')
-        if self._separator == b" ":
-            text = re.sub(rb'("(?:[^"]|"")*+")|(?<![^\r\n ]) +| +(?![^\r\n])', rb"\1", text)
-        elif b'"' in text and (b' "' in text or b'" ' in text):
-            text = re.sub(rb'(?<![^%b\r\n]) *+("(?:[^"]++|"")*+") *+' % re.escape(self._separator), rb"\1", text)
-        return text if text.endswith((b"\n", b"\r")) or not text else text + b"\n"
 
     def _plain(self, text: bytes) -> Block | None:
         """The usual block, in which each line is one row."""
@@ -100,19 +103,25 @@ class BlockParser:
         lines = lines[lines < end]
         table, irregular = self._set_aside(text[: starts[end]], len(lines))
         regular = np.delete(np.arange(len(lines)), list(irregular))
-        kept, first_gap = np.ones(len(regular), bool), math.inf
+        kept = np.ones(len(regular), bool)
         for row in () if self._keeps_empty else _possibly_empty(table).tolist():
             line = lines[regular[row]]
-            if not text[starts[line] : starts[line + 1]].decode().strip(self._filler):
-                kept[row], first_gap = False, min(first_gap, line)
+            kept[row] = bool(text[starts[line] : starts[line + 1]].decode().strip(self._filler))
         # Each ragged row becomes a row of nulls, so that the footer can be told from a fault in the data.
         ragged = {record: fields for record, fields in irregular.items() if fields}
-        records = np.union1d(regular[kept], np.array(list(ragged), np.int64))
-        if ragged or not kept.all():
-            rows = pa.array(np.searchsorted(regular, records), mask=np.isin(records, list(ragged)))
-            table = table.take(rows)
+        nulls, gaps = list(ragged), list[int]()
+        if self._keeps_empty:
+            # Bare separators are a row of missing values, even where there are too few or too many of them.
+            bounds = ((record, starts[lines[record]], starts[lines[record] + 1]) for record in irregular)
+            nulls = [record for record, *span in bounds if record in ragged or text.count(self._separator, *span)]
+        records = np.union1d(regular[kept], np.array(nulls, np.int64))
+        if nulls or not kept.all():
+            table = table.take(pa.array(np.searchsorted(regular, records), mask=np.isin(records, nulls)))
+        if self._keeps_empty:
+            gaps = np.setdiff1d(record_lines(text, starts, quoting, with_empty=True), lines[records]).tolist()
         ragged = {int(np.searchsorted(records, record)): fields for record, fields in ragged.items()}
-        return Block(table, lines[records], end, ragged, first_gap, text[starts[end] :], quoting.is_broken)
+        gaps = [line for line in gaps if line < end]
+        return Block(table, lines[records], end, ragged, gaps, text[starts[end] :], quoting.is_broken)
 
     def _set_aside(self, text: bytes, n_records: int) -> tuple[pa.Table, dict[int, list[str]]]:
         """The regular rows, and the fields of the others, of which an empty row has none."""
@@ -125,7 +134,7 @@ class BlockParser:
             # With more ragged rows than any footer has, the first of them will be refused: the rest do not matter.
             if row.number in ragged or (len(ragged) <= MAX_FOOTER_ROWS and row.text.strip(self._filler)):
                 ragged.add(row.number)
-            irregular[row.number - 1] = _fields(row, self._dialect.separator) if row.number in ragged else []
+            irregular[row.number - 1] = _fields(row, self._layout.separator) if row.number in ragged else []
             return "skip"
 
         table = self._table(text, note)
@@ -137,7 +146,7 @@ class BlockParser:
         """As numbers where expected, if this block allows; as text otherwise."""
         reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self._names)
         parsing = csv.ParseOptions(
-            delimiter=self._dialect.separator,
+            delimiter=self._layout.separator,
             newlines_in_values=True,
             ignore_empty_lines=not self._lines_are_rows,
             invalid_row_handler=on_ragged,
@@ -149,14 +158,13 @@ class BlockParser:
         return None
 
     def _conversion(self, types: dict[str, pa.DataType], decimal: str) -> csv.ConvertOptions:
-        bare_na = self._dialect.bare_na_is_missing
         return csv.ConvertOptions(
             check_utf8=False,
             column_types=types,
             default_column_type=pa.string(),
-            null_values=[*COMMON_BLANKS, "NA"],
-            strings_can_be_null=bare_na,
-            quoted_strings_can_be_null=not bare_na,
+            null_values=self._nulls,
+            strings_can_be_null=self._has_null_text,
+            quoted_strings_can_be_null=not self._has_null_text,
             decimal_point=decimal,
         )
 
@@ -170,7 +178,7 @@ def joined(blocks: Sequence[Block]) -> Block:
     pa.default_memory_pool().release_unused()
     for block in blocks:
         whole.ragged |= {len(lines) + row: fields for row, fields in block.ragged.items()}
-        whole.first_gap = min(whole.first_gap, whole.n_lines + block.first_gap)
+        whole.gaps += (whole.n_lines + line for line in block.gaps)
         lines += (whole.n_lines + line for line in block.lines)
         whole.n_lines += block.n_lines
     return replace(whole, lines=np.array(lines, np.int64), is_broken=blocks[-1].is_broken)

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fitline.errors import InvalidError, TooLargeError
+from fitline.errors import InvalidError, Notice, TooLargeError
 from fitline.limits import MIB
+from fitline.tables.formats.encoding import WESTERN, detect
 from fitline.tables.raw import Request, corrupt
 
 HEAD_BYTES = MIB // 4
 MAX_ROW_BYTES = 64 * MIB
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "windows-1252")
 
 
 class Body:
@@ -73,6 +73,7 @@ class Text:
 
     def __init__(self, body: Body, encoding: str | None) -> None:
         self.body = body
+        self.warnings: list[Notice] = []
         self._encoding = encoding
         with closing(self._decoded(HEAD_BYTES)) as pieces:
             self.start = next(pieces, b"")
@@ -111,12 +112,14 @@ class Text:
     def _decoded(self, size: int) -> Generator[bytes]:
         decoder, offset = None, 0
         try:
-            for piece in self.body.pieces(size):
+            for piece, following in pairwise(chain(self.body.pieces(size), [b""])):
                 if self._encoding is None and not (piece.isascii() and b"\0" not in piece):
                     # ASCII reads the same in every encoding that is detected, so the first other byte can be awaited.
-                    self._encoding = _detect(piece)
+                    # Its character, and the words that tell the most, may lie in the next piece.
+                    self._encoding, warning = detect(piece + following[:HEAD_BYTES])
+                    self.warnings += [warning] if warning else []
                 if self._encoding is not None:
-                    decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+                    decoder = decoder or _decoder(self._encoding, piece)
                     text = decoder.decode(piece)
                 utf8 = piece if self._encoding in (None, "utf-8", "utf-8-sig") else text.encode()
                 yield utf8.removeprefix(codecs.BOM_UTF8) if offset == 0 else utf8
@@ -131,8 +134,7 @@ class Text:
             ) from error
 
 
-def _detect(piece: bytes) -> str:
-    import chardet  # Its models take time and memory to load, and most bodies are ASCII.
-
-    found = chardet.detect(piece, include_encodings=_ENCODINGS, max_bytes=len(piece))["encoding"]
-    return (found or "utf-8").lower()
+def _decoder(encoding: str, piece: bytes) -> codecs.IncrementalDecoder:
+    """Western text often holds one of the five bytes that its code page leaves undefined. With zeros, it is no text."""
+    is_western = codecs.lookup(encoding).name == codecs.lookup(WESTERN).name and b"\0" not in piece
+    return codecs.getincrementaldecoder(encoding)("replace" if is_western else "strict")

@@ -1,6 +1,5 @@
 """CSV and its kin. Blocks are parsed on several threads, as floats where a column plainly holds them."""
 
-import math
 import re
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
@@ -9,15 +8,18 @@ from itertools import chain, islice, pairwise
 
 import pyarrow as pa
 
+from fitline.errors import Notice
 from fitline.limits import MIB
 from fitline.machine import cores
 from fitline.tables import traits as t
-from fitline.tables.cells import COMMON_BLANKS, shows_decimal_mark
+from fitline.tables.cells import COMMON_BLANKS, RawColumn, shows_decimal_mark
+from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
 from fitline.tables.formats.body import HEAD_BYTES, Text
 from fitline.tables.formats.dialect import NO_SEPARATOR, find_dialect
+from fitline.tables.formats.handwritten import HandwrittenTable
 from fitline.tables.formats.records import unclosed_quote
-from fitline.tables.raw import Chunk, RawTable, Request
+from fitline.tables.raw import Chunk, Request
 
 _THREADS = min(cores(), 4)
 # Allocators keep freed memory by thread, so new threads for each table would each gather their own.
@@ -27,9 +29,7 @@ _MAX_JOINED = 4
 _is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
 
 
-class DelimitedTable(RawTable):
-    is_handwritten = True
-
+class DelimitedTable(HandwrittenTable):
     def __init__(self, text: Text, request: Request) -> None:
         self._text = text
         # A table whose rows are very long, or start far down, needs more to show its shape.
@@ -37,43 +37,45 @@ class DelimitedTable(RawTable):
         if len(head) > HEAD_BYTES // 2 and head.count(b"\n") < 12 + (request.options.header_row or 0):
             head = text.first(4 * MIB)
         self._dialect = dialect = find_dialect(head.decode(), request)
-        separator = None if dialect.separator == NO_SEPARATOR else dialect.separator
-        super().__init__(request, format="csv", separator=separator, header_row=dialect.header.line)
+        separator = " " if dialect.layout.is_spaced else dialect.layout.separator.strip(NO_SEPARATOR) or None
+        super().__init__(request, format="csv", separator=separator)
         self.point_is_usual = separator in (None, ",")
-        self.warnings += dialect.header.warnings
-        names = dialect.header.names
-        empty = set() if all(names) else dialect.header.empty_columns(len(names))
-        self._positions = self.name_columns(names, empty)
-        self._unnamed = (
-            [] if request.columns is not None else sorted(set(range(self.width)) - set(self._positions.values()))
-        )
+        self.take_header(dialect.header)
+        # A writer that quotes NA where it is text leaves no doubt.
+        is_told = dialect.quotes_text or b'"NA"' in head
+        self._bare_na = None if is_told or request.columns is not None else BareNa(self, dialect.header, self.positions)
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         marks = self._plain_marks([name for name in names if name not in textual])
         parser = BlockParser(
-            self._dialect, {self._positions[name]: marks[name] for name in marks}, self.keeps_empty_rows
+            self._dialect,
+            {self.positions[name]: marks[name] for name in marks},
+            self.request,
+            keeps_na=self._bare_na is not None and self._bare_na.is_open,
         )
-        line, first_gap, last_row = self._dialect.header.data_line, math.inf, 0
+        line, first_row, last_row, gap = self._dialect.header.data_line, 0, 0, 0
         for block in _lengthened(_in_order(parser, self._data_blocks())):
             if block.is_broken:
                 raise unclosed_quote(line + block.n_lines)
-            for position in self._unnamed:
-                if not is_blank(block.table[position]).all():
-                    raise self.unnamed(position)
+            self.take_in({position for position in self.left_out if not is_blank(block.table[position]).all()})
             lines = range(line, line + len(block.lines)) if isinstance(block.lines, range) else line + block.lines
-            columns = {name: _as_array(block.table.column(position)) for name, position in self._positions.items()}
+            columns: dict[str, RawColumn] = {name: _as_array(block.table[at]) for name, at in self.positions.items()}
+            if self._bare_na:
+                self._bare_na.apply(columns)
             yield Chunk(columns, lines, "line", block.ragged, marks)
-            first_gap = min(first_gap, line + block.first_gap)
-            last_row = lines[-1] if len(lines) else last_row
+            if len(lines):
+                first_row, last_row = first_row or lines[0], lines[-1]
+            gap = gap or next((line + each for each in block.gaps if 0 < first_row < line + each), 0)
             line += block.n_lines
         self.reading["encoding"] = self._text.encoding
-        if first_gap < last_row:
-            self.note_gap(int(first_gap))
+        if 0 < gap < last_row:
+            message = f"Line {gap} has nothing on it. Such a line is no row, and gets no answer."
+            self.warnings.append(Notice(code="empty_rows_skipped", message=message))
 
     def _plain_marks(self, names: list[str]) -> dict[str, int]:
         """The columns to parse as numbers, with their decimal marks. Arrow takes only one mark for a file."""
         rows = [row.fields for row in self._dialect.header.rows if len(row.fields) == self.width]
-        marks = {name: self._plain_mark([row[self._positions[name]].strip() for row in rows]) for name in names}
+        marks = {name: self._plain_mark([row[self.positions[name]].strip() for row in rows]) for name in names}
         usual = max((t.POINT, t.COMMA), key=list(marks.values()).count)
         return {name: mark for name, mark in marks.items() if mark & usual}
 

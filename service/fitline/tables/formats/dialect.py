@@ -3,11 +3,21 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice, pairwise
 
-from fitline.errors import InvalidError
+from fitline.errors import InvalidError, Notice
 from fitline.tables.formats.records import scan_quotes, unclosed_quote
+from fitline.tables.formats.rewrites import (
+    FixedWidths,
+    Rewrite,
+    SingleQuotes,
+    split_at_gaps,
+    split_at_spaces,
+    unescape_quotes,
+)
 from fitline.tables.header import HEAD_ROWS, Header, Row, find_header, usual_width
 from fitline.tables.raw import Request
 
@@ -15,31 +25,44 @@ from fitline.tables.raw import Request
 NO_SEPARATOR = "\x1f"
 _SEPARATORS = "\t;|,"
 _HEAD_CHARACTERS = 1 << 17
+_names_a_counter = re.compile(r"(?i:(?:.*[ _])?(?:id|no|nr|n|#|index|row|number)\.?)|.*[a-z]I[dD]").fullmatch
 _QUOTED = r'"(?:[^"]|"")*+"'
 
 
 @dataclass(frozen=True)
-class Dialect:
-    """`header.names` has one name for each field of a row of data."""
+class Layout:
+    """One way to split lines into fields: at `separator`, once `rewrites` have made plain CSV of them."""
 
     separator: str
+    rewrites: tuple[Rewrite, ...] = ()
+    is_spaced: bool = False
+
+    def rewritten(self, text: bytes) -> bytes:
+        text = unescape_quotes(text)
+        for rewrite in self.rewrites:
+            text = rewrite(text)
+        return text
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`header.names` has one name for each field of a row of data.
+
+    quotes_text: only the words that R leaves bare are outside quotes, so `NA` is text just where it is quoted.
+    """
+
+    layout: Layout
     header: Header
-    backslashes: bool = False
-    bare_na_is_missing: bool = False
+    quotes_text: bool = False
 
 
 def find_dialect(head: str, request: Request) -> Dialect:
-    options = request.options
     if plain := _plain_dialect(head, request):
         return plain
     declared = re.match(r'"?sep=([^"\r\n\0-\b\x7f-\U0010ffff])"?[,;\t]*(?=[\r\n])', head, re.IGNORECASE)
     head = head[declared.end() :] if declared else head
-    backslashes = bool(re.search(r'[^\\]\\"[^",;\t|\r\n][^"]*\\"', head)) and '"""' not in head.replace('\\"', "")
-    head = head.replace('\\"', '""') if backslashes else head
-    if given := options.separator or (declared and declared[1]):
-        separator, header = given, find_header(_rows(head, given, request), options.header_row, request.required)
-    else:
-        separator, header = _best_separator(head, request)
+    best = _best_trial(head, request.options.separator or (declared[1] if declared else None), request)
+    head, header, separator = best.text, best.header, best.layout.separator
     lines = list(islice(io.StringIO(head, newline=""), header.data_line + HEAD_ROWS))
     above = "".join(lines[: header.data_line - 1]).encode()
     if (opened := scan_quotes(above, separator.encode()).open_at) is not None:
@@ -49,65 +72,127 @@ def find_dialect(head: str, request: Request) -> Dialect:
         _check_not_wrapped(header)
     header_text = lines[header.line - 1] if 0 < header.line <= len(lines) else ""
     names_quoted = header_text.startswith('"') and not re.search(r"\w", re.sub(_QUOTED, "", header_text))
-    bare_na = names_quoted and _quotes_its_text("".join(lines[header.data_line - 1 :]))
+    quotes_text = names_quoted and _quotes_its_text("".join(lines[header.data_line - 1 :]))
     index_quoted = names_quoted and all(line.startswith('"') for line in lines[header.data_line - 1 :][:2])
-    return Dialect(separator, _fitted(header, separator, index_quoted), backslashes, bare_na)
+    return Dialect(best.layout, _fitted(header, separator, index_quoted), quotes_text)
 
 
 def _plain_dialect(head: str, request: Request) -> Dialect | None:
     """Most bodies sent for prediction start with the model's inputs and a row of them, and need no closer look."""
     options = request.options
     found = re.match(r'([^"\r\n]+)\r?\n([^"\r\n]*)', head)
-    if not found or not request.required or options.header_row not in (None, 1) or '\\"' in head:
+    if not found or not request.required or options.header_row not in (None, 1) or "'" in head:
         return None
     separator = options.separator or next(filter(found[1].__contains__, _SEPARATORS), NO_SEPARATOR)
     names, first = Row(1, 1, found[1].split(separator)), Row(2, 2, found[2].split(separator))
     if len(names.fields) == len(first.fields) and set(names.cells).issuperset(request.required) and first.values:
-        return Dialect(separator, Header(names.cells, 1, 2, [first]))
+        return None if separator == " " else Dialect(Layout(separator), Header(names.cells, 1, 2, [first]))
     return None
 
 
-def _best_separator(head: str, request: Request) -> tuple[str, Header]:
-    """The one under which the rows are regular, have a header, and hold the most numbers and dates."""
-    ranked: list[tuple[tuple[float, ...], str, Header]] = []
-    refusal = InvalidError("empty_table", "The table is empty.")
-    for separator in (*filter(head.__contains__, _SEPARATORS), NO_SEPARATOR, " "):
-        if separator == " " and (
-            any(rank[0] > 0 and each != NO_SEPARATOR for rank, each, _ in ranked) or " " not in head
-        ):
-            break
-        try:
-            header = find_header(_rows(head, separator, request), request.options.header_row, request.required)
-        except InvalidError as error:
-            refusal = error
-            continue
-        if rank := _rank(header, separator, request):
-            ranked.append((rank, separator, header))
-    if not ranked:
+@dataclass(frozen=True)
+class _Trial:
+    """The head of a file as one layout reads it."""
+
+    layout: Layout
+    text: str
+    header: Header
+    required: frozenset[str]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return self.header.rows[:40]
+
+    @cached_property
+    def width(self) -> int:
+        return usual_width(self.rows) if self.rows else len(self.header.names)
+
+    @cached_property
+    def regular(self) -> float:
+        """The share of the rows that have the usual width."""
+        return sum(len(row.fields) == self.width for row in self.rows) / len(self.rows) if self.rows else 1
+
+    @cached_property
+    def typed(self) -> float:
+        """The share of the cells that are numbers, dates or booleans."""
+        return sum(len(row.values) for row in self.rows) / max(sum(len(row.filled) for row in self.rows), 1)
+
+    @property
+    def is_expected(self) -> bool:
+        return bool(self.required) and self.required.issubset(self.header.names)
+
+    @property
+    def leaves_no_doubt(self) -> bool:
+        """Whether spaces need not be tried. Tabs may only be part of what aligns a table."""
+        if self.width == 1 or self.width != len(self.header.names) or self.regular <= 0.5:
+            return False
+        if self.layout.separator != "\t":
+            return True
+        words = (row.cells[position] for row in self.rows for position in row.words)
+        return self.regular == 1 and not any(re.search(r"  [-.]?\d|\d  |\d -?\d", word) for word in words)
+
+    @cached_property
+    def rank(self) -> tuple[float, ...]:
+        """Higher is likelier. The first entry says whether the table holds together at all."""
+        header, rows, n_names = self.header, self.rows, len(self.header.names)
+        is_split = self.layout.separator != NO_SEPARATOR
+        if not is_split:
+            if header.line and not self.is_expected and (_has_separator(header.names[0]) or _is_spaced(header)):
+                return (-1,)
+            holds = self.typed > 0.5 or not rows or not _has_separator(rows[0].fields[0])
+        elif max(self.width, n_names) == 1:
+            return (-2,)
+        else:
+            holds = self.regular > 0.5 and abs(n_names - self.width) <= 1
+        # Spaces occur within values too, so they must make a plainly regular table of numbers.
+        is_plain = holds and self.typed >= (0.25 if self.regular > 0.9 else 0.5) and self.width > 1
+        if self.layout.is_spaced and not is_plain and not (holds and self.is_expected and self.width > 1):
+            is_faulty = self.typed >= 0.25 and n_names > 1 and header.line == 1 and header.is_convincing
+            return (-0.5,) if is_faulty else (-2,)
+        shape = n_names == self.width, is_split, self.regular, -header.line
+        return holds or self.is_expected, self.is_expected, header.is_convincing, round(self.typed, 1), *shape
+
+
+def _best_trial(head: str, given: str | None, request: Request) -> _Trial:
+    """The layout under which the rows are regular, have a header, and hold the most numbers and dates."""
+    raw, refusal = head.encode(), InvalidError("empty_table", "The table is empty.")
+
+    def tried(layouts: Iterator[Layout]) -> Iterator[_Trial]:
+        nonlocal refusal
+        for layout in layouts:
+            text = layout.rewritten(raw).decode()
+            try:
+                rows = _rows(text, layout.separator, request)
+                header = find_header(rows, request.options.header_row, request.required)
+            except InvalidError as error:
+                refusal = error
+            else:
+                yield _Trial(layout, text, header, frozenset(request.required))
+
+    separators = [given] if given else [*filter(head.__contains__, _SEPARATORS), NO_SEPARATOR]
+    trials = [trial for each in separators if each != " " for trial in tried(_quotings(Layout(each), raw, each))]
+    if given == " " or (not given and re.search("[ \t]", head) and not any(each.leaves_no_doubt for each in trials)):
+        # Among these the most regular wins: cutting `Route 66` in two would only seem to give more numbers.
+        spaced = sorted(tried(_spaced_layouts(head)), key=lambda each: (each.rank[:3], each.regular), reverse=True)
+        trials += [each for each in spaced if (each.rank[:3], each.regular) == (spaced[0].rank[:3], spaced[0].regular)]
+    if not (trials := [trial for trial in trials if given or trial.rank > (-2,)]):
         raise refusal
-    return max(ranked, key=lambda entry: entry[0])[1:]
+    return max(trials, key=lambda trial: trial.rank)
 
 
-def _rank(header: Header, separator: str, request: Request) -> tuple[float, ...] | None:
-    """Higher is likelier. The first entry says whether the table holds together at all."""
-    rows, n_names = header.rows[:40], len(header.names)
-    width = usual_width(rows) if rows else n_names
-    regular = sum(len(row.fields) == width for row in rows) / len(rows) if rows else 1
-    typed = sum(len(row.values) for row in rows) / max(sum(len(row.filled) for row in rows), 1)
-    is_expected = bool(request.required) and set(header.names).issuperset(request.required)
-    if separator == NO_SEPARATOR:
-        if header.line and not is_expected and (_has_separator(header.names[0]) or _is_spaced(header)):
-            return (-1,)
-        holds = typed > 0.5 or not rows or not _has_separator(rows[0].fields[0])
-    elif max(width, n_names) == 1:
-        return None
-    else:
-        holds = regular > 0.5 and abs(n_names - width) <= 1
-    # Spaces occur within values too, so they must make a plainly regular table of numbers.
-    if separator == " " and not (holds and typed >= (0.25 if regular > 0.9 else 0.5) and width > 1):
-        return (-0.5,) if typed >= 0.25 and n_names > 1 and header.line == 1 and header.is_convincing else None
-    shape = n_names == width, separator != NO_SEPARATOR, regular, -header.line
-    return holds or is_expected, is_expected, header.is_convincing, round(typed, 1), *shape
+def _spaced_layouts(head: str) -> Iterator[Layout]:
+    """The ways to align a table, the quickest to read first."""
+    yield from _quotings(Layout(" ", (split_at_spaces,), is_spaced=True), head.encode(), " \t")
+    if re.search(r"\S[ \t]{2,}\S", head):
+        yield Layout("\t", (split_at_gaps,), is_spaced=True)
+    if "  " in head and (widths := FixedWidths.found_in(head)).gutters:
+        yield Layout("\t", (widths,), is_spaced=True)
+
+
+def _quotings(layout: Layout, head: bytes, separators: str) -> Iterator[Layout]:
+    if (quotes := SingleQuotes(separators.encode())).are_used_in(head):
+        yield replace(layout, rewrites=(quotes, *layout.rewrites))
+    yield layout
 
 
 def _check_not_wrapped(header: Header) -> None:
@@ -131,16 +216,15 @@ def _has_separator(text: str) -> bool:
 def _rows(head: str, separator: str, request: Request) -> list[Row]:
     """The first rows. A wide table gives fewer."""
     lines = io.StringIO(head, newline="")
-    source = (line.strip(" \r\n") + "\n" for line in lines) if separator == " " else lines
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     line, start, skipped = 1, 0, request.options.header_row or 0
     try:
         for fields in reader:
             request.check_shape(0, len(fields))
             if line >= skipped and any(fields):
-                is_prose = head.count(", ", start, lines.tell()) == len(fields) - 1 and separator == ","
-                rows.append(Row(line, reader.line_num, fields, is_prose))
+                n_spaced = head.count(", ", start, lines.tell()) if separator == "," else 0
+                rows.append(Row(line, reader.line_num, fields, n_spaced))
             line, start = reader.line_num + 1, lines.tell()
             if len(rows) >= HEAD_ROWS or (len(rows) >= 5 and lines.tell() > _HEAD_CHARACTERS):
                 break
@@ -163,21 +247,36 @@ def _fitted(header: Header, separator: str, index_quoted: bool) -> Header:
         names = names[:width]
     elif len(names) < width and all(max(row.filled) < len(names) for row in rows) and len(rows) > len(header.rows) / 2:
         names = names + [""] * (width - len(names))
-    elif len(names) == width - 1 and _has_index(rows, separator, index_quoted):
+    elif len(names) == width - 1 and _has_index(names, rows, separator, index_quoted):
         names = ["", *names]
+        if separator == "," and not index_quoted:
+            message = f"Line {header.line} has one name fewer than the rows have fields, so the first is a row index."
+            header = replace(header, warnings=(*header.warnings, Notice(code="index_assumed", message=message)))
     return replace(header, names=names)
 
 
-def _has_index(rows: list[Row], separator: str, is_quoted: bool) -> bool:
-    """Between bare commas, one more field than names is as likely a decimal comma or a comma in a text."""
+def _has_index(names: list[str], rows: list[Row], separator: str, is_quoted: bool) -> bool:
+    """Whether the field that has no name is the first, and labels the rows."""
     cells = [row.cells[0] for row in rows]
-    if is_quoted or separator == ",":
-        return is_quoted and len(set(cells)) == len(cells)
+    if is_quoted or len(set(cells)) < len(cells):
+        return len(set(cells)) == len(cells)
+    if separator == "," and _may_have_stray_comma(rows):
+        numbers = [re.sub(r"^\D*0*(?=\d)", "", cell) for cell in cells]
+        is_counter = any(numbers == [str(start + at) for at in range(len(rows))] for start in (0, 1))
+        return is_counter and len(rows) > 4 and not _names_a_counter(names[0])
     if all(cell.isdecimal() and len(cell) < 20 for cell in cells):
-        return cells[0] == "1" or (
+        return cells[0] in ("0", "1") or (
             len(cells) > 4 and all(int(first) < int(second) for first, second in pairwise(cells))
         )
-    return len(set(cells)) == len(cells) > 1 and all(0 in row.words for row in rows)
+    return len(cells) > 1 and all(0 in row.words or re.match(r"\d{4}-", row.cells[0]) for row in rows)
+
+
+def _may_have_stray_comma(rows: list[Row]) -> bool:
+    """Whether a comma in a text, between thousands or before decimals could explain a field too many in each row."""
+    has_points = any(re.fullmatch(r"-?\d*\.\d+", cell) for row in rows for cell in row.cells)
+    is_number = re.compile(r"\D*\d{1,3},\d{3}(?:\.\d+)?" if has_points else r"\D*\d+,\d+\D*").fullmatch
+    pairs = zip(*(map(",".join, pairwise(row.cells)) for row in rows), strict=True)
+    return all(row.n_spaced_commas == 1 for row in rows) or any(all(map(is_number, column)) for column in pairs)
 
 
 def _quotes_its_text(rows: str) -> bool:

@@ -1,7 +1,6 @@
 """Excel workbooks: one sheet's stored values."""
 
 import datetime
-import math
 import re
 import zipfile
 import zlib
@@ -16,10 +15,13 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import MIB
+from fitline.tables.cells import RawColumn
+from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.body import Body
+from fitline.tables.formats.handwritten import HandwrittenTable
 from fitline.tables.header import HEAD_ROWS, Header, Row, find_header
 from fitline.tables.labels import label, spell
-from fitline.tables.raw import Chunk, RawTable, Request, chunk_rows, corrupt
+from fitline.tables.raw import Chunk, Request, chunk_rows, corrupt
 
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
@@ -38,8 +40,7 @@ class _Sheet:
         return set(expected) <= set(header.names), is_table, has_numbers, bool(header.rows)
 
 
-class WorkbookTable(RawTable):
-    is_handwritten = True
+class WorkbookTable(HandwrittenTable):
     # Numbers come as such. One that is stored as text has kept the marks of whoever typed it.
     point_is_usual = False
 
@@ -53,39 +54,34 @@ class WorkbookTable(RawTable):
                 self._sheet = self._choose(workbook)
         header = self._sheet.header
         header.check()
-        self.reading |= {"sheet": self._sheet.cells.name, "header_row": header.line}
-        self.warnings += header.warnings
-        self._positions = self.name_columns(header.names, header.empty_columns(len(header.names)))
+        self.reading["sheet"] = self._sheet.cells.name
+        self.take_header(header)
+        self._bare_na = BareNa(self, header, self.positions) if request.columns is None else None
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         step = chunk_rows(self.width)
         rows: list[list[Any]] = []
         lines: list[int] = []
-        filled = last_row = 0
-        first_gap = math.inf
+        filled = 0
         for line, row in _rows(self._sheet.cells, self._sheet.header.data_line):
             is_empty = all(cell is None or (isinstance(cell, str) and not label(cell)) for cell in row)
-            if is_empty and not self.keeps_empty_rows:
-                first_gap = min(first_gap, line)
-            else:
+            if self.keeps_empty_rows or not is_empty:
                 rows.append(row)
                 lines.append(line)
-                filled, last_row = (filled, last_row) if is_empty else (len(rows), line)
+                filled = filled if is_empty else len(rows)
             if filled >= step:
                 yield self._chunk(rows, lines)
                 rows, lines, filled = [], [], 0
         if filled:
             yield self._chunk(rows[:filled], lines[:filled])
-        if first_gap < last_row:
-            self.note_gap(int(first_gap))
 
     def _chunk(self, rows: list[list[Any]], lines: list[int]) -> Chunk:
-        columns = list(zip(*rows, strict=True))
-        if self.request.columns is None:
-            for position in set(range(self.width)) - set(self._positions.values()):
-                if any(label(spell(cell) or "") for cell in columns[position]):
-                    raise self.unnamed(position)
-        return Chunk({name: _in_seconds(columns[at]) for name, at in self._positions.items()}, np.array(lines), "line")
+        cells = list(zip(*rows, strict=True))
+        self.take_in({at for at in self.left_out if any(label(spell(cell) or "") for cell in cells[at])})
+        columns: dict[str, RawColumn] = {name: _in_seconds(cells[at]) for name, at in self.positions.items()}
+        if self._bare_na:
+            self._bare_na.apply(columns)
+        return Chunk(columns, np.array(lines), "line")
 
     def _inspect(self, buffer: pa.Buffer) -> None:
         """Holds the archive to the limits before calamine, which trusts it, takes a whole sheet into memory."""
