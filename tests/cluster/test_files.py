@@ -26,6 +26,7 @@ from tests.cluster.helpers import (
     write,
     write_parts,
 )
+from tests.tables.writers import WRITTEN
 
 LINE = {"price": [1.0, 3.5, 5.0, 7.5], "area": [1.0, 2.0, 3.0, 4.0]}
 
@@ -63,6 +64,26 @@ def test_columns_of_every_type_are_read_as_an_uploads_are(service, folder):
     assert (external["uri"], uploaded["uri"]) == (str(folder), None)
 
 
+@pytest.mark.parametrize("name", WRITTEN)
+def test_a_writers_own_type_keeps_its_meaning(service, folder, name):
+    bodies, kind, values = WRITTEN[name]()
+    for format in (format for format in bodies if format.startswith("parquet")):
+        (folder / format).write_bytes(bodies[format])
+        dataset = register(service, folder / format)
+        assert [(column["type"], column["problem"]) for column in dataset["columns"]] == [(kind, None)]
+        assert [row["v"] for row in rows(service, dataset)] == values
+
+
+def test_rows_are_read_by_the_formats_that_registration_found(service, folder):
+    columns = {"length": ["1.234 m", "2,5 m", "-9"], "sent": ["01/02/2024", "01/13/2024", "-9"], "day": [20240131] * 3}
+    dataset = register(service, write(folder / "a.parquet", columns), missing="-9", types="day:date")
+    assert [list(row.values()) for row in rows(service, dataset)] == [
+        [1234, "2024-01-02", "2024-01-31"],
+        [2.5, "2024-01-13", "2024-01-31"],
+        [None, None, "2024-01-31"],
+    ]
+
+
 def test_everything_that_reads_a_dataset_reads_an_external_one(service, folder):
     table = sales()
     external, uploaded = register(service, write_parts(folder, table)), upload_parquet(service, table)
@@ -97,7 +118,42 @@ def test_a_folder_is_read_as_spark_leaves_it(service, folder):
         {"price": 7.5, "area": 4.0, "year": 2023, "city": "New York/NY"},
         {"price": 9.0, "area": 5.0, "year": 2024, "city": None},
     ]
-    assert "4 of its entries" in codes(dataset)["files_skipped"]
+    assert "3 of its entries" in codes(dataset)["files_skipped"]
+
+
+def test_a_column_that_folders_give_is_marked(service, folder):
+    for day in (1, 2):
+        write(folder / f"day={day}" / "area=9" / "part-0.parquet", LINE)
+    dataset = register(service, folder)
+    assert [column["name"] for column in dataset["columns"] if column["partition"]] == ["day"]
+
+
+def test_every_name_that_writers_give_their_parts_is_read_and_an_empty_file_is_passed_over(service, folder):
+    names = ["part-00000-3f2a.c000", "part-00001-3f2a.c001.snappy", "part-00002-3f2a-c000", "frame.parquet.gzip"]
+    for name in names:
+        write(folder / name, LINE)
+    (folder / "part-00003-3f2a-c000.csv").write_text("price,area\n1,2\n")
+    (folder / "empty.parquet").touch()
+    dataset = register(service, folder)
+    assert dataset["n_rows"] == 4 * len(names)
+    assert "2 of its entries, first 'empty.parquet'" in codes(dataset)["files_skipped"]
+    refused(post(service, folder / "empty.parquet"), 422, "malformed_table", "empty.parquet")
+
+
+@pytest.mark.parametrize(
+    "log",
+    ["_delta_log/0.json", ".hoodie/hoodie.properties", "metadata/v1.metadata.json", "metadata/1.metadata.json.gz"],
+)
+def test_nothing_inside_a_table_with_a_log_is_registered(service, folder, log):
+    part = write(folder / "table" / "data" / "year=2024" / "part-0.parquet", LINE)
+    beside = write(folder / "plain" / "data" / "part-0.parquet", LINE)
+    (folder / "table" / log).parent.mkdir()
+    (folder / "table" / log).write_text("{}")
+    (folder / "links").mkdir()
+    (folder / "links" / "year=2024").symlink_to(part.parent)
+    for uri in (part, *part.parents[:3], folder / "links"):
+        refused(post(service, uri), 422, "unsupported_format", "deleted")
+    assert register(service, beside.parent)["n_rows"] == 4
 
 
 def test_files_whose_schemas_differ_are_matched_by_name(service, folder):
@@ -152,7 +208,7 @@ def test_what_is_no_table_is_refused_with_the_cause(service, folder):
     refused(post(service, folder, types="absent:number"), 422, "unknown_column")
     refused(post(service, folder, footer_rows=1), 422, "footer_rows")
     refused(service.post("/datasets/external", json={"uri": str(folder), "url": ""}), 422, "url")
-    for damaged in (b"", b"price,area\n1,2\n", whole[:-100], whole[:4] + b"\xff" * 200 + whole[204:]):
+    for damaged in (b"price,area\n1,2\n", whole[:-100], whole[:4] + b"\xff" * 200 + whole[204:]):
         (folder / "b.parquet").write_bytes(damaged)
         refused(post(service, folder), 422, "malformed_table", "b.parquet")
     write(folder / "b.parquet", pa.table([[1], [2]], names=["x", "x"]))

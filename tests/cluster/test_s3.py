@@ -70,3 +70,25 @@ def test_objects_are_registered_fitted_and_watched_as_files_are(s3, start_server
     s3.delete_object(Bucket="lake", Key="open/sales/half=0/part[0].parquet")
     refused(post_fit(client, external), 409, "half=0/part[0].parquet", "is gone")
     assert SECRET not in server.log_path.read_text()
+
+
+def test_marker_objects_are_no_files_and_a_log_above_a_prefix_is_seen(s3, start_server):
+    s3.create_bucket(Bucket="lake")
+    markers = [
+        "sales",
+        "sales/",
+        "sales/day=1",
+        "sales/day=1_$folder$",
+        "sales/day=2/",
+        "one.parquet/",
+        "delta/_delta_log/0",
+    ]
+    for marker in markers:
+        s3.put_object(Bucket="lake", Key=marker, Body=b"")
+    for key in ("sales/day=1/part-0.parquet", "one.parquet", "delta/day=1/part-0.parquet"):
+        put(s3, key, sales(50))
+    client = start_server("--store", "memory", data_roots="s3://lake").client
+    for uri in ("sales", "sales/", "sales/day=1", "one.parquet"):
+        dataset = register(client, f"s3://lake/{uri}")
+        assert (dataset["n_rows"], dataset["warnings"]) == (50, []), uri
+    refused(post(client, "s3://lake/delta/day=1"), 422, "unsupported_format", "_delta_log")

@@ -5,10 +5,21 @@ import json
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
+from fitline.limits import Limits
+from fitline.tables.formats.parquet_reader import ParquetReader
+from fitline.tables.frame import as_floats
+from fitline.tables.options import ReadOptions
+from fitline.tables.reader import FrameReader
+from fitline.tables.stored import read_rows
+from tests.api.helpers import ok
 from tests.tables.helpers import as_arrow, as_parquet, xlsx
+from tests.tables.writers import DAYS, WRITTEN, by_polars, duckdb_parquet
 
 NOON = datetime.datetime(2024, 1, 5, 12, 30, tzinfo=datetime.UTC)
 TYPED = [
@@ -26,6 +37,7 @@ TYPED = [
     (pa.array(["10115", "20095"]), "category", ["10115", "20095"]),
     (pa.array(["null", "NA", " a ", "", None], pa.large_string()), "category", ["null", "NA", "a", None, None]),
     (pa.array(["1.5", "2", None]).dictionary_encode(), "category", ["1.5", "2", None]),
+    (pa.array([1500, None], pa.duration("ms")).dictionary_encode(), "category", ["1.5", None]),
     (pa.array([b"a", b"b"]), "category", ["a", "b"]),
     (pa.array([NOON.date(), None]), "date", ["2024-01-05", None]),
     *((pa.array([NOON], pa.timestamp(unit, zone)), "date", ["2024-01-05T12:30:00Z"])
@@ -57,6 +69,91 @@ def test_an_unusable_typed_column_is_named(upload, write, array, word):
 
 def test_a_dictionary_of_numbers_is_a_category(upload):
     assert upload(as_arrow({"v": pa.array([6.0, 8.5]).dictionary_encode()})).values["v"] == ["6", "8.5"]
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_a_writers_own_type_means_the_same_in_each_format_and_at_prediction(upload, name):
+    bodies, kind, values = WRITTEN[name]()
+    for format, body in bodies.items():
+        dataset = upload(body)
+        assert (dataset["v"].type, dataset["v"].problem, dataset.values["v"]) == (kind, None, values), format
+        frame = FrameReader({"v": kind}, Limits(), formats={"v": dataset["v"].format}).read(body, None, ReadOptions())
+        if kind == "category":
+            assert pa.array(frame.texts[0]).to_pylist() == values, format
+        else:
+            stored = read_rows(dataset.path, 0, 10)["v"].combine_chunks()
+            np.testing.assert_array_equal(frame.numbers[:, 0], as_floats(stored))
+
+
+def test_pandas_types_are_read_by_a_process_that_has_not_registered_them(client):
+    months = DAYS.to_period("M")
+    frame = pd.DataFrame({"month": months, "level": pd.Categorical(months), "bin": pd.cut([1, 5, np.nan], [0, 2, 9])})
+    dataset = ok(client.post("/datasets", content=as_arrow(pa.Table.from_pandas(frame))), 201)
+    assert [column["type"] for column in dataset["columns"]] == ["date", "category", "category"]
+    assert ok(client.get(f"/datasets/{dataset['id']}/rows"))["rows"] == [
+        {"month": "2024-01-01", "level": "2024-01-01", "bin": "(0, 2]"},
+        {"month": "1969-07-01", "level": "1969-07-01", "bin": "(2, 9]"},
+        {"month": None, "level": None, "bin": None},
+    ]
+
+
+def counted(frequency, counts):
+    marks = {"ARROW:extension:name": "pandas.period", "ARROW:extension:metadata": json.dumps({"freq": frequency})}
+    return pa.table([counts], pa.schema([pa.field("v", pa.int64(), metadata=marks)]))
+
+
+@pytest.mark.filterwarnings("ignore:.*Period.*:FutureWarning")
+def test_periods_of_business_days_pass_over_weekends(upload):
+    days = np.busday_offset("1970-01-01", range(-7, 8)).astype(str).tolist()
+    assert upload(as_arrow(counted("B", range(-7, 8)))).values["v"] == days
+
+
+def test_a_period_beyond_the_calendar_does_not_wrap_around(upload):
+    assert "9999" in upload(as_arrow(counted("Y", [1, 2, 2**62])))["v"].problem
+
+
+def test_pandas_own_note_of_a_category_counts_only_where_there_is_no_arrow_schema(upload):
+    table = pa.Table.from_pandas(pd.DataFrame({"v": pd.Categorical([6, 8])}))
+    plain, sink = table.set_column(0, "v", pa.array([6, 8])), pa.BufferOutputStream()
+    assert upload(as_parquet(plain))["v"].type == "number"
+    with parquet.ParquetWriter(sink, plain.schema, store_schema=False) as writer:
+        writer.write_table(plain)
+        writer.add_key_value_metadata(table.schema.metadata)
+    assert upload(sink.getvalue().to_pybytes())["v"].type == "category"
+
+
+def test_a_type_that_pyarrow_cannot_open_is_not_called_damage(refusal):
+    for body in by_polars([1], pl.Int128).values():
+        detail = refusal(body)
+        assert detail.startswith("unsupported_format")
+        assert "64 bits" in detail
+
+
+@pytest.mark.parametrize("others", [{}, {"n": range(5000)}])
+def test_delta_encoded_text_that_is_read_in_steps_keeps_its_rows(upload, others):
+    table = pa.table({"v": [f"{row % 977:020}x" if row % 13 else None for row in range(5000)], **others})
+    body = as_parquet(table, use_dictionary=False, column_encoding={"v": "DELTA_BYTE_ARRAY"}, row_group_size=3001)
+    stored = read_rows(upload(body, limits=Limits(max_batch_bytes=2_000_000)).path, 0, 5000)
+    assert stored.to_pydict() == table.to_pydict()
+
+
+def test_text_that_turns_to_delta_encoding_midway_gives_each_row_once():
+    # DuckDB keeps a dictionary for each row group that has few values, and writes deltas in the others.
+    query = "select 'row ' || if(n < 4096, n % 3, n) v, n from range(8192) rows(n)"
+    source = pa.BufferReader(duckdb_parquet(query, "parquet_version v2, row_group_size 2048"))
+    reader = ParquetReader(source)
+    batches = list(reader.batches(source, [0, 1, 2, 3], ["v", "n"], 300, coded=["v"], use_threads=False))
+    assert [pa.types.is_dictionary(batch["v"].type) for batch in (batches[0], batches[-1])] == [True, False]
+    rows = [(row["v"], row["n"]) for batch in batches for row in batch.to_pylist()]
+    assert rows == [(f"row {n % 3 if n < 4096 else n}", n) for n in range(8192)]
+
+
+def test_delta_encoded_text_that_swells_is_refused_before_it_is_held(refusal):
+    body = as_parquet({"v": ["x" * 20_000] * 2000}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")
+    pool = pa.default_memory_pool()
+    allocated = pool.total_bytes_allocated()
+    assert "text in one batch" in refusal(body, limits=Limits(max_batch_bytes=2_000_000))
+    assert pool.total_bytes_allocated() - allocated < 20_000 * 2000 / 4
 
 
 def test_a_workbook_keeps_dates_and_mixed_cells(upload):

@@ -3,16 +3,22 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from urllib.parse import unquote
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables.external import stores
 from fitline.tables.external.roots import Roots, is_local, outside, resolved
 
-# Parquet's suffixes, or none at all, as Hive and Trino have it.
-_is_data = re.compile(r".*\.(?:parquet|parq|pq|pqt)|[^.$]*", re.IGNORECASE).fullmatch
+# Parquet's suffixes or Spark's file counter, perhaps with the codec after them; or none, as Hive and Trino have it.
+_is_data = re.compile(
+    r".*(?:\.(?:parquet|parq|pq|pqt)|[.-]c\d{3,})(?:\.(?:snappy|gzip|zstd|lz4|brotli))?|[^.$]*", re.IGNORECASE
+).fullmatch
 _is_remark = re.compile(r"readme|licen[cs]e|notice|manifest", re.IGNORECASE).fullmatch
-_is_table_log = re.compile(r"_delta_log|\.hoodie|.*\.metadata\.json").fullmatch
+_LOG_FOLDERS = ("_delta_log", ".hoodie")
+_is_iceberg_log = re.compile(r".*\.metadata\.json(?:\.gz)?").fullmatch
+# Hadoop's mark for a folder in an object store.
+_FOLDER_MARK = "_$folder$"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -20,6 +26,7 @@ def list_files(address: str, roots: Roots) -> tuple[str, list[str], list[Notice]
     """The folder, and its files' names from there in the order of their rows: part-2 before part-10."""
     with stores.explaining("The uri", _nothing_there):
         kind = stores.status(address).kind
+        _check_parents(address, roots, set())
         if kind == "file":
             folder, _, name = address.rpartition("/")
             return folder, [name], []
@@ -32,7 +39,8 @@ def list_files(address: str, roots: Roots) -> tuple[str, list[str], list[Notice]
     if not names:
         others = f" It has other things: {passed_over}." if skipped else ""
         raise InvalidError("empty_table", f"The folder holds no Parquet file.{others}")
-    message = f"The folder was read without {passed_over}: they are not named as Parquet, or link to what is in it."
+    causes = "they are empty, are not named as Parquet, or link to what is in it."
+    message = f"The folder was read without {passed_over}: {causes}"
     return address, names, [Notice(code="files_skipped", message=message)] if skipped else []
 
 
@@ -45,6 +53,7 @@ def partitions(name: str) -> dict[str, str | None]:
 def _walk(top: str, roots: Roots) -> Iterator[tuple[str, bool]]:
     """Each name, and whether it is taken. Links come last, so that a file which has its own name counts once, by it."""
     seen = set[str]()
+    parents = set[str]()
     waiting = deque([("", top, "directory")])
     while waiting:
         name, address, kind = waiting.popleft()
@@ -53,7 +62,9 @@ def _walk(top: str, roots: Roots) -> Iterator[tuple[str, bool]]:
             if not roots.hold(address):
                 raise outside(f"The link {quoted(name, 200)} leads outside")
             with stores.explaining(f"The link {quoted(name, 200)}", lambda: _broken(name)):  # noqa: B023
-                kind = stores.status(address).kind
+                target = stores.status(address)
+            kind = "empty" if target.kind == "file" and not target.size else target.kind
+            _check_parents(address, roots, parents)
         base = name.rpartition("/")[2]
         if address in seen or not (kind == "directory" or (kind == "file" and _is_data(base) and not _is_remark(base))):
             yield name, False
@@ -69,16 +80,39 @@ def _walk(top: str, roots: Roots) -> Iterator[tuple[str, bool]]:
 
 def _visible(folder: str) -> Iterator[tuple[str, str]]:
     for name, kind in sorted(stores.entries(folder).items()):
-        if _is_table_log(name):
-            raise InvalidError(
-                "unsupported_format",
-                f"{quoted(name)} shows a Delta, Hudi or Iceberg table, whose files hold deleted and outdated rows too. "
-                "Write the table out as plain Parquet.",
-            )
+        if name in _LOG_FOLDERS or _is_iceberg_log(name):
+            raise _not_plain(quoted(name))
+        if name.endswith(_FOLDER_MARK):
+            continue
         if not name.startswith((".", "_")) or (kind == "directory" and re.match(r"_.*=", name)):
             if re.search(r"[\ud800-\udfff]", name):
                 raise InvalidError("invalid_uri", f"The name {name!a} in the folder is not UTF-8. Rename it.")
             yield name, kind
+
+
+def _check_parents(address: str, roots: Roots, checked: set[str]) -> None:
+    """Refuses what lies inside a table that has a log. Nothing above the roots is looked at."""
+    folder, _, name = address.rpartition("/")
+    while name and roots.hold(folder) and f"{folder}/{name}" not in checked:
+        checked.add(f"{folder}/{name}")
+        logs = [log for log in _LOG_FOLDERS if _is_folder(f"{folder}/{log}")]
+        if name == "data" and _is_folder(f"{folder}/metadata"):
+            logs += filter(_is_iceberg_log, sorted(stores.entries(f"{folder}/metadata")))
+        if logs:
+            raise _not_plain(f"In a folder above the files, {quoted(logs[0])}")
+        folder, _, name = folder.rpartition("/")
+
+
+def _is_folder(address: str) -> bool:
+    # Credentials often reach no further than the folder that is registered.
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        return stores.status(address).kind == "directory"
+    return False
+
+
+def _not_plain(log: str) -> InvalidError:
+    detail = f"{log} shows a Delta, Hudi or Iceberg table, whose files hold deleted and outdated rows too."
+    return InvalidError("unsupported_format", f"{detail} Write the table out as plain Parquet.")
 
 
 def _in_natural_order(name: str) -> tuple[list[str | int], str]:

@@ -1,4 +1,4 @@
-"""What the data folder keeps of an external dataset: its files as they were, and how their columns are read.
+"""What the data folder keeps of an external dataset: its files as they were.
 
 It is an Arrow file with a row for each file, so that it is stored, checked and deleted as an upload's file is.
 """
@@ -9,27 +9,23 @@ from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fitline.limits import Limits
 from fitline.machine import flush
-from fitline.tables import traits as t
 from fitline.tables.external.files import File, Identity
 from fitline.tables.external.pieces import Conversion, ExternalPiece, Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.options import ReadOptions
 from fitline.tables.raw import Request
-from fitline.tables.schema import ColumnType, Summary
+from fitline.tables.schema import Summary
 from fitline.tables.source import Source
 from fitline.tables.stored import FORMAT_VERSION, VERSION_KEY, map_batches, without_dictionaries
-from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
 
 _KEY = b"fitline.external"
-_WAYS: dict[int, str] = {0: "text", t.BOOLEAN: "boolean", **DECIMAL_MARKS, **DATE_ORDERS}
 # Pieces are small enough to spread over threads, and few enough that one process can merge a cluster's results.
 _PIECE_CELLS = range(4 << 20, 32 << 20)
 _PIECES = 1000
-_MOST_CODES = 10_000
 
 
 @dataclass(frozen=True)
@@ -41,27 +37,17 @@ class Listed:
     groups: Sequence[int]
 
 
-class Typing(BaseModel):
-    kind: ColumnType
-    way: str
-    declared: ColumnType | None
-
-    @classmethod
-    def of(cls, verdict: Verdict, declared: ColumnType | None) -> "Typing":
-        return cls(kind=verdict.kind, way=_WAYS[verdict.way], declared=declared)
-
-    def verdict(self) -> Verdict:
-        return Verdict(self.kind, next(way for way, word in _WAYS.items() if word == self.way))
-
-
 class Header(BaseModel):
+    """Release 0.1.0 had no column formats, and wrote `missing` and each of the `columns`' way of being read here."""
+
     format: Literal["parquet"] = "parquet"
     folder: str
-    missing: tuple[str, ...]
-    columns: dict[str, Typing]
+    missing: tuple[str, ...] = Field((), exclude=True)
+    columns: dict[str, dict[str, str | None]] = Field({}, exclude=True)
 
 
-def write_manifest(path: Path, header: Header, files: Sequence[Listed]) -> None:
+def write_manifest(path: Path, files: Sequence[Listed]) -> None:
+    header = Header(folder=files[0].file.folder)
     rows = [{"name": listed.file.name, **vars(listed.identity), "groups": listed.groups} for listed in files]
     table = pa.Table.from_pylist(rows, metadata={VERSION_KEY: str(FORMAT_VERSION), _KEY: header.model_dump_json()})
     with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
@@ -111,7 +97,9 @@ def _pieces(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[
         )
         for row in table.to_pylist()
     ]
-    few = {each.name for each in summary.columns if each.type == "category" and (each.distinct or 0) <= _MOST_CODES}
-    conversions = {name: Conversion(how.verdict(), how.declared, name in few) for name, how in header.columns.items()}
-    request = Request(ReadOptions(missing=header.missing), limits)
+    conversions = {
+        column.name: Conversion.of(column, header.columns.get(column.name, {}).get("way"), header.missing)
+        for column in summary.columns
+    }
+    request = Request(ReadOptions(), limits)
     return [ExternalPiece(span, conversions, request) for span in spans(files, len(conversions))]

@@ -3,24 +3,32 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import pyarrow as pa
 
 from fitline.limits import MIB
+from fitline.tables import traits as t
 from fitline.tables.cells import Missing, read_cells, read_labels
 from fitline.tables.external.files import File, Identity
 from fitline.tables.external.listing import partitions
 from fitline.tables.external.roots import is_local
 from fitline.tables.formats.columnar import flattened
+from fitline.tables.formats.parquet_reader import ParquetReader
 from fitline.tables.labels import label
 from fitline.tables.raw import INDEX_NAME, Request, chunk_rows
-from fitline.tables.schema import ColumnType
-from fitline.tables.verdicts import Verdict
+from fitline.tables.schema import Column
+from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
 
 # What the columns of a remote piece share to read ahead in, unless it is small enough to be fetched at once.
 _AHEAD_BYTES = 32 * MIB
 _FETCHED_CELLS = 8 << 20
+_MOST_CODES = 10_000
+_WAYS: dict[str, int] = {word: way for way, word in (DECIMAL_MARKS | DATE_ORDERS).items()}
+# Where a format names no way, every way reads the column alike.
+_ANY_WAY = {"number": t.POINT, "date": t.DMY, "boolean": t.BOOLEAN, "category": 0}
+
+# A run of a column as its file types it, and its field there, if it has one.
+TypedColumn = tuple[pa.Array, pa.Field | None]
 
 
 @dataclass(frozen=True)
@@ -34,52 +42,67 @@ class Span:
     n_rows: int
     offset: int
 
-    def batches(self, names: Sequence[str], coded: Collection[str] = ()) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    def batches(
+        self, names: Sequence[str], coded: Collection[str] = ()
+    ) -> Iterator[tuple[int, dict[str, TypedColumn]]]:
         """Runs of rows as the file types them, each with its length. Text in `coded` comes as dictionaries."""
-        from pyarrow import parquet  # Slow to load, and the server only names this class.
-
         given = {label(key): value for key, value in partitions(self.file.name).items()}
         with self.file.opened(self.identity) as (stream, _):
-            footer = _footers(self.file, self.identity)
-            if not footer:
-                footer.append(parquet.read_metadata(stream))
-            schema = footer[0].schema.to_arrow_schema()
-            fields = {label(name) or INDEX_NAME: name for name in schema.names}
-            texts = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
-            wanted = [fields[name] for name in names if name in fields]
+            cached = _reader_of(self.file, self.identity)
+            if not cached:
+                cached.append(ParquetReader(stream))
+            reader = cached[0]
+            fields = {label(field.name) or INDEX_NAME: field for field in reader.schema}
+            wanted = [fields[name].name for name in names if name in fields]
             is_remote = not is_local(self.file.folder + "/")
-            reader = parquet.ParquetFile(
+            batches = reader.batches(
                 stream,
-                metadata=footer[0],
-                read_dictionary=[fields[name] for name in coded if fields.get(name) in texts],
+                list(self.groups),
+                wanted,
+                max(chunk_rows(len(names)), 1024),
+                coded=[fields[name].name for name in coded if name in fields],
+                use_threads=False,
                 buffer_size=max(is_remote * _AHEAD_BYTES // (len(wanted) + 4), 16_384),
                 pre_buffer=is_remote and self.n_rows * len(wanted) <= _FETCHED_CELLS,
-                page_checksum_verification=True,
             )
-            rows = max(chunk_rows(len(names)), 1024)
-            for batch in reader.iter_batches(rows, list(self.groups), wanted, use_threads=False):
+            for batch in batches:
                 batch.validate(full=True)
                 count = batch.num_rows
-                yield count, {n: batch[fields[n]] if n in fields else _repeated(given.get(n), count) for n in names}
+                own = {name: (batch[fields[name].name], fields[name]) for name in names if name in fields}
+                yield count, {name: own.get(name) or (_repeated(given.get(name), count), None) for name in names}
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """How a column gets its stored form. `declared` is the type that its cells were surveyed for, if any."""
+    """How a column gets its stored form. `is_coded` holds for text of so few levels that it is read as codes."""
 
     verdict: Verdict
-    declared: ColumnType | None
+    missing: Missing
     is_coded: bool
+    uses_field: bool
 
-    def apply(self, column: pa.Array, missing: Missing, request: Request) -> pa.Array:
+    @classmethod
+    def of(cls, column: Column, way: str | None, missing: tuple[str, ...]) -> "Conversion":
+        """By the column's format. Release 0.1.0 stored none, but the `way` and `missing` that stand in for it."""
+        if column.format:
+            way = column.format.decimal or column.format.date_order
+            missing = column.format.missing
+        return cls(
+            Verdict(column.type, _WAYS.get(way or "", _ANY_WAY[column.type])),
+            Missing(missing, literal=True),
+            is_coded=column.type == "category" and (column.distinct or 0) <= _MOST_CODES,
+            uses_field=column.format is not None,
+        )
+
+    def apply(self, column: pa.Array, field: pa.Field | None, request: Request) -> pa.Array:
         is_category = self.verdict.kind == "category"
         if pa.types.is_dictionary(column.type) and 0 < len(column.dictionary) <= len(column):
-            values = self.apply(column.dictionary, missing, request)
+            values = self.apply(column.dictionary, field, request)
             return (values.dictionary_encode() if is_category else values).take(column.indices)
-        flat = flattened(column, request)
+        flat = flattened(column, request, field if self.uses_field else None)
         if is_category and not pa.types.is_nested(flat.type):
-            return read_labels(flat, missing)
-        return self.verdict.convert(read_cells(flat, missing, self.declared))
+            return read_labels(flat, self.missing)
+        return self.verdict.convert(read_cells(flat, self.missing, self.verdict.kind))
 
 
 @dataclass(frozen=True)
@@ -94,12 +117,15 @@ class ExternalPiece:
 
     def read(self, columns: Sequence[str], start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
         """All of its rows, or those from `start` to `stop`."""
-        missing, done = Missing(self.request.options.missing, literal=True), 0
+        done = 0
         stop = self.span.n_rows if stop is None else stop
         for count, raw in self.span.batches(columns, [name for name in columns if self.conversions[name].is_coded]):
             if done + count > start:
                 rows = slice(max(start - done, 0), stop - done)
-                arrays = [self.conversions[name].apply(raw[name][rows], missing, self.request) for name in columns]
+                arrays = [
+                    self.conversions[name].apply(column[rows], field, self.request)
+                    for name, (column, field) in raw.items()
+                ]
                 yield pa.record_batch(arrays, names=list(columns))
             done += count
             if stop <= done < self.span.n_rows:
@@ -107,8 +133,8 @@ class ExternalPiece:
 
 
 @lru_cache(maxsize=4)
-def _footers(file: File, identity: Identity) -> list[Any]:
-    """A place for the file's footer, which every piece of a large file would otherwise parse again."""
+def _reader_of(file: File, identity: Identity) -> list[ParquetReader]:
+    """A place for the file's reader, whose metadata every piece of a large file would otherwise parse again."""
     return []
 
 

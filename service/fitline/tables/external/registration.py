@@ -14,10 +14,11 @@ from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
 from fitline.tables.external.files import File, Identity, checksum
 from fitline.tables.external.listing import list_files, partitions
-from fitline.tables.external.manifest import Header, Listed, Typing, spans, write_manifest
+from fitline.tables.external.manifest import Listed, spans, write_manifest
 from fitline.tables.external.pieces import Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.formats.columnar import ColumnarTable, flattened
+from fitline.tables.formats.parquet_reader import ParquetReader
 from fitline.tables.ingest import Ingested, declared_types, describe
 from fitline.tables.labels import label
 from fitline.tables.options import ReadOptions
@@ -53,15 +54,17 @@ class Listing:
 
 
 class _Table(ColumnarTable):
-    """The columns of all the files, and the rows of at most one span."""
+    """The columns of all the files, and the rows of at most one span. Folders' names give those in `partitions`."""
 
     span: Span | None = None
+    partitions = frozenset[str]()
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         assert self.span is not None
         row, unit = self.span.first_row, f"file {self.span.file.label}, row"
         for count, columns in self.span.batches(names):
-            yield Chunk({name: flattened(columns[name], self.request) for name in names}, range(row, row + count), unit)
+            flat = {name: flattened(column, self.request, field) for name, (column, field) in columns.items()}
+            yield Chunk(flat, range(row, row + count), unit)
             row += count
 
     def survey(self, span: Span | None = None) -> Survey:
@@ -111,28 +114,28 @@ def register(listing: Listing, options: ReadOptions, destination: Path, limits: 
     if not all(verdicts[name].converts_as(verdict) for name, verdict in final.items()):
         _, totals = _summarise_all(table, parts, final, run)
 
-    declared = declared_types(table)
-    columns = {name: Typing.of(verdict, declared.get(name)) for name, verdict in final.items()}
-    write_manifest(destination, Header(folder=files[0].file.folder, missing=options.missing, columns=columns), files)
-    return Registered(**vars(describe(table, survey, final, totals)), uri=listing.uri)
+    write_manifest(destination, files)
+    described = describe(table, survey, final, totals)
+    columns = [column.model_copy(update={"partition": column.name in table.partitions}) for column in described.columns]
+    return Registered(**vars(described) | {"columns": columns}, uri=listing.uri)
 
 
 def _inspect(request: Request, file: File) -> tuple[Listed, _Table]:
-    from pyarrow import parquet  # Slow to load, and the server only names these functions.
-
     with file.opened(None) as (stream, status):
-        footer = parquet.read_metadata(stream)
-        schema = footer.schema.to_arrow_schema()
+        reader = ParquetReader(stream)
         stream.seek(0)
         identity = Identity(status.size, status.version, checksum(stream))
+    schema = reader.schema
     table, own = _Table(request), set(map(label, schema.names))
     keys = [key for key in partitions(file.name) if label(key) not in own]
     try:
         table.describe(pa.schema([*schema, *(pa.field(key, pa.null()) for key in keys)], schema.metadata))
     except InvalidError as error:
         raise InvalidError(error.code, f"In the file {file.label}: {error.detail}") from None
-    groups = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
-    return Listed(file, identity, groups), table
+    # They stay behind, since a field of a pandas type would import pandas wherever it is unpickled.
+    table.fields = {}
+    table.partitions = frozenset(map(label, keys))
+    return Listed(file, identity, [group.num_rows for group in reader.groups]), table
 
 
 def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tuple[_Table, list[Listed]]:
@@ -149,6 +152,7 @@ def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tup
         table.declared |= own.declared
         table.declared_text |= own.declared_text
         table.row_index |= own.row_index
+        table.partitions |= own.partitions
         files.append(listed)
     if not holders:
         raise InvalidError("empty_table", "The files have no rows of data.")

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fitline.errors import FitlineError, InvalidError, UnavailableError
 from fitline.tables.external.roots import is_local
+from fitline.tables.formats.logical_types import unsupported
 
 # The names under which stores say that an object has been written again.
 _VERSION_FIELDS = ("ETag", "etag", "generation", "LastModified", "last_modified", "Last-Modified", "mtime", "modify")
@@ -30,6 +31,9 @@ def status(address: str) -> Status:
         return _local_status(os.lstat(address))
     store, path = _remote(address)
     info = store.info(path)
+    # Hadoop and some consoles mark a folder with an empty object of the same name.
+    if info["type"] == "file" and not info.get("size") and entries(address):
+        return Status("directory", 0, "")
     version = " ".join(str(info[field]) for field in _VERSION_FIELDS if info.get(field))
     return Status(info["type"], info.get("size") or 0, version)
 
@@ -52,13 +56,16 @@ def open_file(address: str) -> tuple[pa.NativeFile, Status]:
 
 
 def entries(address: str) -> dict[str, str]:
-    """The kind of each thing in a folder, by name."""
+    """The kind of each thing in a folder, by name. A file of no bytes is `empty`."""
     if is_local(address):
         with os.scandir(address) as found:
-            return {entry.name: _local_status(entry.stat(follow_symlinks=False)).kind for entry in found}
+            statuses = {entry.name: _local_status(entry.stat(follow_symlinks=False)) for entry in found}
+        return {name: _listed_kind(each.kind, each.size) for name, each in statuses.items()}
     store, path = _remote(address)
     start = f"{path.rstrip('/')}/"
-    listed = [(info["name"].rstrip("/"), info["type"]) for info in store.ls(path, detail=True)]
+    listed = [
+        (info["name"].rstrip("/"), _listed_kind(info["type"], info.get("size"))) for info in store.ls(path, detail=True)
+    ]
     # An object store may hold a marker with a folder's own name, and the folder wins.
     listed.sort(key=lambda entry: entry[1] == "directory")
     return {name.removeprefix(start): kind for name, kind in listed if name.startswith(start)}
@@ -76,6 +83,8 @@ def explaining(what: str, absent: Callable[[], FitlineError]) -> Iterator[None]:
     except PermissionError:
         detail = f"{what} may not be read. Check the permissions and credentials of the service and of its workers."
         raise InvalidError("access_denied", detail) from None
+    except pa.ArrowNotImplementedError as error:
+        raise unsupported(what, error) from None
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENAMETOOLONG, errno.ELOOP):
             raise absent() from None
@@ -93,6 +102,10 @@ def _is_from_parquet(error: Exception) -> bool:
         trace = trace.tb_next
     is_from_arrow = trace is not None and trace.tb_frame.f_code.co_filename.endswith(".pxi")
     return type(error) is OSError and error.errno is None and is_from_arrow
+
+
+def _listed_kind(kind: str, size: int | None) -> str:
+    return "empty" if kind == "file" and size == 0 else kind
 
 
 def _local_status(found: os.stat_result) -> Status:

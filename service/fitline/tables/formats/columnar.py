@@ -9,6 +9,8 @@ import pyarrow as pa
 from fitline.tables import compute as pc
 from fitline.tables.formats.body import Body
 from fitline.tables.formats.ipc import batch_sizes
+from fitline.tables.formats.logical_types import as_unusable, interpreted, is_text, unsupported, value_type
+from fitline.tables.formats.parquet_reader import TEXT_COPIES, ParquetReader
 from fitline.tables.raw import Chunk, RawTable, Request, chunk_rows, corrupt
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -16,17 +18,23 @@ _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _EARLIEST, _LATEST = -62_135_596_800e6, 253_402_300_800e6
 
 
-def flattened(column: pa.Array, request: Request) -> pa.Array:
-    """A column of any Arrow type as numbers, booleans, timestamps in microseconds, or text. Nested ones stay so."""
-    kind, types = column.type, pa.types
+def flattened(column: pa.Array, request: Request, field: pa.Field | None = None) -> pa.Array:
+    """A column of any Arrow type as numbers, booleans, timestamps in microseconds, or text. Nested ones stay so.
+
+    Without its `field`, a column is taken as it is stored, as release 0.1.0 took it: a pandas Period is then a count.
+    """
+    types = pa.types
+    if types.is_dictionary(column.type):
+        return _decoded(column, request, field)
+    if types.is_run_end_encoded(column.type):
+        return flattened(pc.run_end_decode(column), request, field)
+    if field is not None:
+        column = interpreted(column, field)
+    kind = column.type
     if types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind) or kind == pa.string():
         return column
-    if types.is_dictionary(kind):
-        return _decoded(column, request)
     if isinstance(kind, pa.BaseExtensionType):
         return flattened(column.storage, request)
-    if types.is_run_end_encoded(kind):
-        return flattened(pc.run_end_decode(column), request)
     if types.is_null(kind):
         return column.cast(pa.float64())
     if types.is_timestamp(kind) or types.is_date(kind):
@@ -42,7 +50,7 @@ def flattened(column: pa.Array, request: Request) -> pa.Array:
     try:
         return column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return pa.StructArray.from_arrays([column], ["bytes"], mask=column.is_null())
+        return as_unusable(column)
 
 
 class ColumnarTable(RawTable):
@@ -50,23 +58,28 @@ class ColumnarTable(RawTable):
 
     def describe(self, schema: pa.Schema) -> None:
         self.positions = self.name_columns(schema.names)
+        self.fields = {name: schema.field(position) for name, position in self.positions.items()}
         index = _pandas_index(schema)
-        for name, position in self.positions.items():
-            kind = schema.field(position).type
-            if schema.field(position).name in index:
+        for name, field in self.fields.items():
+            if field.name in index:
                 self.row_index.add(name)
-            if pa.types.is_dictionary(kind):
+            if pa.types.is_dictionary(field.type):
                 self.declared[name] = "category"
-            elif pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+            elif is_text(value_type(field.type)):
                 self.declared_text.add(name)
 
     def slices(self, batch: pa.RecordBatch, names: Sequence[str], offset: int) -> Iterator[Chunk]:
         """Takes a batch of just these columns."""
         batch.validate(full=True)
+        # A model without formats learned from the stored values, and must go on getting those.
+        fields = self.fields if self.request.columns is None or self.request.has_formats else {}
         step = max(chunk_rows(len(names)), 4096)
         for start in range(0, batch.num_rows, step):
             part = batch.slice(start, step)
-            columns = {name: flattened(each, self.request) for name, each in zip(names, part.columns, strict=True)}
+            columns = {
+                name: flattened(column, self.request, fields.get(name))
+                for name, column in zip(names, part.columns, strict=True)
+            }
             yield Chunk(columns, range(offset + start, offset + start + part.num_rows))
 
 
@@ -102,34 +115,31 @@ class ArrowTable(ColumnarTable):
 
 class ParquetTable(ColumnarTable):
     def __init__(self, body: Body, request: Request) -> None:
-        from pyarrow import parquet  # Slow to load, and most requests never need it.
-
         super().__init__(request, format="parquet")
-        buffer = body.buffer()
+        self._buffer = body.buffer()
         with _reading("Parquet"):
-            file = parquet.ParquetFile(pa.BufferReader(buffer))
-            metadata = file.metadata
-            groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-            self._n_rows = sum(group.num_rows for group in groups)
-            request.check_shape(self._n_rows, metadata.num_columns)
-            request.check("decompressed size", sum(group.total_byte_size for group in groups), "max_decompressed_bytes")
-            self.describe(file.schema_arrow)
-            self._fields = file.schema_arrow.names
-            # Text is read as codes, so that its size is known before a long value is repeated over many rows.
-            texts = [self._fields[self.positions[name]] for name in self.declared_text]
-            self._file = parquet.ParquetFile(
-                pa.BufferReader(buffer), metadata=metadata, read_dictionary=texts, page_checksum_verification=True
-            )
+            self._reader = reader = ParquetReader(pa.BufferReader(self._buffer))
+            self._n_rows = sum(group.num_rows for group in reader.groups)
+            request.check_shape(self._n_rows, reader.n_leaves)
+            n_bytes = sum(group.total_byte_size for group in reader.groups)
+            request.check("decompressed size", n_bytes, "max_decompressed_bytes")
+            self.describe(reader.schema)
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
-        fields, offset = [self._fields[self.positions[name]] for name in names], 0
-        if not fields:
+        columns = [self.fields[name].name for name in names]
+        if not columns:
             yield Chunk({}, range(self._n_rows))
             return
+        source = pa.BufferReader(self._buffer)
+        n_rows = max(chunk_rows(len(columns)), 1024)
+        offset = 0
         with _reading("Parquet"):
-            for group in range(self._file.num_row_groups):
-                for batch in self._file.iter_batches(max(chunk_rows(len(fields)), 1024), [group], fields):
-                    yield from self.slices(batch.select(fields), names, offset)
+            for group in range(len(self._reader.groups)):
+                # Text is read as codes, so that its size is known before a long value is repeated over many rows.
+                for batch in self._reader.batches(
+                    source, [group], columns, n_rows, coded=columns, use_threads=True, limited_by=self.request
+                ):
+                    yield from self.slices(batch.select(columns), names, offset)
                     offset += batch.num_rows
 
 
@@ -137,7 +147,9 @@ class ParquetTable(ColumnarTable):
 def _reading(kind: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+    except pa.ArrowNotImplementedError as error:
+        raise unsupported("The body", error) from error
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise corrupt(kind, error) from error
 
 
@@ -148,15 +160,14 @@ def _pandas_index(schema: pa.Schema) -> list[object]:
         return []
 
 
-def _decoded(column: pa.DictionaryArray, request: Request) -> pa.Array:
+def _decoded(column: pa.DictionaryArray, request: Request, field: pa.Field | None) -> pa.Array:
     if len(column.dictionary) > len(column):
         used = column.indices.dictionary_encode()
         column = pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary))
-    levels = flattened(column.dictionary, request)
+    levels = flattened(column.dictionary, request, field)
     if levels.type == pa.string():
         n_bytes = pc.sum(pc.binary_length(levels).take(column.indices)).as_py() or 0
-        # Reading text takes several copies of it.
-        request.check("text in one batch", 8 * n_bytes, "max_batch_bytes")
+        request.check("text in one batch", TEXT_COPIES * n_bytes, "max_batch_bytes")
     return levels.take(column.indices)
 
 
