@@ -33,7 +33,8 @@ def environment(**settings):
 class Server:
     """`fitline serve` as a process. After `stop` or `kill`, `start` brings it back on the same port and data."""
 
-    def __init__(self, folder, *arguments, **settings):
+    def __init__(self, folder, *arguments, command=FITLINE, **settings):
+        self.command = command
         self.folder = folder
         self.arguments = [str(argument) for argument in arguments]
         self.settings = {"port": 0, "data_dir": folder / "data", **settings}
@@ -49,7 +50,7 @@ class Server:
         already_logged = len(self.log())
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [*FITLINE, "serve", *self.arguments],
+                [*self.command, "serve", *self.arguments],
                 cwd=self.folder,
                 env=environment(**self.settings),
                 stdin=subprocess.DEVNULL,

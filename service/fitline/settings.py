@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, PositiveInt, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fitline.errors import InvalidError, quoted
@@ -18,6 +27,28 @@ def _split(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+def as_root_path(text: str) -> str:
+    """A path prefix as `/one/two`, or empty. Nothing that passes can lead to another host, or needs escaping."""
+    steps = text.strip("/").split("/") if text.strip("/") else []
+    if text.startswith("//") or not all(re.fullmatch(r"(?!\.+\Z)[\w.~%@+=:-]+", step, re.ASCII) for step in steps):
+        raise ValueError(f"{quoted(text)} is not a path such as /fitline")
+    return "".join(f"/{step}" for step in steps)
+
+
+def _default_data_dir() -> Path:
+    try:
+        return user_data_path("fitline", appauthor=False)
+    except RuntimeError:  # The user has no home, which matters only if the folder is needed.
+        return Path("~/.local/share/fitline")
+
+
+def _has_known_home(path: Path) -> bool:
+    try:
+        return bool(path.expanduser())
+    except RuntimeError:
+        return False
+
+
 CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
@@ -26,9 +57,13 @@ class Settings(BaseSettings, Limits):
 
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8000, ge=0, le=65535)
-    data_dir: Path = Field(default_factory=lambda: user_data_path("fitline", appauthor=False))
+    root_path: Annotated[str, AfterValidator(as_root_path)] = ""
+    # Longer than proxies keep an idle connection, or they would send requests into one that is closing.
+    keep_alive_seconds: PositiveInt = 620
+    data_dir: Path = Field(default_factory=_default_data_dir)
     store: str | None = Field(None, repr=False)  # A database URL may hold a password.
     workers: PositiveInt = 1
+    cores: PositiveInt | None = None  # `machine.cores` applies it.
     fit_processes: PositiveInt = 2
     request_processes: PositiveInt = 2
     api_key: SecretStr | None = None
@@ -56,6 +91,16 @@ class Settings(BaseSettings, Limits):
 
     def reach(self) -> Reach:
         return Reach(Roots.of(self.data_roots), self.dask_scheduler)
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        """Kubernetes gives every pod FITLINE_PORT=tcp://ADDRESS once a Service is named fitline, as Docker's links do.
+
+        That is where to find the Service, and says nothing of where to listen.
+        """
+        is_link = isinstance(port, str) and re.match(r"(tcp|udp|sctp)://", port)
+        return cls.model_fields["port"].default if is_link else port
 
     @field_validator("data_roots")
     @classmethod
@@ -93,6 +138,8 @@ class Settings(BaseSettings, Limits):
     def _refuse_contradictions(self) -> Self:
         if self.store == "memory" and self.workers > 1:
             raise ValueError("workers cannot share --store memory; leave out --store, or run one worker")
+        if self.store != "memory" and not _has_known_home(self.data_dir):
+            raise ValueError("this user has no home folder to keep data in; set FITLINE_DATA_DIR to a full path")
         if self.predict_key is not None and self.api_key in (None, self.predict_key):
             raise ValueError("FITLINE_PREDICT_KEY restricts nothing unless FITLINE_API_KEY is set to another key")
         return self

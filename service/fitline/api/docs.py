@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, JSONResponse
 
+from fitline.api import prefix
 from fitline.api.guards import PUBLIC
 from fitline.api.routing import Route
 from fitline.errors import NotFoundError, quoted
@@ -21,7 +22,7 @@ async def swagger_ui() -> Response:
     script, style, icon = (f"docs/{name}" for name in _FILES)
     page = get_swagger_ui_html(
         title="fitline",
-        openapi_url="openapi.json",
+        openapi_url="docs/openapi.json",
         swagger_js_url=script,
         swagger_css_url=style,
         swagger_favicon_url=icon,
@@ -38,6 +39,12 @@ async def swagger_ui() -> Response:
     return page
 
 
+@router.get("/docs/openapi.json", openapi_extra=PUBLIC)
+async def swagger_document(request: Request) -> Response:
+    """With a relative server, which leads through any proxy. Generators of clients make little of one."""
+    return await _document(request, "..")
+
+
 @router.get("/docs/{name}", openapi_extra=PUBLIC)
 async def swagger_file(name: str) -> Response:
     if name not in _FILES:
@@ -47,4 +54,9 @@ async def swagger_file(name: str) -> Response:
 
 @router.get("/openapi.json", openapi_extra=PUBLIC)
 async def openapi_document(request: Request) -> Response:
-    return JSONResponse(await asyncio.to_thread(request.app.openapi))
+    return await _document(request, request.scope[prefix.SCOPE_KEY])
+
+
+async def _document(request: Request, server: str) -> Response:
+    document = await asyncio.to_thread(request.app.openapi)
+    return JSONResponse(document | {"servers": [{"url": server}]} if server else document)

@@ -9,13 +9,15 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from time import perf_counter
 from typing import cast
+from urllib.parse import unquote
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from starlette.requests import ClientDisconnect, empty_receive, empty_send
 from starlette.types import Message, Receive, Scope, Send
 
-from fitline.api import problems
+from fitline.api import prefix, problems
 from fitline.api.bodies import is_plain
 from fitline.api.buffers import Encoded
 from fitline.api.call import SCOPE_KEY, Call, Headers
@@ -48,6 +50,7 @@ class Gateway:
         self._framework = framework
         self._error_bodies = error_bodies
         self._guards = Guards(services.settings)
+        self._root_path = unquote(services.settings.root_path)
         routes = cast(list[Route], framework.routes)
         # Predictions are matched first.
         self._routes = sorted(routes, key=lambda route: not (route.is_direct and route.access == "predict"))
@@ -59,8 +62,13 @@ class Gateway:
         started = perf_counter()
         call = Call(scope, scope["headers"], receive, self.services)
         reply = _Reply(send, self._request_id(call))
+        scope["path"] = self._own_path(scope["path"])
         route, parameters = self._match(scope["method"], scope["path"])
         try:
+            reply.prefix = scope[prefix.SCOPE_KEY] = prefix.prefix_of(call.headers, self.services.settings)
+            if route is None and scope["path"] == self._root_path:
+                # The console's addresses are relative, so they need the final slash.
+                return await RedirectResponse("/")(scope, receive, reply.send)
             self._guards.check(scope["method"], call.headers, route.access if route else "predict")
             if route and route.is_direct:
                 await (await route.answer(call, parameters))(scope, receive, reply.send)
@@ -82,11 +90,24 @@ class Gateway:
             self._record(scope, route, reply, perf_counter() - started)
             await call.close()
 
+    def refusal(self, error: FitlineError) -> Response:
+        """The last answer on a connection whose request could not be read, counted and logged like any other."""
+        reply = _Reply(empty_send, self._new_request_id())
+        problem = problems.describe(error, reply.request_id.decode())
+        reply.status = problem.status
+        reply.code = problem.code
+        self._record({"method": "", "path": ""}, None, reply, 0)
+        response = problems.as_document(problem)
+        response.headers.update(problems.headers_of(error, problem.status))
+        response.headers.update({"X-Request-ID": problem.request_id, "Connection": "close"})
+        return response
+
     def _shortcut(self, url: bytes) -> Shortcut | None:
         """For a POST to this URL, a function that answers it at once if it can. All else comes through ASGI."""
         path, _, query_string = url.partition(b"?")
-        scope = {"method": "POST", "path": path.decode("latin-1"), "query_string": query_string}
-        route, parameters = self._match("POST", path.decode("latin-1"))
+        own_path = self._own_path(path.decode("latin-1"))
+        scope = {"method": "POST", "path": own_path, "query_string": query_string}
+        route, parameters = self._match("POST", own_path)
         if route is None or (at_once := route.at_once) is None or not _NEEDS_NO_DECODING.fullmatch(url):
             return None
         try:
@@ -114,7 +135,21 @@ class Gateway:
 
     def _request_id(self, call: Call) -> bytes:
         given = call.headers.get(b"x-request-id")
-        return given if given and _FIT_FOR_A_LOG.fullmatch(given) else b"%b-%x" % (self._id_prefix, next(self._counter))
+        return given if given and _FIT_FOR_A_LOG.fullmatch(given) else self._new_request_id()
+
+    def _new_request_id(self) -> bytes:
+        return b"%b-%x" % (self._id_prefix, next(self._counter))
+
+    def _own_path(self, path: str) -> str:
+        """The path without FITLINE_ROOT_PATH, which some proxies take off and others leave on."""
+        if not (self._root_path and path.startswith(f"{self._root_path}/")):
+            return path
+        rest = path.removeprefix(self._root_path)
+        # Under a prefix such as /models, a path that has lost it may still start with it.
+        return path if self._methods(path) and not self._methods(rest) else rest
+
+    def _methods(self, path: str) -> list[str]:
+        return [method for method in ("GET", "HEAD", "POST", "PUT", "DELETE") if self._match(method, path)[0]]
 
     def _match(self, method: str, path: str) -> tuple[Route | None, dict[str, str]]:
         if "\0" not in path:
@@ -125,8 +160,7 @@ class Gateway:
         return None, {}
 
     def _no_route(self, method: str, path: str) -> Exception:
-        methods = [other for other in ("GET", "HEAD", "POST", "PUT", "DELETE") if self._match(other, path)[0]]
-        if not methods:
+        if not (methods := self._methods(path)):
             return NotFoundError("route_not_found", f"There is nothing at {quoted(path)}. /docs lists the routes.")
         allowed = ", ".join(methods)
         return HttpError(
@@ -165,8 +199,9 @@ class Gateway:
 
 
 class _Reply:
-    """Adds the request id to an answer, and notes how the request ended."""
+    """Adds the request id to an answer and the path prefix to its Location, and notes how the request ended."""
 
+    prefix = ""
     status = _CLIENT_LEFT
     code: str | None = None
     error: Exception | None = None
@@ -179,4 +214,9 @@ class _Reply:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", self.request_id)]
+            if self.prefix:
+                message["headers"] = [
+                    (name, self.prefix.encode() + value if name == b"location" else value)
+                    for name, value in message["headers"]
+                ]
         return self._send(message)

@@ -2,11 +2,11 @@
 
 import atexit
 import gc
-import os
 import sys
 
 import typer
 
+from fitline import machine
 from fitline.cli.datasets import datasets
 from fitline.cli.fit import fit
 from fitline.cli.jobs import jobs
@@ -32,8 +32,8 @@ def main() -> None:
     # Imports leave next to no garbage. Looking for it among them, and again at exit, is a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # BLAS's own threads spin while they wait, taking the cores from requests. Fits bring their own threads.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    machine.size_thread_pools()
+    machine.find_temporary_folder()
     try:
         app(prog_name="fitline")
     except Exception as error:

@@ -154,7 +154,7 @@ function promotion(model, onNamed) {
       const call = { method: "PUT", path: pathOf("models", model.id, "names", name.value.trim()) };
       await ask(call);
       await onNamed();
-      const address = h("code", `/models/${name.value.trim()}/predict`);
+      const address = h("code", `${location.pathname}models/${name.value.trim()}/predict`);
       return [h("p", { role: "status" }, "This model now answers at ", address, "."), curlBox(() => call)];
     });
   const about = h(

@@ -1,23 +1,18 @@
 """The compiled loops of least squares. They are few and allocate nothing, because the first fit waits for them."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.extending import intrinsic, register_jitable
 
+from fitline.regression.compiling import Function
+from fitline.regression.compiling import compiled as compiled
 from fitline.regression.doubled import Flags, Floats, Integers, two_sum
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Rows eliminated together, so that each earlier row is fetched from memory once for all of them.
 _PANEL = 16
-
-
-def compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
 
 
 def _helper(function: Function) -> Function:

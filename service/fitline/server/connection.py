@@ -1,118 +1,197 @@
-"""uvicorn's HTTP connection, with a shortcut, fewer system calls, a gentler close, and room for offers of HTTP/2."""
+"""uvicorn's HTTP connection, with a bound on everything that a client can make it hold or wait for."""
 
 import asyncio
-import re
-from typing import cast
+from collections.abc import Sized
+from itertools import chain
+from time import monotonic
+from typing import Any, Literal, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.flow_control import FlowControl
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
-from fitline.api.gateway import Shortcut
+from fitline.api.problems import HttpError
+from fitline.errors import FitlineError
+from fitline.limits import Limits
+from fitline.server.outlet import Outlet
+from fitline.server.shortcut import ShortcutProtocol
 
-_SMALL_BYTES = 16_384
-_LONGEST_URL = 1024
-_LINGER_SECONDS = 2
-_H2C_OFFER = re.compile(rb"\A([A-Z]+ \S+ HTTP/1\.1(?:\r\n[^\r\n]+)*?)\r\n(?i:upgrade): *h2c(?=\r\n)")
 
+class Connection(ShortcutProtocol):
+    """It sets no timer: `server.watchdog` asks every connection for its `lateness`, which costs requests nothing."""
 
-class Connection(HttpToolsProtocol):
-    """A request that arrives whole is first offered to the app's shortcut, which needs no task and no ASGI messages.
-
-    uvicorn hears of such a request only if the shortcut declines, or the rest of its body is still to come.
-    """
-
-    _shortcut: Shortcut | None = None
-    _body = b""
-    # One for each packet, so that a pipeline of requests cannot keep the loop from other connections.
-    _may_take_shortcut = False
+    _expecting: Literal["request", "head", "body"] = "head"
+    # Bytes received since a head last ended or a body grew. The parser keeps them, be they headers or trailers.
+    _pending_bytes = 0
+    # The request being answered. uvicorn's `cycle` is the latest to arrive, which may be waiting behind it.
+    _answering: RequestResponseCycle | None = None
+    _refusal: FitlineError | None = None
+    _declines_upgrade = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._outlet = _Outlet(transport, self.loop)
+        self._limits: Limits = self.app.gateway.services.limits
+        self._outlet = Outlet(transport, self.loop)
+        self._waiting_since = monotonic()
         self.transport = cast(asyncio.Transport, self._outlet)
+        self.flow = _PipelineFlow(transport, self.pipeline)
+        self.app.watchdog.admit(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.app.watchdog.forget(self)
+        if self._answering is not None:
+            self._answering.disconnected = True
+            self._answering.message_event.set()
+        self.pipeline.clear()
+        super().connection_lost(exc)
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """True leaves the closing to the outlet."""
+        self._outlet.is_receiving = False
+        self._outlet.close()
+        return True
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._outlet.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        if self._outlet.is_lingering:
+        if self._refusal or self._outlet.is_closing():
             return
-        # Java's HttpClient and `curl --http2` offer an upgrade, and httptools drops the body of any request that does.
-        if not self._outlet.is_receiving and data.find(b"h2c", 0, 4096) > 0:
-            data = _H2C_OFFER.sub(rb"\1", data)
-        self._outlet.is_receiving = self._may_take_shortcut = True
-        super().data_received(data)
-        self._hand_over()
+        self._pending_bytes += len(data)
+        try:
+            self._parse(data)
+        except HttpParserError as error:
+            cause = error.__context__ if isinstance(error, HttpParserCallbackError) else error
+            self.refuse(cause if isinstance(cause, FitlineError) else _malformed(cause))
+        else:
+            if self._pending_bytes > self._limits.max_head_bytes:
+                self.refuse(self._head_too_large())
+
+    def on_message_begin(self) -> None:
+        if self._expecting == "request":
+            self._expecting = "head"
+            self._waiting_since = monotonic()
+        self._outlet.is_receiving = True
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        parser, is_free = self.parser, self.cycle is None or self.cycle.response_complete
-        is_usual = parser.get_method() == b"POST" and parser.get_http_version() == "1.1" and parser.should_keep_alive()
-        is_special = parser.should_upgrade() or self.expect_100_continue or len(self.url) > _LONGEST_URL
-        if self._may_take_shortcut and is_free and is_usual and not (is_special or self.flow.write_paused):
-            self._shortcut = self.app.shortcut(self.url)
-        self._may_take_shortcut = False
-        if self._shortcut is None:
-            super().on_headers_complete()
+        if len(self.url) + len(b"".join(chain(*self.headers))) + 4 * len(self.headers) > self._limits.max_head_bytes:
+            raise self._head_too_large()
+        if self.parser.should_upgrade():
+            if self.parser.get_method() == b"CONNECT":
+                raise HttpError(400, "malformed_request", "This service is no proxy, and takes no CONNECT.")
+            self._declines_upgrade = True
+            return
+        super().on_headers_complete()
+        self._expecting = "body"
+        self._pending_bytes = 0
+        self._waiting_since = monotonic()
 
     def on_body(self, body: bytes) -> None:
-        if self._shortcut is not None and not self._body:
-            self._body = body
-        else:
-            self._hand_over()
-            super().on_body(body)
+        self._pending_bytes = 0
+        self._waiting_since = monotonic()
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._outlet.is_receiving = False
-        if self._shortcut is None or (response := self._shortcut(self.headers, self._body)) is None:
-            self._hand_over()
+        if not self._declines_upgrade:
+            self._expecting = "request"
+            self._pending_bytes = 0
+            self._outlet.is_receiving = False
             super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._answering = None
+        self._waiting_since = monotonic()
+        if self._outlet.is_closing():
             return
-        self._shortcut, self._body = None, b""
-        head = b"\r\n".join(map(b": ".join, self.server_state.default_headers + response.raw_headers))
-        self._outlet.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (head, response.body))
-        self.on_response_complete()
+        if self.pipeline:
+            self._start_asgi_task(*self.pipeline.pop())
+        elif self._refusal:
+            self.refuse(self._refusal)
+        self.flow.resume_reading()
 
-    def _hand_over(self) -> None:
-        if self._shortcut is not None:
-            body, self._shortcut, self._body = self._body, None, b""
-            super().on_headers_complete()
-            if body:
-                super().on_body(body)
+    def lateness(self, now: float) -> float:
+        """The share of its allowed time that the client has kept the service waiting. 0 while the service works."""
+        limits = self._limits
+        if (stalled := self._outlet.stalled_seconds(now)) is not None:
+            self._waiting_since = now
+            return stalled / limits.max_silence_seconds
+        waited = now - self._waiting_since
+        if self._expecting == "body":
+            return 0 if self.flow.read_paused else waited / limits.max_silence_seconds
+        if self._answering:
+            return 0
+        return waited / (limits.max_head_seconds if self._expecting == "head" else self.timeout_keep_alive)
 
-
-class _Outlet:
-    """The transport as uvicorn writes to it.
-
-    uvicorn writes an answer's head and body apart, and each write costs a packet and wakes the client. So small writes
-    are held until the loop's next turn, when all the requests in hand have been computed.
-    """
-
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport = transport
-        self._loop = loop
-        self._held = b""
-        self.is_receiving = False
-        self.is_lingering = False
-
-    def is_closing(self) -> bool:
-        return self.is_lingering or self._transport.is_closing()
-
-    def write(self, data: bytes) -> None:
-        if len(self._held) + len(data) > _SMALL_BYTES:
-            self._flush(data)
-            return
-        if not self._held:
-            self._loop.call_soon(self._flush)
-        self._held += data
-
-    def close(self) -> None:
-        """Closing on a body that is still coming would reset the connection, and lose the refusal just sent."""
-        self._flush()
-        if self.is_receiving and not self.is_closing():
-            self.is_lingering = True
-            self._transport.write_eof()
-            self._transport.resume_reading()
-            self._loop.call_later(_LINGER_SECONDS, self._transport.close)
+    def time_out(self, now: float) -> None:
+        if self._outlet.stalled_seconds(now) is not None:
+            self.abort()
+        elif self._answering:
+            pass  # The route that reads the body times it too, and answers 408.
+        elif self._expecting == "head" and self._outlet.is_receiving:
+            detail = f"The URL and headers took more seconds to come than {self._limits.describe('max_head_seconds')}."
+            self.refuse(HttpError(408, "head_stalled", detail))
         else:
-            self._transport.close()
+            self._outlet.close()
 
-    def _flush(self, data: bytes = b"") -> None:
-        held, self._held = self._held, b""
-        if (held or data) and not self.is_closing():
-            self._transport.writelines((held, data) if data else (held,))
+    def refuse(self, error: FitlineError) -> None:
+        """Give this error as the connection's last answer, after those to the requests that came before."""
+        self._refusal = error
+        if self._expecting == "body":  # The fault is in a request that the app has already.
+            is_due = self.cycle is self._answering and not self.cycle.response_started
+        elif self._answering:
+            return
+        else:
+            is_due = True
+        if is_due and not self._outlet.is_closing():
+            self.write_response(self.app.gateway.refusal(error))
+        self._outlet.is_receiving = True
+        self._outlet.close()
+
+    def abort(self) -> None:
+        self._outlet.abort()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        """httptools skips the body of a request that offers an upgrade, as Java's HttpClient and `curl --http2` do.
+
+        No offer is taken up, so such a head is parsed again without it.
+        """
+        while True:
+            try:
+                return self.feed(data)
+            except HttpParserUpgrade as upgrade:
+                data = memoryview(data)[upgrade.args[0] :]
+            start = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+            headers = [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
+            self._declines_upgrade = False
+            self.parser = HttpRequestParser(self)
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn sets up its own.
+            self.feed(b"\r\n".join([start, *headers, b"\r\n"]))
+
+    def _head_too_large(self) -> HttpError:
+        limit = self._limits.describe("max_head_bytes")
+        if self._expecting == "head" and len(getattr(self, "url", b"")) > self._limits.max_head_bytes // 2:
+            return HttpError(414, "limit_exceeded", f"The URL, with the headers, has more bytes than {limit}.")
+        return HttpError(431, "limit_exceeded", f"The headers, with the URL, have more bytes than {limit}.")
+
+
+class _PipelineFlow(FlowControl):
+    """Reads nothing more while requests wait their turn. uvicorn's would read on after each answer, without end."""
+
+    def __init__(self, transport: asyncio.Transport, pipeline: Sized) -> None:
+        super().__init__(transport)
+        self._pipeline = pipeline
+
+    def resume_reading(self) -> None:
+        if self.read_paused and not self._pipeline:
+            super().resume_reading()
+
+
+def _malformed(cause: BaseException | None) -> HttpError:
+    reason = cause if type(cause) is HttpParserError else "its method or URL cannot be read"
+    return HttpError(400, "malformed_request", f"The request is not HTTP/1.1: {reason}.")

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,13 +23,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.supervisors import Multiprocess
 
 from fitline.api import logs
-from fitline.api.gateway import Shortcut
+from fitline.api.gateway import Gateway
 from fitline.api.guards import with_cors
 from fitline.app import open_app
 from fitline.errors import InvalidError, quoted
 from fitline.execution.heap import reuse_buffers
 from fitline.limits import MIB
+from fitline.machine import cores
 from fitline.server.connection import Connection
+from fitline.server.watchdog import Watchdog
 from fitline.settings import Settings
 from fitline.store.opening import prepare_store
 
@@ -89,8 +92,7 @@ def _config(settings: Settings, listener: socket.socket, metrics_folder: Path | 
         # Nothing here depends on the client's address or scheme.
         proxy_headers=False,
         server_header=False,
-        # Longer than proxies keep an idle connection, or they would send requests into one that is closing.
-        timeout_keep_alive=75,
+        timeout_keep_alive=settings.keep_alive_seconds,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
         timeout_worker_healthcheck=30,
     )
@@ -100,7 +102,8 @@ class _Worker:
     """The app as uvicorn runs it, in each process that answers requests."""
 
     _app: ASGIApp
-    shortcut: Callable[[bytes], Shortcut | None]
+    gateway: Gateway
+    watchdog: Watchdog
 
     def __init__(self, settings: Settings, url: str, metrics_folder: Path | None) -> None:
         self._settings = settings
@@ -115,12 +118,16 @@ class _Worker:
     @asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
         logs.configure(self._settings.log_level)
-        async with open_app(self._settings, metrics_folder=self._metrics_folder) as gateway:
-            loop = asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()
+        # Python's own rule, which would count the host's cores.
+        loop.set_default_executor(ThreadPoolExecutor(min(cores() + 4, 32), "asyncio"))
+        self.watchdog = Watchdog()
+        async with open_app(self._settings, metrics_folder=self._metrics_folder) as gateway, self.watchdog.running():
             _on_stop_signal(partial(loop.call_soon_threadsafe, gateway.services.runner.stop_waiting))
             _stop_with_supervisor()
             _tune_process()
-            self._app, self.shortcut = with_cors(gateway, self._settings), gateway.shortcut
+            self.gateway = gateway
+            self._app = with_cors(gateway, self._settings)
             log.info("Serving. Try it at %s/docs", self._url, extra={"url": self._url})
             yield
         log.info("Stopped")

@@ -1,6 +1,7 @@
 """The compiled inner loops. They stay in one file, since Numba's cache notices changes only to a kernel's own."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba
@@ -10,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from fitline.regression.compiling import compiled
 from fitline.regression.doubled import Floats
 
 SGD, ADAM, PROXIMAL = range(3)
@@ -23,7 +25,7 @@ _ROWS_AHEAD = 8
 _CACHE_LINE = 8
 
 # Reassociation lets sums run in vector registers. Infinities and NaN keep their meaning.
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_kernel: Any = partial(compiled, fastmath={"reassoc", "contract"})
 _inlined: Any = numba.njit(inline="always")
 
 
