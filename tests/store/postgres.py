@@ -24,6 +24,22 @@ def postgres_program(name):
     return found
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def await_connection(process, url):
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            return psycopg.connect(url).close()
+        except psycopg.OperationalError:
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
 class Postgres:
     def __init__(self):
         initdb = postgres_program("initdb")
@@ -34,24 +50,36 @@ class Postgres:
             self._options["user"] = "nobody"
         settings = ["--username=fitline", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
         subprocess.run([initdb, *settings, "data"], check=True, **self._options)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.process = None
 
     def url(self, database):
         return f"postgresql://fitline@127.0.0.1:{self.port}/{database}"
 
     def start(self):
-        command = [postgres_program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
-        self.process = subprocess.Popen(command, **self._options)
-        deadline = time.monotonic() + 60
-        while True:
+        addresses = ["-h", "127.0.0.1", "-p", str(self.port), "-k", self.folder]
+        self.process = subprocess.Popen([postgres_program("postgres"), "-D", "data", *addresses, "-F"], **self._options)
+        await_connection(self.process, self.url("postgres"))
+
+    @contextmanager
+    def pooled(self):
+        """The URL of a new database behind PgBouncer in transaction mode, where all clients share two connections."""
+        program = shutil.which("pgbouncer", path=os.pathsep.join(["/usr/sbin", os.environ["PATH"]]))
+        if program is None:
+            pytest.skip("PgBouncer is not installed")
+        port = free_port()
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=fitline\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        url = self.new_database().replace(f":{self.port}/", f":{port}/")
+        with subprocess.Popen([program, "pgbouncer.ini"], **self._options) as process:
             try:
-                return psycopg.connect(self.url("postgres")).close()
-            except psycopg.OperationalError:
-                if self.process.poll() is not None or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
+                await_connection(process, url)
+                yield url
+            finally:
+                process.kill()
 
     def stop(self):
         """Without notice to its clients, as in a crash."""

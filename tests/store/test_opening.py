@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -14,7 +15,9 @@ from alembic.script import ScriptDirectory
 from fitline.errors import FitlineError, UnavailableError
 from fitline.store.opening import prepare_store
 from fitline.store.sql import schema
-from fitline.store.sql.database import Database, parse_url
+from fitline.store.sql.addresses import parse_url
+from fitline.store.sql.database import Database
+from tests.store.postgres import free_port
 
 PREPARE = """
 import sys
@@ -136,7 +139,13 @@ def test_a_password_is_neither_stored_nor_shown(tmp_path, postgres):
 
     prepare_store(with_password(postgres.new_database()), tmp_path)
     assert "hunter2" not in (tmp_path / "fitline.json").read_text()
-    for location in (with_password(postgres.url("absent")), "mysql://me:hunter2@localhost/db", "hunter2"):
+    for location in (
+        with_password(postgres.url("absent")),
+        "mysql://me:hunter2@localhost/db",
+        "hunter2",
+        "postgresql://me:hunter2@[",
+        "password=hunter2 hunter2",
+    ):
         assert "hunter2" not in refusal(location, tmp_path).detail
     assert "does not exist" in refusal(postgres.url("absent"), tmp_path).detail
 
@@ -162,3 +171,23 @@ def test_a_process_paused_inside_a_write_does_not_block_the_others_for_good(tmp_
             write_around_the_other()
         with paused.reading() as connection:
             assert connection.exec_driver_sql("SELECT clock FROM fitline_state").scalar() == 2
+
+
+def test_every_address_that_psql_takes_leads_to_the_same_store(tmp_path, postgres):
+    location = postgres.new_database()
+    prepare_store(location, tmp_path)
+    name, port, closed, sockets = location.rpartition("/")[2], postgres.port, free_port(), str(postgres.folder)
+    for other in (
+        f"postgres://fitline@127.0.0.1:{closed},127.0.0.1:{port}/{name}?target_session_attrs=primary",
+        f"postgresql:///{name}?host=127.0.0.1,127.0.0.1&port={closed},{port}&user=fitline",
+        f"postgresql://fitline@{quote(sockets, safe='')}:{port}/{name}",
+        f"postgresql://fitline@:{port}/{name}?host={sockets}",
+        f"host={sockets} port={port} user=fitline dbname={name}",
+        location.replace("postgresql:", "postgresql+psycopg:") + "?options=-c%20search_path%3Dpublic",
+    ):
+        prepare_store(other, tmp_path)
+
+
+def test_sqlite_asks_the_drive_to_empty_its_cache(tmp_path):
+    with database_at(None, tmp_path) as database, database.reading() as connection:
+        assert connection.exec_driver_sql("PRAGMA fullfsync").scalar() == 1

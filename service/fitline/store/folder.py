@@ -6,18 +6,23 @@ in doubt. No other file is ever swept, whatever the repository says.
 """
 
 import fcntl
+import os
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fitline.limits import MIB
 from fitline.machine import flush
 from fitline.store.files import explaining_full_disk
 
 _OWNER = re.compile(r"process-[0-9a-f]{16}")
 _NOTE = ".doubt"
+# SQLite's log grows to 4 MiB before it is written over, and the largest model's deletion adds 2.
+_RESERVE_BYTES = 6 * MIB
 
 
 @contextmanager
@@ -34,6 +39,8 @@ class DataFolder:
         self.root = root
         self.owner = f"process-{secrets.token_hex(8)}"
         self._scratch = root / "scratch" / self.owner
+        self._reserve = root / "scratch" / "reserve"
+        self._reserving = threading.RLock()
         self._pinned: list[str] = []
         for folder in (root / "datasets", root / "models", root / "scratch", self._scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
@@ -76,6 +83,23 @@ class DataFolder:
             yield
             note.unlink(missing_ok=True)
 
+    def fill_reserve(self) -> None:
+        """Set room aside for `spending_reserve`, as far as the disk allows."""
+        with self._reserving, suppress(OSError), self._reserve.open("ab", buffering=0) as reserve:
+            # Random bytes, since a file system that compresses would give zeros no room.
+            reserve.write(os.urandom(max(_RESERVE_BYTES - reserve.tell(), 0)))
+
+    @contextmanager
+    def spending_reserve(self) -> Iterator[None]:
+        """Free some room on a full disk while the block runs. It is then taken back, before an upload can have it."""
+        with self._reserving:
+            with suppress(FileNotFoundError):
+                os.truncate(self._reserve, 0)
+            try:
+                yield
+            finally:
+                self.fill_reserve()
+
     def is_alive(self, owner: str) -> bool:
         try:
             with (self.root / "scratch" / owner / "lock").open("r+") as lock:
@@ -100,6 +124,8 @@ class DataFolder:
                     note.unlink(missing_ok=True)
         for scratch in dead:
             shutil.rmtree(scratch, ignore_errors=True)
+        if self._reserve.exists():
+            self.fill_reserve()
 
     def close(self) -> None:
         if not any(self._scratch.glob(f"*{_NOTE}")):

@@ -15,7 +15,8 @@ from fitline.store.folder import DataFolder, locked
 from fitline.store.memory import MemoryRepository
 from fitline.store.pairing import pair
 from fitline.store.repository import Repository
-from fitline.store.sql.database import Database, parse_url, sqlite_url
+from fitline.store.sql.addresses import parse_url, sqlite_url
+from fitline.store.sql.database import Database
 from fitline.store.sql.repository import SqlRepository
 from fitline.store.store import Store
 from fitline.tables.external.roots import NOWHERE, Reach
@@ -55,6 +56,7 @@ def _opened(location: str | None, data_dir: Path) -> Iterator[tuple[Repository, 
             with locked(root):
                 pair(root, database)
                 folder = stack.enter_context(closing(DataFolder(root)))
+            folder.fill_reserve()
         yield SqlRepository(database), folder
 
 

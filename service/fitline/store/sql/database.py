@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, column, create_engine, exc, inspect, make_url, select, table
+from sqlalchemy import URL, Connection, Engine, column, create_engine, event, exc, inspect, select, table
 
-from fitline.errors import ConflictError, InvalidError
+from fitline.errors import ConflictError
 from fitline.store.calls import THREADS, store_away
 from fitline.store.files import disk_full
 from fitline.store.sql import schema
+from fitline.store.sql.addresses import label_of
 
 _LOCK_SECONDS = 10
 # A process that is paused inside a transaction loses it after five seconds, so that the others can write again.
@@ -19,50 +20,28 @@ _POSTGRES_BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'; "
     f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'; {{}} SELECT pg_advisory_xact_lock({int.from_bytes(b'fitline')})"
 )
-_POSTGRES_TIMEOUTS = {
-    "connect_timeout": "3",
-    "tcp_user_timeout": "10000",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-}
 _POSTGRES_DISK_FULL = "53100"
 _POSTGRES_READ_ONLY = "25006"
 
 
-def sqlite_url(path: Path) -> URL:
-    return URL.create("sqlite", database=str(path))
-
-
-def parse_url(location: str) -> URL:
-    try:
-        url = make_url(location)
-    except (exc.ArgumentError, ValueError):
-        url = URL.create("unknown")
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_TIMEOUTS, **url.query})
-    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
-        return sqlite_url(Path(url.database).absolute())
-    # The text is not echoed, since it may hold a password.
-    raise InvalidError("invalid_store", "The store must be memory, sqlite:///PATH or postgresql://USER@HOST/DATABASE.")
-
-
 def _engine(url: URL) -> Engine:
     is_sqlite = url.drivername == "sqlite"
-    try:
-        return create_engine(
-            url,
-            # Reads are single statements, and `writing` says BEGIN and COMMIT itself.
-            isolation_level="AUTOCOMMIT",
-            connect_args={"timeout": _LOCK_SECONDS} if is_sqlite else {},
-            pool_size=THREADS + 1,
-            pool_use_lifo=True,
-            pool_pre_ping=not is_sqlite,
-            hide_parameters=True,
-        )
-    except ImportError as error:
-        raise InvalidError(
-            "invalid_store", "A PostgreSQL store needs psycopg: install fitline with its extra `postgres`."
-        ) from error
+    # No statement is prepared on the server: a pooler such as PgBouncer may give each transaction another connection.
+    postgres_options = {**url.query, "prepare_threshold": None}
+    engine = create_engine(
+        url.set(query={}),
+        # Reads are single statements, and `writing` says BEGIN and COMMIT itself.
+        isolation_level="AUTOCOMMIT",
+        connect_args={"timeout": _LOCK_SECONDS} if is_sqlite else postgres_options,
+        pool_size=THREADS + 1,
+        pool_use_lifo=True,
+        pool_pre_ping=not is_sqlite,
+        hide_parameters=True,
+    )
+    if is_sqlite:
+        # On macOS a plain fsync stops at the drive's cache. Elsewhere this has no effect.
+        event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA fullfsync = ON"))
+    return engine
 
 
 class Database:
@@ -70,7 +49,8 @@ class Database:
         self._engine = _engine(url)
         self._file = Path(url.database) if url.drivername == "sqlite" and url.database else None
         self._writer = threading.Lock()
-        self.label = str(self._file or url.set(drivername="postgresql", query={}))
+        self._closed = False
+        self.label = label_of(url)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -84,6 +64,9 @@ class Database:
             if error.connection_invalidated or isinstance(error, exc.OperationalError) or code == _POSTGRES_READ_ONLY:
                 raise store_away() from error
             raise
+        finally:
+            if self._closed:  # This connection was in use at the time.
+                self.close()
 
     @contextmanager
     def writing(self, durable: bool = True) -> Iterator[Connection]:
@@ -142,7 +125,8 @@ class Database:
                 connection.execute(schema.state.insert().values(store_id=store_id, clock=0, models_changed_at=0))
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._closed = True
+        self._engine.pool.dispose()
 
 
 def _revision(connection: Connection) -> str | None:
