@@ -54,3 +54,18 @@ def test_a_job_shows_its_models_warnings(client):
     job = ok(client.post("/fit?wait=100", json={"dataset": dataset, "target": "price"}))
     assert [warning["code"] for warning in job["warnings"]] == ["rows_dropped"]
     assert job["warnings"] == ok(client.get(f"/models/{job['model_id']}"))["warnings"]
+
+
+def test_a_browser_stops_following_a_job_that_has_ended(client, server, page):
+    job = ok(client.post("/fit", json={"dataset": upload(client), "target": "price"}), 202)["id"]
+    page.goto(f"{server.url}/healthz")
+    statuses = page.evaluate(
+        """(path) => new Promise((resolve) => {
+          const source = new EventSource(path), seen = [];
+          source.onmessage = (event) => seen.push(JSON.parse(event.data).status);
+          let endings = 0;
+          source.onerror = () => (source.readyState === EventSource.CLOSED || ++endings > 1) && resolve(seen);
+        })""",
+        f"/jobs/{job}/events",
+    )
+    assert statuses.index("succeeded") == len(statuses) - 1

@@ -46,3 +46,26 @@ def test_without_its_dataset_a_model_predicts_but_has_no_diagnostics(client):
     assert client.delete(f"/datasets/{dataset}").status_code == 204
     refused(client.get(f"/models/{model}/diagnostics"), 409, "deleted")
     assert ok(client.post(f"/models/{model}/predict", json=ONE_HOUSE))["predictions"] == pytest.approx([ITS_PRICE])
+
+
+def test_a_name_keeps_its_meaning(client):
+    dataset = upload(client)
+    held = fit(client, dataset, name="meaning")
+    request = {"dataset": dataset, "target": "log(price)", "name": "meaning"}
+    newest = ok(client.get("/jobs/latest"))["id"]
+    refused(client.post("/fit", json=request), 409, "target_changed", "'price'", "'log(price)'", "?force=true")
+    assert ok(client.get("/jobs/latest"))["id"] == newest
+
+    forced = ok(client.post("/fit?wait=100&force=true", json=request))["model_id"]
+    assert ok(client.get("/models/meaning"))["id"] == forced
+    fit(client, dataset, target="log( price )", name="meaning")
+    refused(client.put(f"/models/{held}/names/meaning"), 409, "target_changed")
+    refused(client.post("/models/import?name=meaning", content=client.get(f"/models/{held}/export").content), 409)
+    assert ok(client.put(f"/models/{held}/names/meaning?force=true"))["names"] == ["meaning"]
+
+
+def test_a_target_in_another_unit_is_another_scale(client):
+    kg, lb = (upload(client, [row | {"price": f"{row['price']} {unit}"} for row in HOUSES]) for unit in ("kg", "lb"))
+    fit(client, kg, name="weight")
+    refused(client.post("/fit", json={"dataset": lb, "target": "price", "name": "weight"}), 409, "'kg'", "'lb'")
+    refused(client.put(f"/models/{fit(client, lb)}/names/weight"), 409, "'kg'", "'lb'")

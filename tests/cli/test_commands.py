@@ -227,3 +227,11 @@ def test_help_loads_neither_the_client_nor_the_server():
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "typer" in loaded
     assert not loaded & {"httpx", "pydantic", "numpy", "pyarrow", "fastapi"}
+
+
+def test_a_name_takes_another_target_only_by_force(fitline):
+    model = fitline.json("fit", HOUSES, "-t", "price", "--name", "cli-meaning")["id"]
+    refit = ("fit", HOUSES, "-t", "log(price)", "--name", "cli-meaning", "--unseen", "average")
+    assert "add --force" in fitline(*refit, code=1).stderr
+    assert fitline.json(*refit, "--force")["spec"]["unseen"] == "average"
+    assert fitline.json("models", model, "--give-name", "cli-meaning", "--force")["names"] == ["cli-meaning"]

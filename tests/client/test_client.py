@@ -194,3 +194,11 @@ def test_the_address_and_key_come_from_the_environment(start_server, monkeypatch
             client.synthetic("linear")
         copy = pickle.loads(pickle.dumps(raised.value))  # As when it leaves a process pool.
         assert (copy.status, copy.code) == (status, code)
+
+
+def test_a_name_takes_another_target_only_by_force(fitline, houses):
+    prices = fitline.fit(houses, "price", name="client-meaning")
+    with pytest.raises(ConflictError, match="force=true"):
+        fitline.fit(houses, "log(price)", name="client-meaning")
+    logged = fitline.fit(houses, "log(price)", name="client-meaning", force=True)
+    assert logged.names == fitline.give_name(prices, "client-meaning", force=True).names == ["client-meaning"]

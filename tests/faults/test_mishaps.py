@@ -42,11 +42,18 @@ def own(tmp_path_factory):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    mount = ["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", tmp_path]
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", tmp_path]
     if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("A small file system cannot be mounted without root on Linux")
     yield tmp_path
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def fill(disk):
+    with suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))
+    assert shutil.disk_usage(disk).free == 0
 
 
 @contextmanager
@@ -64,10 +71,9 @@ def test_a_full_disk_is_a_clear_error_and_deleting_is_the_way_out(small_disk, st
     client = server.client
     upload(client, name="bulky", n_rows=100_000)
     model = train(client)
-    with suppress(OSError), (small_disk / "filler").open("wb", buffering=0) as filler:
-        while True:
-            filler.write(bytes(4096))
-    assert shutil.disk_usage(small_disk).free == 0
+    export = client.get(f"/models/{model}/export").content
+    spares = [ok(client.post("/models/import", content=export))["id"] for _ in range(20)]
+    fill(small_disk)
 
     for response in (
         client.post("/datasets", content=line(3), headers=CSV),
@@ -78,6 +84,12 @@ def test_a_full_disk_is_a_clear_error_and_deleting_is_the_way_out(small_disk, st
     ):
         assert refusal(response) == (507, "disk_full"), response.request
     assert slope_of(client) == 2
+    assert refusal(client.delete(f"/models/{model}")) == (409, "model_in_use")
+    for spare in spares:
+        fill(small_disk)
+        ok(client.delete(f"/models/{spare}"))
+    assert stored_ids(server, "models") == {item["id"] for item in listed(client, "models")} == {model}
+    fill(small_disk)
     ok(client.delete("/datasets/bulky"))
     train(client, slope=5)
     assert slope_of(client) == 5

@@ -7,6 +7,7 @@ import pytest
 
 from fitline.errors import BusyError, InvalidError, NotFoundError
 from fitline.execution.pool import WorkerPool
+from fitline.jobs import attempt as attempt_module
 from fitline.jobs import runner as runner_module
 from fitline.jobs.fitting import Throttle
 from fitline.jobs.runner import Runner
@@ -95,7 +96,8 @@ async def test_a_failed_job_keeps_its_error(runner):
     assert (type(error), error.code) == (InvalidError, "diverged")
 
 
-async def test_queued_jobs_are_bounded_and_keep_the_datasets_that_their_names_meant(store, runner):
+async def test_queued_jobs_are_bounded_and_keep_the_datasets_that_their_names_meant(store, runner, monkeypatch):
+    monkeypatch.setattr(runner_module, "SHORT_SECONDS", 0)
     blocker = await runner.submit(spec(solver=ENDLESS))
     await first(runner, blocker, lambda job: job.status == "running")
     kept = await store.get_dataset("plane")
@@ -110,6 +112,30 @@ async def test_queued_jobs_are_bounded_and_keep_the_datasets_that_their_names_me
     model = await store.get_model((await runner.wait(waiting.id, 120)).model_id)
     assert model.dataset_id == model.model.spec.validation.dataset == kept.id
     assert (await runner.wait(orphan.id, 120)).error.code == "dataset_deleted"
+
+
+async def test_short_fits_pass_long_ones_which_keep_their_order_and_say_why_they_wait(store, runner):
+    running = await runner.submit(spec(solver=ENDLESS))
+    await first(runner, running, lambda job: job.status == "running")
+    waiting = await runner.submit(spec(solver=ENDLESS))
+    for short in (SPEC, spec(solver={"method": "gd"}, validation={"folds": 5}), spec(penalty={"alpha": "cv"})):
+        done = await runner.wait((await runner.submit(short)).id, 120)
+        assert (done.status, done.progress.message) == ("succeeded", None)
+    waiting = await store.get_job(waiting.id)
+    assert waiting.status == "queued"
+    assert "FITLINE_FIT_PROCESSES" in waiting.progress.message
+
+    last = await runner.submit(spec(solver=ENDLESS))
+    await runner.cancel(running.id)
+    await first(runner, waiting, lambda job: job.status == "running")
+    assert (await store.get_job(last.id)).status == "queued"
+
+
+async def test_a_fit_that_was_taken_for_short_and_is_not_holds_no_short_one_up(runner, monkeypatch):
+    monkeypatch.setattr(runner_module, "expected_seconds", lambda _: 0)
+    monkeypatch.setattr(attempt_module, "SHORT_SECONDS", 0.3)
+    await runner.submit(spec(solver=ENDLESS))
+    assert (await runner.wait((await runner.submit(SPEC)).id, 120)).status == "succeeded"
 
 
 async def test_another_process_sees_progress_and_can_cancel(store, pool, runner):
@@ -132,7 +158,7 @@ async def test_shutting_down_ends_waits_and_requeues_without_blame(store, pool):
         runner.stop_waiting()
         assert (await waiting).status == "running"
     job = await store.get_job(job.id)
-    assert (job.status, job.crashes, job.progress) == ("queued", 0, Progress())
+    assert (job.status, job.crashes, job.progress.epoch) == ("queued", 0, None)
 
 
 async def test_a_job_that_keeps_killing_its_worker_fails(runner):

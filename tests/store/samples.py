@@ -13,6 +13,7 @@ from fitline.modeling.plan import plan_fit
 from fitline.modeling.spec import FitSpec
 from fitline.store.names import new_id
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, Stamp
+from fitline.tables.schema import ColumnFormat
 from fitline.tables.stored import open_source
 from fitline.tables.synthetic import SyntheticSpec, generate
 
@@ -21,11 +22,11 @@ SPEC = FitSpec(dataset="plane", target="y")
 
 
 @functools.cache
-def fitted():
+def fitted(n_features=2):
     """A model and its details."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "plane.arrow"
-        summary = generate(PLANE, path, Limits())
+        summary = generate(PLANE.model_copy(update={"n_features": n_features}), path, Limits())
         return fit(plan_fit(SPEC, summary, None, Limits()), open_source(path, summary), None, lambda _: None)
 
 
@@ -38,8 +39,8 @@ def a_model(dataset_id=None):
     return ModelRecord(id=new_id("model"), dataset_id=dataset_id, model=fitted()[0])
 
 
-def a_job(name=None):
-    return JobRecord(id=new_id("job"), spec=SPEC, name=name)
+def a_job(name=None, **fields):
+    return JobRecord(id=new_id("job"), spec=SPEC, name=name, **fields)
 
 
 async def add_plane(store, name="plane"):
@@ -51,3 +52,15 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.01)
+
+
+def predicting(target, unit=""):
+    """A model whose spec has this target, read from the column that it names."""
+    model = fitted()[0]
+    name = "price" if "price" in target else "y"
+    column = model.internals.target.model_copy(update={"name": name, "format": ColumnFormat(unit=unit)})
+    changes = {
+        "spec": model.spec.model_copy(update={"target": target}),
+        "internals": model.internals.model_copy(update={"target": column}),
+    }
+    return ModelRecord(id=new_id("model"), dataset_id=None, model=model.model_copy(update=changes))

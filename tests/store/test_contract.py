@@ -10,11 +10,13 @@ import pytest
 
 from fitline.errors import ConflictError, InvalidError, NotFoundError
 from fitline.modeling.model import Progress
+from fitline.store.headers import ModelHeader
 from fitline.store.memory import MemoryRepository
 from fitline.store.records import MAX_TRIES, JobRecord
-from fitline.store.sql.database import Database, parse_url
+from fitline.store.sql.addresses import parse_url
+from fitline.store.sql.database import Database
 from fitline.store.sql.repository import SqlRepository
-from tests.store.samples import a_dataset, a_job, a_model
+from tests.store.samples import a_dataset, a_job, a_model, predicting
 
 
 @pytest.fixture(params=["memory", "sqlite", "postgres"])
@@ -30,8 +32,8 @@ def repository(request, tmp_path):
         yield SqlRepository(database)
 
 
-def start(repository, name=None):
-    job = a_job(name)
+def start(repository, name=None, **fields):
+    job = a_job(name, **fields)
     assert repository.add_job(job, max_queued=100)
     return repository.claim_job("owner", [job.id])
 
@@ -243,3 +245,57 @@ def test_a_name_always_leads_to_a_model_that_holds_it(repository):
         while not replacing.done():
             assert repository.get_model("prices").names == ["prices"]
         replacing.result()
+
+
+def test_a_name_moves_to_another_target_or_scale_only_by_force(repository):
+    held = repository.add_model(predicting("log(price)", "kg"), "live")
+    for other in (
+        predicting("price", "kg"),
+        predicting("sqrt(price)"),
+        predicting("log(y)"),
+        predicting("log(price)", "lb"),
+    ):
+        with pytest.raises(ConflictError, match=r"'log\(price\)' in 'kg'.*force=true") as caught:
+            repository.add_model(other, "live")
+        assert caught.value.code == "target_changed"
+        assert not repository.holds(other.id)
+        with pytest.raises(ConflictError, match="force=true"):
+            repository.put_name(repository.add_model(other, None).id, "live")
+        assert model_ids(repository, name="live") == [repository.get_model("live").id] == [held.id]
+    assert repository.put_name(other.id, "live", force=True).names == ["live"]
+    assert repository.add_model(a_model(), "live", force=True).names == ["live"]
+
+
+def test_a_targets_spelling_an_unknown_unit_and_a_past_holder_are_no_change(repository):
+    repository.delete_name(repository.add_model(a_model(), "live").id, "live")
+    for same in (predicting("log(price)", "kg"), predicting(" log( `price` )", "kg"), predicting("log (price)")):
+        assert repository.add_model(same, "live").names == ["live"]
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_job_whose_name_has_come_to_mean_another_target_still_yields_its_model(repository, force):
+    earlier, later = start(repository, "live"), start(repository, "live", force=force)
+    holder = repository.complete_job(earlier.id, earlier.claim, predicting("log(y)"), Progress()).model_id
+    done = complete(repository, later)
+    assert repository.holds(done.model_id)
+    assert repository.get_model("live").id == (done.model_id if force else holder)
+    assert [(w.code, "force=true" in w.message) for w in done.warnings] == ([] if force else [("name_not_moved", True)])
+
+
+def test_long_pages_hold_each_models_header_once(repository):
+    added = [repository.add_model(a_model("ds_1"), f"m{index}") for index in range(60)][::-1]
+    for limit in (25, 26, 52, 60, 61):
+        first = repository.list_models(limit, None, None, None)
+        rest = repository.list_models(100, first.next, None, None).items if first.next else []
+        assert len(first.items) == min(limit, 60)
+        assert first.items + rest == [ModelHeader.of(model) for model in added]
+
+
+def test_short_jobs_can_be_claimed_ahead_of_long_ones(repository):
+    disguised = a_job().model_copy(update={"spec": a_job().spec.model_copy(update={"target": '"short":true'})})
+    jobs = [disguised, a_job(short=True), a_job(short=True)]
+    for job in jobs:
+        repository.add_job(job, max_queued=3)
+    assert [repository.claim_job("owner", None, short_only=True).id for _ in range(2)] == [jobs[1].id, jobs[2].id]
+    assert repository.claim_job("owner", None, short_only=True) is None
+    assert repository.claim_job("owner", None).id == disguised.id

@@ -2,18 +2,19 @@ import asyncio
 import os
 import shutil
 import threading
+import tracemalloc
 from contextlib import suppress
 
 import pytest
 
 from fitline.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from fitline.limits import Limits
-from fitline.store import calls, served
+from fitline.store import calls
 from fitline.store.folder import DataFolder
 from fitline.store.names import check_name, new_id
 from fitline.store.opening import open_store
 from fitline.store.sql.repository import SqlRepository
-from tests.store.samples import add_plane, fitted, until
+from tests.store.samples import add_plane, fitted, predicting, until
 
 pytestmark = pytest.mark.anyio
 
@@ -95,18 +96,6 @@ async def test_another_process_follows_additions_moves_and_deletions(location, t
         assert there.served(first.id).details.load().arrays.keys() == fitted()[1].arrays.keys()
 
 
-async def test_memory_holds_a_bounded_number_of_models(store, monkeypatch):
-    names = [f"m{index}" for index in range(6)]
-    for name in names:
-        await store.add_model(*fitted(), name)
-    monkeypatch.setattr(served, "CAPACITY", 3 * (await store.serve("m0")).weight)
-    for index in range(6, 12):
-        names.append((await store.add_model(*fitted(), f"m{index}")).names[0])
-        await store.serve(names[-1])
-    assert 1 <= sum(store.served(name) is not None for name in names) <= 3
-    assert (await store.serve("m0")).model == fitted()[0]
-
-
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
 async def test_loaded_models_outlast_an_outage_and_all_recovers(postgres, tmp_path, outage, monkeypatch):
     # Only the probe can now end a call that hangs.
@@ -183,3 +172,37 @@ def test_the_sweep_takes_only_what_dead_processes_left_in_doubt(tmp_path):
     assert (sweeper.is_alive(living.owner), sweeper.is_alive(dead.owner)) == (True, False)
     sweeper.close()
     living.close()
+
+
+async def test_a_store_works_behind_pgbouncer_in_transaction_mode(postgres, tmp_path):
+    async def work(name):
+        for _ in range(8):
+            added = await store.add_model(*fitted(), name)
+            assert (await store.get_model(name)).id == added.id
+        assert len((await store.list_models(100, name=name)).items) == 8
+
+    with postgres.pooled() as location:
+        async with open_store(location, tmp_path, Limits()) as store:
+            await asyncio.gather(*(work(f"m{index}") for index in range(6)))
+
+
+async def test_an_import_that_is_refused_leaves_no_file(store):
+    held = await store.add_model(*fitted(), "live")
+    with pytest.raises(ConflictError, match="force=true"):
+        await store.add_model(predicting("log(y)").model, fitted()[1], "live")
+    assert [path.stem for path in (store.folder.root / "models").iterdir()] == [held.id]
+
+
+async def test_a_list_of_wide_models_takes_the_memory_of_a_few(store):
+    model, details = fitted()
+    wide = model.model_copy(update={"coefficients": model.coefficients[:1] * 2000})
+    for _ in range(100):
+        await store.add_model(wide, details)
+    tracemalloc.start()
+    try:
+        page = await store.list_models(100)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert [item.metrics for item in page.items] == [model.metrics] * 100
+    assert peak < 40 * len(wide.model_dump_json())

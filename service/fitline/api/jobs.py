@@ -1,16 +1,16 @@
 """Fits, and the jobs that run them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import aclosing, suppress
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
-from fastapi import APIRouter, Body, Depends, Path, Query, Response
-from fastapi.sse import EventSourceResponse
+from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.api.call import Call, CurrentCall, CurrentServices
-from fitline.api.parameters import PAGE_SIZE, Cursor, Page, PageSize, example
+from fitline.api.parameters import PAGE_SIZE, Cursor, Force, Page, PageSize, example, page_response
 from fitline.api.problems import HttpError
 from fitline.api.routing import Route
 from fitline.errors import BusyError, InvalidError, Notice, UnavailableError
@@ -21,6 +21,7 @@ from fitline.store.records import Failure, JobRecord, JobStatus
 
 router = APIRouter(route_class=Route, tags=["fitting"])
 
+_LAST_EVENT = "end"
 _FITS: dict[str, Any] = {
     "closed form": {"value": {"dataset": "houses", "target": "price", "name": "prices"}},
     "gradient descent": {
@@ -95,11 +96,12 @@ async def fit(
     response: Response,
     request: Annotated[FitRequest, Body(openapi_examples=_FITS)],
     wait: Wait = None,
+    force: Force = False,
 ) -> Job:
     """Start a fit. If it fails within `wait`, the answer is its error."""
     _check_wait(wait, call.services.limits)
     spec = FitSpec(**{field: getattr(request, field) for field in request.model_fields_set - {"name"}})
-    job = await _waited(call, await call.services.runner.submit(spec, request.name), wait)
+    job = await _waited(call, await call.services.runner.submit(spec, request.name, force), wait)
     location = {"Location": f"/jobs/{job.id}"}
     if job.error:
         raise HttpError(job.error.status, job.error.code, job.error.detail, location)
@@ -110,11 +112,11 @@ async def fit(
     return Job.model_validate(job)
 
 
-@router.get("/jobs")
+@router.get("/jobs", response_model=Page[Job])
 async def list_jobs(
     services: CurrentServices, status: JobStatus | None = None, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
-) -> Page[Job]:
-    return Page[Job].model_validate(await services.store.list_jobs(limit, cursor, status), from_attributes=True)
+) -> Response:
+    return await page_response(await services.store.list_jobs(limit, cursor, status), Job.model_validate)
 
 
 @router.get("/jobs/{id}")
@@ -123,14 +125,37 @@ async def get_job(call: CurrentCall, job: Annotated[JobRecord, Depends(_job)], w
     return Job.model_validate(await _waited(call, job, wait))
 
 
-@router.get("/jobs/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_count_stream)])
+class _EventsRoute(Route):
+    """A browser's EventSource reconnects whenever a stream ends, with the last id that it saw. Only a 204 stops it."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        stream = super().get_route_handler()
+
+        async def unless_ended(request: Request) -> Response:
+            has_ended = request.headers.get("last-event-id") == _LAST_EVENT
+            return Response(status_code=204) if has_ended else await stream(request)
+
+        return unless_ended
+
+
 async def follow_job(services: CurrentServices, job: Annotated[JobRecord, Depends(_job)]) -> AsyncIterator[Job]:
-    """Server-sent events: the job now, then after each change, until it has ended."""
+    """Server-sent events: the job now, then after each change, until it has ended. The last has the id `end`."""
     # The 200 has gone out, so a store that is away can only end the stream.
     with suppress(UnavailableError):
         async with aclosing(services.runner.watch(job.id)) as states:
             async for state in states:
-                yield Job.model_validate(state)
+                event = ServerSentEvent(data=Job.model_validate(state), id=_LAST_EVENT if state.finished else None)
+                yield cast(Job, event)  # FastAPI takes either, and documents the annotation as the events' data.
+
+
+router.add_api_route(
+    "/jobs/{id}/events",
+    follow_job,
+    response_class=EventSourceResponse,
+    responses={204: {"description": "`Last-Event-ID` is `end`: the client has seen the job end."}},
+    dependencies=[Depends(_count_stream)],
+    route_class_override=_EventsRoute,
+)
 
 
 @router.post("/jobs/{id}/cancel")

@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field
 
 from fitline.api import formats, work
 from fitline.api.call import CurrentCall, CurrentServices
+from fitline.api.datasets import Naming
 from fitline.api.framework import CLEANING_UP
 from fitline.api.guards import PREDICT_KEY
-from fitline.api.parameters import PAGE_SIZE, Cursor, ModelReference, Page, PageSize, example
+from fitline.api.parameters import PAGE_SIZE, Cursor, Force, ModelReference, Page, PageSize, example, page_response
 from fitline.api.routing import Route
 from fitline.execution.cost import UNKNOWN
 from fitline.execution.executor import plain
@@ -24,19 +25,23 @@ router = APIRouter(route_class=Route)
 Name = Annotated[str, Path(openapi_examples=example("production"))]
 
 
+class ModelNaming(Naming):
+    force: bool = Field(False, description="Move the name even from a model of another target or scale.")
+
+
 class _Identity(BaseModel):
     id: str
     names: list[str]
     created_at: datetime
     dataset_id: str | None = Field(description="Null for a model that was not fitted here.")
 
-    @classmethod
-    def of(cls, record: ModelRecord) -> Self:
-        return cls(**vars(record), **vars(record.model))
-
 
 class Model(Description, _Identity):
     """A fitted model. `spec` has every default filled in, and `n_rows` counts the training rows."""
+
+    @classmethod
+    def of(cls, record: ModelRecord) -> Self:
+        return cls(**vars(record), **vars(record.model))
 
 
 class ModelItem(_Identity):
@@ -46,16 +51,16 @@ class ModelItem(_Identity):
     metrics: Metrics
 
 
-@router.get("/models", tags=["models"], openapi_extra=PREDICT_KEY)
+@router.get("/models", tags=["models"], response_model=Page[ModelItem], openapi_extra=PREDICT_KEY)
 async def list_models(
     services: CurrentServices,
     name: Annotated[str | None, Query(description="Only those that hold this name, or once held it.")] = None,
     dataset: Annotated[str | None, Query(description="Only those fitted on this dataset, by id or name.")] = None,
     limit: PageSize = PAGE_SIZE,
     cursor: Cursor = None,
-) -> Page[ModelItem]:
+) -> Response:
     page = await services.store.list_models(limit, cursor, name, dataset)
-    return Page[ModelItem](items=[ModelItem.of(record) for record in page.items], next=page.next)
+    return await page_response(page, lambda header: ModelItem(**vars(header)))
 
 
 @router.get("/models/{id}", tags=["models"], openapi_extra=PREDICT_KEY)
@@ -86,9 +91,9 @@ async def get_diagnostics(call: CurrentCall, id: ModelReference) -> Diagnostics:
 
 
 @router.put("/models/{id}/names/{name}", tags=["models"])
-async def give_name(services: CurrentServices, id: ModelReference, name: Name) -> Model:
+async def give_name(services: CurrentServices, id: ModelReference, name: Name, force: Force = False) -> Model:
     """Move a name to this model, to promote it or to roll back to it."""
-    return Model.of(await services.store.put_name(id, name))
+    return Model.of(await services.store.put_name(id, name, force))
 
 
 @router.delete("/models/{id}/names/{name}", tags=["models"], status_code=204)

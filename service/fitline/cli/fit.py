@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
+from fitline.cli.models import Force, show_model
 from fitline.cli.options import Json, Reading, Where, grouped, option
 
 _TERMS, _VALIDATION, _ERRORS, _SOLVER = "Terms", "Validation", "Weights and standard errors", "Penalty and solver"
@@ -24,6 +25,7 @@ class Fit:
     ] = None
     no_intercept: Annotated[bool, option(_TERMS, "Fit through the origin.", "--no-intercept")] = False
     missing: Annotated[Literal["drop", "error", "impute"] | None, option(_TERMS, "For incomplete rows.")] = None
+    unseen: Annotated[Literal["error", "average"] | None, option(_TERMS, "For a level that training lacked.")] = None
     holdout: Annotated[float | None, option(_VALIDATION, "The share of rows to hold out, such as 0.2.")] = None
     folds: Annotated[int | None, option(_VALIDATION, "The number of random folds.")] = None
     fold_column: Annotated[str | None, option(_VALIDATION, "A column that names each row's fold.")] = None
@@ -48,9 +50,8 @@ class Fit:
         """The request's fields. Flags are laid over `--options`, and the service judges the whole."""
         request = _json_object(self.options)
         intercept = False if self.no_intercept else None
-        request |= _given(
-            features=self.features, exclude=self.exclude, intercept=intercept, missing=self.missing, seed=self.seed
-        )
+        request |= _given(features=self.features, exclude=self.exclude, intercept=intercept)
+        request |= _given(missing=self.missing, unseen=self.unseen, seed=self.seed)
         for name, flags in self._parts().items():
             if flags:
                 request[name] = request[name] | flags if isinstance(request.get(name), dict) else flags
@@ -84,19 +85,21 @@ def fit(
     reading: Reading,
     where: Where,
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Fit a linear model, store it, and print its summary. Ctrl-C cancels the fit."""
     options = settings.as_options()
     from fitline.cli import output
-    from fitline.cli.models import show_model
     from fitline.cli.session import file_or_input, session
     from fitline.errors import Notice
 
     notices: list[Notice] = []
     with session(where, as_json, notices.append) as client:
         try:
-            model = client.fit(file_or_input(data), target, name=name, read=reading.as_options(), **options)
+            model = client.fit(
+                file_or_input(data), target, name=name, force=force, read=reading.as_options(), **options
+            )
             show_model(client, model, as_json)
             if sys.stdout.isatty() and not as_json:  # The summary has just shown these.
                 notices = [notice for notice in notices if notice not in model.warnings]
@@ -125,7 +128,9 @@ def _json_object(text: str | None) -> dict[str, Any]:
         fields = json.loads(text or "{}")
     except ValueError as error:
         raise BadParameter(f"it is not JSON: {error}.", param_hint="--options") from None
-    if not isinstance(fields, dict) or {"self", "data", "dataset", "target", "name", "read", "progress"} & set(fields):
+    if not isinstance(fields, dict) or {"self", "data", "dataset", "target", "name", "force", "read", "progress"} & set(
+        fields
+    ):
         raise BadParameter(
             "give an object of a fit's fields, but for dataset, target and name.", param_hint="--options"
         )

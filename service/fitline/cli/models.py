@@ -10,6 +10,8 @@ from fitline.cli.options import Json, Limit, ModelArgument, Output, Where, group
 if TYPE_CHECKING:
     from fitline.client import Client, Model, ModelItem
 
+Force = Annotated[bool, Option("--force", help="Move the name even from a model of another target or scale.")]
+
 
 @grouped
 def models(
@@ -19,7 +21,7 @@ def models(
     limit: Limit = 20,
     give_name: Annotated[str | None, Option(help="Move this name to the model, to promote it or roll back.")] = None,
     delete: Annotated[bool, Option("--delete", help="Delete the model.")] = False,
-    force: Annotated[bool, Option("--force", help="Delete it by id even though it holds a name.")] = False,
+    force: Annotated[bool, Option("--force", help="Even if it holds a name, or the name's target changes.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the models, or show, name or delete one."""
@@ -38,10 +40,10 @@ def models(
             output.say_list(client.models(name=name, limit=limit or None), header, _row, as_json)
         elif delete:
             client.delete_model(model, force=force)
+        elif give_name is not None:
+            show_model(client, client.give_name(model, give_name, force=force), as_json)
         else:
-            show_model(
-                client, client.model(model) if give_name is None else client.give_name(model, give_name), as_json
-            )
+            show_model(client, client.model(model), as_json)
 
 
 @grouped
@@ -75,6 +77,7 @@ def import_model(
     file: Annotated[str, Argument(help="A model's JSON export, or - for standard input.")],
     where: Where,
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Store a model that another fitline exported, and print its id."""
@@ -82,7 +85,7 @@ def import_model(
     from fitline.cli.session import file_or_input, session
 
     with session(where, as_json) as client:
-        model = client.import_model(file_or_input(file), name)
+        model = client.import_model(file_or_input(file), name, force=force)
         if as_json:
             output.say_json(model)
         else:

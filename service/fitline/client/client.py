@@ -122,13 +122,14 @@ class Client:
         target: str | Iterable[Any],
         *,
         name: str | None = None,
+        force: bool = False,
         read: Read = None,
         progress: bool | Watcher = True,
         **options: Unpack[FitOptions],
     ) -> Model:
         """`submit`, then `wait`. An interruption cancels the job, and a fit that fails leaves no upload behind."""
         with watching(progress) as show, ExitStack() as undo:
-            job = self._submit(undo, data, target, name, read, options)
+            job = self._submit(undo, data, target, name, force, read, options)
             undo.callback(_if_possible, self.cancel, job)
             model_id = self._outcome(job, show)
             undo.pop_all()
@@ -140,15 +141,17 @@ class Client:
         target: str | Iterable[Any],
         *,
         name: str | None = None,
+        force: bool = False,
         read: Read = None,
         **options: Unpack[FitOptions],
     ) -> Job:
         """Start a fit, on a stored dataset or on a table, which is uploaded first. So is `validation["dataset"]`.
 
         A string is a file if one has that path, and otherwise a dataset. `target` is a column, or its values.
+        `force` moves `name` even from a model of another target or scale.
         """
         with ExitStack() as undo:
-            job = self._submit(undo, data, target, name, read, options)
+            job = self._submit(undo, data, target, name, force, read, options)
             undo.pop_all()
         return job
 
@@ -224,7 +227,10 @@ class Client:
     def evaluate(
         self, model: Reference, data: Reference | Table, target: Iterable[Any] | None = None, *, read: Read = None
     ) -> Evaluation:
-        """Scores on a stored dataset or a table. `target` gives the actual values, where the table lacks them."""
+        """Scores on a stored dataset or a table.
+
+        Where the table lacks the target's column, `target` gives its values: prices, for a model of `log(price)`.
+        """
         if target is not None:
             model = self._described(model)
             if frames.lacks_names(data):
@@ -274,14 +280,16 @@ class Client:
         path = f"/models/{segment(model)}/export"
         return self._service.send("GET", path, {"format": format, "dialect": dialect}).content
 
-    def import_model(self, export: File, name: str | None = None) -> Model:
-        """Store a model from its JSON export."""
+    def import_model(self, export: File, name: str | None = None, *, force: bool = False) -> Model:
+        """Store a model from its JSON export. `force` is as in `give_name`."""
         content, headers = body_of(export).content, {"Content-Type": JSON}
-        return self._service.read(Model, self._service.send("POST", "/models/import", {"name": name}, content, headers))
+        query = {"name": name, "force": force or None}
+        return self._service.read(Model, self._service.send("POST", "/models/import", query, content, headers))
 
-    def give_name(self, model: Reference, name: str) -> Model:
-        """Move a name to this model, to promote it or to roll back to it."""
-        return self._service.read(Model, self._service.send("PUT", f"/models/{segment(model)}/names/{segment(name)}"))
+    def give_name(self, model: Reference, name: str, *, force: bool = False) -> Model:
+        """Move a name to this model, to promote it or roll back. From a model of another target, that takes `force`."""
+        path = f"/models/{segment(model)}/names/{segment(name)}"
+        return self._service.read(Model, self._service.send("PUT", path, {"force": force or None}))
 
     def remove_name(self, model: Reference, name: str) -> None:
         self._service.send("DELETE", f"/models/{segment(model)}/names/{segment(name)}")
@@ -330,7 +338,14 @@ class Client:
         raise NotFoundError("dataset_not_found", f"There is no file or dataset {quoted(data, 200)}.")
 
     def _submit(
-        self, undo: ExitStack, data: Any, target: Any, name: str | None, read: Read, options: Mapping[str, Any]
+        self,
+        undo: ExitStack,
+        data: Any,
+        target: Any,
+        name: str | None,
+        force: bool,
+        read: Read,
+        options: Mapping[str, Any],
     ) -> Job:
         def store(table: Reference | Table) -> str:
             if stored := self._stored(table):
@@ -346,7 +361,7 @@ class Client:
         request = {**options, "dataset": store(data), "target": target, "name": name}
         if isinstance(validation := request.get("validation"), Mapping) and validation.get("dataset") is not None:
             request["validation"] = {**validation, "dataset": store(validation["dataset"])}
-        return self._service.read(Job, self._post("/fit", request))
+        return self._service.read(Job, self._post("/fit", request, {"force": force or None}))
 
     def _outcome(self, job: Job, show: Watcher | None) -> str:
         """Follow a job to its end, and return its model's id."""

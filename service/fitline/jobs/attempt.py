@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 from fitline.errors import DiskFullError, FitlineError, UnavailableError
 from fitline.execution.pool import WorkerDiedError, WorkerPool
+from fitline.jobs.duration import SHORT_SECONDS
 from fitline.jobs.fitting import fit_and_save
 from fitline.modeling.model import Model, Progress
 from fitline.store.files import DatasetFile
@@ -35,6 +37,12 @@ class Attempt:
         self._progressed = asyncio.Event()
         self._fitting: asyncio.Task[tuple[Model, Progress]] | None = None
         self._stopped = False
+        self._started = time.monotonic()
+
+    @property
+    def is_long(self) -> bool:
+        """It was expected to be, or has turned out so."""
+        return not self.job.short or time.monotonic() - self._started > SHORT_SECONDS
 
     async def run(self) -> JobRecord:
         """Returns the job as this attempt left it."""

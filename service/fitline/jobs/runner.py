@@ -11,11 +11,13 @@ from fitline.errors import DiskFullError, UnavailableError
 from fitline.execution.pool import WorkerPool
 from fitline.jobs.attempt import Attempt
 from fitline.jobs.board import Board
+from fitline.jobs.duration import SHORT_SECONDS, expected_seconds
 from fitline.modeling.plan import plan_fit
 from fitline.modeling.spec import FitSpec
 from fitline.store.names import check_name, new_id
 from fitline.store.records import JobRecord
 from fitline.store.store import Store
+from fitline.store.targets import Target
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,9 @@ _MOST_RUNNING = 10_000
 
 class Runner:
     """An async context manager. On leaving it, running jobs go back to the queue.
+
+    Jobs start oldest first, `pool.fits` at a time. While all of those are long, one short job at a time runs beside
+    them. It takes no long job's turn for longer than it runs, so neither kind can starve the other.
 
     `on_finish` hears of each job that this process brings to its end. With `own_jobs_only` it runs nothing but what it
     was itself given.
@@ -67,7 +72,7 @@ class Runner:
             task.cancel()
         await asyncio.wait(tasks)
 
-    async def submit(self, spec: FitSpec, name: str | None = None) -> JobRecord:
+    async def submit(self, spec: FitSpec, name: str | None = None, force: bool = False) -> JobRecord:
         """Accept a fit: resolve its names, refuse what the schema shows to be wrong, and store it in the queue."""
         check_name(name)
         data, validation = await self._store.get_dataset(spec.dataset), None
@@ -75,8 +80,11 @@ class Runner:
         if spec.validation is not None and spec.validation.dataset is not None:
             validation = await self._store.get_dataset(spec.validation.dataset)
             spec = spec.model_copy(update={"validation": spec.validation.model_copy(update={"dataset": validation.id})})
-        await asyncio.to_thread(plan_fit, spec, data, validation, self._store.limits)
-        job = JobRecord(id=new_id("job"), spec=spec, name=name)
+        plan = await asyncio.to_thread(plan_fit, spec, data, validation, self._store.limits)
+        if name is not None and not force:
+            await self._store.check_move(name, Target.of(spec.target, plan.columns[plan.target.column]))
+        short = await asyncio.to_thread(expected_seconds, plan) <= SHORT_SECONDS
+        job = JobRecord(id=new_id("job"), spec=spec, name=name, force=force, short=short)
         if self._own is not None:
             self._own.add(job.id)
         await self._store.add_job(job)
@@ -127,16 +135,21 @@ class Runner:
             await self._work.wait()
             self._work.clear()
             try:
-                while len(self._attempts) < self._pool.fits and await self._claim():
+                while self._has_room() and await self._claim():
                     pass
             except (UnavailableError, DiskFullError):
                 pass
             except Exception:
                 log.exception("Claiming a job failed")
 
+    def _has_room(self) -> bool:
+        free = self._pool.fits - len(self._attempts)
+        return free > 0 or (free == 0 and all(attempt.is_long for attempt in self._attempts.values()))
+
     async def _claim(self) -> bool:
         async with self._claiming:
-            job = await self._store.claim_job(None if self._own is None else list(self._own))
+            short_only = len(self._attempts) >= self._pool.fits
+            job = await self._store.claim_job(None if self._own is None else list(self._own), short_only)
             if job is None:
                 return False
             attempt = Attempt(job, self._store, self._pool, self._board.post)

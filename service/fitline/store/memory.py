@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
 from fitline.modeling.model import Progress
-from fitline.store.names import Kind, check_deletable, name_not_held, name_not_moved, not_found
+from fitline.store.headers import ModelHeader
+from fitline.store.moves import Holder, check_move, why_name_stays
+from fitline.store.names import Kind, check_deletable, name_not_held, not_found
 from fitline.store.paging import Page, page_of, read_cursor
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord, NamedRecord, Record
 from fitline.store.repository import Transition
@@ -105,23 +107,25 @@ class MemoryRepository:
         with self._lock:
             self._datasets.remove(self._datasets.get(reference))
 
-    def add_model(self, model: ModelRecord, name: str | None) -> ModelRecord:
+    def add_model(self, model: ModelRecord, name: str | None, force: bool = False) -> ModelRecord:
         with self._lock:
+            if name is not None and not force:
+                check_move(name, self.holder(name), model.target)
             self._models.add(model, self._change_models())
             self._names_held[model.id] = {}
-            return model if name is None else self.put_name(model.id, name)
+            return model if name is None else self.put_name(model.id, name, force)
 
     def get_model(self, reference: str) -> ModelRecord:
         with self._lock:
             return self._models.get(reference)
 
-    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelRecord]:
+    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelHeader]:
         def wanted(model: ModelRecord) -> bool:
             named = name is None or name in self._names_held[model.id]
             return named and (dataset is None or model.dataset_id == self._datasets.resolve(dataset))
 
         with self._lock:
-            return self._models.page(limit, cursor, wanted)
+            return self._models.page(limit, cursor, wanted).map(ModelHeader.of)
 
     def delete_model(self, model_id: str, reference: str, force: bool) -> None:
         with self._lock:
@@ -131,11 +135,19 @@ class MemoryRepository:
             del self._names_held[model_id]
             self._change_models()
 
-    def put_name(self, reference: str, name: str) -> ModelRecord:
+    def holder(self, name: str) -> Holder | None:
         with self._lock:
-            model_id = self._models.get(reference).id
-            self._name_model(name, model_id, next(self._clock))
-            return self._models.get(model_id)
+            if name not in self._models.holders:
+                return None
+            return Holder(ModelHeader.of(self._models.get(name)), self._models.asked_at[name])
+
+    def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord:
+        with self._lock:
+            model = self._models.get(reference)
+            if not force:
+                check_move(name, self.holder(name), model.target)
+            self._name_model(name, model.id, next(self._clock))
+            return self._models.get(model.id)
 
     def delete_name(self, reference: str, name: str) -> None:
         with self._lock:
@@ -182,10 +194,10 @@ class MemoryRepository:
         with self._lock:
             return sum(job.status == status for job in self._jobs_with(status).records.values())
 
-    def claim_job(self, owner: str, among: Collection[str] | None) -> JobRecord | None:
+    def claim_job(self, owner: str, among: Collection[str] | None, short_only: bool = False) -> JobRecord | None:
         with self._lock:
             for job in self._unfinished.records.values():
-                if job.status == "queued" and (among is None or job.id in among):
+                if job.status == "queued" and (among is None or job.id in among) and (job.short or not short_only):
                     return self.change_job(job.id, lambda queued: queued.started(owner), durable=False)
             return None
 
@@ -198,9 +210,7 @@ class MemoryRepository:
             job, asked_at = self._jobs.get(job_id), self._jobs.positions[job_id]
             if not job.is_held(claim):
                 return job
-            warnings = []
-            if job.name is not None and self._models.asked_at.get(job.name, 0) > asked_at:
-                warnings.append(name_not_moved(job.name, self._models.holders[job.name], model.id))
+            warnings = [] if job.name is None else why_name_stays(job, asked_at, model, self.holder(job.name))
             model = model.warned(warnings)
             self.add_model(model, None)
             if job.name is not None and not warnings:

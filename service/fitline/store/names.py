@@ -4,7 +4,7 @@ import re
 import secrets
 from typing import Literal
 
-from fitline.errors import ConflictError, InvalidError, NotFoundError, Notice, quoted
+from fitline.errors import ConflictError, InvalidError, NotFoundError, quoted
 
 Kind = Literal["dataset", "model", "job"]
 
@@ -57,11 +57,3 @@ def check_deletable(reference: str, names: list[str], force: bool) -> None:
             f"The model {quoted(reference)} holds the name {', '.join(map(quoted, names[:10]))}. "
             "Move or remove the name first, or add ?force=true.",
         )
-
-
-def name_not_moved(name: str, holder: str, model_id: str) -> Notice:
-    return Notice(
-        code="name_not_moved",
-        message=f"The name {quoted(name)} went to {holder} after this fit was accepted, and stays there. "
-        f"To move it, PUT /models/{model_id}/names/{name}.",
-    )

@@ -1,7 +1,7 @@
 """Pages of records, newest first. A cursor is a position, so it outlives the record that it was taken from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -9,6 +9,7 @@ from fitline.errors import InvalidError, quoted
 from fitline.store.names import Kind
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 # Fifteen hexadecimal digits fit every database's signed 64-bit integer.
 _CURSOR = re.compile(r"([a-z]+)-([1-9a-f][0-9a-f]{0,14})")
@@ -18,6 +19,9 @@ _CURSOR = re.compile(r"([a-z]+)-([1-9a-f][0-9a-f]{0,14})")
 class Page(Generic[T]):
     items: list[T]
     next: str | None
+
+    def map(self, convert: Callable[[T], U]) -> "Page[U]":
+        return Page([convert(item) for item in self.items], self.next)
 
 
 def write_cursor(kind: Kind, position: int) -> str:

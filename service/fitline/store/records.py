@@ -8,11 +8,17 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from fitline.errors import ConflictError, FitlineError, Notice
 from fitline.modeling.model import Model, Progress
 from fitline.modeling.spec import FitSpec
+from fitline.store.targets import Target
 from fitline.tables.schema import Summary
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 MAX_TRIES = 4
+
+_QUEUED = Progress(
+    message="Waiting for a free fit process (FITLINE_FIT_PROCESSES). Jobs start in the order in which they came, "
+    "and short ones pass while every process has a long one."
+)
 
 
 def now() -> datetime:
@@ -55,6 +61,10 @@ class ModelRecord(NamedRecord):
     dataset_id: str | None = Field(description="None for a model that was not fitted here.")
     model: Model
 
+    @property
+    def target(self) -> Target:
+        return Target.of(self.model.spec.target, self.model.internals.target)
+
     def warned(self, warnings: list[Notice]) -> Self:
         model = self.model.model_copy(update={"warnings": [*self.model.warnings, *warnings]})
         return self.model_copy(update={"model": model})
@@ -79,8 +89,10 @@ class JobRecord(Record):
 
     spec: FitSpec = Field(description="The request, with datasets given by id.")
     name: str | None = None
+    force: bool = Field(False, description="Its name may move from a model of another target.")
+    short: bool = Field(False, description="It is expected to take a few seconds at most.")
     status: JobStatus = "queued"
-    progress: Progress = Progress()
+    progress: Progress = _QUEUED
     model_id: str | None = None
     error: Failure | None = None
     warnings: list[Notice] = []
@@ -99,13 +111,13 @@ class JobRecord(Record):
         return self.status == "running" and self.claim == claim
 
     def started(self, owner: str) -> Self:
-        return self._changed(status="running", owner=owner, claim=self.claim + 1, started_at=now())
+        return self._changed(status="running", owner=owner, claim=self.claim + 1, started_at=now(), progress=Progress())
 
     def advanced(self, progress: Progress) -> Self:
         return self._changed(progress=progress)
 
     def requeued(self) -> Self:
-        return self._changed(status="queued", owner=None, started_at=None, progress=Progress())
+        return self._changed(status="queued", owner=None, started_at=None, progress=_QUEUED)
 
     def crashed(self) -> Self:
         """Its process died or fell silent: it is tried again, but not for ever."""
@@ -130,7 +142,7 @@ class JobRecord(Record):
             return self
         if self.finished:
             raise ConflictError("job_finished", f"The job {self.id} has already {self.status}; it cannot be cancelled.")
-        return self._ended("cancelled")
+        return self._ended("cancelled", progress=self.progress.model_copy(update={"message": None}))
 
     def _ended(self, status: JobStatus, **changes: Any) -> Self:
         return self._changed(status=status, owner=None, finished_at=now(), **changes)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection
 from typing import Protocol
 
 from fitline.modeling.model import Progress
+from fitline.store.headers import ModelHeader
+from fitline.store.moves import Holder
 from fitline.store.paging import Page
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
 
@@ -14,7 +16,7 @@ class Repository(Protocol):
     """Every operation blocks, is atomic and may be called from any thread. An unknown reference is a NotFoundError.
 
     One clock orders all that is added. A name remembers when it was asked for (at once, or when its job was accepted)
-    and never moves to an earlier request.
+    and never moves to an earlier request. Unless forced, it never moves to a model of another target either.
     """
 
     def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord: ...
@@ -26,17 +28,19 @@ class Repository(Protocol):
     def delete_dataset(self, reference: str) -> None:
         """Its names go with it. Its models stay."""
 
-    def add_model(self, model: ModelRecord, name: str | None) -> ModelRecord: ...
+    def add_model(self, model: ModelRecord, name: str | None, force: bool = False) -> ModelRecord: ...
 
     def get_model(self, reference: str) -> ModelRecord: ...
 
-    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelRecord]:
+    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelHeader]:
         """`name` finds its past holders too. `dataset` is a reference, or the id of a deleted dataset."""
 
     def delete_model(self, model_id: str, reference: str, force: bool) -> None:
         """Delete the model that `reference` was seen to mean. If it holds any other name, that needs `force`."""
 
-    def put_name(self, reference: str, name: str) -> ModelRecord: ...
+    def holder(self, name: str) -> Holder | None: ...
+
+    def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord: ...
 
     def delete_name(self, reference: str, name: str) -> None: ...
 
@@ -62,7 +66,7 @@ class Repository(Protocol):
 
     def count_jobs(self, status: JobStatus) -> int: ...
 
-    def claim_job(self, owner: str, among: Collection[str] | None) -> JobRecord | None:
+    def claim_job(self, owner: str, among: Collection[str] | None, short_only: bool = False) -> JobRecord | None:
         """Start the oldest queued job, of all or of those given."""
 
     def change_job(self, job_id: str, transition: Transition, durable: bool) -> JobRecord:

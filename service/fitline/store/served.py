@@ -1,64 +1,133 @@
-"""The models that this process predicts from. Everything here runs on the event loop."""
+"""The models that this process predicts from, within a budget of bytes."""
 
-from collections.abc import Iterable
-from functools import cached_property
+import asyncio
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from pydantic import BaseModel
 
 from fitline.limits import Limits
-from fitline.modeling.model import Model
-from fitline.modeling.predict import Predictor
+from fitline.modeling.model import Details, Input, Model
+from fitline.modeling.predict import PredictOptions, Predictor
 from fitline.store.files import DetailsFile
 from fitline.store.records import ModelRecord
+from fitline.tables.schema import ColumnFormat
 
-# In coefficients, at about a kilobyte each. A model's fixed parts weigh as much as a hundred.
-CAPACITY = 100_000
-_OVERHEAD = 100
+# What a predictor and its reader take, as measured. A test holds the sum against the memory really used.
+_PREDICTOR_BYTES = 11_500
+_BYTES_PER_TERM = 850
+_BYTES_PER_COEFFICIENT = 400
 
 
 class ServedModel:
-    """A model in memory. It has no names, since those move."""
+    """A model in memory. It has no names, since those move. Build it in a thread: a wide one takes a while.
 
-    def __init__(self, record: ModelRecord, details: DetailsFile, limits: Limits) -> None:
+    `on_growth` hears, from any thread, of the bytes that its predictor has loaded for intervals.
+    """
+
+    __slots__ = ("__weakref__", "dataset_id", "details", "id", "model", "predictor", "size")
+
+    def __init__(
+        self, record: ModelRecord, details: DetailsFile, limits: Limits, on_growth: Callable[[str, int], None]
+    ) -> None:
         self.id = record.id
         self.dataset_id = record.dataset_id
         self.model: Model = record.model
         self.details = details
-        self.weight = len(record.model.coefficients) + _OVERHEAD
-        self._limits = limits
 
-    @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(self.model, self.details.load, self._limits)
+        def load_details() -> Details:
+            loaded = details.load()
+            on_growth(details.model_id, sum(array.nbytes for array in loaded.arrays.values()))
+            return loaded
+
+        self.size = (
+            _compact(self.model)
+            + _PREDICTOR_BYTES
+            + _BYTES_PER_TERM * len(self.model.spec.features or ())
+            + _BYTES_PER_COEFFICIENT * len(self.model.coefficients)
+        )
+        self.predictor = Predictor(self.model, load_details, limits)
+        self.predictor.reader(PredictOptions())
+
+
+def _compact(value: object) -> int:
+    """Shrink plain data in place, and return its bytes.
+
+    Pydantic gives each instance a set of the fields that were given, which outweighs the fields themselves. Frozen
+    instances never change that set, so they can share one. So can columns that have the same format.
+    """
+    if isinstance(value, ColumnFormat):
+        return sum(map(sys.getsizeof, value.missing))
+    if isinstance(value, BaseModel):
+        object.__setattr__(value, "__pydantic_fields_set__", _shared_set(frozenset(value.model_fields_set)))
+        if isinstance(value, Input):
+            vars(value)["format"] = _shared_format(value.format)
+        return sys.getsizeof(value) + _compact(vars(value))
+    if isinstance(value, dict | list | tuple):
+        return sys.getsizeof(value) + sum(map(_compact, value.values() if isinstance(value, dict) else value))
+    return 0 if value is None or isinstance(value, bool) else sys.getsizeof(value)
+
+
+@lru_cache
+def _shared_set(fields: frozenset[str]) -> set[str]:
+    return set(fields)
+
+
+@lru_cache
+def _shared_format(format: ColumnFormat | None) -> ColumnFormat | None:
+    return format
+
+
+class _Used(dict[str, ServedModel]):
+    """The references that were looked up lately. Being in it is the mark of use, so marking costs a look-up nothing."""
+
+    def __init__(self, loaded: dict[str, ServedModel]) -> None:
+        self._loaded = loaded
+
+    def __missing__(self, reference: str) -> ServedModel | None:
+        if (model := self._loaded.get(reference)) is not None:
+            self[reference] = model
+        return model
 
 
 class ServedModels:
-    """A cache from ids and names to models. When it is full, the longest loaded go.
+    """A cache from ids and names to models, for the event loop. It evicts by CLOCK: the oldest model goes unless it
+    was used since its last turn.
 
     A reading of the repository may be overtaken by a change before it arrives here. So readers note `generation`
     first, and what they read is kept only if nothing was forgotten since.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
         self.by_reference: dict[str, ServedModel] = {}
         self.generation = 0
-        self.weight = 0
-        self._references: dict[str, set[str]] = {}
+        self.size = 0
+        self._loop = asyncio.get_running_loop()
+        self._references: OrderedDict[str, list[str]] = OrderedDict()
+        self._used = _Used(self.by_reference)
+        # The dictionary's own method, since every prediction calls it.
+        self.use: Callable[[str], ServedModel | None] = self._used.__getitem__
 
-    def keep(self, reference: str, model: ServedModel, generation: int) -> ServedModel:
+    def keep(self, reference: str, model: ServedModel) -> ServedModel:
         """Returns the instance that is in use, where the model is loaded already."""
         model = self.by_reference.get(model.id, model)
-        if generation != self.generation:
-            return model
         if model.id not in self._references:
-            self.weight += model.weight
-            while self.weight > CAPACITY and self._references:
-                self._drop(next(iter(self._references)))
-            self._references[model.id] = {model.id}
+            self.size += model.size
+            self._make_room()
+            self._references[model.id] = [model.id]
             self.by_reference[model.id] = model
         if reference != model.id:
             self._drop(reference)
-            self._references[model.id].add(reference)
+            self._references[model.id].append(reference)
             self.by_reference[reference] = model
         return model
+
+    def grow(self, model_id: str, size: int) -> None:
+        """Count further bytes against a model. Any thread may call it."""
+        self._loop.call_soon_threadsafe(self._grow, model_id, size)
 
     def forget(self, references: Iterable[str]) -> None:
         """Forgetting an id forgets its names too."""
@@ -66,14 +135,30 @@ class ServedModels:
         for reference in references:
             self._drop(reference)
 
+    def _grow(self, model_id: str, size: int) -> None:
+        if (model := self.by_reference.get(model_id)) is not None:
+            model.size += size
+            self.size += size
+            self._make_room()
+
+    def _make_room(self) -> None:
+        while self.size > self.capacity and self._references:
+            model_id, references = next(iter(self._references.items()))
+            if [reference for reference in references if self._used.pop(reference, None)]:
+                self._references.move_to_end(model_id)
+            else:
+                self._drop(model_id)
+
     def _drop(self, reference: str) -> None:
         model = self.by_reference.get(reference)
         if model is None:
             return
         if reference == model.id:
-            self.weight -= model.weight
-            for each in self._references.pop(model.id):
-                del self.by_reference[each]
+            self.size -= model.size
+            dropped = self._references.pop(model.id)
         else:
             self._references[model.id].remove(reference)
-            del self.by_reference[reference]
+            dropped = [reference]
+        for each in dropped:
+            del self.by_reference[each]
+            self._used.pop(each, None)

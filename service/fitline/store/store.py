@@ -4,10 +4,9 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
-
-from pydantic import ValidationError
 
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
@@ -15,12 +14,15 @@ from fitline.modeling.model import Details, Model, Progress
 from fitline.store.calls import Calls
 from fitline.store.files import DatasetFile, DetailsFile, explaining_full_disk, stamp_of, write_durably
 from fitline.store.folder import DataFolder
+from fitline.store.headers import ModelHeader
+from fitline.store.moves import check_move
 from fitline.store.names import check_name, new_id, not_found
 from fitline.store.paging import Page
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
 from fitline.store.repository import Repository, Transition
 from fitline.store.served import ServedModel, ServedModels
 from fitline.store.sync import Sync
+from fitline.store.targets import Target
 from fitline.tables.external.roots import NOWHERE, Reach
 from fitline.tables.schema import Summary
 
@@ -28,6 +30,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 10.0
+_MOST_RECHECKS = 5
 
 
 class Store:
@@ -39,10 +42,10 @@ class Store:
         self.reach = reach
         self._repository = repository
         self._call = Calls()
-        self._models = ServedModels()
+        self._models = ServedModels(limits.max_served_bytes)
         self._sync = Sync(repository, self._call, self._models, self.preload)
-        # The dictionary's own method, since every prediction calls it. On None, await `serve`.
-        self.served: Callable[[str], ServedModel | None] = self._models.by_reference.get
+        # On None, await `serve`.
+        self.served: Callable[[str], ServedModel | None] = self._models.use
 
     @property
     def available(self) -> bool:
@@ -116,25 +119,42 @@ class Store:
 
     async def serve(self, reference: str) -> ServedModel:
         """The model from memory, or else from the repository."""
-        if (model := self.served(reference)) is not None:
-            return model
+        return self.served(reference) or await self._load(reference)
+
+    async def _load(self, reference: str) -> ServedModel:
+        def read() -> ServedModel:
+            record = self._repository.get_model(reference)
+            details = DetailsFile(record.id, self.folder.path(record.id))
+            return ServedModel(record, details, self.limits, self._models.grow)
+
         generation = self._models.generation
-        record = await self.get_model(reference)
-        model = ServedModel(record, DetailsFile(record.id, self.folder.path(record.id)), self.limits)
-        return self._models.keep(reference, model, generation)
+        model = await self._call(read)
+        # The change that overtook the read was most likely to another model. One that has answered should stay, so
+        # that it goes on answering if the database goes away.
+        for _ in range(_MOST_RECHECKS):
+            if generation == self._models.generation:
+                return self._models.keep(reference, model)
+            generation = self._models.generation
+            if await self._resolve(reference) != model.id:
+                break
+        return model
 
     async def preload(self, reference: str) -> None:
         """A model that has just gone, or cannot be read, is a matter for whoever asks for it."""
-        with suppress(NotFoundError, UnavailableError, ValidationError):
-            await self.serve(reference)
+        if reference not in self._models.by_reference:
+            with suppress(NotFoundError, UnavailableError, ValueError):
+                await self._load(reference)
 
-    async def add_model(self, model: Model, details: Details, name: str | None = None) -> ModelRecord:
+    async def add_model(
+        self, model: Model, details: Details, name: str | None = None, force: bool = False
+    ) -> ModelRecord:
         """Add a model that was not fitted here."""
         check_name(name)
         record = ModelRecord(id=new_id("model"), dataset_id=None, model=model)
         async with self.scratch() as file:
             await asyncio.to_thread(lambda: write_durably(file, details.to_bytes()))
-            added = await self._call(self._with_file, file, record.id, lambda: self._repository.add_model(record, name))
+            add = partial(self._repository.add_model, record, name, force)
+            added = await self._call(self._with_file, file, record.id, add)
         self._models.forget(added.names)
         return added
 
@@ -143,19 +163,24 @@ class Store:
 
     async def list_models(
         self, limit: int, cursor: str | None = None, name: str | None = None, dataset: str | None = None
-    ) -> Page[ModelRecord]:
+    ) -> Page[ModelHeader]:
         return await self._call(self._repository.list_models, limit, cursor, name, dataset)
 
     async def delete_model(self, reference: str, force: bool = False) -> None:
-        model_id = (await self.get_model(reference)).id
+        if (model_id := await self._resolve(reference)) is None:
+            raise not_found("model", reference)
         await self._call(
             self._without_file, model_id, lambda: self._repository.delete_model(model_id, reference, force)
         )
         self._models.forget([model_id, reference])
 
-    async def put_name(self, reference: str, name: str) -> ModelRecord:
+    async def check_move(self, name: str, target: Target) -> None:
+        """Refuse now what giving the name to a model of this target would refuse."""
+        check_move(name, await self._call(self._repository.holder, name), target)
+
+    async def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord:
         check_name(name)
-        model = await self._call(self._repository.put_name, reference, name)
+        model = await self._call(self._repository.put_name, reference, name, force)
         self._models.forget([name])
         await self.preload(name)
         return model
@@ -163,6 +188,9 @@ class Store:
     async def delete_name(self, reference: str, name: str) -> None:
         await self._call(self._repository.delete_name, reference, name)
         self._models.forget([name])
+
+    async def _resolve(self, reference: str) -> str | None:
+        return (await self._call(self._repository.resolve_models, [reference])).get(reference)
 
     # Jobs
 
@@ -187,8 +215,8 @@ class Store:
     async def count_jobs(self, status: JobStatus) -> int:
         return await self._call(self._repository.count_jobs, status)
 
-    async def claim_job(self, among: Collection[str] | None) -> JobRecord | None:
-        return await self._call(self._repository.claim_job, self.folder.owner, among)
+    async def claim_job(self, among: Collection[str] | None, short_only: bool = False) -> JobRecord | None:
+        return await self._call(self._repository.claim_job, self.folder.owner, among, short_only)
 
     async def change_job(self, job_id: str, transition: Transition, durable: bool = True) -> JobRecord:
         return await self._call(self._repository.change_job, job_id, transition, durable)
@@ -211,7 +239,7 @@ class Store:
     def _seen(self, job: JobRecord) -> JobRecord:
         """Whoever hears from this process that a job has succeeded must get its model by name here too."""
         if job.name is not None and job.model_id is not None:
-            holder = self.served(job.name)
+            holder = self._models.by_reference.get(job.name)
             if holder is None or holder.id != job.model_id:
                 self._models.forget([job.name])
         return job
@@ -221,7 +249,11 @@ class Store:
     def _with_file(self, file: Path, record_id: str, add: Callable[[], T]) -> T:
         with self.folder.in_doubt(record_id):
             self.folder.move_in(file, record_id)
-            return add()
+            try:
+                return add()
+            except ConflictError:
+                self.folder.remove(record_id)
+                raise
 
     def _without_file(self, record_id: str, delete: Callable[[], None]) -> None:
         try:
@@ -232,7 +264,8 @@ class Store:
             # Deleting is the way out of a full disk, yet the database needs room to record it.
             if record_id.startswith("ds_"):
                 self.folder.remove(record_id)
-            delete()
+            with self.folder.spending_reserve():
+                delete()
             self.folder.remove(record_id)
 
     # In the background

@@ -6,15 +6,17 @@ import time
 from collections.abc import Awaitable, Callable
 
 from fitline.errors import UnavailableError
+from fitline.limits import MIB
 from fitline.store.calls import Calls
 from fitline.store.names import is_id
 from fitline.store.repository import Repository
-from fitline.store.served import CAPACITY, ServedModels
+from fitline.store.served import ServedModels
 
 log = logging.getLogger(__name__)
 
 SYNC_SECONDS = 0.2
 _PRELOADED = 100
+_MOST_UNNAMED_BYTES = 16 * MIB
 
 
 class Sync:
@@ -72,8 +74,9 @@ class Sync:
     async def _preload(self) -> None:
         """Load what is new before anyone asks for it, so that it predicts here even if the database then goes away."""
         until = time.monotonic() + 2 * SYNC_SECONDS
+        room = min(self._models.capacity // 8, _MOST_UNNAMED_BYTES)
         for reference in await self._call(self._repository.recent_models, self._followed_to, _PRELOADED):
             # Most models without a name are experiments, which should not crowd out those in use.
-            if time.monotonic() > until or (is_id(reference) and self._models.weight > CAPACITY // 8):
+            if time.monotonic() > until or (is_id(reference) and self._models.size > room):
                 break
             await self._load(reference)

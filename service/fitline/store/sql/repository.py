@@ -5,7 +5,9 @@ from collections.abc import Collection
 from sqlalchemy import Connection, bindparam, func, literal, select
 
 from fitline.modeling.model import Progress
-from fitline.store.names import check_deletable, name_not_held, name_not_moved
+from fitline.store.headers import DatasetHeader, ModelHeader
+from fitline.store.moves import Holder, check_move, why_name_stays
+from fitline.store.names import check_deletable, name_not_held
 from fitline.store.paging import Page
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
 from fitline.store.repository import Transition
@@ -13,18 +15,24 @@ from fitline.store.sql.database import Database
 from fitline.store.sql.schema import datasets, jobs, models, names, names_held, state
 from fitline.store.sql.shelves import NamedShelf, Shelf, batches, sendable
 
-_DATASETS = NamedShelf("dataset", datasets, DatasetRecord)
-_MODELS = NamedShelf("model", models, ModelRecord)
+_DATASETS = NamedShelf("dataset", datasets, DatasetRecord, DatasetHeader.read)
+_MODELS = NamedShelf("model", models, ModelRecord, ModelHeader.read)
 _JOBS = Shelf("job", jobs, JobRecord)
 
 _TICK = state.update().values(clock=state.c.clock + 1).returning(state.c.clock)
 _CHANGE_MODELS = _TICK.values(models_changed_at=state.c.clock + 1)
 _MODELS_CHANGED_AT = select(state.c.models_changed_at)
-_MODEL_NAME = select(names.c.holder, names.c.asked_at).where(names.c.kind == "model", names.c.name == bindparam("name"))
+_HOLDER = (
+    select(models.c.document, names.c.asked_at)
+    .join_from(names, models, names.c.holder == models.c.id)
+    .where(names.c.kind == "model", names.c.name == bindparam("name"))
+)
 _HELD_BEFORE = select(names_held).where(*(column == bindparam(column.name) for column in names_held.c))
 _COUNT_JOBS = select(func.count()).where(jobs.c.status == bindparam("status"))
 _SOME_JOBS = _JOBS.all.where(jobs.c.id.in_(bindparam("ids", expanding=True)))
 _NEXT_JOB = _JOBS.all.where(jobs.c.status == "queued").order_by(jobs.c.position).limit(1)
+# JSON escapes the quotes inside a string, so no user's text can match.
+_IS_SHORT = jobs.c.document.contains('"short":true')
 _SAVE_JOB = jobs.update().where(jobs.c.id == bindparam("job_id"))
 
 
@@ -47,14 +55,16 @@ class SqlRepository:
 
     def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetRecord]:
         with self._database.reading() as connection:
-            return _DATASETS.page(connection, limit, cursor)
+            return _DATASETS.page(connection, _DATASETS.record, limit, cursor)
 
     def delete_dataset(self, reference: str) -> None:
         with self._database.writing() as connection:
-            _DATASETS.remove(connection, _DATASETS.get(connection, reference).id)
+            _DATASETS.remove(connection, _DATASETS.header(_DATASETS.row(connection, reference)).id)
 
-    def add_model(self, model: ModelRecord, name: str | None) -> ModelRecord:
+    def add_model(self, model: ModelRecord, name: str | None, force: bool = False) -> ModelRecord:
         with self._database.writing() as connection:
+            if name is not None and not force:
+                check_move(name, _holder(connection, name), model.target)
             _add_model(connection, model, name, None)
             return model if name is None else model.named([name])
 
@@ -62,26 +72,32 @@ class SqlRepository:
         with self._database.reading() as connection:
             return _MODELS.get(connection, reference)
 
-    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelRecord]:
+    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelHeader]:
         wanted = []
         if name is not None:
             holders = select(names_held.c.position).where(names_held.c.name == sendable(name))
             wanted.append(models.c.position.in_(holders))
         of_dataset = [] if dataset is None else [models.c.dataset_id == _DATASETS.meant(literal(sendable(dataset)))]
         with self._database.reading() as connection:
-            return _MODELS.page(connection, limit, cursor, *wanted, *of_dataset)
+            return _MODELS.page(connection, _MODELS.header, limit, cursor, *wanted, *of_dataset)
 
     def delete_model(self, model_id: str, reference: str, force: bool) -> None:
         with self._database.writing() as connection:
-            position, model = _MODELS.find(connection, model_id)
-            check_deletable(reference, model.names, force)
+            row = _MODELS.row(connection, model_id)
+            check_deletable(reference, _MODELS.header(row).names, force)
             _MODELS.remove(connection, model_id)
-            connection.execute(names_held.delete().where(names_held.c.position == position))
+            connection.execute(names_held.delete().where(names_held.c.position == row.position))
             connection.execute(_CHANGE_MODELS).all()
 
-    def put_name(self, reference: str, name: str) -> ModelRecord:
+    def holder(self, name: str) -> Holder | None:
+        with self._database.reading() as connection:
+            return _holder(connection, name)
+
+    def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord:
         with self._database.writing() as connection:
             position, model = _MODELS.find(connection, reference)
+            if not force:
+                check_move(name, _holder(connection, name), model.target)
             now = connection.execute(_CHANGE_MODELS).scalar_one()
             _MODELS.give(connection, name, model.id, now, now)
             held = {"name": name, "position": position}
@@ -91,7 +107,7 @@ class SqlRepository:
 
     def delete_name(self, reference: str, name: str) -> None:
         with self._database.writing() as connection:
-            if name not in _MODELS.get(connection, reference).names:
+            if name not in _MODELS.header(_MODELS.row(connection, reference)).names:
                 raise name_not_held(reference, name)
             _MODELS.take(connection, name)
             connection.execute(_CHANGE_MODELS).all()
@@ -136,16 +152,18 @@ class SqlRepository:
             return [_JOBS.record(row) for row in rows]
 
     def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]:
+        wanted = [] if status is None else [jobs.c.status == status]
         with self._database.reading() as connection:
-            return _JOBS.page(connection, limit, cursor, *([] if status is None else [jobs.c.status == status]))
+            return _JOBS.page(connection, _JOBS.record, limit, cursor, *wanted)
 
     def count_jobs(self, status: JobStatus) -> int:
         with self._database.reading() as connection:
             return connection.execute(_COUNT_JOBS, {"status": status}).scalar_one()
 
-    def claim_job(self, owner: str, among: Collection[str] | None) -> JobRecord | None:
+    def claim_job(self, owner: str, among: Collection[str] | None, short_only: bool = False) -> JobRecord | None:
+        oldest = _NEXT_JOB if among is None else _NEXT_JOB.where(jobs.c.id.in_(among))
         with self._database.writing(durable=False) as connection:
-            row = connection.execute(_NEXT_JOB if among is None else _NEXT_JOB.where(jobs.c.id.in_(among))).first()
+            row = connection.execute(oldest.where(_IS_SHORT) if short_only else oldest).first()
             return None if row is None else _save_job(connection, _JOBS.record(row).started(owner))
 
     def change_job(self, job_id: str, transition: Transition, durable: bool) -> JobRecord:
@@ -159,14 +177,15 @@ class SqlRepository:
             asked_at, job = _JOBS.find(connection, job_id)
             if not job.is_held(claim):
                 return job
-            warnings = []
-            if job.name is not None:
-                held = connection.execute(_MODEL_NAME, {"name": job.name}).first()
-                if held is not None and held.asked_at > asked_at:
-                    warnings.append(name_not_moved(job.name, held.holder, model.id))
+            warnings = [] if job.name is None else why_name_stays(job, asked_at, model, _holder(connection, job.name))
             model = model.warned(warnings)
             _add_model(connection, model, None if warnings else job.name, asked_at)
             return _save_job(connection, job.succeeded(model, progress))
+
+
+def _holder(connection: Connection, name: str) -> Holder | None:
+    row = connection.execute(_HOLDER, {"name": sendable(name)}).first()
+    return None if row is None else Holder(ModelHeader.read(row.document), row.asked_at)
 
 
 def _add_model(connection: Connection, model: ModelRecord, name: str | None, asked_at: int | None) -> None:

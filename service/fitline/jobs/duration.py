@@ -1,0 +1,43 @@
+"""A rough forecast of how long a fit takes, from its plan alone. It need only tell seconds from minutes."""
+
+import math
+
+from fitline.modeling.plan import Plan
+from fitline.modeling.spec import GradientDescent
+
+SHORT_SECONDS = 10.0
+
+# On one core: a multiply-add inside a product of matrices, a value that comes from memory, and a step of descent.
+_PRODUCT_SECONDS = 1e-10
+_VALUE_SECONDS = 5e-9
+_STEP_SECONDS = 1e-6
+# The optimizer `auto` stops by itself, and a path of penalties is fitted in about as many rounds.
+_USUAL_ROUNDS = 100
+
+
+def expected_seconds(plan: Plan) -> float:
+    spec, solver = plan.spec, plan.spec.solver
+    # A row holds a category as one code, but each of its levels has a coefficient.
+    values = 2 + sum(math.prod(factor.degree for factor in term.factors) for term in plan.terms)
+    width = 2 + sum(
+        math.prod((plan.columns[f.variable.column].distinct or 1) if f.categorical else f.degree for f in term.factors)
+        for term in plan.terms
+    )
+    passes = plan.n_rows * values * (2 * _VALUE_SECONDS + values * _PRODUCT_SECONDS)
+    solving = width**3 * _PRODUCT_SECONDS
+    epoch = _STEP_SECONDS + width**2 * _VALUE_SECONDS
+    if spec.penalty and (spec.penalty.alpha == "cv" or spec.penalty.l1_ratio):
+        solving += _USUAL_ROUNDS * 10 * epoch
+    if isinstance(solver, GradientDescent):
+        if solver.batch_size and solver.batch_size < plan.n_rows:
+            epoch = plan.n_rows * (width * _VALUE_SECONDS + _STEP_SECONDS / solver.batch_size)
+        stops_early = solver.optimizer == "auto" and solver.tolerance != 0
+        solving += epoch * (_USUAL_ROUNDS if stops_early else solver.epochs or _USUAL_ROUNDS)
+    return passes + solving * (1 + _folds(plan))
+
+
+def _folds(plan: Plan) -> int:
+    validation = plan.spec.validation
+    if validation and validation.fold_column:
+        return plan.columns[validation.fold_column].distinct or 10
+    return (validation and validation.folds) or 0

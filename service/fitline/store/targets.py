@@ -1,0 +1,31 @@
+"""What a model predicts: a quantity and its scale."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from fitline.errors import quoted
+from fitline.modeling.model import Input
+from fitline.modeling.terms import Variable, parse_term
+from fitline.tables.schema import Column
+
+
+@dataclass(frozen=True)
+class Target:
+    """The same however the request spelled it. `unit` is empty where the data did not say."""
+
+    variable: Variable
+    unit: str
+
+    @classmethod
+    def of(cls, text: str, column: Column | Input) -> Self:
+        """From a spec's `target`, and the column that it reads."""
+        variable = parse_term(text, {column.name: column.type}).factors[0].variable
+        if column.type == "date":
+            return cls(variable, "days since 1970")
+        return cls(variable, column.format.unit if column.format else "")
+
+    def matches(self, other: Self) -> bool:
+        return self.variable == other.variable and (self.unit == other.unit or "" in (self.unit, other.unit))
+
+    def __str__(self) -> str:
+        return quoted(self.variable.label) + (f" in {quoted(self.unit)}" if self.unit else "")

@@ -1,0 +1,95 @@
+"""The models in memory: what they cost, which of them go, and that the others stay."""
+
+import asyncio
+import tracemalloc
+
+import pytest
+
+from fitline.limits import Limits
+from fitline.modeling.model import Model
+from fitline.modeling.predict import PredictOptions
+from fitline.store.files import DetailsFile
+from fitline.store.opening import open_store
+from fitline.store.records import ModelRecord
+from fitline.store.served import ServedModel
+from fitline.store.sql.repository import SqlRepository
+from tests.store.samples import a_model, fitted, until
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(autouse=True)
+def _without_preloading(monkeypatch):
+    monkeypatch.setattr(SqlRepository, "recent_models", lambda *_: [])
+
+
+def predict(served, **options):
+    options, row = PredictOptions(**options), {column.name: [0.5] for column in served.model.inputs}
+    return served.predictor.predict(served.predictor.reader(options).from_columns(row), options).columns
+
+
+def loaded(model, limits):
+    record = ModelRecord(id="any", dataset_id=None, model=Model.model_validate_json(model.model_dump_json()))
+    served = ServedModel(record, DetailsFile("any", None), limits, print)
+    predict(served)
+    return served
+
+
+@pytest.mark.parametrize("n_features", [1, 10, 150])
+def test_a_model_counts_for_the_memory_that_it_takes(n_features):
+    model, limits = fitted(n_features)[0], Limits()
+    loaded(model, limits)
+    tracemalloc.start()
+    try:
+        models = [loaded(model, limits) for _ in range(20)]
+        taken = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert 0.95 * taken < sum(served.size for served in models) < 2 * taken
+    assert models[0].model == model
+
+
+def test_the_default_holds_50_000_models_of_ten_features():
+    assert 50_000 * loaded(fitted(10)[0], Limits()).size < Limits().max_served_bytes
+
+
+async def test_the_models_in_use_stay_and_the_others_make_room(tmp_path):
+    limits = Limits(max_served_bytes=int(4.5 * loaded(fitted()[0], Limits()).size))
+    async with open_store(None, tmp_path, limits) as store:
+        names = [(await store.add_model(*fitted(), f"m{index}")).names[0] for index in range(20)]
+        busy = await store.serve("m0")
+        for name in names[1:]:
+            assert store.served("m0") is busy
+            await store.serve(name)
+        assert [name for name in names if store.served(name)] == ["m0", "m17", "m18", "m19"]
+        assert predict(await store.serve("m1")) == predict(busy)
+
+
+async def test_a_covariance_counts_once_it_is_loaded(tmp_path):
+    model, details = fitted(150)
+    limits = Limits(max_served_bytes=2 * loaded(model, Limits()).size + 100_000)
+    async with open_store(None, tmp_path, limits) as store:
+        idle, asked = [await store.serve((await store.add_model(model, details)).id) for _ in range(2)]
+        await asyncio.to_thread(predict, store.served(asked.id), interval="confidence")
+        assert (store.served(idle.id), store.served(asked.id)) == (None, asked)
+
+
+async def test_2_000_models_that_have_answered_outlast_the_database(postgres, tmp_path):
+    async def keep_naming():
+        while not serving.done():
+            await store.put_name(names[0], "moving")
+            await asyncio.sleep(0.1)
+
+    async def serve_all():
+        for name in names:
+            await store.serve(name)
+
+    async with open_store(postgres.new_database(), tmp_path, Limits()) as store:
+        names = [f"m{index}" for index in range(2000)]
+        await asyncio.to_thread(lambda: [store._repository.add_model(a_model(), name) for name in names])
+        serving = asyncio.create_task(serve_all())
+        await asyncio.gather(serving, keep_naming())
+        with postgres.stopped():
+            await until(lambda: not store.available)
+            answers = [predict(await store.serve(name))["predictions"][0] for name in names]
+    assert answers == [predict(loaded(fitted()[0], Limits()))["predictions"][0]] * 2000
