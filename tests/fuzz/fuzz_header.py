@@ -13,12 +13,13 @@ with atheris.instrument_imports(include=["fitline"]):
     from fitline.limits import Limits
     from fitline.tables.formats import open_table
     from fitline.tables.options import ReadOptions
-    from fitline.tables.raw import Request
+    from fitline.tables.raw import Request, RereadError
     from fitline.tables.survey import Survey
 
 PIECES = [
     *',,,,;;\t| \n\n\n\n\r""\\#\x1a\0\x1f\ufeff', "\r\n", "a", "b", "é", "1", "2", "0", "1.5", "2019",
     "NA", "Total", "max", "---", "(kg)", "sep=", "By:", "(2 rows)", "```", "2024-01-31", "a,b\n", "1,2\n", "x y",
+    "'", "'a'", '\\"', "  ", "Response", "Note: a b", "1m", "a,,b,\n",
 ]  # fmt: skip
 OPTIONS = [{}, {}, {}, {"header_row": 0}, {"header_row": 2}, {"separator": " "}, {"footer_rows": 1}]
 INPUTS = [None, None, {"a": "number"}, {"a": "category", "b": "number"}, {}]
@@ -27,8 +28,11 @@ INPUTS = [None, None, {"a": "number"}, {"a": "category", "b": "number"}, {}]
 def count_rows(text, options, inputs):
     request = Request(ReadOptions(**options), Limits(), inputs, list(inputs or ()))
     table = open_table(text.encode(), "text/csv", request)
-    names = [name for name in table.names if inputs is None or name in inputs]
-    chunks = list(Survey(table, names, inputs or {}).chunks())
+    chunks = None
+    while chunks is None:
+        with suppress(RereadError):
+            names = [name for name in table.names if inputs is None or name in inputs]
+            chunks = list(Survey(table, names, inputs or {}).chunks())
     lines = [line for chunk in chunks for line in chunk.numbers]
     assert lines == sorted(set(lines))
     assert all(len(column) == len(chunk) for chunk in chunks for column in chunk.columns.values())

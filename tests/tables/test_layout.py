@@ -84,6 +84,10 @@ LAID_OUT = {
         "Sales by town\n\nhome town    net price\nNew York           1.5\nSan Jose          12.5\n",
         {"home town": ["New York", "San Jose"], "net price": [1.5, 12.5]},
     ),
+    "names that are not quite over their values": (
+        "      x  y\nOslo     1  2\nBergen   3  5\nTromso   4  4\n",
+        {"(index)": ["Oslo", "Bergen", "Tromso"], "x": [1, 3, 4], "y": [2, 5, 4]},
+    ),
     "aligned thousands": ("g     y\nab    1,200.5\ncd   13,400.5\n", {"g": ["ab", "cd"], "y": [1200.5, 13400.5]}),
     "aligned by tabs": (
         "city\t\ty\nOslo\t\t1\nSan Francisco\t2\nRome\t\t3\n",
@@ -158,6 +162,14 @@ LAID_OUT = {
     "a sentence right below": ("g,x,y\na,1,2\nb,3,5\nAll prices are in euros\n", ROWS_AB),
     "numbered footnotes": ('g,x,y\na,1,2\nb,3,5\n\nFootnotes:\n1,"Not final"\n2,"In euros"\n', ROWS_AB),
     "many notes": ("g,x,y\na,1,2\nb,3,5\nNotes:,,\n" + "See the web,,\n" * 20, ROWS_AB),
+    "a footnote right below": ("g,x,y\na,1,2\nb,3,5\n1) Not final,,\n", ROWS_AB),
+    "a note that mentions a total": ("g,x,y\na,1,2\nb,3,5\n\nTotal sales are estimated\n", ROWS_AB),
+    "a note with commas": ("g,x,y\na,1,2\nb,3,5\nData from SSB, table B, with thanks, Ann\n", ROWS_AB),
+    "years in names, over kinds": (
+        "g,x 2023,x 2024\n,Real,Plan\na,1,2\nb,3,5\n",
+        {"g": ["a", "b"], "x 2023": [1, 3], "x 2024": [2, 5]},
+    ),
+    "two unnamed columns first": (",,x\na,p,1\nb,q,2\n", {"(index)": ["a", "b"], "column2": ["p", "q"], "x": [1, 2]}),
     "details below": ("g,x,y\na,1,2\nb,3,5\n\nMade by,Ann\n", ROWS_AB),
     "a last row with only its name": (
         "g,y\nOslo,1\nRome,2\nNew York,\n",

@@ -161,18 +161,21 @@ class Footer:
         return found
 
     def _could_be_note(self, row: _Row) -> bool:
-        first = row.cells[0].lower()
-        if _is_shell_note(first) or (row.is_ragged and _is_note(first)):
-            return row.is_ragged or not any(row.cells[1:])
-        if self._table.width == 1 or row.label or not any(re.search(r"[^\d\W]", cell) for cell in row.cells):
-            return self._table.width > 1 and bool(_is_note(first)) and not any(row.cells[1:])
-        if self._inputs is not None:
-            return not any(row.cells[1:])
-        if sum(map(bool, row.cells)) > max(3, self._table.width // 2):
+        first, is_alone = row.cells[0].lower(), not any(row.cells[1:])
+        is_known = _is_note(first) if self._table.width > 1 else _is_shell_note(first)
+        if is_known and (is_alone or row.is_ragged):
+            return True
+        n_filled = sum(map(bool, row.cells))
+        if self._table.width == 1 or (n_filled > max(3, self._table.width // 2) and not row.is_ragged):
             return False
+        is_total_row = row.label and (n_filled > 1 or is_total(row.label[1]))
+        if is_total_row or not re.search(r"[^\d\W]", "".join(row.cells)):
+            return False
+        if self._inputs is not None:
+            return is_alone
         # A footnote's number may stand beside its text.
         is_misplaced = row.is_ragged or bool(row.shape.words & self._typed)
-        return len(row.shape.filled) == 1 or (is_misplaced and row.shape.values <= {0, max(row.shape.filled)})
+        return n_filled == 1 or (is_misplaced and row.shape.values <= {0, max(row.shape.filled)})
 
     def _starts_note(self, row: _Row, above: _Row, *, is_over_note: bool) -> bool:
         shape = row.shape
@@ -185,13 +188,13 @@ class Footer:
             # It might be a row with a name and missing values, or with one faulty value. Those get an answer.
             is_text = self._inputs.get(self._table.names[0]) == "category" or not is_misplaced
             return row.is_apart_from(above) and " " in text and (row.is_ragged or not is_text)
+        column = [each.cells[position] for each in self._sample if position in each.filled]
+        is_sentence = bool(self._typed) and text.count(" ") > max((cell.count(" ") for cell in column), default=0) + 1
         if len(shape.filled) > 1:
             is_sparse = row.is_ragged or 2 * len(shape.filled) <= self._table.width
-            return is_sparse and not shape.values and row.is_apart_from(above)
-        if not shape.words or any(position in each.filled and each.cells[position] == text for each in self._sample):
+            return is_sparse and not shape.values and (row.is_apart_from(above) or (is_sentence and row.is_ragged))
+        if not shape.words or text in column:
             return False
-        longest = max((each.cells[position].count(" ") for each in self._sample if position in each.filled), default=0)
-        is_sentence = text.count(" ") > longest + 2 and bool(self._typed)
         return is_over_note or is_sentence or (" " in text and (is_misplaced or row.is_apart_from(above)))
 
     @cached_property

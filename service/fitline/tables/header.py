@@ -171,7 +171,8 @@ class _Shape:
                 first = index
         # Over rows that can only be data, even a row with most names missing is the header.
         above = top[first - 1]
-        is_sparse = first and len(above.fields) == self.width and len(above.words) > 1
+        has_names = len(above.words) > 1 or (above.words == self.typed and 0 not in above.filled)
+        is_sparse = first and len(above.fields) == self.width and has_names
         return first - 1 if is_sparse and not self.could_be_names(first) else first
 
     def could_be_names(self, index: int) -> bool:
@@ -322,8 +323,8 @@ class _Shape:
             return any(map(mentions, row.cells)) and not any(map(mentions, following.cells))
 
         is_phrased = only_here(lambda cell: cell.count(" ") > 1) and all(" " in cell for cell in row.cells if cell)
-        is_prose = (row.is_prose and not following.is_prose) or is_phrased
-        is_likely = is_prose or bool(row.values and row.words & self.typed) or only_here(_mentions_year)
+        is_wordy = (is_phrased or only_here(_mentions_year)) and following.filled >= row.filled
+        is_likely = is_wordy or (row.is_prose and not following.is_prose) or bool(row.values and row.words & self.typed)
         # Over a single column of numbers, the next row may be data with a stray word.
         return (is_likely and len(self.typed) > 1) or (only_here(_mentions_day) and not row.values >= self.typed)
 

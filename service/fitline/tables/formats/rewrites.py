@@ -110,6 +110,6 @@ def _gutters(lines: Sequence[str]) -> tuple[tuple[int, int], ...]:
         for (_, before), (start, end) in pairwise(spans)
         if lines[0][start:end].strip() and any(line[start:end].strip() for line in lines[1:])
     )
-    # Two names far apart in one column mean that the values below are not aligned.
-    names = pairwise([0, *(end for _, end in gutters), len(shadow)])
-    return () if any("  " in lines[0][start:end].strip() for start, end in names) else gutters
+    # A wide gap within a column means that the lines are not aligned after all.
+    columns = pairwise([0, *(end for _, end in gutters), len(shadow)])
+    return () if any("  " in line[start:end].strip() for start, end in columns for line in lines) else gutters
