@@ -219,6 +219,8 @@ REFUSED = [
         ["ambiguous_totals", "'Subtotal'"],
     ),
     ("1.5,2\n3,4\n", ["missing_header", "header_row=0"]),
+    ("1 ? 83.6\n2 23.9 85.1\n3 39.5 62.8\n", ["missing_header", "header_row=0"]),
+    ("a  1.5 2\nb  2.5 3\nc  3.5 4\n", ["missing_header"]),
     ("Oslo,2019\nBergen,2020\n", ["missing_header"]),
     ("g,y\na,1\nb,2\nSubtotal,3\nc,4\nSubtotal,4\nTotal,7\n", ["ambiguous_totals", "footer_rows="]),
     ("g,y\na,1\nb,2\nTotal,50\n", ["ambiguous_totals", "Line 4"]),

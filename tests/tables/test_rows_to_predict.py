@@ -87,3 +87,9 @@ def test_names_are_joined_as_in_training():
 def test_a_model_with_formats_is_handed_na_as_text(body):
     frame = read(body, {"g": "category", "x": "number"}, {"g": ColumnFormat(), "x": ColumnFormat()})
     assert frame.texts[0].to_pylist() == ["a", "NA"]
+
+
+@pytest.mark.parametrize(("formats", "level"), [({"g": ColumnFormat(), "x": ColumnFormat()}, "a"), (None, "'a'")])
+def test_single_quotes_stay_for_a_model_that_learned_them(formats, level):
+    frame = read("g;x\n" + "'a';1\n" * 3, {"g": "category", "x": "number"}, formats)
+    assert frame.texts[0].to_pylist() == [level] * 3

@@ -177,6 +177,9 @@ def _best_trial(head: str, given: str | None, request: Request) -> _Trial:
         trials += [each for each in spaced if (each.rank[:3], each.regular) == (spaced[0].rank[:3], spaced[0].regular)]
     if not (trials := [trial for trial in trials if given or trial.rank > (-2,)]):
         raise refusal
+    if request.columns is not None and not request.has_formats:
+        # A model without formats learned its levels with their single quotes on. Among equals the first wins.
+        trials.sort(key=lambda trial: any(isinstance(each, SingleQuotes) for each in trial.layout.rewrites))
     return max(trials, key=lambda trial: trial.rank)
 
 
@@ -205,8 +208,10 @@ def _check_not_wrapped(header: Header) -> None:
 
 
 def _is_spaced(header: Header) -> bool:
-    """Whether what would be a single name is several, aligned or quoted."""
-    return bool(re.search(r'\S  +\S| "[^"]+"$', header.names[0])) and not any(row.values for row in header.rows)
+    """Whether what would be a single name is several, aligned or quoted, or else a row of numbers."""
+    name = header.names[0]
+    is_several = re.search(r'\S  +\S| "[^"]+"$', name) or len(Row(0, 0, name.split()).values) > 1
+    return bool(is_several) and not any(row.values for row in header.rows)
 
 
 def _has_separator(text: str) -> bool:
