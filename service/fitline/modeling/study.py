@@ -14,8 +14,9 @@ from fitline.errors import InvalidError, quoted
 from fitline.machine import cores
 from fitline.modeling.blocks import UNUSED, Block, Scan, Tiler
 from fitline.modeling.design import Design, check_averages
-from fitline.modeling.engine import Engine, blas_threads
+from fitline.modeling.engine import Engine, Threads, blas_threads
 from fitline.modeling.levels import Levels
+from fitline.modeling.memory import most_threads
 from fitline.modeling.model import Progress
 from fitline.modeling.plan import Plan
 from fitline.modeling.split import Cells, Split
@@ -32,8 +33,6 @@ Task = Callable[[Tiler, Iterable[Block]], T]
 
 # Up to this many products, double-double takes milliseconds, so every digit is had for nothing.
 _SMALL_PROBLEM = 10**7
-# Copies of the moments alive at once in a pass: the total, and those being summed or waiting to be merged.
-_COPIES = 4
 # Below this many columns, BLAS's threads save little, and cost much on a busy machine.
 _WIDE = 1500
 
@@ -85,8 +84,9 @@ class Study:
         self.design = Design(plan.target, plan.terms, plan.spec.intercept, self.ranges, self.levels)
         if plan.spec.unseen == "average":
             check_averages(plan.terms, self.levels, plan.categories)
-        size = self.split.n_cells * self.design.width**2 * 16 * _COPIES
-        plan.check_memory(size, "The folds' cross-products", "Use fewer folds, or fewer features and levels.")
+        threads = most_threads(plan, self.design.width, self.split.n_cells, self.split.has_folds)
+        if isinstance(engine, Threads):
+            self.engine = Threads(min(engine.count, threads))
 
         self.precise = plan.n_rows * self.design.n_values**2 <= _SMALL_PROBLEM
         self.shift = np.zeros(self.design.width)

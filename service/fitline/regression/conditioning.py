@@ -17,12 +17,20 @@ def condition_number(moments: Moments, kept: Integers, whitener: Floats, units: 
 
     The smallest is the reciprocal of the unshifted whitener's largest, which float64 resolves at any conditioning.
     """
-    shift, sums = moments.shift[kept], moments.products.high[ONES, kept]
-    crossed = np.outer(shift, sums + shift * moments.weight / 2)
-    products = moments.products.high.take(kept, axis=0).take(kept, axis=1) + crossed + crossed.T
-    largest = largest_eigenvalue(products * np.outer(units / units.max(), units / units.max()))
+    largest = largest_eigenvalue(_unshifted_products(moments, kept, units / units.max()))
     inverse_root = whitener * (units.min() / units)
     return math.sqrt(largest * largest_eigenvalue(inverse_root.T @ inverse_root)) * float(units.max() / units.min())
+
+
+def _unshifted_products(moments: Moments, kept: Integers, scales: Floats) -> Floats:
+    """In place, since a wide design's matrices decide how much memory its fit takes."""
+    shift = moments.shift[kept]
+    sums = moments.products.high[ONES, kept] + shift * moments.weight / 2
+    products: Floats = moments.products.high.take(kept, axis=0).take(kept, axis=1)
+    products += np.outer(shift, sums)
+    products += np.outer(sums, shift)
+    products *= np.outer(scales, scales)
+    return products
 
 
 def largest_eigenvalue(symmetric: Floats) -> float:

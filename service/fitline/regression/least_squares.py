@@ -53,7 +53,8 @@ def solve(moments: Moments, intercept: bool, *, rounded_columns: bool = False) -
     else:
         kept, inverse, effects = _eliminate_quickly(moments.products.high, candidates)
     dropped = np.flatnonzero(candidates & ~kept)[:-1]
-    solution = Solution(kept, inverse[-1], inverse[kept], effects, inverse[dropped])
+    # A view of the last row would keep all of the elimination's memory alive.
+    solution = Solution(kept, inverse[[-1]][0], inverse[kept], effects, inverse[dropped])
     if not moments.precise:
         _check_digits(solution, moments, closest_call=1e-6 if rounded_columns else 100 * RANK_TOLERANCE)
     return solution
