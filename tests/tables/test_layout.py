@@ -19,6 +19,7 @@ LAID_OUT = {
     "one column of decimal commas": ("price\n1,5\n2\n3,25\n", {"price": [1.5, 2, 3.25]}),
     "one column under a title": ("Prices\n\nprice\n1\n2\n3\n", {"price": [1, 2, 3]}),
     "one column with spaces": ("home town\nNew York\nSan Jose\n", {"home town": ["New York", "San Jose"]}),
+    "one column named by two years": ("From 2023 2024\n1\n2\n", {"From 2023 2024": [1, 2]}),
     "two whole numbers": ("x,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
     "a title over two columns": ("Sales\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
     "details over two columns": ("By,Ann\nOn,2024-01-31\n\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),

@@ -209,9 +209,10 @@ def _check_not_wrapped(header: Header) -> None:
 
 def _is_spaced(header: Header) -> bool:
     """Whether what would be a single name is several, aligned or quoted, or else a row of numbers."""
-    name = header.names[0]
-    is_several = re.search(r'\S  +\S| "[^"]+"$', name) or len(Row(0, 0, name.split()).values) > 1
-    return bool(is_several) and not any(row.values for row in header.rows)
+    words = header.names[0].split()
+    if len(Row(0, 0, words).values) > 1 and all(len(row.cells[0].split()) == len(words) for row in header.rows[:5]):
+        return True
+    return bool(re.search(r'\S  +\S| "[^"]+"$', header.names[0])) and not any(row.values for row in header.rows)
 
 
 def _has_separator(text: str) -> bool:
