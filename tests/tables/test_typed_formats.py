@@ -85,6 +85,27 @@ def test_a_writers_own_type_means_the_same_in_each_format_and_at_prediction(uplo
             np.testing.assert_array_equal(frame.numbers[:, 0], as_floats(stored))
 
 
+@pytest.mark.parametrize(
+    ("table", "level"),
+    [
+        ({"v": pa.array([1500], pa.duration("ms")).dictionary_encode()}, "1.5"),
+        ({"v": [Decimal("1.50")]}, "1.5"),
+        ({"v": [datetime.time(13, 8)]}, "47280"),
+        ({"v": pa.array([1], pa.int8()).cast(pa.bool8())}, "true"),
+    ],
+)
+def test_a_typed_value_is_the_same_level_at_prediction_as_at_upload(upload, table, level):
+    dataset = upload(as_arrow(table), types=["v:category"])
+    reader = FrameReader({"v": "category"}, Limits(), formats={"v": dataset["v"].format})
+    assert pa.array(reader.read(as_arrow(table), None, ReadOptions()).texts[0]).to_pylist() == [level]
+    assert dataset.values["v"] == [level]
+
+
+def test_a_period_is_not_taken_for_its_count_at_prediction(upload):
+    reader = FrameReader({"v": "number"}, Limits(), formats={"v": upload("v\n1\n2\n")["v"].format})
+    assert list(reader.read(as_arrow(counted("Y", [54])), None, ReadOptions()).unreadable) == [0]
+
+
 def test_pandas_types_are_read_by_a_process_that_has_not_registered_them(client):
     months = DAYS.to_period("M")
     frame = pd.DataFrame({"month": months, "level": pd.Categorical(months), "bin": pd.cut([1, 5, np.nan], [0, 2, 9])})

@@ -1,5 +1,6 @@
 """What a column's cells make of its type and values."""
 
+import datetime
 import random
 
 import pytest
@@ -56,6 +57,44 @@ READ = [
         ["2024-01-13T13:05:00Z", "2024-01-06T01:30:00.250000Z"],
     ),
     (["2024-02-29", "NaT", "0000-00-00"], "date", ["2024-02-29", None, None]),
+    (["1. Rural"] * 9 + ["2. Urban"], "category", ["1. Rural"] * 9 + ["2. Urban"]),
+    (["1 Rural"] * 9 + ["2 Urban"], "category", ["1 Rural"] * 9 + ["2 Urban"]),
+    (["1 Rural", "1 Rural", "2 Semi-urban"], "category", ["1 Rural", "1 Rural", "2 Semi-urban"]),
+    (["1) Yes", "2) No"], "category", ["1) Yes", "2) No"]),
+    (["(1) Yes", "(1) Yes"], "category", ["(1) Yes", "(1) Yes"]),
+    (["1. Klasse", "2. Klasse"], "category", ["1. Klasse", "2. Klasse"]),
+    (["1. Min", "2. Max"], "category", ["1. Min", "2. Max"]),
+    (["3 rooms", "3 rooms"], "number", [3, 3]),
+    (["5,- EUR", "6,50 EUR"], "number", [5, 6.5]),
+    (["1", "2,3", "1,2,4"], "category", ["1", "2,3", "1,2,4"]),
+    (["1", "2", "3", "2, 13"], "category", ["1", "2", "3", "2, 13"]),
+    (["1", "2,3", "4"], "number", [1, 2.3, 4]),
+    (["13:08", "0:00", "9:05:30", "NA"], "number", [47280, 0, 32730, None]),
+    (["1:08 PM", "12:00 a.m.", "12:30:15pm"], "number", [47280, 0, 45015]),
+    (["37:30", "-0:45", "120:00"], "number", [135000, -2700, 432000]),
+    (["3:08.5", "0:00:01,25", "1:02:03.1"], "number", [188.5, 1.25, 3723.1]),
+    (["2 days 03:00:00", "1 day, 0:00:01", "-1 days +23:00:00"], "number", [183600, 86401, -3600]),
+    (["16:9", "16:10", "4:3"], "category", ["16:9", "16:10", "4:3"]),
+    (["50:50", "60:40", "70:30"], "category", ["50:50", "60:40", "70:30"]),
+    (["1:10", "1:20", "1:40"], "category", ["1:10", "1:20", "1:40"]),
+    (["2015Q1", "2015-Q2", "2015 q3", "2015:Q4"], "date", ["2015-01-01", "2015-04-01", "2015-07-01", "2015-10-01"]),
+    (["Q1 2015", "Q2-2015", "3Q2015", "Q4'15"], "date", ["2015-01-01", "2015-04-01", "2015-07-01", "2015-10-01"]),
+    (["2015M01", "2015m2", "2015-Mar", "Apr2015"], "date", ["2015-01-01", "2015-02-01", "2015-03-01", "2015-04-01"]),
+    (["2015 JAN", "2016 JAN"], "date", ["2015-01-01", "2016-01-01"]),
+    (["Jan-74", "Feb 74", "MAR74", "Okt '74"], "date", ["1974-01-01", "1974-02-01", "1974-03-01", "1974-10-01"]),
+    (["Nov-15", "Dec-15", "Jan-16"], "date", ["2015-11-01", "2015-12-01", "2016-01-01"]),
+    (["Jan-14", "Jan-15", "Jan-16"], "category", ["Jan-14", "Jan-15", "Jan-16"]),
+    (["Jan 15", "Mar 22", "Oct 30"], "category", ["Jan 15", "Mar 22", "Oct 30"]),
+    (["SET-01", "SET-40"], "category", ["SET-01", "SET-40"]),
+    (["Q1", "Q2", "Q1-15", "1q21", "2015Q5"], "category", ["Q1", "Q2", "Q1-15", "1q21", "2015Q5"]),
+    (["2015m2", "1980m2"], "number", [2015, 1980]),
+    (["1999 apples", "2015 apples"], "number", [1999, 2015]),
+    (["01/11/2001", "01/12/2001", "01/01/2002"], "date", ["2001-11-01", "2001-12-01", "2002-01-01"]),
+    (["7/1/01", "10/1/01", "1/1/02"], "date", ["2001-07-01", "2001-10-01", "2002-01-01"]),
+    (["6/15/44", "6/15/49", "6/15/55"], "date", ["1944-06-15", "1949-06-15", "1955-06-15"]),
+    (["Dec-49", "Jan-50"], "date", ["1949-12-01", "1950-01-01"]),
+    (["6/15/55", "6/15/99", "6/15/24"], "date", ["1955-06-15", "1999-06-15", "2024-06-15"]),
+    (["6/15/25", "6/15/45"], "date", ["2025-06-15", "2045-06-15"]),
 ]
 PROBLEMS = [
     (["1.5", "2.5", "ask agent"], ["line 4", "ask agent", "missing=ask%20agent", "types=v:category"]),
@@ -79,6 +118,13 @@ PROBLEMS = [
     (["2024-02-28", "2024-02-30"], ["line 3", "2024-02-30"]),
     (["2024-02-28", "2024-02-27", "soon"], ["line 4", "soon"]),
     (["2024-02-28 10:00 CST"], ["line 2", "CST"]),
+    (["01/11/2001", "01/12/2001"], ["date_order="]),
+    (["01/07/2001", "01/07/2002", "01/07/2003"], ["date_order="]),
+    (["01/02/2001", "01/03/2001", "01/02/2002", "01/03/2002"], ["date_order="]),
+    (["59:30", "1:00:10"], ["line 2", "59:30", "h:mm:ss"]),
+    (["13:08", "14:00", "15"], ["line 4", "'15'"]),
+    (["13:08", "14:00", "14:75"], ["line 4", "14:75"]),
+    (["1,5", "12,25", "1,2,5"], ["line 4", "1,2,5"]),
 ]
 WAYS_OUT = [
     (["1,234"], {"decimal": ","}, [1.234]),
@@ -94,6 +140,10 @@ WAYS_OUT = [
     (["1", "0"], {"types": ["v:boolean"]}, [True, False]),
     (["20240131"], {"types": ["v:date"]}, ["2024-01-31"]),
     (["9007199254740993"], {"types": ["v:category"]}, ["9007199254740993"]),
+    (["6/15/24", "6/15/05", "6/15/2024"], {"first_year": 1910}, ["1924-06-15", "2005-06-15", "2024-06-15"]),
+    (["6/15/44", "6/15/55"], {"first_year": 2000}, ["2044-06-15", "2055-06-15"]),
+    (["Jan-14", "Jan-15"], {"types": ["v:date"]}, ["2014-01-01", "2015-01-01"]),
+    (["13:08", "9:00"], {"types": ["v:category"]}, ["13:08", "9:00"]),
 ]
 
 
@@ -123,6 +173,40 @@ def test_other_columns_settle_marks_and_order(upload):
     assert (dataset.values["a"], dataset.values["c"]) == ([1234], ["2024-02-01"])
 
 
+def test_codes_with_commas_are_lists_beside_decimal_points(upload):
+    table = 'a,b,x\n1,"1,4",2.5\n"2,3","3,1",3.25\n"3,12",2,1.5\n'
+    dataset = upload(table)
+    assert dataset.values == {"a": ["1", "2,3", "3,12"], "b": ["1,4", "3,1", "2"], "x": [2.5, 3.25, 1.5]}
+    assert dataset.warnings == ["codes_kept"] * 2
+    assert upload(table, types=["a:number"]).values["a"] == [1, 2.3, 3.12]
+    assert upload('a,x\n"2,3",1\n4,2\n', decimal="point").values["a"] == ["2,3", "4"]
+
+
+@pytest.mark.parametrize(("cell", "value"), [("12,5", 12.5), ("3,0", 3), ("9,99", 9.99), ("4,4", 4.4)])
+def test_fractions_with_commas_stay_numbers_beside_decimal_points(upload, cell, value):
+    assert upload(f"a;x\n2,3;2.5\n{cell};3.25\n").values["a"] == [2.3, value]
+
+
+def test_firsts_of_months_settle_the_order_unless_a_date_does(upload):
+    rows = "a,b\n01/11/2001,03/04/2005\n01/12/2001,03/04/2005\n01/01/2002,"
+    assert upload(rows + "03/04/2005\n").values["b"][0] == "2005-04-03"
+    assert upload(rows + "03/14/2005\n").values["a"][0] == "2001-01-11"
+
+
+def test_a_year_of_days_without_their_year_is_no_series_of_months(upload):
+    days = [datetime.date(2023, 1, 1) + datetime.timedelta(day) for day in range(365)]
+    assert upload(column(*(f"{day:%b-%d}" for day in days)))["v"].type == "category"
+    months = [datetime.date(year, month, 1) for year in range(2001, 2025) for month in range(1, 13)]
+    for style in ("%b-%y", "%b %y"):
+        assert upload(column(*(f"{month:{style}}" for month in months))).values["v"] == list(map(str, months[:100]))
+
+
+def test_years_that_tear_a_column_apart_late_move_its_first_rows_too(upload):
+    dataset = upload(column(*["06/15/44"] * 400_000, "06/15/55"))
+    assert (dataset.values["v"][0], dataset["v"].format.first_year) == ("1944-06-15", 1900)
+    assert "1900 to 1999" in dataset.result.warnings[0].message
+
+
 def test_a_bare_point_between_commas_is_a_decimal_point(upload):
     assert upload("a,b\n1.234,5.678\n").values == {"a": [1.234], "b": [5.678]}
     assert "decimal=" in upload('a,b\n1.234,"5,678"\n')["a"].problem
@@ -144,7 +228,10 @@ def test_bare_na_is_missing_only_where_text_is_quoted(upload):
         (["01", "02"], "codes_kept"),
         (["5%"], "unit_removed"),
         (["a", "Subtotal", "b"], "totals_among_rows"),
-        (["Oslo", "OSLO"], "similar_levels"),
+        (["Oslo", "OSLO"], "spellings_merged"),
+        (["NY", "ny"], "similar_levels"),
+        (["13:08"], "unit_removed"),
+        (["1", "1,2,3"], "codes_kept"),
         (["1", "-"], "read_as_missing"),
         (["13/1/99"], "two_digit_years"),
     ],

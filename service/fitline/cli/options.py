@@ -46,6 +46,8 @@ class Reading:
     encoding: Annotated[str | None, option(_READING, "Such as utf-8 or windows-1250.")] = None
     decimal: Annotated[str | None, option(_READING, "The decimal mark: point or comma.")] = None
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, option(_READING, "The order in 01/02/2024.")] = None
+    first_year: Annotated[int | None, option(_READING, "Two-digit years lie in the 100 years from this one.")] = None
+    spellings: Annotated[Literal["merge", "keep"] | None, option(_READING, "Keep Oslo and OSLO apart, or not.")] = None
     header_row: Annotated[int | None, option(_READING, "The line of the column names; 0 if there is none.")] = None
     footer_rows: Annotated[int | None, option(_READING, "How many rows at the end are not data.")] = None
     sheet: Annotated[str | None, option(_READING, "A workbook's sheet, by name or by position from 1.")] = None

@@ -17,7 +17,7 @@ from fitline.modeling.terms import Transform, Variable
 from fitline.regression.doubled import Doubled, Floats
 from fitline.regression.tile import ONES, TARGET
 from fitline.tables.cells import COMMON_BLANKS
-from fitline.tables.quick import _marker_values as marker_values
+from fitline.tables.trained import marker_values
 
 # Terms that cancel can be far larger than the target, so a target near the end of float64 is summed in a larger unit.
 _LARGEST_PLAIN_UNIT = 2.0**800

@@ -13,6 +13,7 @@ from fitline.tables import compute as pc
 from fitline.tables.cells import Missing
 from fitline.tables.frame import MICROSECONDS_PER_DAY, as_arrow
 from fitline.tables.schema import ColumnFormat, ColumnType
+from fitline.tables.spellings import spelling_key
 
 MISSING_LEVEL = "(missing)"
 MISSING, UNSEEN = -1, -2
@@ -32,7 +33,9 @@ class Levels:
         self._format = format if type == "category" else None
 
     @classmethod
-    def sorted(cls, type: ColumnType, values: Iterable[Any], keep_missing: bool) -> "Levels":
+    def sorted(
+        cls, type: ColumnType, values: Iterable[Any], keep_missing: bool, format: ColumnFormat | None = None
+    ) -> "Levels":
         """Texts by code point, and numbers by value with the missing level last."""
         distinct = set(values)
         has_missing = keep_missing and None in distinct
@@ -40,14 +43,15 @@ class Levels:
         if type != "category":
             return cls(type, [*sorted(distinct), *[None] * has_missing])
         if keep_missing and (has_missing or MISSING_LEVEL in distinct):
-            return cls(type, [None if text == MISSING_LEVEL else text for text in sorted(distinct | {MISSING_LEVEL})])
-        return cls(type, sorted(distinct))
+            texts = sorted(distinct | {MISSING_LEVEL})
+            return cls(type, [None if text == MISSING_LEVEL else text for text in texts], format)
+        return cls(type, sorted(distinct), format)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def among(self, present: Flags) -> "Levels":
-        return Levels(self.type, list(itertools.compress(self.values, present)))
+        return Levels(self.type, list(itertools.compress(self.values, present)), self._format)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -66,28 +70,47 @@ class Levels:
         codes = {value: code for value, code in self._codes.items() if is_text or value != MISSING_LEVEL}
         return pa.array(list(codes), pa.string() if is_text else pa.float64()), np.array([*codes.values(), UNSEEN])
 
-    def encode(self, column: Sequence[str | None] | Floats | pa.Array) -> Integers:
-        """Each value's code, MISSING or UNSEEN. Numbers come as an array, NaN where missing."""
+    def encode(
+        self, column: Sequence[str | None] | Floats | pa.Array, spellings: dict[str, str] | None = None
+    ) -> Integers:
+        """Each value's code, MISSING or UNSEEN. Numbers come as an array, NaN where missing.
+
+        Each text that is another spelling of a level is added to `spellings`, with that level.
+        """
         if isinstance(column, np.ndarray):
             few = len(column) < _FEW
             column = [None if x != x else x for x in column.tolist()] if few else numbers_as_arrow(column)
         if not isinstance(column, pa.Array):
-            codes = self._codes
-            return np.array([codes[each] if each in codes else self._other_code(each) for each in column], np.int64)
+            codes, other = self._codes, self._other_code
+            return np.array([codes[each] if each in codes else other(each, spellings) for each in column], np.int64)
         if pa.types.is_dictionary(column.type):
-            return _look_up(np.append(self.encode(column.dictionary), self._codes[None]), column.indices)
+            return _look_up(np.append(self.encode(column.dictionary, spellings), self._codes[None]), column.indices)
         values, known = self._arrow
         places = pc.index_in(column, value_set=values)
         found = _look_up(known, places)
         if self._format and places.null_count:
             others = column.filter(places.is_null()).dictionary_encode()
-            found[found == UNSEEN] = _look_up(self.encode(others.dictionary.to_pylist()), others.indices)
+            found[found == UNSEEN] = _look_up(self.encode(others.dictionary.to_pylist(), spellings), others.indices)
         return found
 
-    def _other_code(self, value: str | float | None) -> int:
+    def is_spelling(self, value: str | float | None) -> bool:
+        """Whether a value is one of the levels, but for case or width."""
+        return isinstance(value, str) and bool(self._by_key) and spelling_key(value) in self._by_key
+
+    def _other_code(self, value: str | float | None, spellings: dict[str, str] | None) -> int:
         """The code of a value that is not spelt as any level is."""
-        is_marker = self._format and isinstance(value, str) and value.lower() in self._markers
-        return self._codes[None] if is_marker else UNSEEN
+        if not self._format or not isinstance(value, str):
+            return UNSEEN
+        if self._by_key and (level := self._by_key.get(spelling_key(value))):
+            if spellings is not None:
+                spellings[value] = level
+            return self._codes[level]
+        return self._codes[None] if value.lower() in self._markers else UNSEEN
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        merges = self._format and self._format.spellings == "merge"
+        return {spelling_key(level): level for level in self.values if isinstance(level, str)} if merges else {}
 
     @cached_property
     def _markers(self) -> frozenset[str]:

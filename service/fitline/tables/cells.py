@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from fitline.tables import compute as pc
 from fitline.tables import traits as t
-from fitline.tables.dates import DATE_START, iso_timestamps, parse_dates
+from fitline.tables.clocks import CLOCK, parse_clocks
+from fitline.tables.dates import DATE_START, FIRST_SHORT_YEAR, iso_timestamps, parse_dates
 from fitline.tables.labels import as_text, label, labels, spell, text_buffers
-from fitline.tables.numerals import DRESSED, PLAIN, POINT_OR_THOUSANDS, parse_numbers
+from fitline.tables.numerals import CODES, DRESSED, PLAIN, POINT_OR_THOUSANDS, parse_numbers
 from fitline.tables.schema import ColumnType
 from fitline.tables.traits import Form, Parsed, mask, matches
 
@@ -31,7 +32,9 @@ COMMON_BLANKS = ["", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "\\N"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1.0)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "falsch", "faux", "falso", "onwaar"], 0.0)
 _SAMPLE = 64
-_may_be_value = re.compile(rf"(?:{DRESSED}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$|{DATE_START}", re.ASCII).match
+_may_be_value = re.compile(
+    rf"(?:{DRESSED}|{CLOCK}|{CODES}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$|{DATE_START}", re.ASCII
+).match
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
 _is_either_way = re.compile(rf"[+-]?\d+(?:[eE][+-]?\d+)?|{POINT_OR_THOUSANDS}").fullmatch
 
@@ -126,6 +129,19 @@ class Varied:
 
     def text(self, row: int) -> str:
         return str(self.texts[int(self.codes[row])].as_py())
+
+    def having(self, traits: int) -> NDArray[np.bool_]:
+        """Which of the distinct texts have any of these traits."""
+        return np.array([bool(form.traits & traits) for form in self.forms], bool).take(self.form_of)
+
+    def readings(self, first_year: int) -> dict[int, NDArray[np.float64]]:
+        """`values`, with two-digit years in the hundred years from `first_year`."""
+        if first_year == FIRST_SHORT_YEAR or not len(rows := np.flatnonzero(self.having(t.SHORT_YEAR))):
+            return self.values
+        parsed = Parsed(np.zeros(len(self.texts), np.int64), np.full(len(self.texts), None))
+        parsed.values = {way: values.copy() for way, values in self.values.items()}
+        parse_dates(pc.utf8_lower(self.texts.take(rows)), rows, parsed, expected=True, first_year=first_year)
+        return parsed.values
 
 
 Cells = Uniform | Varied
@@ -288,7 +304,11 @@ def _varied(
     nested: NDArray[np.bool_] | None = None,
 ) -> Varied:
     """`native` marks the cells that were numbers before they were spelt out, and so leave no doubt."""
-    encoded = (source.fill_null("") if source.null_count else source).dictionary_encode()
+    written = source.fill_null("") if source.null_count else source
+    if native is not None and not native.all():
+        # The number 1.234 and the text "1.234" may read differently. A space, trimmed below, gives each its own code.
+        written = pc.if_else(native, pc.binary_join_element_wise(written, " ", ""), written)
+    encoded = written.dictionary_encode()
     texts, codes = labels(encoded.dictionary), encoded.indices.to_numpy()
     parsed = _parse(pc.utf8_lower(texts), missing, expected)
     if nested is not None:
@@ -307,8 +327,12 @@ def _parse(texts: pa.Array, missing: Missing, expected: ColumnType | None) -> Pa
     rows = np.flatnonzero(matches(texts, "[0-9０-９∞]|inf|^-|-$"))
     if len(rows):
         parse_numbers(texts.take(rows), rows, parsed)
-        rows = rows if expected == "date" else rows[parsed.traits[rows] & t.NUMBER == 0]
-        parse_dates(texts.take(rows), rows, parsed, expected=expected == "date")
+        if expected != "date":
+            # 2015 Jan and 2015m2 may be months, though they read as numbers with a unit.
+            rows = rows[(parsed.traits[rows] & t.NUMBER == 0) | matches(texts, r"^\d{4}(?: [a-z]{3}|m\d$)")[rows]]
+        others = texts.take(rows)
+        parse_clocks(others, rows, parsed)
+        parse_dates(others, rows, parsed, expected=expected == "date")
     truths = _TRUTHS | {"1": 1.0, "0": 0.0}
     words = pa.array([*truths, *MARKERS, *BLANKS, *missing.everywhere])
     rows = np.flatnonzero(mask(pc.is_in(texts, words)))

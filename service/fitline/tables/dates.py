@@ -27,8 +27,10 @@ _MONTH_NAMES = (
     "januari februari maart april mei juni juli augustus september oktober november december",
 )
 _NAME = "[a-zà-ü]{3,10}"
+_YEAR = r"(?:1[789]|2[01])\d\d"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _ORDINAL = r"(?:st|nd|rd|th|er)?"
+_QUARTERS = {name: 3 * number - 2 for number in range(1, 5) for name in (f"q{number}", f"{number}q")}
 _TIME = (
     r"(?:(?:t|:|,? +(?:at +)?)(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?P<fraction>[.,]\d+)?)?)?"
     "[ \u202f]*(?P<half>[ap][.]?m[.]?)? *(?:z|utc|gmt)?"
@@ -61,6 +63,13 @@ _LAYOUTS = (
     _Layout(rf"(?P<a>{_NAME})[-/. ]+(?P<b>\d\d?){_ORDINAL}[-/, ]+(?P<c>\d{{4}}|\d\d)", _always("mdy")),
     _Layout(r"(?P<a>\d{4})[-/](?P<b>\d\d)(?P<c>)", _always("ymd"), t.MONTH),
     _Layout(rf"(?P<a>{_NAME}|\d\d?)(?:\.? |[-/])(?P<b>\d{{4}})(?P<c>)", _always("myd"), t.MONTH),
+    # Months and quarters that no time of day follows: 2015Q1, 2015M01, 2015 Jan, Q1 2015, Jan'74, Jan-74.
+    _Layout(rf"(?P<a>{_YEAR})[-/.:_ ]?(?P<b>q[1-4]|{_NAME})(?P<c>)$", _always("ymd")),
+    _Layout(rf"(?P<a>{_YEAR})m(?P<b>0[1-9]|1[0-2]|[1-9])(?P<c>)$", _always("ymd")),
+    _Layout(rf"(?P<a>q[1-4]|[1-4]q|{_NAME})[-/._, ]*(?P<b>{_YEAR})(?P<c>)$", _always("myd")),
+    _Layout(rf"(?P<a>q[1-4]|[1-4]q|{_NAME})[-. ]*['’](?P<b>\d\d)(?P<c>)$", _always("myd")),
+    _Layout(rf"(?P<a>{_NAME})\.?[-/](?P<b>\d\d)(?P<c>)$", _always("myd"), t.MAYBE_DAY),
+    _Layout(rf"(?P<a>{_NAME})\.? ?(?P<b>\d\d)(?P<c>)$", _always("myd"), t.MAYBE_DAY | t.LIKELY_DAY),
 )
 _COMPACT = _Layout(r"(?P<a>\d{4})(?P<b>\d\d)(?P<c>\d\d)", _always("ymd"))
 # As C, Java and the date command write it: Mon Jan 15 10:00:00 UTC 2024.
@@ -82,8 +91,13 @@ def iso_timestamps(texts: pa.Array) -> pa.Array | None:
     return None
 
 
-def parse_dates(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed, *, expected: bool) -> None:
-    """Records how each of these trimmed, lower-case texts reads. 20240131 is a date only where one is `expected`."""
+def parse_dates(
+    texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed, *, expected: bool, first_year: int = FIRST_SHORT_YEAR
+) -> None:
+    """Records how each of these trimmed, lower-case texts reads. 20240131 is a date only where one is `expected`.
+
+    Two-digit years lie in the hundred years from `first_year`.
+    """
     if not expected and len(rows):
         likely = matches(texts, f"^{DATE_START}")
         texts, rows = texts.filter(likely), rows[likely]
@@ -95,18 +109,20 @@ def parse_dates(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed, *, expe
         pattern = f"^{_WEEKDAY}{layout.pattern}{_TIME}$"
         found = matches(texts, pattern)
         if found.any():
-            _record(pc.extract_regex(texts.filter(found), pattern).field, layout, rows[found], parsed)
+            _record(pc.extract_regex(texts.filter(found), pattern).field, layout, rows[found], parsed, first_year)
             texts, rows = texts.filter(~found), rows[~found]
 
 
-def _record(part: Callable[[str], pa.Array], layout: _Layout, rows: NDArray[np.intp], parsed: Parsed) -> None:
+def _record(
+    part: Callable[[str], pa.Array], layout: _Layout, rows: NDArray[np.intp], parsed: Parsed, first_year: int
+) -> None:
     time = _time_of_day(part)
     by_order = {}
     for order in set(layout.orders.values()):
         year, month, day = (part("abc"[order.index(letter)]) for letter in "ymd")
         months, short = _months(month), pc.binary_length(year).to_numpy() <= 2
-        years = np.where(short, (_numbers(year) - FIRST_SHORT_YEAR) % 100 + FIRST_SHORT_YEAR, _numbers(year))
-        by_order[order] = _days(years, months, _numbers(day, "1")) * MICROSECONDS_PER_DAY + time
+        years = np.where(short, (whole_numbers(year) - first_year) % 100 + first_year, whole_numbers(year))
+        by_order[order] = _days(years, months, whole_numbers(day, "1")) * MICROSECONDS_PER_DAY + time
         parsed.traits[rows[months >= 0]] |= layout.traits or t.DATE_LIKE
         parsed.traits[rows[short & (months >= 0)]] |= t.SHORT_YEAR | t.DATE_LIKE
     for way, order in layout.orders.items():
@@ -123,19 +139,19 @@ def _days(years: NDArray[np.float64], months: NDArray[np.float64], days: NDArray
 
 
 def _time_of_day(part: Callable[[str], pa.Array]) -> NDArray[np.float64]:
-    hour, minute, second = (_numbers(part(name)) for name in ("hour", "minute", "second"))
-    zone_hour, zone_minute = _numbers(part("zone_hour")), _numbers(part("zone_minute"))
+    hour, minute, second = (whole_numbers(part(name)) for name in ("hour", "minute", "second"))
+    zone_hour, zone_minute = whole_numbers(part("zone_hour")), whole_numbers(part("zone_minute"))
     twelve_hour = matches(part("half"), ".")
     # A zone's abbreviation does not tell its offset: CST and IST have three each.
     exists = ~matches(part("zone_name"), ".") & (zone_hour <= 23) & (zone_minute <= 59)
     exists &= (hour <= np.where(twelve_hour, 12, 23)) & (minute <= 59) & (second <= 60)
     hour = np.where(twelve_hour, hour % 12 + 12 * matches(part("half"), "p"), hour)
     offset = np.where(matches(part("sign"), "-"), -1, 1) * (60 * zone_hour + zone_minute)
-    microseconds = _numbers(pc.utf8_rpad(pc.utf8_slice_codeunits(part("fraction"), 1, 7), 6, "0"))
+    microseconds = whole_numbers(pc.utf8_rpad(pc.utf8_slice_codeunits(part("fraction"), 1, 7), 6, "0"))
     return np.where(exists, ((60 * hour + minute - offset) * 60 + second) * 1e6 + microseconds, np.nan)
 
 
-def _numbers(digits: pa.Array, default: str = "0") -> NDArray[np.float64]:
+def whole_numbers(digits: pa.Array, default: str = "0") -> NDArray[np.float64]:
     numbers: NDArray[np.float64] = pc.if_else(pc.equal(digits, ""), default, digits).cast(pa.float64()).to_numpy()
     return numbers
 
@@ -150,10 +166,10 @@ def _months(texts: pa.Array) -> NDArray[np.float64]:
 
 @cache
 def _month_names() -> dict[str, int]:
-    """Every name and abbreviation that stands for one month only."""
+    """Every name and abbreviation that stands for one month only. A quarter stands for its first."""
     meanings = defaultdict(set, {"mrz": {3}, "mrt": {3}})
     for language in _MONTH_NAMES:
         for number, name in enumerate(language.split(), 1):
             for length in (3, 4, 5, len(name)):
                 meanings[name[:length]].add(number)
-    return {name: min(numbers) for name, numbers in meanings.items() if len(numbers) == 1}
+    return {name: min(numbers) for name, numbers in meanings.items() if len(numbers) == 1} | _QUARTERS

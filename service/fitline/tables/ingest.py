@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -16,7 +16,9 @@ from fitline.tables.formats import open_table
 from fitline.tables.labels import label
 from fitline.tables.options import Reading, ReadOptions
 from fitline.tables.raw import RawTable, Request, RereadError
-from fitline.tables.schema import Column, ColumnType, Summary
+from fitline.tables.schema import Column, ColumnType, Summary, is_named_as_id
+from fitline.tables.spellings import respelt, spellings_notice
+from fitline.tables.stored import map_batches, without_dictionaries
 from fitline.tables.storing import DatasetWriter, TooManyLevelsError
 from fitline.tables.subtotals import check_no_subtotals, total_levels
 from fitline.tables.summary import Summariser
@@ -50,6 +52,9 @@ class _Lessons:
 
     def learn_textual(self, verdicts: Mapping[str, Verdict]) -> set[str]:
         self.textual |= {name for name, verdict in verdicts.items() if verdict.kind != "number"}
+        # Beside decimal points, only its text shows whether 2,3 is a number or a list.
+        if any(verdict.way == t.POINT and verdict.settled for verdict in verdicts.values()):
+            self.textual |= {name for name, verdict in verdicts.items() if verdict.way == t.COMMA}
         return self.textual
 
 
@@ -105,9 +110,33 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
         lessons.verdicts, lessons.textual = final, set()
         lessons.learn_textual(final)
         raise RereadError
+    final = with_spellings(final, writer, table.request.options)
+    if any(verdict.spellings for verdict in final.values()):
+        writer = _respell(destination, final)
     if table.is_handwritten and table.request.options.footer_rows != 0:
         check_no_subtotals(destination, writer)
     return describe(table, survey, final, writer)
+
+
+def with_spellings(verdicts: Mapping[str, Verdict], totals: Totals, options: ReadOptions) -> dict[str, Verdict]:
+    """The verdicts, with the spellings to merge in each category. Ids keep theirs, unless merging was asked for."""
+    found = dict(verdicts)
+    for (name, verdict), summariser in zip(verdicts.items(), totals.summarisers, strict=True):
+        wanted = options.spellings or ("keep" if is_named_as_id(name) else "merge")
+        if verdict.kind == "category" and wanted == "merge":
+            found[name] = replace(verdict, spellings=summariser.level_counts.spellings())
+    return found
+
+
+def _respell(stored: Path, verdicts: Mapping[str, Verdict]) -> DatasetWriter:
+    """Writes the file again from itself, which is far quicker than reading the upload again."""
+    batches = map_batches(stored)
+    plain = [column.name for column in batches[0].schema if column.type == pa.string()]
+    stored.unlink()
+    with DatasetWriter(stored, {name: verdict.kind for name, verdict in verdicts.items()}, plain) as writer:
+        for batch in map(without_dictionaries, batches):
+            writer.write([respelt(batch[name], verdict.spellings) for name, verdict in verdicts.items()])
+    return writer
 
 
 def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: Totals) -> Ingested:
@@ -123,6 +152,8 @@ def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], w
             rounded=verdict.kind == "number" and evidence.count(t.ROUNDED) > 0,
         )
         columns.append(column)
+        if verdict.spellings:
+            warnings.append(spellings_notice(name, verdict.spellings))
         if column.problem:
             warnings.append(Notice(code="column_unusable", message=column.problem))
         elif not column.row_index and declared.get(name) != "category":
@@ -132,7 +163,7 @@ def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], w
 
 
 def _odd_levels(name: str, levels: list[str]) -> Iterator[Notice]:
-    """Totals amid the data, and levels that differ only in case, width or a last full stop, are seldom meant."""
+    """Totals amid the data, and levels left that differ only in case or a last full stop, are seldom meant."""
     yield from total_levels(name, levels)
     seen: dict[str, str] = {}
     for level in levels:

@@ -35,6 +35,8 @@ DRESSED = (
     rf"|{_GAP}+(?P<word>[a-zà-üµ°][a-zà-ü²³/.]{{0,11}}))?"
     r"(?P<last>\)?-?)"
 )
+CODES = r"\d\d?(?:, ?\d\d?)+"
+_PAIRS_OF_CODES = [f"{a},{b}" for a in range(21) for b in range(1, 21) if a < b or b < a < 10]
 # Past a few dozen, what stands beside the numbers is no unit: 12 Elm, 7 Oak.
 _MAX_DRESSES = 32
 _NARROW = str.maketrans("０１２３４５６７８９．，－＋％（）＄", "0123456789.,-+%()$")
@@ -46,6 +48,7 @@ is_known_unit = re.compile(f"{CURRENCY}|{MEASURE}").fullmatch
 def parse_numbers(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
     """Records how each of these trimmed, lower-case texts reads with a decimal point and with a decimal comma."""
     texts = _narrowed(texts)
+    _mark_lists(texts, rows, parsed)
     bare = matches(texts, rf"^-?[\d.,]*\d{_EXPONENT}$")
     if bare.any():
         digits = texts.filter(bare)
@@ -65,6 +68,16 @@ def parse_numbers(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> No
         if not len(rows):
             return
         left = ~_undress(texts, rows, parsed)
+
+
+def _mark_lists(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
+    """A pair of codes looks like a fraction, so it must also be two different small ones: 2,3 but not 9,99 or 3,0."""
+    found = matches(texts, f"^{CODES}$")
+    if not found.any():
+        return
+    is_pair = matches(texts, r"^\d+,\d+$")
+    parsed.traits[rows[found & ~is_pair]] |= t.LIST
+    parsed.traits[rows[mask(pc.is_in(texts, pa.array(_PAIRS_OF_CODES)))]] |= t.LIST
 
 
 def _narrowed(texts: pa.Array) -> pa.Array:
@@ -89,6 +102,8 @@ def _undress(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> NDArray
     after = "" if ends_in_mark and part["after"] == "-" else part["after"]
     signs = f"{part['before']}{part['inside']}0{after}{part['last']}"
     parsed.tags[rows] = currency + unit
+    if (ends_in_mark or after) and unit.isalpha() and not is_currency(unit):
+        parsed.traits[rows] |= t.NUMBERED
     # 5k and $2M are numbers, but what they stand for is not ours to guess.
     if unit in _MAGNITUDES or (currency and unit in ("m", "mm")) or not re.fullmatch(rf"{_SIGN}?0|0-|\(0\)", signs):
         parsed.traits[rows] |= t.NUMBER_LIKE

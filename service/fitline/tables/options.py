@@ -9,7 +9,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from fitline.errors import quoted
-from fitline.tables.schema import ColumnType, DateOrder, DecimalMark
+from fitline.tables.schema import ColumnType, DateOrder, DecimalMark, Spellings
 
 Format = Literal["csv", "xlsx", "json", "jsonl", "parquet", "arrow"]
 
@@ -26,6 +26,12 @@ class ReadOptions(BaseModel):
     encoding: str | None = Field(None, description="The text's encoding, such as utf-8 or windows-1250.")
     decimal: DecimalMark | None = Field(None, description="The decimal mark; the other one may group thousands.")
     date_order: DateOrder | None = Field(None, description="The order of day, month and year in 01/02/2024.")
+    first_year: int | None = Field(
+        None, ge=1000, le=9000, description="Two-digit years lie in the 100 years from this one."
+    )
+    spellings: Spellings | None = Field(
+        None, description="`keep` leaves words that differ only in case or width as levels of their own. For uploads."
+    )
     header_row: int | None = Field(None, ge=0, description="The line of the column names, from 1; 0 if there is none.")
     footer_rows: int | None = Field(
         None, ge=0, le=MAX_FOOTER_ROWS, description="How many rows at the end are not data."

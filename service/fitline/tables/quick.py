@@ -22,11 +22,13 @@ from fitline.tables.cells import BLANKS, Missing, read_labels
 from fitline.tables.dates import iso_timestamps
 from fitline.tables.formats.documents import count_byte, has_only
 from fitline.tables.formats.ipc import STREAM_START, batch_sizes
+from fitline.tables.formats.logical_types import EXTENSION_NAME, is_text, value_type
 from fitline.tables.frame import Frame, as_floats
 from fitline.tables.labels import label, spell
 from fitline.tables.numerals import PLAIN
 from fitline.tables.raw import Request
 from fitline.tables.schema import ColumnFormat
+from fitline.tables.trained import marker_values
 
 _JSON_TYPES: dict[str, Any] = {
     "number": float | None,
@@ -180,6 +182,9 @@ class QuickReader:
         most_rows = min(self._max_rows, len(body), 8 * len(body) // max(len(self._kinds), 1))
         if any(size.n_bytes for size in sizes) or sum(size.n_rows for size in sizes) > most_rows:
             return None
+        # The schema comes first, after its length. An extension's values may mean something else than they seem to.
+        if body.find(EXTENSION_NAME, 0, 8 + int.from_bytes(body[4:8], "little")) >= 0:
+            return None
         table = pa.ipc.open_stream(buffer).read_all()
         table.validate(full=True)
         names = table.schema.names
@@ -212,15 +217,8 @@ class QuickReader:
 
 def _markers(columns: Sequence[tuple[str, ColumnFormat | None]]) -> list[NDArray[np.float64]]:
     """The values that stand for missing ones, as rows to compare a frame's numbers with, filled up with NaN."""
-    by_column = [_marker_values(kind, format.missing) if format else [] for kind, format in columns]
+    by_column = [marker_values(kind, format.missing) if format else [] for kind, format in columns]
     return [np.array(row) for row in zip_longest(*by_column, fillvalue=np.nan)]
-
-
-def _marker_values(kind: str, markers: tuple[str, ...]) -> list[float]:
-    if kind != "date":
-        return Missing(markers).numbers
-    dates = (iso_timestamps(pa.array([marker])) for marker in markers)
-    return [as_floats(date)[0] for date in dates if date is not None]
 
 
 def _row_decoder(fields: Mapping[str, str], kinds: Mapping[str, str]) -> Any:
@@ -299,6 +297,9 @@ def _levels(values: Any) -> Sequence[str | None] | pa.Array:
 
 
 def _arrow_levels(values: pa.Array) -> pa.Array:
+    kind = value_type(values.type)
+    if not (is_text(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+        raise TypeError
     if pa.types.is_large_string(values.type) or pa.types.is_string_view(values.type):
         values = values.cast(pa.string())
     is_encoded = pa.types.is_dictionary(values.type)

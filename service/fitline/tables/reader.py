@@ -21,10 +21,10 @@ from fitline.tables.frame import Frame, as_floats
 from fitline.tables.options import ReadOptions, type_option
 from fitline.tables.quick import QuickReader
 from fitline.tables.raw import Chunk, RawTable, Request
-from fitline.tables.schema import ColumnFormat, ColumnType, check_unit
+from fitline.tables.schema import ColumnFormat, ColumnType, Spellings, check_unit
 from fitline.tables.source import Source
 from fitline.tables.survey import Survey
-from fitline.tables.trained import as_in_training, has_other_mark
+from fitline.tables.trained import as_in_training, as_uploaded, needing_every_cell
 from fitline.tables.verdicts import Verdict
 
 _DEFAULTS = ReadOptions()
@@ -62,6 +62,8 @@ class FrameReader:
 
     def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame:
         frame = self.read_quickly(body, media_type, options)
+        if frame is None and options.spellings:
+            self._check_spellings(options.spellings)
         return frame or self._frame(open_table(body, media_type, self._request(options)))
 
     def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame | None:
@@ -97,6 +99,12 @@ class FrameReader:
 
     def _request(self, options: ReadOptions) -> Request:
         return Request(options, self._limits, self.columns, self._required, bool(self._formats))
+
+    def _check_spellings(self, wanted: Spellings) -> None:
+        for name in self._texts:
+            if (trained := self._formats.get(name, ColumnFormat()).spellings) != wanted:
+                detail = f"The training data decides ?spellings=, and for column {quoted(name)} it was '{trained}'."
+                raise InvalidError("invalid_request", f"{detail} Upload it with ?spellings={wanted}, and fit again.")
 
     def _check_present(self, names: Sequence[str]) -> None:
         present = set(names)
@@ -136,36 +144,34 @@ class FrameReader:
         )
 
     def _survey(self, table: RawTable) -> tuple[Survey, list[Chunk], dict[str, Verdict]]:
-        """Reads the model's columns. The others are read too only if they might settle a doubt."""
+        """Reads the model's columns. The others are read too only if they might bear on a doubt."""
+        wanted = [name for name in table.names if name in self.columns]
 
         def surveyed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[Survey, list[Chunk]]:
             survey = Survey(table, names, self.columns, self._formats, cell_by_cell)
             return survey, list(survey.chunks())
 
-        wanted = [name for name in table.names if name in self.columns]
+        def decided(survey: Survey, found: Mapping[str, Verdict]) -> dict[str, Verdict]:
+            return {
+                name: as_in_training(name, self._formats[name], found, survey.evidence, table)
+                if name in self._formats
+                else as_uploaded(name, found[name], survey.evidence[name])
+                for name in wanted
+            }
+
         survey, chunks = surveyed(wanted, ())
-        formats = {name: self._formats[name] for name in wanted if name in self._formats}
-        # Read quickly, a column of 5.25 and 5.234 would not show that the second reads two ways.
-        if contrary := [name for name, format in formats.items() if has_other_mark(survey.evidence[name], format)]:
-            survey, chunks = surveyed(wanted, contrary)
+        cell_by_cell = needing_every_cell(survey.evidence, self._formats, point_is_usual=table.point_is_usual)
+        if cell_by_cell:
+            survey, chunks = surveyed(wanted, cell_by_cell)
         found = survey.verdicts()
+        if self._formats:
+            # Columns that the model ignores are not always read, so they may raise a doubt but never settle one.
+            decided(survey, found)
         is_open = any(found[name].presumed or found[name].doubt(name, survey.evidence[name]) for name in wanted)
         if is_open and len(wanted) < len(table.names):
-            survey, chunks = surveyed(table.names, contrary)
+            survey, chunks = surveyed(table.names, cell_by_cell)
             found = survey.verdicts()
-
-        verdicts = {}
-        for name in wanted:
-            evidence = survey.evidence[name]
-            if name in formats:
-                verdicts[name] = as_in_training(
-                    name, formats[name], found, evidence, table.request.options, point_is_usual=table.point_is_usual
-                )
-            elif doubt := found[name].doubt(name, evidence):
-                raise InvalidError("ambiguous_value", doubt)
-            else:
-                verdicts[name] = found[name]
-        return survey, chunks, verdicts
+        return survey, chunks, decided(survey, found)
 
 
 class _Batch(RawTable):

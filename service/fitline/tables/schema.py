@@ -1,6 +1,7 @@
 """What is known about a table once it has been read."""
 
 import re
+from datetime import date
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,6 +11,7 @@ from fitline.errors import InvalidError, Notice, quoted
 ColumnType = Literal["number", "category", "boolean", "date"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Spellings = Literal["merge", "keep"]
 
 # The words of a name in snake_case, camelCase or prose.
 _words = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*").findall
@@ -33,6 +35,8 @@ class ColumnFormat(BaseModel):
     unit: str = Field("", description="The currency or unit beside its numbers, in lower case. 12% is stored as 0.12.")
     decimal: DecimalMark | None = Field(None, description="Null where the table showed none.")
     date_order: DateOrder | None = Field(None, description="Null where the table showed none.")
+    first_year: int | None = Field(None, description="Two-digit years lie in the 100 years from it. Null if none were.")
+    spellings: Spellings = Field("keep", description="`merge`: words that differ only in case or width are one level.")
     missing: tuple[str, ...] = Field((), description="The further ways of writing a missing value that were given.")
 
 
@@ -66,8 +70,15 @@ class Summary(BaseModel):
 
 
 def check_unit(column: Column, trained: ColumnFormat | None) -> None:
-    """Refuse a stored column whose unit is not that of the training data. Bare numbers are taken to be in it."""
-    if trained and column.format and column.format.unit not in ("", trained.unit):
+    """Refuse a stored column whose unit or century is not the training data's. Bare numbers are in any unit."""
+    if not trained or not column.format:
+        return
+    if trained.first_year and column.format.first_year not in (None, trained.first_year):
+        start, end = ((date(trained.first_year + years, 1, 1) - date(1970, 1, 1)).days for years in (0, 100))
+        if not all(day is None or start <= day < end for day in (column.min, column.max)):
+            detail = f"Column {quoted(column.name)} has two-digit years in another century than the training data's."
+            raise InvalidError("column_unusable", f"{detail} Upload it with ?first_year={trained.first_year}.")
+    if column.format.unit not in ("", trained.unit):
         was = f"in {quoted(trained.unit)}" if trained.unit else "without a unit"
         detail = f"Column {quoted(column.name)} is in {quoted(column.format.unit)}, but the training data's was {was}."
         raise InvalidError("column_unusable", f"{detail} Convert it, and upload it again.")

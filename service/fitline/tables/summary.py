@@ -12,6 +12,7 @@ from fitline.tables.distinct import Distinct
 from fitline.tables.frame import as_floats
 from fitline.tables.options import type_option
 from fitline.tables.schema import Column, ColumnFormat, ColumnType, may_number_rows
+from fitline.tables.spellings import LevelCounts
 
 # Rounding is held to change a fit once it passes this share of the column's range.
 _HARMLESS_ROUNDING = 1e-9
@@ -30,6 +31,7 @@ class Summariser:
         self._total = Fraction(0)
         counted = kind == "category" or (kind == "number" and may_number_rows(name))
         self._distinct = Distinct() if counted else None
+        self.level_counts = LevelCounts()
 
     def add(self, values: pa.Array) -> None:
         """Takes values in their stored form, as `Piece.read` gives them."""
@@ -42,8 +44,12 @@ class Summariser:
             self._add_numbers(as_floats(values))
         if self._distinct is None:
             return
+        if values.type == pa.string() and self.level_counts.is_counting:
+            values = values.dictionary_encode()
         if pa.types.is_dictionary(values.type):
-            self._distinct.add(values.dictionary.take(values.indices.unique()), len(values))
+            counts = np.bincount(values.indices.to_numpy(), minlength=len(values.dictionary))
+            self._distinct.add(values.dictionary.filter(counts > 0), len(values))
+            self.level_counts.add(values.dictionary, counts)
         else:
             self._distinct.add(values, len(values))
 
@@ -53,6 +59,7 @@ class Summariser:
         self._min = min(self._min, other._min)
         self._max = max(self._max, other._max)
         self._total += other._total
+        self.level_counts.merge(other.level_counts)
         if self._distinct is not None and other._distinct is not None:
             self._distinct.merge(other._distinct)
         else:

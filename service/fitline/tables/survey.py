@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from fitline.tables.cells import Cells, Missing, Uniform
+from fitline.tables.cells import Cells, Missing, Uniform, Varied
 from fitline.tables.footer import Footer
 from fitline.tables.raw import Chunk, RawTable
 from fitline.tables.schema import ColumnFormat, ColumnType
@@ -26,7 +26,7 @@ class Survey:
         self._cell_by_cell = cell_by_cell
         self.evidence = {name: Evidence() for name in names}
         # Any flat value can be a level, so a model's categories need no evidence.
-        is_upload = table.request.columns is None
+        self._is_upload = is_upload = table.request.columns is None
         self._surveyed = [name for name in names if is_upload or declared.get(name) != "category"]
         self.footer = Footer(table, self._surveyed, self.cells)
         self._table = table
@@ -55,7 +55,11 @@ class Survey:
             n_rows += len(chunk)
             table.request.check_shape(n_rows, len(self.evidence))
             for name in self._surveyed:
-                self.evidence[name].add(self.cells(chunk, name), chunk.place)
+                cells = self.cells(chunk, name)
+                self.evidence[name].add(cells, chunk.place)
+                # The century and order of a row to predict from never depend on the dates around it.
+                if self._is_upload and isinstance(cells, Varied):
+                    self.evidence[name].calendar.add(cells)
             yield chunk
 
     def verdicts(self) -> dict[str, Verdict]:

@@ -4,11 +4,18 @@ A cell that can be read one way only is read that way. One that can be read two 
 the table never changes that reading: where it speaks against it, the request is refused.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import pyarrow as pa
 
 from fitline.errors import InvalidError, quoted
 from fitline.tables import traits as t
-from fitline.tables.options import ReadOptions
+from fitline.tables.cells import Missing
+from fitline.tables.clocks import CLOCK_UNIT
+from fitline.tables.dates import iso_timestamps
+from fitline.tables.frame import as_floats
+from fitline.tables.raw import RawTable
 from fitline.tables.schema import ColumnFormat
 from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Evidence, Verdict, suits_point
 
@@ -16,46 +23,79 @@ _WAYS = {word: way for way, word in (DECIMAL_MARKS | DATE_ORDERS).items()}
 _ALL_WAYS = {"number": t.NUMBER, "date": t.DATE}
 
 
-def has_other_mark(evidence: Evidence, format: ColumnFormat) -> bool:
-    """Whether some of a column's numbers can only have the decimal mark that training's did not."""
-    return format.decimal is not None and evidence.count(t.NUMBER) > evidence.count(_WAYS[format.decimal])
+def marker_values(kind: str, markers: tuple[str, ...]) -> list[float]:
+    """The numbers, or days since 1970, among a column's markers of missing values."""
+    if kind != "date":
+        return Missing(markers).numbers
+    dates = (iso_timestamps(pa.array([marker])) for marker in markers)
+    return [as_floats(date)[0] for date in dates if date is not None]
+
+
+def needing_every_cell(
+    evidence: Mapping[str, Evidence], formats: Mapping[str, ColumnFormat], *, point_is_usual: bool
+) -> list[str]:
+    """The columns that show a decimal mark, if the mark is in question. They must be read again, cell by cell.
+
+    Read quickly, a column of 5.25 and 5.234 shows a point, but not that its second cell reads two ways.
+    """
+    if not formats:
+        return []
+    shown = {
+        name: {way for way in DECIMAL_MARKS if _contradict([seen], way ^ t.NUMBER, t.NUMBER)}
+        for name, seen in evidence.items()
+    }
+    learned = {_WAYS[format.decimal] for format in formats.values() if format.decimal}
+    unlearned = (evidence[name] for name, format in formats.items() if name in evidence and not format.decimal)
+    two_way = (form for seen in unlearned for form in seen.tallies if _reads_two_ways(form, Verdict("number")))
+    is_settled = all(_customary_way(form, point_is_usual) for form in two_way)
+    is_agreed = len(learned.union(*shown.values())) < 2
+    return [] if is_settled and is_agreed else [name for name, ways in shown.items() if ways]
 
 
 def as_in_training(
-    name: str,
-    format: ColumnFormat,
-    verdicts: Mapping[str, Verdict],
-    evidence: Evidence,
-    options: ReadOptions,
-    *,
-    point_is_usual: bool,
+    name: str, format: ColumnFormat, verdicts: Mapping[str, Verdict], evidence: Mapping[str, Evidence], table: RawTable
 ) -> Verdict:
     """How to read one column. `verdicts` are those that the table would get as an upload."""
     own = verdicts[name]
     kind = own.kind
     if kind not in _ALL_WAYS:
         return own
+    options = table.request.options
+    first_year = options.first_year or format.first_year
+    verdict = Verdict(kind, own.way, format.unit, takes_bare_numbers=True, first_year=first_year)
     if options.decimal if kind == "number" else options.date_order:
-        return Verdict(kind, own.way, format.unit, takes_bare_numbers=True)
+        return verdict
 
-    two_way = {form: tally for form, tally in evidence.tallies.items() if _reads_two_ways(form, own)}
+    two_way = {form: tally for form, tally in evidence[name].tallies.items() if _reads_two_ways(form, own)}
     if learned := format.decimal or format.date_order:
         way = _WAYS[learned]
-        is_torn = any(form.traits & _ALL_WAYS[kind] and not form.traits & way for form in evidence.tallies)
+        is_torn = _contradict([evidence[name]], way, _ALL_WAYS[kind])
         is_doubtful = is_torn or (own.settled and not own.presumed and own.way != way)
     else:
-        # Training showed no way. The table may settle what a row alone would not, if all of it agrees.
+        # Training showed no way. The table may settle what a row alone would not, if every cell of it agrees.
         way = own.way
-        shown = {each.way for each in verdicts.values() if each.kind == kind and each.settled}
-        by_custom = {_customary_way(form, point_is_usual) for form in two_way} - {None}
-        is_doubtful = own.unsure or len(shown | by_custom) > 1
+        alike = [evidence[other] for other, each in verdicts.items() if each.kind == kind]
+        by_custom = {_customary_way(form, table.point_is_usual) for form in two_way} - {None}
+        is_doubtful = own.unsure or _contradict(alike, way, _ALL_WAYS[kind]) or bool(by_custom - {way})
     if two_way and is_doubtful:
         tally = next(iter(two_way.values()))
         found = f"{tally.place} has {quoted(tally.text)}, which can be read two ways"
         cause = ", and the table writes other values unlike the training data" if learned else ""
         detail = f"Column {quoted(name)} is ambiguous: {found}{cause}. {own.way_out_of_doubt}"
         raise InvalidError("ambiguous_value", detail)
-    return Verdict(kind, way, format.unit, fallback=_ALL_WAYS[kind], takes_bare_numbers=True)
+    return replace(verdict, way=way, fallback=_ALL_WAYS[kind])
+
+
+def as_uploaded(name: str, verdict: Verdict, evidence: Evidence) -> Verdict:
+    """How a model without formats reads one column: as the table itself suggests. It was never trained on 13:08."""
+    if doubt := verdict.doubt(name, evidence):
+        raise InvalidError("ambiguous_value", doubt)
+    return replace(verdict, unit="") if verdict.unit == CLOCK_UNIT else verdict
+
+
+def _contradict(columns: Iterable[Evidence], way: int, all_ways: int) -> bool:
+    """Whether some cell can be read in one of `all_ways`, but not in `way`."""
+    return any(form.traits & all_ways and not form.traits & way for seen in columns for form in seen.tallies)
 
 
 def _reads_two_ways(form: t.Form, own: Verdict) -> bool:

@@ -28,6 +28,14 @@ SHORT_YEAR = 1 << 16
 YEAR_LAST = 1 << 17  # 31/01/24, which hardly anyone means as 24 January 2031.
 NESTED = 1 << 18  # A list or an object.
 HAS_COMMA = 1 << 19  # It reads two ways, and its mark is a comma.
+NUMBERED = 1 << 20  # 1. Rural, or (2) Urban.
+LIST = 1 << 21  # 2,3 or 1, 2, 4, which may be codes.
+NO_SECONDS = 1 << 22  # 13:08.
+HAS_SECONDS = 1 << 23  # 13:08:30.
+STOPWATCH = 1 << 24  # 45:12 or 3:08.5, which are likely minutes and seconds.
+RATIO = 1 << 25  # 16:9, 1:20 or 60:40.
+MAYBE_DAY = 1 << 26  # Jan-15, which may be a day of no year.
+LIKELY_DAY = 1 << 27  # Jan 15 or JAN15.
 
 EXACT_INTEGERS = 2.0**53
 

@@ -9,16 +9,20 @@ import pyarrow as pa
 
 from fitline.errors import Notice, quoted
 from fitline.tables import traits as t
+from fitline.tables.calendars import Calendar
 from fitline.tables.cells import BLANKS, Cells, Uniform, read_labels
+from fitline.tables.clocks import CLOCK_UNIT
 from fitline.tables.dates import FIRST_SHORT_YEAR
 from fitline.tables.numerals import is_currency, is_known_unit
 from fitline.tables.options import ReadOptions, in_query, type_option
 from fitline.tables.schema import ColumnFormat, ColumnType, DateOrder, DecimalMark
+from fitline.tables.spellings import respelt
 from fitline.tables.traits import Form
 
 DECIMAL_MARKS: dict[int, DecimalMark] = {t.POINT: ".", t.COMMA: ","}
 DATE_ORDERS: dict[int, DateOrder] = {t.DMY: "dmy", t.MDY: "mdy", t.YMD: "ymd"}
 _PLURALS = {"number": "numbers", "date": "dates", "boolean": "booleans", "category": "text"}
+_CONVERSIONS = {"%": "as fractions: 12% is 0.12", CLOCK_UNIT: "as seconds: 1:30 is an hour and a half, or 5400"}
 _MAX_FORMS = 256
 
 
@@ -37,6 +41,7 @@ class Evidence:
 
     def __init__(self) -> None:
         self.tallies: dict[Form, Tally] = {}
+        self.calendar = Calendar()
 
     def add(self, cells: Cells, place: Callable[[int], str]) -> None:
         if isinstance(cells, Uniform) and (tally := self.tallies.get(cells.form)):
@@ -53,6 +58,7 @@ class Evidence:
                 self.tallies[form] = Tally(n_cells, n_distinct, place(row), cells.text(row)[:100])
 
     def merge(self, later: "Evidence") -> None:
+        self.calendar.merge(later.calendar)
         for form, other in later.tallies.items():
             form = form if form in self.tallies or len(self.tallies) < _MAX_FORMS else Form(0)
             tally = self.tallies.setdefault(form, Tally(0, 0, other.place, other.text))
@@ -66,6 +72,10 @@ class Evidence:
         values = self.values()
         return bool(values) and all(form.traits & t.DIGITS for form in values)
 
+    def is_lists(self) -> bool:
+        """Whether every cell may be one code or several, and some are several."""
+        return self.count(t.LIST) > 0 and all(form.traits & (t.LIST | t.DIGITS) for form in self.values())
+
     def count(self, traits: int) -> int:
         """The number of cells with any of these traits."""
         return sum(tally.n_cells for form, tally in self.tallies.items() if form.traits & traits)
@@ -78,6 +88,8 @@ class Verdict:
     settled: the table or an option shows the way. presumed: custom alone does, and some cells read two ways.
     unsure: cells that read two ways cannot be trusted. untested: no cell of the table depends on the way.
     fallback: the ways in which to read a cell that `way` cannot read, if it has just one reading.
+    first_year: where the hundred years of two-digit ones start, or None if the column has none.
+    spellings: the rarer spellings of levels, each with the commonest; None if spellings are kept apart.
     """
 
     kind: ColumnType
@@ -89,11 +101,18 @@ class Verdict:
     untested: bool = False
     fallback: int = 0
     takes_bare_numbers: bool = False
+    first_year: int | None = None
+    spellings: Mapping[str, str] | None = None
 
     def format(self, options: ReadOptions) -> ColumnFormat:
         way = self.way if self.settled and not self.untested else 0
         return ColumnFormat(
-            unit=self.unit, decimal=DECIMAL_MARKS.get(way), date_order=DATE_ORDERS.get(way), missing=options.missing
+            unit=self.unit,
+            decimal=DECIMAL_MARKS.get(way),
+            date_order=DATE_ORDERS.get(way),
+            first_year=self.first_year,
+            spellings="keep" if self.spellings is None else "merge",
+            missing=options.missing,
         )
 
     @property
@@ -103,7 +122,8 @@ class Verdict:
         return "Give ?date_order=dmy, mdy or ymd to say in which order day, month and year come."
 
     def converts_as(self, other: "Verdict") -> bool:
-        return (self.kind, self.way) == (other.kind, other.way)
+        ours, theirs = ((each.kind, each.way, each.first_year or FIRST_SHORT_YEAR) for each in (self, other))
+        return ours == theirs
 
     def is_unsure_of(self, form: Form) -> bool:
         return self.unsure and bool(form.traits & t.TWO_WAYS and form.traits & self.way)
@@ -122,14 +142,15 @@ class Verdict:
     def convert(self, cells: Cells) -> pa.Array:
         """The cells in their stored form, null where missing or unreadable."""
         if self.kind == "category":
-            return read_labels(cells.source, cells.missing)
+            return respelt(read_labels(cells.source, cells.missing), self.spellings)
         if isinstance(cells, Uniform):
             if cells.way & self.way:
                 return cells.stored
             cells = cells.varied(self.kind)
-        values = cells.values.get(self.way, np.full(len(cells.texts), np.nan))
-        for way in sorted(way for way in cells.values if way & self.fallback):
-            values = np.where(np.isnan(values), cells.values[way], values)
+        readings = cells.readings(self.first_year or FIRST_SHORT_YEAR)
+        values = readings.get(self.way, np.full(len(cells.texts), np.nan))
+        for way in sorted(way for way in readings if way & self.fallback):
+            values = np.where(np.isnan(values), readings[way], values)
         absent = np.isnan(values)
         if self.kind != "number":
             values = np.where(absent, 0, values).astype(bool if self.kind == "boolean" else np.int64)
@@ -157,7 +178,7 @@ class Verdict:
         """Why an uploaded column cannot be used, and the way out."""
         refused = [(form, tally) for form, tally in evidence.tallies.items() if self.refuses(form)]
         if not refused:
-            return self.doubt(name, evidence)
+            return self.doubt(name, evidence) or self._mixed_times(name, evidence)
         form, tally = refused[0]
         cause = self.cause(name, form, tally.place, tally.text)
         if form.traits & t.NESTED:
@@ -172,20 +193,30 @@ class Verdict:
         unsure = ((form, tally) for form, tally in evidence.tallies.items() if self.is_unsure_of(form))
         return next((self.cause(name, form, tally.place, tally.text) for form, tally in unsure), None)
 
+    def _mixed_times(self, name: str, evidence: Evidence) -> str | None:
+        """Race times go from 59:30 to 1:00:10. Taking the first for hours would put them out of order."""
+        if self.kind != "number" or not all(map(evidence.count, (t.NO_SECONDS, t.HAS_SECONDS, t.STOPWATCH))):
+            return None
+        tally = next(tally for form, tally in evidence.tallies.items() if form.traits & t.NO_SECONDS)
+        found = f"{tally.place} has {quoted(tally.text)}, which may be hours and minutes or minutes and seconds"
+        return f"Column {quoted(name)} is ambiguous: {found}. Write every time as h:mm:ss."
+
     def notices(self, name: str, evidence: Evidence) -> Iterator[Notice]:
         """What was assumed about a column that a user might have meant otherwise."""
         column = f"Column {quoted(name)}"
         if self.kind == "category":
-            if evidence.is_digits():
+            if evidence.is_digits() or evidence.is_lists():
+                what = "digits" if evidence.is_digits() else "lists of codes"
                 way_out = f"If they are quantities, give {type_option(name, 'number')}."
-                yield Notice(code="codes_kept", message=f"{column} holds digits that were kept as text. {way_out}")
+                yield Notice(code="codes_kept", message=f"{column} holds {what} that were kept as text. {way_out}")
             return
         if self.unit:
-            how = "as fractions: 12% is 0.12" if self.unit == "%" else f"without their unit, {quoted(self.unit)}"
+            how = _CONVERSIONS.get(self.unit, f"without their unit, {quoted(self.unit)}")
             yield Notice(code="unit_removed", message=f"{column} has its numbers read {how}.")
-        if self.kind == "date" and evidence.count(t.SHORT_YEAR):
-            years = f"{FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}"
-            yield Notice(code="two_digit_years", message=f"{column} has two-digit years, read as {years}.")
+        if self.first_year and evidence.count(t.SHORT_YEAR):
+            years = f"{self.first_year} to {self.first_year + 99}"
+            message = f"{column} has two-digit years, read as {years}. ?first_year= sets another start."
+            yield Notice(code="two_digit_years", message=message)
         for form, tally in evidence.tallies.items():
             if form.traits & t.MARKER and form.tag != "na" and form.tag not in BLANKS:
                 message = f"{column} has {quoted(tally.text)} read as missing, first in {tally.place}."
@@ -200,11 +231,16 @@ def decide(
     `point_is_usual` holds where a bare 1.234 is a fraction unless the table shows otherwise, as between commas.
     """
     kinds = {name: declared.get(name) or kind_of(seen) for name, seen in evidence.items()}
+    # A table has one decimal mark, so where that is a point, 2,3 is a list of codes.
+    lists = [name for name, seen in evidence.items() if name not in declared and seen.is_lists()]
+    if lists and _has_points([seen for name, seen in evidence.items() if kinds[name] == "number"], options):
+        kinds |= dict.fromkeys(lists, "category")
     verdicts = {name: Verdict(kind, t.BOOLEAN if kind == "boolean" else 0) for name, kind in kinds.items()}
     for kind, ways, given in (("number", DECIMAL_MARKS, options.decimal), ("date", DATE_ORDERS, options.date_order)):
         allowed = [way for way, word in ways.items() if given in (None, word)]
         best = {name: _best_ways(evidence[name], allowed) for name in kinds if kinds[name] == kind}
         shown = {own[0] for own in best.values() if len(own) == 1}
+        shown = shown or {way for name, own in best.items() for way in own if evidence[name].calendar.is_monthly(way)}
         presumes = kind == "number" and point_is_usual and not shown
         presumes = presumes and all(suits_point(form) for name in best for form in evidence[name].tallies)
         shown = {t.POINT} if presumes else shown
@@ -222,8 +258,19 @@ def decide(
                 presumed=presumed,
                 unsure=len(left) > 1 or torn,
                 untested=presumes and not presumed,
+                first_year=_first_year(evidence[name], left[0], options) if kind == "date" else None,
             )
     return verdicts
+
+
+def _has_points(columns: list[Evidence], options: ReadOptions) -> bool:
+    if options.decimal:
+        return options.decimal == "."
+    return any(seen.count(t.POINT) > seen.count(t.COMMA) for seen in columns)
+
+
+def _first_year(evidence: Evidence, way: int, options: ReadOptions) -> int | None:
+    return options.first_year or (evidence.calendar.first_year(way) if evidence.count(t.SHORT_YEAR) else None)
 
 
 def suits_point(form: Form) -> bool:
@@ -240,6 +287,8 @@ def kind_of(evidence: Evidence) -> ColumnType:
         return "number"
     if _is_boolean(values):
         return "boolean"
+    if evidence.is_lists() or 2 * evidence.count(t.RATIO) > sum(tally.n_cells for tally in values.values()):
+        return "category"
     numeric = _numeric_forms(values)
     is_code = evidence.count(t.PADDED) and all(form.traits & t.DIGITS for form in numeric)
     if not is_code and _prevail(numeric, values):
@@ -247,6 +296,9 @@ def kind_of(evidence: Evidence) -> ColumnType:
     dated = [form for form in values if form.traits & (t.DATE | t.DATE_LIKE)]
     only_months = all(form.traits & t.MONTH for form in dated)
     if only_months and any(form.traits & t.MONTH and not form.traits & t.DATE for form in values):
+        return "category"
+    is_likely = evidence.count(t.LIKELY_DAY) > 0
+    if all(form.traits & t.MAYBE_DAY for form in dated) and evidence.calendar.are_days(is_likely=is_likely):
         return "category"
     return "date" if _prevail(dated, values) else "category"
 
@@ -260,19 +312,23 @@ def _is_boolean(values: Mapping[Form, Tally]) -> bool:
 
 
 def _numeric_forms(values: Mapping[Form, Tally]) -> list[Form]:
-    """A word after a number is a unit if it is a known one or the usual one. In `1 low`, `2 high` it is a label."""
+    """A word after a number is a unit if it is a known one, or the usual one and seen with several numbers.
+
+    In `1 low`, `2 high` it is a label, however common one of them is, and so it is in `1. Rural`.
+    """
     numeric = [form for form in values if form.traits & (t.NUMBER | t.NUMBER_LIKE)]
-    by_unit = Counter[str]()
+    cells, distinct = Counter[str](), Counter[str]()
     for form in numeric:
-        by_unit[form.tag] += values[form].n_cells
-    return [
-        form
-        for form in numeric
-        if not form.tag
-        or form.traits & t.NUMBER_LIKE
-        or is_known_unit(form.tag)
-        or by_unit[form.tag] > 0.8 * by_unit.total()
-    ]
+        cells[form.tag] += values[form].n_cells
+        distinct[form.tag] += values[form].n_distinct
+
+    def is_quantity(form: Form) -> bool:
+        if form.tag in ("", CLOCK_UNIT) or form.traits & t.NUMBER_LIKE or is_known_unit(form.tag):
+            return True
+        is_usual = cells[form.tag] > 0.8 * cells.total() and (distinct[form.tag] > 1 or len(values) == 1)
+        return is_usual and not form.traits & t.DATE
+
+    return [form for form in numeric if not form.traits & t.NUMBERED and is_quantity(form)]
 
 
 def _prevail(forms: list[Form], values: Mapping[Form, Tally]) -> bool:

@@ -1,9 +1,9 @@
-"""What the data folder keeps of an external dataset: its files as they were.
+"""What the data folder keeps of an external dataset: its files as they were, and the spellings that are merged.
 
 It is an Arrow file with a row for each file, so that it is stored, checked and deleted as an upload's file is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -42,12 +42,13 @@ class Header(BaseModel):
 
     format: Literal["parquet"] = "parquet"
     folder: str
+    spellings: Mapping[str, Mapping[str, str]] = {}
     missing: tuple[str, ...] = Field((), exclude=True)
     columns: dict[str, dict[str, str | None]] = Field({}, exclude=True)
 
 
-def write_manifest(path: Path, files: Sequence[Listed]) -> None:
-    header = Header(folder=files[0].file.folder)
+def write_manifest(path: Path, files: Sequence[Listed], spellings: Mapping[str, Mapping[str, str]]) -> None:
+    header = Header(folder=files[0].file.folder, spellings=spellings)
     rows = [{"name": listed.file.name, **vars(listed.identity), "groups": listed.groups} for listed in files]
     table = pa.Table.from_pylist(rows, metadata={VERSION_KEY: str(FORMAT_VERSION), _KEY: header.model_dump_json()})
     with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
@@ -98,7 +99,9 @@ def _pieces(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[
         for row in table.to_pylist()
     ]
     conversions = {
-        column.name: Conversion.of(column, header.columns.get(column.name, {}).get("way"), header.missing)
+        column.name: Conversion.of(
+            column, header.columns.get(column.name, {}).get("way"), header.missing, header.spellings.get(column.name)
+        )
         for column in summary.columns
     }
     request = Request(ReadOptions(), limits)

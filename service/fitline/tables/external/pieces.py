@@ -17,6 +17,7 @@ from fitline.tables.formats.parquet_reader import ParquetReader
 from fitline.tables.labels import label
 from fitline.tables.raw import INDEX_NAME, Request, chunk_rows
 from fitline.tables.schema import Column
+from fitline.tables.spellings import respelt
 from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
 
 # What the columns of a remote piece share to read ahead in, unless it is small enough to be fetched at once.
@@ -82,13 +83,19 @@ class Conversion:
     uses_field: bool
 
     @classmethod
-    def of(cls, column: Column, way: str | None, missing: tuple[str, ...]) -> "Conversion":
+    def of(
+        cls, column: Column, way: str | None, missing: tuple[str, ...], spellings: Mapping[str, str] | None
+    ) -> "Conversion":
         """By the column's format. Release 0.1.0 stored none, but the `way` and `missing` that stand in for it."""
+        first_year = None
         if column.format:
             way = column.format.decimal or column.format.date_order
             missing = column.format.missing
+            first_year = column.format.first_year
         return cls(
-            Verdict(column.type, _WAYS.get(way or "", _ANY_WAY[column.type])),
+            Verdict(
+                column.type, _WAYS.get(way or "", _ANY_WAY[column.type]), first_year=first_year, spellings=spellings
+            ),
             Missing(missing, literal=True),
             is_coded=column.type == "category" and (column.distinct or 0) <= _MOST_CODES,
             uses_field=column.format is not None,
@@ -101,7 +108,7 @@ class Conversion:
             return (values.dictionary_encode() if is_category else values).take(column.indices)
         flat = flattened(column, request, field if self.uses_field else None)
         if is_category and not pa.types.is_nested(flat.type):
-            return read_labels(flat, self.missing)
+            return respelt(read_labels(flat, self.missing), self.verdict.spellings)
         return self.verdict.convert(read_cells(flat, self.missing, self.verdict.kind))
 
 

@@ -19,7 +19,7 @@ from fitline.tables.external.pieces import Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.formats.columnar import ColumnarTable, flattened
 from fitline.tables.formats.parquet_reader import ParquetReader
-from fitline.tables.ingest import Ingested, declared_types, describe
+from fitline.tables.ingest import Ingested, declared_types, describe, with_spellings
 from fitline.tables.labels import label
 from fitline.tables.options import ReadOptions
 from fitline.tables.raw import Chunk, Request
@@ -113,8 +113,11 @@ def register(listing: Listing, options: ReadOptions, destination: Path, limits: 
     final = survey.verdicts()
     if not all(verdicts[name].converts_as(verdict) for name, verdict in final.items()):
         _, totals = _summarise_all(table, parts, final, run)
+    final = with_spellings(final, totals, options)
+    if spellings := {name: verdict.spellings for name, verdict in final.items() if verdict.spellings}:
+        _, totals = _summarise_all(table, parts, final, run)
 
-    write_manifest(destination, files)
+    write_manifest(destination, files, spellings)
     described = describe(table, survey, final, totals)
     columns = [column.model_copy(update={"partition": column.name in table.partitions}) for column in described.columns]
     return Registered(**vars(described) | {"columns": columns}, uri=listing.uri)

@@ -1,0 +1,92 @@
+"""Levels that differ only in case or width, such as `Oslo`, `OSLO` and `Ｏｓｌｏ`, are spellings of one level."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fitline.errors import Notice, quoted
+from fitline.limits import MIB
+from fitline.tables import compute as pc
+from fitline.tables.traits import matches
+
+# A column with more levels than this holds ids or free text, and keeps every spelling.
+_MAX_LEVELS = 50_000
+_MAX_BYTES = 4 * MIB
+_MAX_NAMED = 5
+_WIDTHS = re.compile("[\u3000\uff00-\uffef]+")
+# Three letters or more, with no digit before or among them. Genotypes and ratings (AaBb, Aaa) only repeat letters.
+_has_word = re.compile(r"(?<![^\W_])(?!(?:(\w)\1++)++\b)(?:[^\W\d_]{3,}\d*|no|ok)(?![^\W_])").search
+
+
+def spelling_key(level: str) -> str:
+    """What all spellings of a level share. Words lose their case; in codes such as `Aa` or `x7Kq` it has meaning."""
+    if not level.isascii():
+        level = unicodedata.normalize("NFC", _WIDTHS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), level))
+    # Turkish İ folds to an i with a second dot.
+    folded = level.casefold().replace("i\u0307", "i")
+    return folded if _has_word(folded) else level
+
+
+class LevelCounts:
+    """How many rows have each level of a category, in order of appearance. Empty once there are too many levels."""
+
+    def __init__(self) -> None:
+        self._levels: pa.Array | None = pa.array([], pa.string())
+        self._counts = np.zeros(0, np.int64)
+
+    @property
+    def is_counting(self) -> bool:
+        return self._levels is not None
+
+    def add(self, levels: pa.Array | None, counts: NDArray[np.int64]) -> None:
+        if self._levels is None or levels is None:
+            self._levels = None
+            return
+        if levels.equals(self._levels):
+            self._counts = self._counts + counts
+        elif len(levels) > _MAX_LEVELS:
+            self._levels = None
+        else:
+            both = pa.concat_arrays([self._levels, levels]).dictionary_encode()
+            self._counts = np.bincount(both.indices.to_numpy(), np.append(self._counts, counts)).astype(np.int64)
+            is_small = len(both.dictionary) <= _MAX_LEVELS and both.dictionary.nbytes <= _MAX_BYTES
+            self._levels = both.dictionary if is_small else None
+
+    def merge(self, later: "LevelCounts") -> None:
+        self.add(later._levels, later._counts)
+
+    def spellings(self) -> dict[str, str]:
+        """Each rarer spelling, with the commonest one of its level. Of two as common, the first to appear wins."""
+        if self._levels is None:
+            return {}
+        # Most columns are plain ASCII with no two levels alike, which Arrow shows far sooner than Python would.
+        lowered = pc.ascii_lower(self._levels).dictionary_encode()
+        if len(lowered.dictionary) == len(self._levels) and not matches(self._levels, r"[^\x00-\x7f]").any():
+            return {}
+        groups = defaultdict(list)
+        for level in self._levels.take(np.argsort(-self._counts, kind="stable")).to_pylist():
+            groups[spelling_key(level)].append(level)
+        return {rarer: commonest for commonest, *others in groups.values() for rarer in others}
+
+
+def respelt(levels: pa.Array, spellings: Mapping[str, str] | None) -> pa.Array:
+    """Text with each of the rarer spellings replaced."""
+    if not spellings:
+        return levels
+    commonest = pa.array(spellings.values(), pa.string()).take(pc.index_in(levels, pa.array(spellings, pa.string())))
+    return pc.coalesce(commonest, levels)
+
+
+def spellings_notice(name: str, spellings: Mapping[str, str]) -> Notice:
+    named = [f"{quoted(other)} as {quoted(level)}" for other, level in list(spellings.items())[:_MAX_NAMED]]
+    more = f" and {len(spellings) - _MAX_NAMED:,} more" if len(spellings) > _MAX_NAMED else ""
+    message = (
+        f"Column {quoted(name)} has spellings that differ only in case or width: read {', '.join(named)}{more}. "
+        "If they are different levels, upload the training data with ?spellings=keep."
+    )
+    return Notice(code="spellings_merged", message=message)
