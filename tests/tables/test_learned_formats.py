@@ -226,4 +226,5 @@ def test_a_tables_predictions_are_those_of_its_rows_sent_one_at_a_time(upload, a
                 if (alone := accepted(model, write([row]))) is not None:
                     assert alone == [together], (name, row, rows)
                     compared[name] += together is not None
-    assert min(compared[name] for name in WRITERS) >= 4 and compared.total() >= 100, compared
+    assert min(compared[name] for name in WRITERS) >= 4, compared
+    assert compared.total() >= 100
