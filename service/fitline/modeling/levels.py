@@ -93,9 +93,11 @@ class Levels:
             found[found == UNSEEN] = _look_up(self.encode(others.dictionary.to_pylist(), spellings), others.indices)
         return found
 
-    def is_spelling(self, value: str | float | None) -> bool:
-        """Whether a value is one of the levels, but for case or width."""
-        return isinstance(value, str) and bool(self._by_key) and spelling_key(value) in self._by_key
+    def others(self, values: Iterable[Any]) -> Iterable[Any]:
+        """The values without those that are spellings of these levels, where spellings are merged."""
+        if not self._by_key:
+            return values
+        return (value for value in values if value is None or spelling_key(value) not in self._by_key)
 
     def _other_code(self, value: str | float | None, spellings: dict[str, str] | None) -> int:
         """The code of a value that is not spelt as any level is."""
