@@ -49,8 +49,13 @@ def sent_type(call: Call) -> str | None:
 
 def is_plain(call: Call) -> bool:
     """Whether the body is small, and is the table itself. One that says it is over the limit is refused."""
-    is_small = 0 < _declared_length(call, "max_body_bytes") <= SMALL_BYTES
-    return is_small and b"content-encoding" not in call.headers and not _is_form(call)
+    headers = call.headers
+    length = int(headers.get(b"content-length", 0))
+    if length > call.services.limits.max_body_bytes:
+        raise _too_large("The body", call.services.limits, "max_body_bytes")
+    if not 0 < length <= SMALL_BYTES or b"content-encoding" in headers:
+        return False
+    return headers.get(b"content-type") == b"application/json" or not _is_form(call)
 
 
 def _is_form(call: Call) -> bool:
@@ -60,7 +65,8 @@ def _is_form(call: Call) -> bool:
 async def read_json(call: Call) -> Any:
     """A request's options, whatever Content-Type it claims."""
     limits = call.services.limits
-    _declared_length(call, "max_options_bytes")
+    if int(call.headers.get(b"content-length", 0)) > limits.max_options_bytes:
+        raise _too_large("The body", limits, "max_options_bytes")
     chunks = _decoded(call, _received(call, "max_options_bytes"), "max_options_bytes")
     try:
         # Unlike orjson it lets NaN and 1e999 through, so that validation can name their field.
@@ -77,13 +83,6 @@ def _number(text: str) -> float:
     """JSON has one kind of number, so 1e6 and 100.0 will do where a count is wanted."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
-
-
-def _declared_length(call: Call, limit: str) -> int:
-    length = int(call.headers.get(b"content-length", 0))
-    if length > getattr(call.services.limits, limit):
-        raise _too_large("The body", call.services.limits, limit)
-    return length
 
 
 async def _received(call: Call, limit: str, first: Message | None = None) -> AsyncIterator[bytes]:

@@ -2,8 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+import msgspec
 import orjson
 
 from fitline.api import formats
@@ -22,7 +23,7 @@ _BINARY_VALUE_BYTES = 8
 _TEXT_VALUE_BYTES = 20
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, gc=False):
     """Encoded predictions. Headers carry what the format has no place for."""
 
     content: bytes
@@ -43,7 +44,8 @@ class Codec(Protocol):
 
 def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) -> Answer:
     frame, options = codec.decode(predictor, budget)
-    n_rows, n_outputs = len(frame.numbers), 3 if options.interval else 1
+    n_rows = len(frame.numbers)
+    n_outputs = 3 if options.interval else 1
     if options.explain:
         n_outputs += 1 + len(predictor.model.spec.features or ())
     if n_rows * n_outputs * _TEXT_VALUE_BYTES > limits.max_answer_bytes:
@@ -69,7 +71,7 @@ def read_frame(
 ) -> Frame:
     """A table's rows. Only the quick reader's work is bounded by the body's size."""
     if isinstance(body, bytes):
-        cells = cost.body_cells(len(body))
+        cells = len(body) // cost.BYTES_PER_CELL
         budget.claim(cells, body[:1])
         if (frame := reader.read_quickly(body, sent_as, options)) is not None:
             return frame
@@ -79,46 +81,34 @@ def read_frame(
         return reader.within(lowered).read(body, sent_as, options)
 
 
-class TableCodec:
+class TableCodec(msgspec.Struct, gc=False):
     """`/predict`: a table in, and JSON, CSV or Arrow out."""
 
-    __slots__ = ("_body", "_limits", "_model_id", "_options", "_reading", "_sent_as", "media_type")
-
-    def __init__(
-        self,
-        model_id: str,
-        body: bytes | Path,
-        sent_as: str | None,
-        reading: ReadOptions,
-        options: PredictOptions,
-        media_type: str,
-        limits: Limits,
-    ) -> None:
-        self._model_id = model_id
-        self._body = body
-        self._sent_as = sent_as
-        self._reading = reading
-        self._options = options
-        self.media_type = media_type
-        self._limits = limits
+    model_id: str
+    body: bytes | Path
+    sent_as: str | None
+    reading: ReadOptions
+    options: PredictOptions
+    media_type: str
+    limits: Limits
 
     def decode(self, predictor: Predictor, budget: Budget) -> tuple[Frame, PredictOptions]:
-        reader = predictor.reader(self._options)
-        return read_frame(reader, self._body, self._sent_as, self._reading, self._limits, budget), self._options
+        reader = predictor.reader(self.options)
+        return read_frame(reader, self.body, self.sent_as, self.reading, self.limits, budget), self.options
 
     def encode(self, predictions: Predictions, n_rows: int) -> Answer:
         if self.media_type == formats.JSON:
-            document = {"model_id": self._model_id, **predictions.as_json()}
+            document = {"model_id": self.model_id, **predictions.as_json()}
             return Answer(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), formats.JSON, n_rows)
         warnings = [vars(notice) for notice in predictions.warnings]
         about: dict[str, str | bytes] = {
-            "model_id": self._model_id,
+            "model_id": self.model_id,
             "target": predictions.target,
             "warnings": orjson.dumps(warnings),
         }
         content = formats.encode(predictions.as_table(about), self.media_type)
         headers = (
-            (b"x-model-id", self._model_id.encode()),
+            (b"x-model-id", self.model_id.encode()),
             (b"x-warnings", _for_a_header(warnings) if warnings else b"[]"),
         )
         return Answer(content, self.media_type, n_rows, headers)

@@ -55,9 +55,9 @@ async def answer(call: Call, served: ServedModel, codec: Codec, body: bytes | Pa
     """The handler of every protocol's predictions."""
     limits = call.services.limits
     task = work.OnModel(served, limits, partial(codecs.predict, codec, limits))
-    content, media_type, n_rows, headers = await call.run(task, cost.of_body(body), served)
-    response = call.respond(content, media_type, *headers)
-    call.services.meter.rows_predicted += n_rows
+    result = await call.run(task, cost.of_body(body), served)
+    response = call.respond(result.content, result.media_type, *result.headers)
+    call.services.meter.rows_predicted += result.n_rows
     return response
 
 
@@ -66,11 +66,11 @@ def answer_at_once(call: Call, served: ServedModel, codec: Codec) -> Encoded | N
     services = call.services
     if (budget := services.executor.loop_budget(served)) is None:
         return None
-    content, media_type, n_rows, headers = codecs.predict(codec, services.limits, served.predictor, budget)
-    if len(content) > PIECE_BYTES:
+    result = codecs.predict(codec, services.limits, served.predictor, budget)
+    if len(result.content) > PIECE_BYTES:
         return None
-    services.meter.rows_predicted += n_rows
-    return Encoded(content, media_type, *headers)
+    services.meter.rows_predicted += result.n_rows
+    return Encoded(result.content, result.media_type, *result.headers)
 
 
 def _predict_at_once(call: Call, body: bytes, id: str, options: PredictOptions, reading: ReadOptions) -> Encoded | None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import orjson
 from pydantic import ValidationError
 
@@ -26,50 +27,41 @@ _DEFAULTS = PredictOptions()
 _OPTIONS = frozenset(PredictOptions.model_fields)
 
 
-class TensorCodec:
+class TensorCodec(msgspec.Struct, gc=False):
     """`/v2`: tensors in and out. `header_length` is the JSON's length, where binary tensors follow it."""
 
-    __slots__ = (
-        "_body",
-        "_header_length",
-        "_id",
-        "_is_binary",
-        "_limits",
-        "_model_id",
-        "_name",
-        "_wanted",
-        "media_type",
-    )
-
-    def __init__(
-        self, name: str, model_id: str, body: bytes | Path, header_length: bytes | None, limits: Limits
-    ) -> None:
-        self._name = name
-        self._model_id = model_id
-        self._body = body
-        self._header_length = header_length
-        self._limits = limits
-        self.media_type = formats.JSON
+    name: str
+    model_id: str
+    body: bytes | Path
+    header_length: bytes | None
+    limits: Limits
+    # What `decode` learns of the answer. `wanted` tells for each output that was asked for whether it is binary.
+    media_type: str = formats.JSON
+    request_id: str | None = None
+    is_binary: bool = False
+    wanted: dict[str, bool] | None = None
 
     def decode(self, predictor: Predictor, budget: Budget) -> tuple[Frame, PredictOptions]:
-        if isinstance(self._body, bytes):
-            budget.claim(cost.body_cells(len(self._body)), "tensors")
-        request, binary = tensors.parse(self._body, self._header_length, self._limits)
-        self._id = request.id
-        self._is_binary = request.parameters is not None and request.parameters.get("binary_data_output") is True
-        self._wanted = request.outputs and {
-            each.name: (each.parameters or {}).get("binary_data", self._is_binary) is True for each in request.outputs
-        }
-        if all(self._wanted.values()) if self._wanted else self._is_binary:
+        if isinstance(self.body, bytes):
+            budget.claim(len(self.body) // cost.BYTES_PER_CELL, "tensors")
+        request, binary = tensors.parse(self.body, self.header_length, self.limits)
+        self.request_id = request.id
+        self.is_binary = request.parameters is not None and request.parameters.get("binary_data_output") is True
+        if request.outputs:
+            self.wanted = {
+                each.name: (each.parameters or {}).get("binary_data", self.is_binary) is True
+                for each in request.outputs
+            }
+        if all(self.wanted.values()) if self.wanted else self.is_binary:
             self.media_type = BINARY
         options = _options(request.parameters) if request.parameters else _DEFAULTS
-        return tensors.to_frame(request, binary, predictor.reader(options), self._limits, budget), options
+        return tensors.to_frame(request, binary, predictor.reader(options), self.limits, budget), options
 
     def encode(self, predictions: Predictions, n_rows: int) -> Answer:
         outputs, blocks = self._outputs(predictions)
-        document: dict[str, Any] = {"model_name": self._name, "model_version": self._model_id, "outputs": outputs}
-        if self._id is not None:
-            document["id"] = self._id
+        document: dict[str, Any] = {"model_name": self.name, "model_version": self.model_id, "outputs": outputs}
+        if self.request_id is not None:
+            document["id"] = self.request_id
         if predictions.warnings:  # The protocol's parameters are scalars.
             document["parameters"] = {"warnings": orjson.dumps([vars(each) for each in predictions.warnings]).decode()}
         content = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -84,7 +76,7 @@ class TensorCodec:
             table = predictions.as_table()
             columns = columns | {name: table[name].to_numpy() for name in table.column_names[len(columns) :]}
         outputs, blocks = [], []
-        for name, is_binary in (self._wanted or dict.fromkeys(columns, self._is_binary)).items():
+        for name, is_binary in (self.wanted or dict.fromkeys(columns, self.is_binary)).items():
             if (values := columns.get(OUTPUT if name in _USUAL_OUTPUTS else name)) is None:
                 detail = f"There is no output {quoted(name)}. With these parameters there are {listed(list(columns))}."
                 raise InvalidError("invalid_request", detail)

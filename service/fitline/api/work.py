@@ -106,7 +106,7 @@ def rows(file: DatasetFile, offset: int, limit: int, media_type: str, budget: Bu
     if size > file.limits.max_answer_bytes:
         detail = f"These rows have more bytes than {file.limits.describe('max_answer_bytes')}. Ask for a lower `limit`."
         raise TooLargeError("limit_exceeded", detail)
-    budget.claim(cost.body_cells(size))
+    budget.claim(size // cost.BYTES_PER_CELL)
     if media_type == formats.JSON:
         return orjson.dumps({"rows": rows_as_json(table), "offset": offset, "n_rows": file.record.n_rows})
     return formats.encode(table, media_type)

@@ -18,8 +18,8 @@ SMALL_PROCESS_CELLS = 16_000_000
 
 # Parsers hold the interpreter's lock throughout, so a larger body is parsed in a process.
 THREAD_BYTES = MIB
+BYTES_PER_CELL = 8
 
-_BYTES_PER_CELL = 8
 # However few its rows, a column takes this much to set up, and a column of text this much more to tell its format.
 _COLUMN_CELLS = 200
 _SNIFFING_CELLS = 1_000
@@ -102,21 +102,17 @@ class LoopBudget(Budget):
 
 def _lowered(limits: Limits, cells: int) -> Limits:
     most = {
-        "max_decompressed_bytes": _BYTES_PER_CELL * cells // 2,
-        "max_batch_bytes": _BYTES_PER_CELL * cells,
+        "max_decompressed_bytes": BYTES_PER_CELL * cells // 2,
+        "max_batch_bytes": BYTES_PER_CELL * cells,
         "max_document_bytes": 2 * cells,
         "max_columns": cells // _SNIFFING_CELLS,
     }
     return limits.model_copy(update={name: min(value, getattr(limits, name)) for name, value in most.items()})
 
 
-def body_cells(n_bytes: int) -> int:
-    return n_bytes // _BYTES_PER_CELL
-
-
 def of_body(body: bytes | Path) -> Cost:
     size = len(body) if isinstance(body, bytes) else body.stat().st_size
-    return Cost(body_cells(size), isolated=size > THREAD_BYTES)
+    return Cost(size // BYTES_PER_CELL, isolated=size > THREAD_BYTES)
 
 
 def of_table(n_rows: int, n_columns: int, *, is_external: bool = False, as_objects: bool = False) -> Cost:
