@@ -114,10 +114,20 @@ def add_copies(server: Server, model: str, count: int, location: str | None, dat
 
 
 @contextmanager
+def nothing(_: Namespace) -> Iterator[Scene]:
+    def rest() -> str:
+        time.sleep(2)
+        return ""
+
+    with serving() as server:
+        yield Scene(server, rest)
+
+
+@contextmanager
 def sparse_rows(_: Namespace) -> Iterator[Scene]:
     with serving() as server:
         fit_synthetic(server, 800, 700, name="wide", missing="impute")
-        bodies = [sparse(15_000)] * 2 + [sparse(12_000)] * 2 + [sparse(330_000)] * 2
+        bodies = [sparse(12_000)] * 4 + [sparse(330_000)] * 2
         yield Scene(server, partial(post_together, server, "/models/wide/predict", bodies))
 
 
@@ -275,6 +285,7 @@ def stopped_database(given: Namespace) -> Iterator[Scene]:
 
 
 SCENES: dict[str, Callable[[Namespace], AbstractContextManager[Scene]]] = {
+    "nothing else": nothing,
     "six bodies of empty rows, up to 1 MB, for 700 inputs": sparse_rows,
     "quick 70 kB bodies, then one of empty rows": sparse_after_quick,
     "50 MB of headers, and of URL": huge_heads,

@@ -97,13 +97,14 @@ async def upload_dataset(
     """Store a table. The parameters after `name` are needed only where a refusal or a column's `problem` names them."""
     check_name(naming.name)
     body, media_type = await read_table(call)
+    size = cost.of_body(body)
     if isinstance(body, bytes):
         file = await call.scratch()
         await asyncio.to_thread(file.write_bytes, body)
         body = file
     destination = await call.scratch()
     task = partial(work.upload, body, media_type, reading, destination, call.services.limits)
-    summary = await call.run(task, cost.of_body(body))
+    summary = await call.run(task, size)
     return created(await call.services.store.add_dataset(destination, summary, naming.name))
 
 

@@ -8,9 +8,8 @@ from fastapi.responses import PlainTextResponse
 from fitline.api import formats
 from fitline.api.bodies import read_table
 from fitline.api.call import CurrentCall
-from fitline.api.datasets import Naming
 from fitline.api.guards import PREDICT_KEY
-from fitline.api.models import Model
+from fitline.api.models import Model, ModelNaming
 from fitline.api.parameters import ModelReference
 from fitline.api.routing import Route, direct
 from fitline.execution import cost
@@ -61,7 +60,7 @@ async def export_model(call: CurrentCall, id: ModelReference, options: Annotated
 
 @router.post("/models/import", status_code=201, response_model=Model, openapi_extra={"requestBody": _DOCUMENT})
 @direct
-async def import_model(call: CurrentCall, naming: Annotated[Naming, Query()]) -> Response:
+async def import_model(call: CurrentCall, naming: Annotated[ModelNaming, Query()]) -> Response:
     """Add a model that a fitline exported as JSON. It gets a new id, and all but its diagnostics work."""
     check_name(naming.name)
     body, _ = await read_table(call)
@@ -69,5 +68,5 @@ async def import_model(call: CurrentCall, naming: Annotated[Naming, Query()]) ->
     model, details = await call.run(
         plain(from_json, body, call.services.limits), cost.of_body(body)._replace(isolated=True)
     )
-    record = await call.services.store.add_model(model, details, naming.name)
+    record = await call.services.store.add_model(model, details, naming.name, naming.force)
     return Response(Model.of(record).model_dump_json(), 201, {"Location": f"/models/{record.id}"}, formats.JSON)

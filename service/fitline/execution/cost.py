@@ -10,6 +10,7 @@ from fitline.errors import TooLargeError
 from fitline.limits import MIB, Limits
 from fitline.modeling.model import Model
 from fitline.modeling.predict import PredictOptions, Predictor
+from fitline.tables.formats.documents import count_byte
 
 # The most that each place takes on. A cell usually takes 10 to 20 nanoseconds, and at worst some hundreds.
 LOOP_CELLS = 100_000
@@ -25,6 +26,9 @@ _COLUMN_CELLS = 200
 _SNIFFING_CELLS = 1_000
 # A value that becomes a Python object, as in a row of JSON or a parsed text.
 _OBJECT_CELLS = 20
+# An object or array of JSON, which may take just three bytes. A short body cannot hold enough of them to matter.
+_CONTAINER_CELLS = 8
+_UNCOUNTED_BYTES = MIB // 4
 _PRODUCTS_PER_CELL = 100
 _COEFFICIENT_CELLS = 1_000
 
@@ -112,7 +116,10 @@ def _lowered(limits: Limits, cells: int) -> Limits:
 
 def of_body(body: bytes | Path) -> Cost:
     size = len(body) if isinstance(body, bytes) else body.stat().st_size
-    return Cost(size // BYTES_PER_CELL, isolated=size > THREAD_BYTES)
+    cells = size // BYTES_PER_CELL
+    if isinstance(body, bytes) and _UNCOUNTED_BYTES < size <= THREAD_BYTES:
+        cells += _CONTAINER_CELLS * (count_byte(body, b"{") + count_byte(body, b"["))
+    return Cost(cells, isolated=size > THREAD_BYTES)
 
 
 def of_table(n_rows: int, n_columns: int, *, is_external: bool = False, as_objects: bool = False) -> Cost:

@@ -75,7 +75,8 @@ class Executor:
         model: the loaded model that it works on. Only such tasks may run on the loop.
         watch: wraps each long wait, and may cancel it. That gives up a place in a queue, or kills the task's process.
         """
-        budget = None if model is None or cost.isolated else self.loop_budget(model)
+        may_use_loop = model is not None and cost.cells <= LOOP_CELLS and not cost.isolated
+        budget = self.loop_budget(model) if may_use_loop else None
         while True:
             try:
                 if budget is not None:
