@@ -15,7 +15,7 @@ from fitline.tables.stored import map_batches
 from fitline.tables.storing import DatasetWriter
 
 _MAX_NUMERIC = 20
-_MAX_TRIED = 30
+_MAX_TRIED = 10
 _MAX_GROUP_ROWS = 10_000
 
 
@@ -79,11 +79,12 @@ def _sum_groups(numbers: pa.Table, is_marked: pa.ChunkedArray, groups: pa.Table 
     """Whether most of the first marked rows are each the sum of some rows right above, or of some right below."""
     marked = pc.indices_nonzero(is_marked)[: _MAX_TRIED + 1].to_pylist()
     bounds = [-1, *marked, len(numbers)]
+    # Rows without a label are common, so looking around them must cost little.
+    reach = _MAX_GROUP_ROWS // 10 if groups is None else _MAX_GROUP_ROWS
     n_above = n_below = 0
     for before, row, after in zip(bounds, marked[:_MAX_TRIED], bounds[2:], strict=False):
-        above, below = range(row, max(before, row - _MAX_GROUP_ROWS), -1), range(row, min(after, row + _MAX_GROUP_ROWS))
-        n_above += _is_sum(numbers, above, groups)
-        n_below += _is_sum(numbers, below, groups)
+        n_above += _is_sum(numbers, range(row, max(before, row - reach), -1), groups)
+        n_below += _is_sum(numbers, range(row, min(after, row + reach)), groups)
     return 2 * max(n_above, n_below) >= len(marked[:_MAX_TRIED]) > 0
 
 
