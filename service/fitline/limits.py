@@ -24,7 +24,7 @@ class Limits(BaseModel):
     max_degree: PositiveInt = 30
     max_coefficients: PositiveInt = 6_000
     max_folds: PositiveInt = 1_000
-    max_fit_bytes: PositiveInt = 4 * GIB
+    max_fit_bytes: PositiveInt = 8 * GIB
     max_served_bytes: PositiveInt = 2 * GIB
     max_epochs: PositiveInt = 10_000_000
     max_wait_seconds: PositiveFloat = 3_600

@@ -6,7 +6,12 @@ import re
 import socket
 import time
 
+import httpx
 import pytest
+
+from fitline.app import open_app
+from fitline.settings import Settings
+from tests.store.conftest import anyio_backend  # noqa: F401
 
 ROW = b'[{"x": 2}]'
 KEY = "a-key-for-this-test"
@@ -89,3 +94,30 @@ def test_every_prediction_is_counted_once_and_follows_a_moved_name(service, wire
     fit = {"dataset": "line", "target": "y", "features": [], "name": "line"}
     model_id = client.post("/fit?wait=60", json=fit).json()["model_id"]
     assert wire.ask(request())[2]["model_id"] == model_id
+
+
+@pytest.mark.anyio
+async def test_the_shortcut_takes_well_typed_rows_and_declines_what_costs_more_than_its_bytes(tmp_path):
+    row = {f"x{number}": 0.25 for number in range(1, 11)}
+
+    def tensor(n_rows):
+        return {"inputs": [{"name": "x", "shape": [n_rows, 10], "datatype": "FP64", "data": [0.25] * 10 * n_rows}]}
+
+    async def is_taken(path, document):
+        body = json.dumps(document).encode()
+        headers = [(b"host", b"localhost"), (b"content-length", b"%d" % len(body))]
+        for _ in range(10):
+            (await client.post(path, content=body)).raise_for_status()
+        return gateway.shortcut(path.encode())(headers, body) is not None
+
+    async with (
+        open_app(Settings(store="memory", data_dir=tmp_path)) as gateway,
+        httpx.AsyncClient(transport=httpx.ASGITransport(gateway), base_url="http://localhost") as client,
+    ):
+        await client.post("/datasets/synthetic", json={"kind": "linear", "n_features": 10, "name": "plane"})
+        await client.post("/fit?wait=60", json={"dataset": "plane", "target": "y", "name": "plane"})
+        for n_rows in (1, 1000):
+            assert await is_taken("/models/plane/predict", [row] * n_rows)
+            assert await is_taken("/v2/models/plane/infer", tensor(n_rows))
+        assert not await is_taken("/models/plane/predict?invalid=null", [row, *[{}] * 1000])
+        assert not await is_taken("/models/plane/predict", [row | {"x1": "0.25"}])
