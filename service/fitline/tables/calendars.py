@@ -17,8 +17,8 @@ class Calendar:
     """The months in which a column's dates fall, counted from January 1970, in each way of reading them."""
 
     def __init__(self) -> None:
-        self._months = defaultdict[int, set[int]](set)
-        self._short_years = defaultdict[int, set[int]](set)
+        self._months: dict[int, set[int]] = defaultdict(set)
+        self._short_years: dict[int, set[int]] = defaultdict(set)
         self._mid_month = 0  # The ways in which some date is not the first of a month.
 
     def add(self, cells: Varied) -> None:

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from fitline.errors import Notice, quoted
 from fitline.limits import MIB
 from fitline.tables import compute as pc
-from fitline.tables.traits import matches
 
 # A column with more levels than this holds ids or free text, and keeps every spelling.
 _MAX_LEVELS = 50_000
 _MAX_BYTES = 4 * MIB
 _MAX_NAMED = 5
+_NO_LEVELS = pa.nulls(0, pa.string())
 _WIDTHS = re.compile("[\u3000\uff00-\uffef]+")
+# Characters whose key is not just their lower case: ß is ss, and Ａ is a.
+_BEYOND_LOWERING = "[ßẞİſµς\u3000\ufb00-\ufb06\uff00-\uffef]"
 # Three letters or more, with no digit before or among them. Genotypes and ratings (AaBb, Aaa) only repeat letters.
 _has_word = re.compile(r"(?<![^\W_])(?!(?:(\w)\1++)++\b)(?:[^\W\d_]{3,}\d*|no|ok)(?![^\W_])").search
 
@@ -36,7 +38,7 @@ class LevelCounts:
     """How many rows have each level of a category, in order of appearance. Empty once there are too many levels."""
 
     def __init__(self) -> None:
-        self._levels: pa.Array | None = pa.array([], pa.string())
+        self._levels: pa.Array | None = _NO_LEVELS
         self._counts = np.zeros(0, np.int64)
 
     @property
@@ -62,14 +64,16 @@ class LevelCounts:
 
     def spellings(self) -> dict[str, str]:
         """Each rarer spelling, with the commonest one of its level. Of two as common, the first to appear wins."""
-        if self._levels is None:
+        if self._levels is None or not len(self._levels):
             return {}
-        # Most columns are plain ASCII with no two levels alike, which Arrow shows far sooner than Python would.
-        lowered = pc.ascii_lower(self._levels).dictionary_encode()
-        if len(lowered.dictionary) == len(self._levels) and not matches(self._levels, r"[^\x00-\x7f]").any():
-            return {}
+        # Arrow finds the few levels that are alike but for case far sooner than Python would.
+        is_special = pc.match_substring_regex(self._levels, _BEYOND_LOWERING)
+        special = [spelling_key(level).casefold() for level in self._levels.filter(is_special).to_pylist()]
+        lowered = pc.replace_with_mask(pc.utf8_lower(self._levels), is_special, pa.array(special, pa.string()))
+        codes = lowered.dictionary_encode().indices.to_numpy()
+        alike = np.flatnonzero(np.bincount(codes)[codes] > 1)
         groups = defaultdict(list)
-        for level in self._levels.take(np.argsort(-self._counts, kind="stable")).to_pylist():
+        for level in self._levels.take(alike[np.argsort(-self._counts[alike], kind="stable")]).to_pylist():
             groups[spelling_key(level)].append(level)
         return {rarer: commonest for commonest, *others in groups.values() for rarer in others}
 

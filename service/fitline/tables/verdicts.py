@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,10 @@ class Evidence:
 
     def __init__(self) -> None:
         self.tallies: dict[Form, Tally] = {}
-        self.calendar = Calendar()
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar()
 
     def add(self, cells: Cells, place: Callable[[int], str]) -> None:
         if isinstance(cells, Uniform) and (tally := self.tallies.get(cells.form)):
@@ -240,7 +244,8 @@ def decide(
         allowed = [way for way, word in ways.items() if given in (None, word)]
         best = {name: _best_ways(evidence[name], allowed) for name in kinds if kinds[name] == kind}
         shown = {own[0] for own in best.values() if len(own) == 1}
-        shown = shown or {way for name, own in best.items() for way in own if evidence[name].calendar.is_monthly(way)}
+        if kind == "date" and not shown:
+            shown = {way for name, own in best.items() for way in own if evidence[name].calendar.is_monthly(way)}
         presumes = kind == "number" and point_is_usual and not shown
         presumes = presumes and all(suits_point(form) for name in best for form in evidence[name].tallies)
         shown = {t.POINT} if presumes else shown
