@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["fitline"]):
 PIECES = [
     *"\n\n\n\n\n\n0011239..,,--+e/:() $€%'T Zkｘ５−\u00a0\u0301İ", "234", "000", "2024", "01", "12", "31",
     "e999", "Jan", "pm", " ha", "NA", "nan", "inf", "true", "F", "2024-01-31", "10:30",
-    "9007199254740993", '="', '"', "\\E",
+    "9007199254740993", '="', '"', "\\E", "Q1", "m2", " days ",
 ]  # fmt: skip
 DECLARED = [{}, {}, {}, {"v": "number"}, {"v": "date"}, {"v": "boolean"}, {"v": "category"}]
 OPTIONS = [{}, {}, {"decimal": ","}, {"decimal": "."}, {"date_order": "mdy"}]

@@ -140,6 +140,12 @@ def test_a_categorys_marker_is_its_missing_level(upload):
         assert [model.predict(body) for body in bodies(cell).values()] == [[3]] * len(WRITERS)
 
 
+def test_a_short_csv_with_single_quotes_is_left_to_the_general_reader(upload):
+    model = Trained(upload("v,x,y\n" + "Oslo,1,1\nRome,1,2\nRome,2,2\n" * 2))
+    assert model.reads_quickly(b"v,x\nRome,1\n")
+    assert not model.reads_quickly(b"v,x\n'Rome',1\n")
+
+
 def test_a_given_first_year_is_remembered_and_can_be_overruled(echo):
     model, body = echo(ISO, first_year=1930), b"v\n15 Jun 44\n"
     assert model.predict(body) == [days(1944, 6, 15)]

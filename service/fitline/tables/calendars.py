@@ -41,11 +41,13 @@ class Calendar:
     def is_monthly(self, way: int) -> bool:
         """Whether these are firsts of months over several years. Read the other way, they would all be in January.
 
-        One year's may be twelve days, one a year may be any day, and 2 to 4 January is the first trading day.
+        Two years' count only as an unbroken series. One date a year may be any day, and so may 2 to 6 January.
         """
-        months = self._months[way]
+        months = sorted(self._months[way])
         n_years = len({month // 12 for month in months})
-        return not self._mid_month & way and 1 < n_years < len(months) and any(month % 12 >= 6 for month in months)
+        if self._mid_month & way or not 1 < n_years < len(months) or all(month % 12 < 6 for month in months):
+            return False
+        return n_years > 2 or len({later - month for month, later in pairwise(months)}) == 1
 
     def are_days(self, *, is_likely: bool) -> bool:
         """Whether the 15 of Jan-15 is no year. Days run to the end of a month, or outnumber their few months."""

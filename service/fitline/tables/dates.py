@@ -74,8 +74,9 @@ _LAYOUTS = (
 _COMPACT = _Layout(r"(?P<a>\d{4})(?P<b>\d\d)(?P<c>\d\d)", _always("ymd"))
 # As C, Java and the date command write it: Mon Jan 15 10:00:00 UTC 2024.
 _YEAR_AFTER_TIME = r"^([a-z ]+\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})$"
-# The start of anything that one of the layouts might read.
-DATE_START = _WEEKDAY + "(?:" + "|".join(re.sub(r"\?P<\w>", "?:", layout.pattern) for layout in _LAYOUTS) + ")"
+# The start of anything that one of the layouts might read: a date, and then nothing or what leads to a time.
+_ANY_LAYOUT = "|".join(re.sub(r"\?P<\w>", "?:", layout.pattern) for layout in _LAYOUTS)
+DATE_START = f"{_WEEKDAY}(?:{_ANY_LAYOUT})(?:$|[t:, ])"
 
 
 def iso_timestamps(texts: pa.Array) -> pa.Array | None:
