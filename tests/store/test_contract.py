@@ -299,3 +299,18 @@ def test_short_jobs_can_be_claimed_ahead_of_long_ones(repository):
     assert [repository.claim_job("owner", None, short_only=True).id for _ in range(2)] == [jobs[1].id, jobs[2].id]
     assert repository.claim_job("owner", None, short_only=True) is None
     assert repository.claim_job("owner", None).id == disguised.id
+
+
+def test_given_names_are_told_apart_from_removals(repository):
+    old = repository.add_model(a_model(), "a")
+    since = repository.models_changed_at()
+    repository.add_dataset(a_dataset(), "houses")
+    new = complete(repository, start(repository, "a")).model_id
+    repository.put_name(old.id, "b")
+    assert sorted(repository.names_given(since)) == ["a", "b"]
+    for remove in (lambda: repository.delete_name(old.id, "b"), lambda: repository.delete_model(new, "a", force=False)):
+        since = repository.models_changed_at()
+        assert repository.names_given(since) == []
+        remove()
+        repository.add_model(a_model(), "c")
+        assert repository.names_given(since) is None

@@ -1,6 +1,7 @@
 """The models in memory: what they cost, which of them go, and that the others stay."""
 
 import asyncio
+import gc
 import tracemalloc
 
 import pytest
@@ -11,7 +12,7 @@ from fitline.modeling.predict import PredictOptions
 from fitline.store.files import DetailsFile
 from fitline.store.opening import open_store
 from fitline.store.records import ModelRecord
-from fitline.store.served import ServedModel
+from fitline.store.served import ServedModel, ServedModels
 from fitline.store.sql.repository import SqlRepository
 from tests.store.samples import a_model, fitted, until
 
@@ -93,3 +94,11 @@ async def test_2_000_models_that_have_answered_outlast_the_database(postgres, tm
             await until(lambda: not store.available)
             answers = [predict(await store.serve(name))["predictions"][0] for name in names]
     assert answers == [predict(loaded(fitted()[0], Limits()))["predictions"][0]] * 2000
+
+
+async def test_many_models_are_kept_from_the_garbage_collector(monkeypatch):
+    monkeypatch.setattr("fitline.store.served._FREEZING_BYTES", 1)
+    served = loaded(fitted()[0], Limits())
+    assert any(each is served.predictor for each in gc.get_objects())
+    ServedModels(capacity=10**6).keep("any", served)
+    assert not any(each is served.predictor for each in gc.get_objects())

@@ -86,6 +86,7 @@ class MemoryRepository:
         self._unfinished = _Shelf[JobRecord]("job")
         self._names_held: dict[str, dict[str, int]] = {}
         self._models_changed_at = 0
+        self._removed_at = 0
 
     def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord:
         with self._lock:
@@ -133,7 +134,7 @@ class MemoryRepository:
             check_deletable(reference, model.names, force)
             self._models.remove(model)
             del self._names_held[model_id]
-            self._change_models()
+            self._removed_at = self._change_models()
 
     def holder(self, name: str) -> Holder | None:
         with self._lock:
@@ -154,7 +155,7 @@ class MemoryRepository:
             if name not in self._models.get(reference).names:
                 raise name_not_held(reference, name)
             self._models.take(name)
-            self._change_models()
+            self._removed_at = self._change_models()
 
     def resolve_models(self, references: Collection[str]) -> dict[str, str]:
         with self._lock:
@@ -164,12 +165,14 @@ class MemoryRepository:
     def models_changed_at(self) -> int:
         return self._models_changed_at
 
+    def names_given(self, since: int) -> list[str] | None:
+        with self._lock:
+            return None if self._removed_at > since else self._names_given(since)
+
     def recent_models(self, since: int, limit: int) -> list[str]:
         with self._lock:
-            names = itertools.islice(reversed(self._models.holders.items()), limit)
             ids = itertools.islice(reversed(self._models.positions.items()), limit)
-            given = [name for name, holder in names if self._names_held[holder][name] > since]
-            return given + [model_id for model_id, position in ids if position > since]
+            return self._names_given(since)[:limit] + [model_id for model_id, position in ids if position > since]
 
     def holds(self, record_id: str) -> bool:
         with self._lock:
@@ -226,6 +229,10 @@ class MemoryRepository:
         if job.finished:
             self._unfinished.remove(job)
         return job
+
+    def _names_given(self, since: int) -> list[str]:
+        holders = self._models.holders
+        return list(itertools.takewhile(lambda name: self._names_held[holders[name]][name] > since, reversed(holders)))
 
     def _name_model(self, name: str, model_id: str, asked_at: int) -> None:
         self._models.give(name, model_id, asked_at)

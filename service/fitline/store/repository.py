@@ -50,6 +50,9 @@ class Repository(Protocol):
     def models_changed_at(self) -> int:
         """The clock's reading when a model or a model's name last came or went."""
 
+    def names_given(self, since: int) -> list[str] | None:
+        """The models' names given after that reading of the clock. None if a model or name may have been removed."""
+
     def recent_models(self, since: int, limit: int) -> list[str]:
         """The latest `limit` names given, then the latest `limit` ids added, after that reading of the clock."""
 

@@ -1,6 +1,7 @@
 """The models that this process predicts from, within a budget of bytes."""
 
 import asyncio
+import gc
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
@@ -8,7 +9,7 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
-from fitline.limits import Limits
+from fitline.limits import MIB, Limits
 from fitline.modeling.model import Details, Input, Model
 from fitline.modeling.predict import PredictOptions, Predictor
 from fitline.store.files import DetailsFile
@@ -19,6 +20,7 @@ from fitline.tables.schema import ColumnFormat
 _PREDICTOR_BYTES = 11_500
 _BYTES_PER_TERM = 850
 _BYTES_PER_COEFFICIENT = 400
+_FREEZING_BYTES = 8 * MIB
 
 
 class ServedModel:
@@ -105,6 +107,7 @@ class ServedModels:
         self.by_reference: dict[str, ServedModel] = {}
         self.generation = 0
         self.size = 0
+        self._frozen_size = 0
         self._loop = asyncio.get_running_loop()
         self._references: OrderedDict[str, list[str]] = OrderedDict()
         self._used = _Used(self.by_reference)
@@ -119,6 +122,7 @@ class ServedModels:
             self._make_room()
             self._references[model.id] = [model.id]
             self.by_reference[model.id] = model
+            self._spare_the_collector()
         if reference != model.id:
             self._drop(reference)
             self._references[model.id].append(reference)
@@ -140,6 +144,17 @@ class ServedModels:
             model.size += size
             self.size += size
             self._make_room()
+
+    def _spare_the_collector(self) -> None:
+        """A full garbage collection over 10,000 models would stop every request for most of a second.
+
+        Frozen objects are passed over, and still freed by their reference counts. A cycle among them never is, so this
+        is done only as the cache reaches a new size, which bounds what can be lost.
+        """
+        if self.size > self._frozen_size + _FREEZING_BYTES:
+            self._frozen_size = self.size
+            gc.collect()
+            gc.freeze()
 
     def _make_room(self) -> None:
         while self.size > self.capacity and self._references:

@@ -66,7 +66,13 @@ class Sync:
     async def _forget_what_changed(self) -> None:
         # Reads in flight may be older than the change and are not checked below, so they must not be kept.
         self._models.forget([])
-        loaded = {reference: model.id for reference, model in self._models.by_reference.items()}
+        served = self._models.by_reference
+        if not served:
+            return
+        # Checking every loaded model takes long where there are thousands, and only a removal calls for it.
+        given = await self._call(self._repository.names_given, self._followed_to)
+        doubted = served if given is None else served.keys() & given
+        loaded = {reference: served[reference].id for reference in doubted}
         meant = await self._call(self._repository.resolve_models, loaded)
         if stale := [reference for reference, model_id in loaded.items() if meant.get(reference) != model_id]:
             self._models.forget(stale)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, bindparam, func, literal, select
+from sqlalchemy import Connection, bindparam, func, literal, select, union
 
 from fitline.modeling.model import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
@@ -22,6 +22,14 @@ _JOBS = Shelf("job", jobs, JobRecord)
 _TICK = state.update().values(clock=state.c.clock + 1).returning(state.c.clock)
 _CHANGE_MODELS = _TICK.values(models_changed_at=state.c.clock + 1)
 _MODELS_CHANGED_AT = select(state.c.models_changed_at)
+_SINCE = bindparam("since", type_=state.c.clock.type)
+_GIVEN = select(names.c.name).where(names.c.kind == "model", names.c.given_at > _SINCE)
+# Each tick of the clock leaves its reading in some row, unless it was for a removal or the row was replaced since.
+_TICKS_WITH_ROWS = union(
+    _GIVEN.with_only_columns(names.c.given_at),
+    *(select(table.c.position).where(table.c.position > _SINCE) for table in (datasets, models, jobs)),
+).subquery()
+_OTHER_TICKS = select(state.c.clock - _SINCE - select(func.count()).select_from(_TICKS_WITH_ROWS).scalar_subquery())
 _HOLDER = (
     select(models.c.document, names.c.asked_at)
     .join_from(names, models, names.c.holder == models.c.id)
@@ -125,12 +133,17 @@ class SqlRepository:
         with self._database.reading() as connection:
             return int(connection.execute(_MODELS_CHANGED_AT).scalar_one())
 
+    def names_given(self, since: int) -> list[str] | None:
+        with self._database.reading() as connection:
+            if connection.scalar(_OTHER_TICKS, {"since": since}):
+                return None
+            return list(connection.scalars(_GIVEN, {"since": since}))
+
     def recent_models(self, since: int, limit: int) -> list[str]:
-        given = select(names.c.name).where(names.c.kind == "model", names.c.given_at > since)
         added = select(models.c.id).where(models.c.position > since)
         with self._database.reading() as connection:
             return [
-                *connection.scalars(given.order_by(names.c.given_at.desc()).limit(limit)),
+                *connection.scalars(_GIVEN.order_by(names.c.given_at.desc()).limit(limit), {"since": since}),
                 *connection.scalars(added.order_by(models.c.position.desc()).limit(limit)),
             ]
 
