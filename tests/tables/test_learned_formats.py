@@ -155,7 +155,7 @@ def test_a_given_first_year_is_remembered_and_can_be_overruled(echo):
 
 def test_a_model_without_formats_reads_rows_as_it_always_did(echo):
     assert echo(KILOS, formats=False).predict(b"v\n10 lb\n") == [10]
-    assert echo(WHOLES, formats=False).predict(b"v\n13:08\n") == [None]
+    assert echo(WHOLES, formats=False).predict(b"v\n13:08\n5 kg\n") == [None, 5]
     assert echo(COMMAS, formats=False).predict(b"v\n5.234\n") == [5.234]
     assert echo(COMMAS, formats=False).predict(b"v;other\n5.234;2,5\n") == [5234]
     assert echo(FORTIES, formats=False).predict(b"v\n06/15/44\n06/15/55\n") == [days(2044, 6, 15), days(1955, 6, 15)]

@@ -17,7 +17,7 @@ from fitline.tables.dates import iso_timestamps
 from fitline.tables.frame import as_floats
 from fitline.tables.raw import RawTable
 from fitline.tables.schema import ColumnFormat
-from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Evidence, Verdict, suits_point
+from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Evidence, Verdict, suits_point, usual_unit
 
 _WAYS = {word: way for way, word in (DECIMAL_MARKS | DATE_ORDERS).items()}
 _ALL_WAYS = {"number": t.NUMBER, "date": t.DATE}
@@ -90,7 +90,10 @@ def as_uploaded(name: str, verdict: Verdict, evidence: Evidence) -> Verdict:
     """How a model without formats reads one column: as the table itself suggests. It was never trained on 13:08."""
     if doubt := verdict.doubt(name, evidence):
         raise InvalidError("ambiguous_value", doubt)
-    return replace(verdict, unit="") if verdict.unit == CLOCK_UNIT else verdict
+    if verdict.unit != CLOCK_UNIT:
+        return verdict
+    others = {form: tally for form, tally in evidence.tallies.items() if form.tag != CLOCK_UNIT}
+    return replace(verdict, unit=usual_unit(others))
 
 
 def _contradict(columns: Iterable[Evidence], way: int, all_ways: int) -> bool:

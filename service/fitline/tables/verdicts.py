@@ -253,7 +253,7 @@ def decide(
             left = list(shown) if len(shown) == 1 and shown <= set(own) else own
             forms = evidence[name].tallies
             torn = not given and any(form.traits & sum(ways) and not form.traits & left[0] for form in forms)
-            unit = _usual_unit(evidence[name]) if kind == "number" else ""
+            unit = usual_unit(forms) if kind == "number" else ""
             presumed = presumes and evidence[name].count(t.TWO_WAYS) > 0
             verdicts[name] = Verdict(
                 kinds[name],
@@ -355,11 +355,11 @@ def _best_ways(evidence: Evidence, ways: list[int]) -> list[int]:
     return best
 
 
-def _usual_unit(evidence: Evidence) -> str:
-    if not any(form.tag for form in evidence.tallies):
+def usual_unit(tallies: Mapping[Form, Tally]) -> str:
+    if not any(form.tag for form in tallies):
         return ""
     units = Counter[str]()
-    for form, tally in evidence.tallies.items():
+    for form, tally in tallies.items():
         if form.traits & t.NUMBER:
             units[form.tag] += tally.n_cells
     # Amounts often have their currency sign on some rows only.
