@@ -21,12 +21,23 @@ from pathlib import Path
 import httpx
 import numpy as np
 import orjson
-import psutil
 import pyarrow as pa
 from pyarrow import parquet
 
 from benchmarks.data import as_csv, as_table, fit_synthetic, linear, synthetic
-from benchmarks.harness import MIB, Server, figure, options, picked, print_table, scaled, serve, spread
+from benchmarks.harness import (
+    MIB,
+    Server,
+    figure,
+    free_port,
+    launch,
+    options,
+    picked,
+    print_table,
+    scaled,
+    serve,
+    spread,
+)
 from benchmarks.load import drive
 from benchmarks.serving import prediction_request
 from fitline.exports.document import from_json
@@ -170,12 +181,15 @@ def idle_sockets(_: Namespace) -> Iterator[Scene]:
             except httpx.TransportError:
                 return "**a new client gets no answer**"
 
-    if sys.platform != "linux":
-        raise CannotRunError("only Linux can limit another process's descriptors")
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with serving() as server:
-        psutil.Process(server.pid).rlimit(psutil.RLIMIT_NOFILE, (1024, 1024))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    port = free_port()
+    limited = ["sh", "-c", 'ulimit -n 1024 && exec "$@"', "sh", Path(sys.executable).with_name("fitline")]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        launch([*limited, "serve", "--port", port, "--data-dir", folder], port, "/readyz") as server,
+    ):
+        fit_synthetic(server, name="bench")
         yield Scene(server, crowd)
 
 
