@@ -11,7 +11,7 @@ def test_spellings_and_the_first_year_can_be_set_from_the_command_and_the_client
     done = fitline("fit", "-", "-t", "y", "--spellings=keep", "--first-year=1900", "--json", input=TABLE)
     assert '"city[Oslo]"' in done.stdout
     assert "1900 to 1999" in done.stderr
-    with Client(server.url) as client:
+    with Client(server.url, on_warning=lambda _: None) as client:
         dataset = client.upload(TABLE.encode(), read={"spellings": "keep", "first_year": 1900})
         second = client.rows(dataset).to_pylist()[1]
     assert (second["city"], str(second["day"])[:4]) == ("OSLO", "1945")
