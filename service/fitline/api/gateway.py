@@ -56,13 +56,15 @@ class Gateway:
         self._routes = sorted(routes, key=lambda route: not (route.is_direct and route.access == "predict"))
         self._id_prefix = secrets.token_hex(6).encode()
         self._counter = itertools.count(1)
+        # With more models in use than `shortcut` remembers, their URLs still share a few queries.
+        self._options = {route.label: lru_cache(maxsize=256)(route.options) for route in routes if route.at_once}
         self.shortcut = lru_cache(maxsize=1024)(self._shortcut)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
         call = Call(scope, scope["headers"], receive, self.services)
         reply = _Reply(send, self._request_id(call))
-        scope["path"] = self._own_path(scope["path"])
+        scope["path"] = self._own_path(scope["method"], scope["path"])
         route, parameters = self._match(scope["method"], scope["path"])
         try:
             reply.prefix = scope[prefix.SCOPE_KEY] = prefix.prefix_of(call.headers, self.services.settings)
@@ -105,13 +107,13 @@ class Gateway:
     def _shortcut(self, url: bytes) -> Shortcut | None:
         """For a POST to this URL, a function that answers it at once if it can. All else comes through ASGI."""
         path, _, query_string = url.partition(b"?")
-        own_path = self._own_path(path.decode("latin-1"))
+        own_path = self._own_path("POST", path.decode("latin-1"))
         scope = {"method": "POST", "path": own_path, "query_string": query_string}
         route, parameters = self._match("POST", own_path)
         if route is None or (at_once := route.at_once) is None or not _NEEDS_NO_DECODING.fullmatch(url):
             return None
         try:
-            arguments = parameters | route.options(query_string)
+            arguments = parameters | self._options[route.label](query_string)
         except (FitlineError, RequestValidationError):
             return None
 
@@ -140,16 +142,13 @@ class Gateway:
     def _new_request_id(self) -> bytes:
         return b"%b-%x" % (self._id_prefix, next(self._counter))
 
-    def _own_path(self, path: str) -> str:
+    def _own_path(self, method: str, path: str) -> str:
         """The path without FITLINE_ROOT_PATH, which some proxies take off and others leave on."""
         if not (self._root_path and path.startswith(f"{self._root_path}/")):
             return path
         rest = path.removeprefix(self._root_path)
         # Under a prefix such as /models, a path that has lost it may still start with it.
-        return path if self._methods(path) and not self._methods(rest) else rest
-
-    def _methods(self, path: str) -> list[str]:
-        return [method for method in ("GET", "HEAD", "POST", "PUT", "DELETE") if self._match(method, path)[0]]
+        return rest if self._match(method, rest)[0] or not self._match(method, path)[0] else path
 
     def _match(self, method: str, path: str) -> tuple[Route | None, dict[str, str]]:
         if "\0" not in path:
@@ -160,7 +159,8 @@ class Gateway:
         return None, {}
 
     def _no_route(self, method: str, path: str) -> Exception:
-        if not (methods := self._methods(path)):
+        methods = [other for other in ("GET", "HEAD", "POST", "PUT", "DELETE") if self._match(other, path)[0]]
+        if not methods:
             return NotFoundError("route_not_found", f"There is nothing at {quoted(path)}. /docs lists the routes.")
         allowed = ", ".join(methods)
         return HttpError(

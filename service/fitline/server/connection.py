@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sized
-from itertools import chain
 from time import monotonic
 from typing import Any, Literal, cast
 
@@ -20,12 +19,14 @@ from fitline.server.shortcut import ShortcutProtocol
 class Connection(ShortcutProtocol):
     """It sets no timer: `server.watchdog` asks every connection for its `lateness`, which costs requests nothing."""
 
+    url = b""
     _expecting: Literal["request", "head", "body"] = "head"
     # Bytes received since a head last ended or a body grew. The parser keeps them, be they headers or trailers.
     _pending_bytes = 0
     # The request being answered. uvicorn's `cycle` is the latest to arrive, which may be waiting behind it.
     _answering: RequestResponseCycle | None = None
     _refusal: FitlineError | None = None
+    _measures_head = True
     _declines_upgrade = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -56,11 +57,16 @@ class Connection(ShortcutProtocol):
         self._outlet.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        if self._refusal or self._outlet.is_closing():
+        if self._refusal or self._outlet.is_closed:
             return
         self._pending_bytes += len(data)
+        # A head that lies within one small packet needs no measuring.
+        self._measures_head = self._expecting == "head" or len(data) > self._limits.max_head_bytes
         try:
-            self._parse(data)
+            try:
+                self.feed(data)
+            except HttpParserUpgrade as upgrade:
+                self._decline_upgrades(memoryview(data)[upgrade.args[0] :])
         except HttpParserError as error:
             cause = error.__context__ if isinstance(error, HttpParserCallbackError) else error
             self.refuse(cause if isinstance(cause, FitlineError) else _malformed(cause))
@@ -76,7 +82,7 @@ class Connection(ShortcutProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        if len(self.url) + len(b"".join(chain(*self.headers))) + 4 * len(self.headers) > self._limits.max_head_bytes:
+        if self._measures_head and self._head_bytes() > self._limits.max_head_bytes:
             raise self._head_too_large()
         if self.parser.should_upgrade():
             if self.parser.get_method() == b"CONNECT":
@@ -103,13 +109,14 @@ class Connection(ShortcutProtocol):
     def on_response_complete(self) -> None:
         self._answering = None
         self._waiting_since = monotonic()
-        if self._outlet.is_closing():
+        if self._outlet.is_closed:
             return
         if self.pipeline:
             self._start_asgi_task(*self.pipeline.pop())
         elif self._refusal:
             self.refuse(self._refusal)
-        self.flow.resume_reading()
+        if self.flow.read_paused:
+            self.flow.resume_reading()
 
     def lateness(self, now: float) -> float:
         """The share of its allowed time that the client has kept the service waiting. 0 while the service works."""
@@ -156,26 +163,29 @@ class Connection(ShortcutProtocol):
         self._answering = cycle
         super()._start_asgi_task(cycle, app)
 
-    def _parse(self, data: bytes | memoryview) -> None:
+    def _decline_upgrades(self, rest: memoryview) -> None:
         """httptools skips the body of a request that offers an upgrade, as Java's HttpClient and `curl --http2` do.
 
-        No offer is taken up, so such a head is parsed again without it.
+        No offer is taken up, so the head is parsed again without it, and then the `rest` of the packet.
         """
         while True:
-            try:
-                return self.feed(data)
-            except HttpParserUpgrade as upgrade:
-                data = memoryview(data)[upgrade.args[0] :]
             start = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
             headers = [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
             self._declines_upgrade = False
             self.parser = HttpRequestParser(self)
             self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn sets up its own.
             self.feed(b"\r\n".join([start, *headers, b"\r\n"]))
+            try:
+                return self.feed(rest)
+            except HttpParserUpgrade as upgrade:
+                rest = rest[upgrade.args[0] :]
+
+    def _head_bytes(self) -> int:
+        return len(self.url) + sum(len(name) + len(value) + len(": \r\n") for name, value in self.headers)
 
     def _head_too_large(self) -> HttpError:
         limit = self._limits.describe("max_head_bytes")
-        if self._expecting == "head" and len(getattr(self, "url", b"")) > self._limits.max_head_bytes // 2:
+        if self._expecting == "head" and len(self.url) > self._limits.max_head_bytes // 2:
             return HttpError(414, "limit_exceeded", f"The URL, with the headers, has more bytes than {limit}.")
         return HttpError(431, "limit_exceeded", f"The headers, with the URL, have more bytes than {limit}.")
 
@@ -188,7 +198,7 @@ class _PipelineFlow(FlowControl):
         self._pipeline = pipeline
 
     def resume_reading(self) -> None:
-        if self.read_paused and not self._pipeline:
+        if not self._pipeline:
             super().resume_reading()
 
 

@@ -25,11 +25,11 @@ class Outlet:
         self._sent = -1
         self._sent_at = 0.0
         self._closes_when_sent = False
-        self._is_closed = False
+        self.is_closed = False
         self.is_receiving = False
 
     def is_closing(self) -> bool:
-        return self._is_closed or self._transport.is_closing()
+        return self.is_closed or self._transport.is_closing()
 
     def write(self, data: bytes) -> None:
         if len(self._held) + len(data) > _SMALL_BYTES:
@@ -53,7 +53,7 @@ class Outlet:
         self._flush()
         if self.is_closing():
             return
-        self._is_closed = True
+        self.is_closed = True
         if self.is_receiving:
             self._transport.write_eof()
             self._transport.resume_reading()
@@ -67,7 +67,7 @@ class Outlet:
 
     def abort(self) -> None:
         """Close at once. What is unsent is dropped, from the kernel's buffer too."""
-        self._is_closed = True
+        self.is_closed = True
         if self._transport.get_write_buffer_size():
             with suppress(OSError):
                 self._transport.get_extra_info("socket").setsockopt(
