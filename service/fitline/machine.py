@@ -1,8 +1,8 @@
 """What differs from one machine to the next: the cores that may be used, and where and how files can be written."""
 
-import fcntl
 import math
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -42,7 +42,9 @@ def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         # On macOS, fsync leaves the data in the drive's own cache. Network file systems offer nothing more.
-        if hasattr(fcntl, "F_FULLFSYNC"):
+        if sys.platform == "darwin":
+            import fcntl  # Windows, where the client runs too, has no such module.
+
             with suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
                 return

@@ -21,9 +21,9 @@ HEAD_BYTES = 64 * 1024
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    """Every wait on a client is one second."""
+    """Every wait on a client is one second, and one unread large answer leaves no room for another."""
     waits = {"max_head_seconds": 1, "max_silence_seconds": 1, "keep_alive_seconds": 1}
-    with closing(Server(tmp_path_factory.mktemp("server"), store="memory", **waits)) as server:
+    with closing(Server(tmp_path_factory.mktemp("server"), store="memory", max_buffered_bytes=MIB, **waits)) as server:
         server.start().client.headers["Connection"] = "close"
         fit(server.client, name="prices")
         yield server
@@ -112,7 +112,7 @@ def test_a_small_body_that_never_comes_gets_408(service):
 
 
 @pytest.mark.parametrize("extra", ["", "Connection: close\r\n"])
-def test_a_client_that_stops_reading_is_dropped(service, wire, large_request, extra):
+def test_a_client_that_stops_reading_is_dropped_and_its_answer_freed(service, wire, large_request, extra):
     wire.send(request(large_request, b"", extra, "GET"))
     assert wire.socket.recv(12) == b"HTTP/1.1 200"
     own_port = wire.socket.getsockname()[1]
@@ -121,6 +121,7 @@ def test_a_client_that_stops_reading_is_dropped(service, wire, large_request, ex
         eventually(lambda: not any(each.raddr and each.raddr.port == own_port for each in server.net_connections()), 20)
     with pytest.raises(ConnectionResetError):
         wire.incoming.read()
+    assert service.client.get(large_request).status_code == 200
 
 
 def test_a_slow_reader_gets_all_of_its_answer(wire, large_request):

@@ -152,6 +152,7 @@ def test_a_flush_on_macos_reaches_the_drive_where_it_can(monkeypatch, tmp_path, 
         if not is_supported:
             raise OSError
 
+    monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", control)
     monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
