@@ -2,8 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
-# The pins have wheels for the Pythons before this one. Later ones take the newest releases that suit them.
-UNPINNED_FROM := 3.15
+# Where the pins have wheels. Later Pythons and Intel Macs take the newest releases that suit them.
+PINNED := python_version < "3.15" and (sys_platform != "darwin" or platform_machine != "x86_64")
 
 .PHONY: run test lint bench openapi constraints
 
@@ -29,7 +29,7 @@ openapi: .venv/has-service
 constraints: | $(BIN)/pip
 	$(INSTALL) --quiet uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --python-version 3.11 --no-header --no-annotate --quiet > .venv/pins
-	sed 's/$$/; python_version < "$(UNPINNED_FROM)"/' .venv/pins > constraints.txt
+	sed 's/$$/; $(PINNED)/' .venv/pins > constraints.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fitline needs Python 3.11 or later: make PYTHON=python3.11")'

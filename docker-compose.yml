@@ -9,6 +9,9 @@ services:
     ports:
       - "127.0.0.1:8000:8000"
     environment:
+      # Passed on from the shell or from .env. Once set, it is required, with or without --no-auth.
+      FITLINE_API_KEY: ${FITLINE_API_KEY:-}
+      FITLINE_PREDICT_KEY: ${FITLINE_PREDICT_KEY:-}
       FITLINE_ALLOWED_HOSTS: fitline
     volumes:
       - data:/data
