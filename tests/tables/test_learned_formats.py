@@ -8,6 +8,7 @@ import pytest
 
 from fitline.errors import InvalidError
 from fitline.tables.stored import open_source
+from tests.tables.helpers import as_parquet
 from tests.tables.training import WRITERS, Trained, as_csv
 
 
@@ -144,6 +145,11 @@ def test_a_short_csv_with_single_quotes_is_left_to_the_general_reader(upload):
     model = Trained(upload("v,x,y\n" + "Oslo,1,1\nRome,1,2\nRome,2,2\n" * 2))
     assert model.reads_quickly(b"v,x\nRome,1\n")
     assert not model.reads_quickly(b"v,x\n'Rome',1\n")
+
+
+def test_a_model_of_typed_times_takes_written_ones(upload):
+    table = {"v": [datetime.time(hour) for hour in (9, 10, 14)], "y": [9, 10, 14]}
+    assert Trained(upload(as_parquet(table))).predict(b'[{"v": "13:30"}, {"v": 36000}]') == [13.5, 10]
 
 
 def test_a_given_first_year_is_remembered_and_can_be_overruled(echo):

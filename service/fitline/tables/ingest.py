@@ -12,6 +12,7 @@ import pyarrow as pa
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
 from fitline.tables import traits as t
+from fitline.tables.clocks import CLOCK_UNIT
 from fitline.tables.formats import open_table
 from fitline.tables.labels import label
 from fitline.tables.options import Reading, ReadOptions
@@ -145,8 +146,10 @@ def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], w
     declared = declared_types(table)
     for position, (name, verdict) in enumerate(verdicts.items()):
         evidence = survey.evidence[name]
+        # Typed times come as bare seconds, but later rows may write them as 13:08.
+        is_time = verdict.kind == "number" and name in table.declared_times
         column = writer.summarisers[position].column(
-            verdict.format(table.request.options),
+            (replace(verdict, unit=CLOCK_UNIT) if is_time else verdict).format(table.request.options),
             problem=verdict.problem(name, evidence),
             row_index=name in table.row_index,
             rounded=verdict.kind == "number" and evidence.count(t.ROUNDED) > 0,

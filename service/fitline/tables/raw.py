@@ -113,6 +113,7 @@ class RawTable(ABC):
         self.row_index: set[str] = set()
         self.declared: dict[str, ColumnType] = {}
         self.declared_text: set[str] = set()
+        self.declared_times: set[str] = set()
         self.warnings: list[Notice] = []
         self.width = 0
 

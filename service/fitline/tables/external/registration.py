@@ -154,6 +154,7 @@ def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tup
         request.check_shape(0, len(holders))
         table.declared |= own.declared
         table.declared_text |= own.declared_text
+        table.declared_times |= own.declared_times
         table.row_index |= own.row_index
         table.partitions |= own.partitions
         files.append(listed)

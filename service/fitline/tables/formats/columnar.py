@@ -67,6 +67,8 @@ class ColumnarTable(RawTable):
                 self.declared[name] = "category"
             elif is_text(value_type(field.type)):
                 self.declared_text.add(name)
+            elif pa.types.is_time(field.type) or pa.types.is_duration(field.type):
+                self.declared_times.add(name)
 
     def slices(self, batch: pa.RecordBatch, names: Sequence[str], offset: int) -> Iterator[Chunk]:
         """Takes a batch of just these columns."""
