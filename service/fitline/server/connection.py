@@ -48,8 +48,7 @@ class Connection(ShortcutProtocol):
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """True leaves the closing to the outlet."""
-        self._outlet.is_receiving = False
-        self._outlet.close()
+        self._outlet.close_when_sent()
         return True
 
     def resume_writing(self) -> None:
@@ -144,7 +143,7 @@ class Connection(ShortcutProtocol):
 
     def refuse(self, error: FitlineError) -> None:
         """Give this error as the connection's last answer, after those to the requests that came before."""
-        self._refusal = error
+        self._refusal = error.with_traceback(None)  # Its frames would keep the packet until the next collection.
         if self._expecting == "body":  # The fault is in a request that the app has already.
             is_due = self.cycle is self._answering and not self.cycle.response_started
         elif self._answering:

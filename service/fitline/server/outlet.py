@@ -55,15 +55,16 @@ class Outlet:
             return
         self.is_closed = True
         if self.is_receiving:
-            self._transport.write_eof()
-            self._transport.resume_reading()
-            self._loop.call_later(_LINGER_SECONDS, self._close_when_sent)
+            with suppress(OSError):  # The client has reset the connection.
+                self._transport.write_eof()
+                self._transport.resume_reading()
+            self._loop.call_later(_LINGER_SECONDS, self.close_when_sent)
         else:
-            self._close_when_sent()
+            self.close_when_sent()
 
     def resume_writing(self) -> None:
         if self._closes_when_sent:
-            self._close_when_sent()
+            self.close_when_sent()
 
     def abort(self) -> None:
         """Close at once. What is unsent is dropped, from the kernel's buffer too."""
@@ -75,8 +76,10 @@ class Outlet:
                 )
         self._transport.abort()
 
-    def _close_when_sent(self) -> None:
+    def close_when_sent(self) -> None:
         """The transport would do this waiting itself, but uvloop's ignores `abort` once it has been told to close."""
+        self._flush()
+        self.is_closed = True
         if self._transport.is_closing():
             return
         if self._transport.get_write_buffer_size():
