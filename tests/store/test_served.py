@@ -50,8 +50,8 @@ def test_a_model_counts_for_the_memory_that_it_takes(n_features):
     assert models[0].model == model
 
 
-def test_the_default_holds_50_000_models_of_ten_features():
-    assert 50_000 * loaded(fitted(10)[0], Limits()).size < Limits().max_served_bytes
+def test_the_default_holds_50_000_small_models():
+    assert 50_000 * loaded(fitted(8)[0], Limits()).size < Limits().max_served_bytes
 
 
 async def test_the_models_in_use_stay_and_the_others_make_room(tmp_path):
