@@ -134,7 +134,7 @@ def test_nothing_acknowledged_is_lost_and_nothing_half_written_stays(start_serve
             user.check(client, present)
 
     endings = check_jobs(client, users)
-    eventually(lambda: not driving.half_written(server) and len(list(server.data_dir.glob("scratch/*"))) == 1)
+    eventually(lambda: not driving.half_written(server) and len(list(server.data_dir.glob("scratch/*/"))) == 1)
     for kind in ("datasets", "models"):
         assert driving.stored_ids(server, kind) == {item["id"] for item in listed(client, kind)}
     assert all(ok(client.get(f"/datasets/{item['id']}/rows?limit=1"))["rows"] for item in listed(client, "datasets"))
@@ -166,6 +166,6 @@ def test_sigterm_closes_streams_and_puts_jobs_back_however_often(start_server):
             next(lines)
             assert server.stop() == 0
             list(lines)  # A stream that was cut, not closed, would raise.
-        assert list(server.data_dir.glob("scratch/*")) == []
+        assert list(server.data_dir.glob("scratch/*/")) == []
         server.start()
     await_status(server.client, job_id, "running")
