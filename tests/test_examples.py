@@ -13,7 +13,7 @@ from numpy.polynomial.polynomial import polyval
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_squared_error
 
-from fitline.modeling.split import permuted
+from fitline.fitting.split import permuted
 from tests.conftest import environment
 
 

@@ -74,3 +74,8 @@ def quoted(value: object, limit: int = 60) -> str:
     """A user's name or value as a message shows it, cut short so that no message echoes a whole table."""
     text = str(value)
     return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def listed(names: list[str], most: int = 20) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more

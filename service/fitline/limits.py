@@ -25,7 +25,7 @@ class Limits(BaseModel):
     max_coefficients: PositiveInt = 6_000
     max_folds: PositiveInt = 1_000
     max_fit_bytes: PositiveInt = 8 * GIB
-    max_served_bytes: PositiveInt = 2 * GIB
+    max_served_bytes: PositiveInt = 3 * GIB
     max_epochs: PositiveInt = 10_000_000
     max_wait_seconds: PositiveFloat = 3_600
     max_silence_seconds: PositiveFloat = 300

@@ -13,7 +13,7 @@ import statsmodels.formula.api as smf
 from fitline.client import Client, FitlineError, FitlineWarning
 from fitline.client import client as client_module
 from fitline.errors import ConflictError, InvalidError, NotFoundError
-from fitline.modeling.spec import Covariance
+from fitline.schemas.fit import Covariance
 
 ENDLESS = {"method": "gd", "optimizer": "adam", "batch_size": 1, "epochs": 10_000_000, "tolerance": 0}
 

@@ -10,8 +10,8 @@ import pytest
 
 from fitline.client import Client, FitlineError, options, results
 from fitline.errors import InvalidError, UnavailableError
-from fitline.modeling.predict import PredictOptions
-from fitline.modeling.spec import FitSpec
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.synthetic import LinearSpec, PolynomialSpec
 
 

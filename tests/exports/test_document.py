@@ -13,7 +13,7 @@ from fitline.exports.document import from_json, to_json
 from fitline.exports.formats import ExportOptions, export
 from fitline.exports.summary import summarize
 from fitline.limits import Limits
-from fitline.modeling.predict import Predictor
+from fitline.prediction.predictor import Predictor
 from tests.exports.models import REQUESTS, fitted, new_rows, table
 from tests.modeling.fitting import Fitted, refusal
 
@@ -58,6 +58,9 @@ def test_a_document_holds_no_training_rows():
     assert {x for x in columns["x"] if repr(x) in text} == {min(columns["x"]), max(columns["x"])}
 
 
+FACTOR = ["model", "internals", "terms", "features", 0, "factors", 0]
+
+
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
@@ -70,9 +73,16 @@ def test_a_document_holds_no_training_rows():
         (["model", "coefficients", 1, "estimate"], 1e308, "too large"),
         (["model", "coefficients", 1, "term"], "z", "not those of the model's features"),
         (["model", "spec", "features"], None, "features are not listed"),
-        (["model", "spec", "features", 0], "poly(x, 999999999)", "FITLINE_MAX_DEGREE"),
-        (["model", "spec", "features", 0], "poly(x, 30):poly(twice, 30):poly(sqrt(x), 30)", "MAX_COEFFICIENTS"),
-        (["model", "spec", "features", 0], "__import__('os')", "terms do not suit"),
+        (["model", "spec", "features", 0], "z", "terms are not its features"),
+        ([*FACTOR, "degree"], 999999999, "FITLINE_MAX_DEGREE"),
+        ([*FACTOR, "degree"], 0, "whole degree"),
+        ([*FACTOR, "exponent"], 900, "not learned"),
+        ([*FACTOR, "kind"], "pickle", "expected tags"),
+        ([*FACTOR, "variable", "function"], "__import__", "no known function"),
+        ([*FACTOR, "variable", "column"], "g", "terms do not suit"),
+        ([*FACTOR, "variable", "column"], "absent", "terms do not suit"),
+        (FACTOR[:-1], [], "no known form"),
+        (["model", "internals", "family"], "cauchy", "family"),
         (["model", "internals", "level_counts", "g"], [1.0], "does not count the levels"),
         (["model", "internals", "level_counts", "g"], [1.0, 0.0, 2.0], "no training rows"),
         (["model", "spec", "weights", "column"], "g", "weights are not numbers"),
@@ -97,6 +107,21 @@ def test_an_edited_document_is_refused_with_the_cause(path, value, cause):
     assert cause in refusal(imported, edited(document_of("robust"), path, value))
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("poly(x, 999999999)", "FITLINE_MAX_DEGREE"),
+        ("poly(x, 30):poly(twice, 30):poly(sqrt(x), 30)", "MAX_COEFFICIENTS"),
+        ("__import__('os')", "terms do not suit"),
+        (":", "no known form"),
+        ("x:x", "repeats a factor"),
+    ],
+)
+def test_terms_that_a_document_holds_as_text_are_checked_too(text, cause):
+    document = edited(document_of("robust"), ["model", "internals", "terms"], ...)
+    assert cause in refusal(imported, edited(document, ["model", "spec", "features", 0], text))
+
+
 @pytest.mark.parametrize("body", [b"", b"[]", b"x,y\n1,2", b'{"format": "\xff"}', b'{"a":' + b"[" * 100_000])
 def test_other_files_are_refused(body):
     assert refusal(from_json, body, Limits()).startswith("invalid_model")
@@ -111,7 +136,7 @@ def test_a_small_document_cannot_spell_out_gigabytes_of_names():
     document = document_of("no intercept")
     model, levels = document["model"], {"g": ["g" * 10**6, "b"], "h": [f"h{at}" for at in range(2000)]}
     model["spec"]["features"], model["internals"]["level_values"] = ["g:h", "x"], levels
-    model["internals"]["level_counts"] = None
+    model["internals"]["level_counts"] = model["internals"]["terms"] = None
     for column in model["inputs"]:
         column["levels"] = levels.get(column["name"])
     assert "names have more bytes" in refusal(imported, document)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fitline.exports.sql import to_sql
-from fitline.modeling.predict import Predictor
+from fitline.prediction.predictor import Predictor
 from fitline.tables.options import ReadOptions
 from tests.exports.models import REQUESTS, fitted, new_rows, table
 from tests.modeling.fitting import Fitted, refusal

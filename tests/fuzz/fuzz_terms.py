@@ -4,9 +4,9 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["fitline.modeling.terms"]):
+with atheris.instrument_imports(include=["fitline.terms.parser"]):
     from fitline.errors import InvalidError
-    from fitline.modeling.terms import parse_term
+    from fitline.terms.parser import parse_term
 
 TYPES = {"x": "number", "g": "category", "a b": "date", "log": "number", "`:(": "boolean"}
 PIECES = [*TYPES, "```:(`", "log(", "sqrt(", "poly(", "C(", ")", ",", ":", " ", "`", "2", "10"]
@@ -14,9 +14,9 @@ PIECES = [*TYPES, "```:(`", "log(", "sqrt(", "poly(", "C(", ")", ",", ":", " ", 
 
 def written(factor):
     text = "`" + factor.variable.column.replace("`", "``") + "`"
-    if factor.categorical:
+    if factor.kind == "category":
         return f"C({text})"
-    return f"poly({f'{factor.variable.transform}({text})' if factor.variable.transform else text}, {factor.degree})"
+    return f"poly({f'{factor.variable.function}({text})' if factor.variable.function else text}, {factor.degree})"
 
 
 @atheris.instrument_func

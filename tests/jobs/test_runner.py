@@ -12,8 +12,8 @@ from fitline.jobs import runner as runner_module
 from fitline.jobs.fitting import Throttle
 from fitline.jobs.runner import Runner
 from fitline.limits import Limits
-from fitline.modeling.model import Progress
-from fitline.modeling.spec import FitSpec
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Progress
 from fitline.store.opening import open_store
 from fitline.store.records import MAX_TRIES, JobRecord
 from tests.store.samples import SPEC, a_job, add_plane

@@ -2,11 +2,11 @@ import math
 
 import pytest
 
-from fitline.modeling import study
+from fitline.fitting import passes
 
 
 @pytest.fixture(params=["float64", "double-double"])
 def precision(request, monkeypatch):
     """Starts every fit in one precision, so that small tables exercise the path of large ones too."""
-    monkeypatch.setattr(study, "_SMALL_PROBLEM", 0 if request.param == "float64" else math.inf)
+    monkeypatch.setattr(passes, "_SMALL_PROBLEM", 0 if request.param == "float64" else math.inf)
     return request.param

@@ -10,13 +10,14 @@ import pyarrow as pa
 import pytest
 
 from fitline.errors import FitlineError
+from fitline.fitting.plan import plan_fit
+from fitline.inference.diagnostics import diagnose
 from fitline.limits import Limits
-from fitline.modeling.diagnostics import diagnose
-from fitline.modeling.fit import fit
-from fitline.modeling.model import Details, Model
-from fitline.modeling.plan import plan_fit
-from fitline.modeling.predict import PredictOptions, Predictor
-from fitline.modeling.spec import FitSpec
+from fitline.pipeline.fit import fit
+from fitline.prediction.model import Details, Model
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.ingest import ingest
 from fitline.tables.options import ReadOptions
 from fitline.tables.source import Source

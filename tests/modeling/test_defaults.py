@@ -8,7 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 from fitline.limits import Limits
-from fitline.modeling.predict import Predictor
+from fitline.prediction.predictor import Predictor
 from tests.modeling.fitting import Fitted, refusal, rows_of, sample
 
 FEATURES = ["x", "g", "h", "g:h", "x:g"]

@@ -8,7 +8,7 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
-from fitline.modeling.split import permuted
+from fitline.fitting.split import permuted
 from tests.modeling.fitting import Fitted, rows_of, sample
 
 pytestmark = pytest.mark.usefixtures("precision")

@@ -6,11 +6,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from fitline.engine import Threads
+from fitline.fitting.plan import plan_fit
 from fitline.limits import Limits
-from fitline.modeling.engine import Threads
-from fitline.modeling.fit import fit
-from fitline.modeling.plan import plan_fit
-from fitline.modeling.spec import FitSpec
+from fitline.pipeline.fit import fit
+from fitline.schemas.fit import FitSpec
 from tests.modeling.fitting import refusal, source_of
 
 

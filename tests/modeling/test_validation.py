@@ -10,8 +10,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from fitline.fitting.split import permuted
 from fitline.limits import Limits
-from fitline.modeling.split import permuted
 from tests.modeling.fitting import Fitted, refusal, rows_of, sample
 
 FEATURES = ["x", "z", "w"]

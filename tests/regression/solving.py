@@ -5,15 +5,15 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 
-from fitline.regression.doubled import Doubled
-from fitline.regression.spread import Line, Rows, Spread
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.mean_covariance import CentredRows, Coefficients, MeanCovariance
 
 exactly = np.vectorize(Fraction, otypes=[object])
 
 
 def _doubled(fractions):
     high = fractions.astype(float)
-    return Doubled(high, (fractions - exactly(high)).astype(float))
+    return DoubleDouble(high, (fractions - exactly(high)).astype(float))
 
 
 def _whole_numbers(values):
@@ -37,13 +37,13 @@ class Sample:
         self._squares = (values.T * counts) @ values / Fraction(counts.sum() * denominator**2)
         self._covariance = self._squares - np.outer(self._mean, self._mean)
         weight = float(len(y) if weights is None else weights.sum())
-        self.spread = Spread(weight, _doubled(self._mean), _doubled(self._covariance), self.units)
+        self.spread = MeanCovariance(weight, _doubled(self._mean), _doubled(self._covariance), self.units)
 
     def part(self, rows):
         return Sample(self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows], self.units)
 
     def rows(self):
-        return Rows(np.ascontiguousarray((self._working - self._mean).astype(float)), self.weights)
+        return CentredRows(np.ascontiguousarray((self._working - self._mean).astype(float)), self.weights)
 
     def coefficients(self, line):
         """The intercept and slopes, in the data's units."""
@@ -71,7 +71,7 @@ class Sample:
                 slopes[free] = list(mpmath.lu_solve(system, list((moments[-1, :-1] - signed)[free] * scales))) * scales
             assert all(slopes * signed >= 0), "a slope has the wrong sign"
             assert all((abs(moments[-1, :-1] - hessian @ slopes) <= l1 * (1 + 1e-11))[~free]), "a zero is not optimal"
-            return Line(float(mean[-1] - mean[:-1] @ slopes) if intercept else 0.0, slopes.astype(float))
+            return Coefficients(float(mean[-1] - mean[:-1] @ slopes) if intercept else 0.0, slopes.astype(float))
 
 
 def correlated(seed, n=60, p=5, correlation=0.8, noise=1.0, weighted=False, units=1.0, target_unit=1.0):

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fitline.errors import InvalidError
-from fitline.regression.descent import Problem, Settings, batches, descend, monitor
-from fitline.regression.penalized import ElasticNet, solve_penalized
-from fitline.regression.spread import Line
+from fitline.regression.linalg.mean_covariance import Coefficients
+from fitline.regression.solvers.descent import DescentProblem, DescentSettings, batches, descend, monitor
+from fitline.regression.solvers.penalized import ElasticNet, solve_penalized
 from tests.regression.solving import Sample, correlated, polynomial
 
 UNSET = dict.fromkeys(["learning_rate", "momentum", "betas", "eps", "weight_decay", "batch_size", "tolerance"])
@@ -23,12 +23,12 @@ DEFAULTS = {
 
 def settings_of(optimizer="auto", **given):
     common = {"shuffle": True, "init": "zeros", "standardize": True, "seed": 0}
-    return Settings(optimizer=optimizer, **UNSET | common | DEFAULTS[optimizer] | given)
+    return DescentSettings(optimizer=optimizer, **UNSET | common | DEFAULTS[optimizer] | given)
 
 
 def problem_of(sample, intercept=True, penalty=None):
     best = solve_penalized(sample.spread, intercept, penalty, lambda: None) if penalty else sample.minimiser(intercept)
-    return Problem(sample.spread, intercept, penalty, best, None, sample.rows, len(sample.y), 10_000_000)
+    return DescentProblem(sample.spread, intercept, penalty, best, None, sample.rows, len(sample.y), 10_000_000)
 
 
 def run(problem, optimizer="auto", **given):
@@ -38,8 +38,8 @@ def run(problem, optimizer="auto", **given):
 def assert_arrives(problem, optimizer="auto", **given):
     result = run(problem, optimizer, **given)
     assert result.converged
-    assert_allclose(result.line.slopes, problem.minimiser.slopes, rtol=1e-6)
-    assert result.line.intercept == pytest.approx(problem.minimiser.intercept, rel=1e-6)
+    assert_allclose(result.coefficients.slopes, problem.minimiser.slopes, rtol=1e-6)
+    assert result.coefficients.intercept == pytest.approx(problem.minimiser.intercept, rel=1e-6)
     return result
 
 
@@ -101,7 +101,7 @@ def test_optimizers_step_as_their_algorithms_say(rule, batch_size, standardize, 
     problem = problem_of(sample, intercept, ElasticNet(ridge, 0, False) if ridge else None)
     result = descend(problem, settings, lambda *_: None)
     coefficients, losses = plainly(sample, settings, intercept, ridge)
-    assert_allclose(sample.coefficients(result.line), coefficients, rtol=1e-9)
+    assert_allclose(sample.coefficients(result.coefficients), coefficients, rtol=1e-9)
     assert_allclose(result.curves["train_loss"][1:], losses, rtol=1e-9)
 
 
@@ -118,7 +118,7 @@ TORCH = [
 def test_optimizers_step_as_pytorch_does(rule, expected):
     sample = Sample(np.array([[1.0, 4], [2, 1], [3, 5], [4, 2], [5, 7]]), np.array([2.0, 5, 5, 9, 10]))
     result = run(problem_of(sample), **rule, batch_size=2, shuffle=False, standardize=False, epochs=25, tolerance=0)
-    assert_allclose(sample.coefficients(result.line), expected, rtol=1e-11)
+    assert_allclose(sample.coefficients(result.coefficients), expected, rtol=1e-11)
 
 
 HARD = {
@@ -151,8 +151,8 @@ def test_auto_reaches_a_penalised_minimiser_and_its_zeros(l1_ratio, batch_size, 
         problem = problem_of(sample, penalty=ElasticNet(0.01, l1_ratio, standardize))
         result = run(problem, batch_size=batch_size, init="uniform")
         assert result.converged
-        assert_allclose(result.line.slopes, problem.minimiser.slopes, rtol=1e-6, atol=1e-9)
-        assert_array_equal(result.line.slopes == 0, problem.minimiser.slopes == 0)
+        assert_allclose(result.coefficients.slopes, problem.minimiser.slopes, rtol=1e-6, atol=1e-9)
+        assert_array_equal(result.coefficients.slopes == 0, problem.minimiser.slopes == 0)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -170,9 +170,9 @@ def test_mini_batches_alone_bring_auto_to_the_minimiser_of_an_easy_problem():
 @pytest.mark.parametrize("optimizer", DEFAULTS)
 def test_the_minimiser_never_steers_a_step(optimizer):
     problem = problem_of(HARD["cubic in years"]())
-    misled = replace(problem, minimiser=Line(1.0, np.ones(3)))
+    misled = replace(problem, minimiser=Coefficients(1.0, np.ones(3)))
     honest, other = (run(each, optimizer, epochs=50, tolerance=0) for each in (problem, misled))
-    assert_array_equal(honest.line.slopes, other.line.slopes)
+    assert_array_equal(honest.coefficients.slopes, other.coefficients.slopes)
     assert not other.converged
 
 
@@ -234,7 +234,7 @@ def test_with_nothing_to_learn_the_model_is_the_mean(p, y, batch_size, optimizer
     sample = Sample(np.random.default_rng(0).normal(size=(10, p)), y)
     result = run(problem_of(sample), optimizer, batch_size=batch_size, init="uniform")
     noisy = optimizer == "sgd" and batch_size and not p
-    assert_allclose(sample.coefficients(result.line), [4.5, *[0] * p], atol=2 if noisy else 1e-7)
+    assert_allclose(sample.coefficients(result.coefficients), [4.5, *[0] * p], atol=2 if noisy else 1e-7)
 
 
 @pytest.mark.parametrize("rule", [{"optimizer": "sgd"}, {"optimizer": "sgd", "momentum": 0.95}, {"optimizer": "adamw"}])
@@ -295,7 +295,9 @@ def test_gradients_that_overflow_point_to_standardizing():
 def test_initial_values_fill_their_range(init, low, high):
     sample = correlated(14, p=3)
     problem, still = problem_of(sample), {"learning_rate": 1e-300, "epochs": 1, "standardize": False}
-    starts = [sample.coefficients(run(problem, "sgd", init=init, seed=seed, **still).line) for seed in range(60)]
+    starts = [
+        sample.coefficients(run(problem, "sgd", init=init, seed=seed, **still).coefficients) for seed in range(60)
+    ]
     assert_allclose([np.min(starts), np.max(starts)], [low, high], atol=0.03)
 
 
@@ -303,18 +305,18 @@ def test_shuffling_visits_every_row_once_an_epoch_in_any_order():
     # Each row has a column of its own, and takes that coefficient half way; momentum tells its place in the order.
     problem = problem_of(Sample(np.eye(3), np.ones(3)), intercept=False)
     given = {"learning_rate": 0.25, "batch_size": 1, "standardize": False}
-    assert_allclose(run(problem, "sgd", epochs=5, **given).line.slopes, 1 - 0.5**5)
+    assert_allclose(run(problem, "sgd", epochs=5, **given).coefficients.slopes, 1 - 0.5**5)
     runs = [run(problem, "sgd", epochs=1, momentum=0.5, seed=seed, **given) for seed in range(40)]
-    assert len({tuple(result.line.slopes.argsort()) for result in runs}) == 6
+    assert len({tuple(result.coefficients.slopes.argsort()) for result in runs}) == 6
 
 
 @pytest.mark.parametrize("optimizer", DEFAULTS)
 def test_a_seed_decides_the_run_however_its_work_is_portioned(optimizer, monkeypatch):
     problem, given = problem_of(correlated(15)), {"batch_size": 7, "epochs": 4, "init": "uniform"}
     whole = run(problem, optimizer, **given)
-    assert (run(problem, optimizer, seed=1, **given).line.slopes != whole.line.slopes).all()
+    assert (run(problem, optimizer, seed=1, **given).coefficients.slopes != whole.coefficients.slopes).all()
     monkeypatch.setattr(batches, "_PORTION", 250)
-    assert_array_equal(run(problem, optimizer, **given).line.slopes, whole.line.slopes)
+    assert_array_equal(run(problem, optimizer, **given).coefficients.slopes, whole.coefficients.slopes)
 
 
 def test_a_report_from_inside_an_epoch_can_stop_it(monkeypatch):
@@ -338,7 +340,7 @@ def test_curves_end_at_the_scores_of_the_result(noise):
     sample = correlated(17, weighted=True, noise=noise, target_unit=1e3)
     training, held_out = sample.part(slice(40)), sample.part(slice(40, None))
     result = run(replace(problem_of(training), validation=held_out.spread))
-    intercept, *slopes = sample.coefficients(result.line)
+    intercept, *slopes = sample.coefficients(result.coefficients)
     for name, part in {"train_loss": training, "validation_loss": held_out}.items():
         loss = np.average((part.y - intercept - part.x @ slopes) ** 2, weights=part.weights)
         assert result.curves[name][-1] == pytest.approx(loss, rel=1e-6)

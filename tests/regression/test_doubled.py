@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from fitline.regression.doubled import Doubled
+from fitline.regression.linalg.double_double import DoubleDouble
 
 fractions = np.vectorize(Fraction, otypes=[object])
 
@@ -16,7 +16,7 @@ def exact(value):
 
 
 def random(rng, *shape):
-    return Doubled.of(rng.normal(size=shape) * 10.0 ** rng.integers(-3, 3, shape)) / 3.0
+    return DoubleDouble.of(rng.normal(size=shape) * 10.0 ** rng.integers(-3, 3, shape)) / 3.0
 
 
 @pytest.mark.parametrize("operation", [operator.add, operator.sub, operator.mul, operator.truediv])

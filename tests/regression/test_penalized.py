@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import linear_model
 
-from fitline.regression.doubled import Doubled
-from fitline.regression.penalized import ElasticNet, choose_alpha, solve_penalized
-from fitline.regression.penalized.objective import Quadratic
-from fitline.regression.penalized.path import Path
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.solvers.penalized import ElasticNet, choose_alpha, solve_penalized
+from fitline.regression.solvers.penalized.objective import Quadratic
+from fitline.regression.solvers.penalized.path import AlphaPath
 from tests.regression.solving import Sample, correlated, polynomial
 
 each_penalty = pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
@@ -42,7 +42,7 @@ def choose(sample, folds, l1_ratio, standardize=True):
 
 
 def alphas_of(sample, l1_ratio, standardize=True):
-    return Path.of(Quadratic.of(sample.spread, True, standardize), l1_ratio).alphas
+    return AlphaPath.of(Quadratic.of(sample.spread, True, standardize), l1_ratio).alphas
 
 
 def predictions(sample, line):
@@ -111,7 +111,7 @@ def test_the_lasso_keeps_the_first_of_duplicate_columns_and_ridge_shares(float64
     plain = correlated(3, p=2)
     sample = Sample(np.column_stack([plain.x, plain.x]), plain.y)
     if float64_moments:
-        sample.spread = replace(sample.spread, covariance=Doubled.of(sample.spread.covariance.high))
+        sample.spread = replace(sample.spread, covariance=DoubleDouble.of(sample.spread.covariance.high))
     lasso = ElasticNet(0.01, 1, True)
     assert_allclose(solve(sample, lasso).slopes, [*solve(plain, lasso).slopes, 0, 0], rtol=1e-12)
     halves = solve(plain, ElasticNet(0.05, 0, True)).slopes / 2

@@ -3,19 +3,21 @@
 import asyncio
 import functools
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from fitline.fitting.plan import plan_fit
 from fitline.limits import Limits
-from fitline.modeling.fit import fit
-from fitline.modeling.plan import plan_fit
-from fitline.modeling.spec import FitSpec
+from fitline.pipeline.fit import fit
+from fitline.schemas.fit import FitSpec
 from fitline.store.names import new_id
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, Stamp
 from fitline.tables.schema import ColumnFormat
 from fitline.tables.stored import open_source
 from fitline.tables.synthetic import SyntheticSpec, generate
+from fitline.terms.parser import parse_term
 
 PLANE = TypeAdapter(SyntheticSpec).validate_python({"kind": "linear", "n_rows": 200, "n_features": 2, "noise": 1})
 SPEC = FitSpec(dataset="plane", target="y")
@@ -59,8 +61,9 @@ def predicting(target, unit=""):
     model = fitted()[0]
     name = "price" if "price" in target else "y"
     column = model.internals.target.model_copy(update={"name": name, "format": ColumnFormat(unit=unit)})
+    terms = replace(model.terms(), target=parse_term(target, {name: "number"}).factors[0])
     changes = {
         "spec": model.spec.model_copy(update={"target": target}),
-        "internals": model.internals.model_copy(update={"target": column}),
+        "internals": model.internals.model_copy(update={"target": column, "terms": terms}),
     }
     return ModelRecord(id=new_id("model"), dataset_id=None, model=model.model_copy(update=changes))

@@ -9,7 +9,7 @@ from math import isfinite
 import pytest
 
 from fitline.errors import ConflictError, InvalidError, NotFoundError
-from fitline.modeling.model import Progress
+from fitline.schemas.results import Progress
 from fitline.store.headers import ModelHeader
 from fitline.store.memory import MemoryRepository
 from fitline.store.records import MAX_TRIES, JobRecord

@@ -7,8 +7,8 @@ import tracemalloc
 import pytest
 
 from fitline.limits import Limits
-from fitline.modeling.model import Model
-from fitline.modeling.predict import PredictOptions
+from fitline.prediction.model import Model
+from fitline.schemas.predict import PredictOptions
 from fitline.store.files import DetailsFile
 from fitline.store.opening import open_store
 from fitline.store.records import ModelRecord

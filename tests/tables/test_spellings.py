@@ -4,6 +4,7 @@ import pytest
 
 from fitline.errors import InvalidError
 from fitline.tables.stored import open_source
+from tests.modeling.fitting import Fitted
 from tests.tables.helpers import column
 from tests.tables.training import WRITERS, Trained
 
@@ -64,6 +65,8 @@ def test_any_spelling_of_a_level_is_predicted_in_every_format(upload, n_rows):
     for cell, expected in {"OSLO": 1, "ｒｏｍｅ": 2, "ＡＡ": 3, "Aa": 4, "aa": None, "Paris": None}.items():
         for name, write in WRITERS.items():
             assert model.predict(write([{"v": cell, "n": 1}] * n_rows)) == [expected] * n_rows, (cell, name)
+    (warning,) = model.answer(WRITERS["arrow"]([{"v": "OSLO"}] * n_rows)).warnings
+    assert (warning.code, "'OSLO' as 'Oslo'" in warning.message) == ("spellings_merged", True)
     assert model.reads_quickly(WRITERS["json rows"]([{"v": "OSLO"}]))
 
 
@@ -72,6 +75,15 @@ def test_a_dataset_with_other_spellings_is_scored_whole(upload):
     other = upload("v,y\nOSLO,1\nOSLO,1\nrome,2\n")
     scores = predictor.evaluate(predictor.scoring_reader.frames(open_source(other.path, other.result)))
     assert (scores.n, scores.rmse) == (3, pytest.approx(0, abs=1e-9))
+    assert "'rome' as 'Rome'" in scores.warnings[0].message
+
+
+def test_a_validation_dataset_has_the_training_datas_levels():
+    second = {"v": ["OSLO", "rome", "rome"], "y": [1.0, 2.0, 2.0]}
+    training = {"v": ["Oslo", "Rome"] * 3, "y": [1.0, 2.0] * 3}
+    fitted = Fitted(training, second=second, features=["v"], validation={"dataset": "second"})
+    assert (fitted.terms, fitted.metrics.validation.n) == (["(Intercept)", "v[Rome]"], 3)
+    assert fitted.metrics.validation.rmse == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize("formats", [True, False])

@@ -7,12 +7,13 @@ from functools import partial
 
 import pyarrow as pa
 
+from fitline.fitting.plan import plan_fit
 from fitline.limits import Limits
-from fitline.modeling.fit import fit
-from fitline.modeling.model import Model
-from fitline.modeling.plan import plan_fit
-from fitline.modeling.predict import PredictOptions, Predictor
-from fitline.modeling.spec import FitSpec
+from fitline.pipeline.fit import fit
+from fitline.prediction.model import Model
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.options import ReadOptions
 from fitline.tables.stored import open_source
 from tests.tables.helpers import as_arrow, as_parquet, xlsx

@@ -12,7 +12,8 @@ from fitline.errors import TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.limits import Limits
-from fitline.modeling.predict import Predictions, PredictOptions, Predictor
+from fitline.prediction.predictor import Predictions, Predictor
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.formats import is_packed
 from fitline.tables.frame import Frame
 from fitline.tables.options import ReadOptions

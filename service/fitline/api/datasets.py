@@ -17,7 +17,7 @@ from fitline.api.routing import Route, direct
 from fitline.errors import InvalidError, Notice
 from fitline.execution import cost
 from fitline.execution.executor import plain
-from fitline.modeling.plan import why_useless
+from fitline.fitting.default_features import why_useless
 from fitline.store.names import check_name
 from fitline.store.records import DatasetRecord
 from fitline.tables import synthetic

@@ -15,8 +15,8 @@ from fitline.api.problems import HttpError
 from fitline.api.routing import Route
 from fitline.errors import BusyError, InvalidError, Notice, UnavailableError
 from fitline.limits import Limits
-from fitline.modeling.model import Progress
-from fitline.modeling.spec import FitSpec
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Progress
 from fitline.store.records import Failure, JobRecord, JobStatus
 
 router = APIRouter(route_class=Route, tags=["fitting"])

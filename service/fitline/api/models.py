@@ -16,8 +16,8 @@ from fitline.api.parameters import PAGE_SIZE, Cursor, Force, ModelReference, Pag
 from fitline.api.routing import Route
 from fitline.execution.cost import UNKNOWN
 from fitline.execution.executor import plain
-from fitline.modeling.model import Description, Diagnostics, History, Metrics, Training
-from fitline.modeling.spec import FitSpec
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Description, Diagnostics, History, Metrics, Training
 from fitline.store.records import ModelRecord
 
 router = APIRouter(route_class=Route)

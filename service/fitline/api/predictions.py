@@ -17,8 +17,8 @@ from fitline.api.parameters import ModelReference
 from fitline.api.routing import Route, direct, or_at_once
 from fitline.errors import InvalidError, Notice
 from fitline.execution import cost
-from fitline.modeling.model import Evaluation
-from fitline.modeling.predict import PredictOptions
+from fitline.schemas.predict import PredictOptions
+from fitline.schemas.results import Evaluation
 from fitline.store.served import ServedModel
 from fitline.tables.options import ReadOptions
 

@@ -9,12 +9,12 @@ from pydantic import ValidationError
 
 from fitline.api import formats, tensors
 from fitline.api.codecs import Answer
-from fitline.errors import InvalidError, quoted
+from fitline.errors import InvalidError, listed, quoted
 from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.limits import Limits
-from fitline.modeling.predict import Predictions, PredictOptions, Predictor
-from fitline.modeling.terms import listed
+from fitline.prediction.predictor import Predictions, Predictor
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.frame import Frame
 
 OUTPUT = "predictions"

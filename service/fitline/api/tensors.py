@@ -12,11 +12,10 @@ import orjson
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from fitline.errors import InvalidError, TooLargeError, quoted
+from fitline.errors import InvalidError, TooLargeError, listed, quoted
 from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.limits import Limits
-from fitline.modeling.terms import listed
 from fitline.tables.frame import Frame
 from fitline.tables.quick import number_array
 from fitline.tables.reader import FrameReader

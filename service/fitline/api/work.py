@@ -14,11 +14,12 @@ from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
-from fitline.modeling.model import Diagnostics, Evaluation, Model
-from fitline.modeling.predict import Predictor
+from fitline.prediction.model import Model
+from fitline.prediction.predictor import Predictor
 from fitline.report import page
 from fitline.report.beside import beside
 from fitline.report.contents import contents
+from fitline.schemas.results import Diagnostics, Evaluation
 from fitline.store.files import DatasetFile, DetailsFile
 from fitline.store.served import ServedModel
 from fitline.tables.ingest import Ingested, ingest
@@ -76,7 +77,7 @@ def evaluate_dataset(file: DatasetFile, predictor: Predictor, budget: Budget) ->
 
 
 def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:
-    from fitline.modeling import diagnostics  # It imports Numba, which the server must not.
+    from fitline.inference import diagnostics  # It imports Numba, which the server must not.
 
     with open_engine(file.reach.scheduler) as engine:
         return diagnostics.diagnose(model, details.load(), file.source(), limits, engine)

@@ -21,7 +21,7 @@ from fitline.client.options import FitOptions, PredictOptions, Read, SyntheticOp
 from fitline.client.progress import Watcher, watching
 from fitline.client.results import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
 from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundError, Notice, quoted
-from fitline.modeling.model import Diagnostics, Evaluation, History, Metrics
+from fitline.schemas.results import Diagnostics, Evaluation, History, Metrics
 
 T = TypeVar("T")
 Table = Any

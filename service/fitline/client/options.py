@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel
 
-from fitline.modeling.spec import ClosedForm, Covariance, GradientDescent, Penalty, Validation, Weights
+from fitline.schemas.fit import ClosedForm, Covariance, GradientDescent, Penalty, Validation, Weights
 from fitline.tables.options import ReadOptions
 
 Fields = Mapping[str, Any]

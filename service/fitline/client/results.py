@@ -6,8 +6,8 @@ from typing import Generic, Literal, TypeVar
 from pydantic import BaseModel
 
 from fitline.errors import FitlineError, Notice
-from fitline.modeling.model import Description, Metrics, Progress, Result, Training
-from fitline.modeling.spec import FitSpec
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Description, Metrics, Progress, Result, Training
 from fitline.tables.options import Reading
 from fitline.tables.schema import Column
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from fitline.errors import TooLargeError
 from fitline.limits import MIB, Limits
-from fitline.modeling.model import Model
-from fitline.modeling.predict import PredictOptions, Predictor
+from fitline.prediction.model import Model
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.formats.documents import count_byte
 
 # The most that each place takes on. A cell usually takes 10 to 20 nanoseconds, and at worst some hundreds.
@@ -139,7 +140,7 @@ def of_model(model: Model, *, with_covariance: bool = False) -> Cost:
 
 
 def prediction_cells(predictor: Predictor, n_rows: int) -> int:
-    return n_rows * predictor.formula.design.n_values
+    return n_rows * predictor.linear.design.n_values
 
 
 def claim_predictions(

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from pydantic import ValidationError
 
+from fitline.arrays import Floats
 from fitline.errors import InvalidError, TooLargeError, quoted
 from fitline.exports.vetting import check_model, require, unsound
 from fitline.limits import Limits
-from fitline.modeling.model import Details, Model
-from fitline.regression.doubled import Floats
+from fitline.prediction.model import Details, Model
 
 FORMAT = "fitline-model"
 VERSION = 2
@@ -60,9 +60,9 @@ def from_json(body: bytes | Path, limits: Limits) -> tuple[Model, Details]:
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         raise unsound(f"{quoted('.'.join(map(str, ('model', *fault['loc']))), 120)}: {fault['msg'][:200]}") from None
-    details = Details({name: _unpack(name, array) for name, array in document.arrays.items()})
-    check_model(model, details, limits)
-    return model, details
+    arrays = {name: _unpack(name, array) for name, array in document.arrays.items()}
+    check_model(model, arrays, limits)
+    return model, Details.from_arrays(arrays)
 
 
 def _decode(body: bytes | Path, limits: Limits) -> _Document:

@@ -1,36 +1,42 @@
-"""A model as a sum of products, which each format then writes in its own language."""
+"""A model as one expression over its inputs, which each export then renders in its own language."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fitline.arrays import Floats
 from fitline.errors import InvalidError
-from fitline.modeling.design import Product, check_averages, transformed
-from fitline.modeling.formula import Formula
-from fitline.modeling.levels import MISSING_LEVEL, Levels
-from fitline.modeling.model import Details, Input, Model
-from fitline.modeling.screen import imputes_average
-from fitline.modeling.terms import Transform, Variable
-from fitline.regression.doubled import Doubled, Floats
-from fitline.regression.tile import ONES, TARGET
+from fitline.expressions import Expression, apply
+from fitline.prediction.linear_predictor import LinearPredictor
+from fitline.prediction.model import Details, Model
+from fitline.prediction.validation import imputes_average
+from fitline.regression.families import FAMILIES
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.tile import ONES
+from fitline.schemas.results import Input
 from fitline.tables.cells import COMMON_BLANKS
 from fitline.tables.trained import marker_values
+from fitline.terms.design import Product, check_averages
+from fitline.terms.levels import MISSING_LEVEL, Levels
 
 # Terms that cancel can be far larger than the target, so a target near the end of float64 is summed in a larger unit.
 _LARGEST_PLAIN_UNIT = 2.0**800
 
 
-class Number(NamedTuple):
-    """An input as a number. `markers` are the values that stood for a missing one in training, such as -999."""
+@dataclass(frozen=True)
+class Number(Expression):
+    """An input as a number, with its fill where it is missing.
+
+    `markers` are the values that stood for a missing one in training, such as -999.
+    """
 
     column: Input
     markers: list[float]
 
 
-class Category(NamedTuple):
+class Coding(NamedTuple):
     """An input as a category: the code of each value, of a missing value, and of any other. None is no prediction."""
 
     input: Number
@@ -40,78 +46,60 @@ class Category(NamedTuple):
     unseen: int | None
 
 
-class Multiplier(NamedTuple):
-    """(transform(column) × scale) ^ power. The scale is a power of two that keeps a product from overflowing."""
+@dataclass(frozen=True, eq=False)
+class Lookup(Expression):
+    """The coefficient that a row's levels pick. `coefficients` has an axis for each category.
 
-    input: Number
-    transform: Transform
-    scale: float
-    power: int
-
-
-class Summand(NamedTuple):
-    """The multipliers' product, times the coefficient that the row's levels pick.
-
-    `coefficients` has an axis for each category. It holds 0 for reference levels and dropped columns, so that a row
-    has a value only if all its inputs do.
+    It holds 0 for reference levels and dropped columns, so that a row has a value only if all its inputs do.
     """
 
     coefficients: Floats
-    categories: tuple[Category, ...]
-    multipliers: tuple[Multiplier, ...]
+    categories: tuple[Coding, ...]
 
 
-@dataclass(frozen=True)
-class Equation:
-    """prediction = unit × (intercept + Σ summands)"""
+def equation(model: Model) -> Expression:
+    """The prediction, which has no value for a row that the service would refuse."""
+    linear = _linear_predictor(model)
+    design, unit = linear.design, max(linear.unit / _LARGEST_PLAIN_UNIT, 1.0)
+    by_slot = _by_slot(linear, np.array([row.estimate or 0.0 for row in model.coefficients]) / unit)
+    numbers = {column.name: Number(column, _markers(column)) for column in model.inputs}
+    codings = {name: _coding(model, numbers[name], levels) for name, levels in design.levels.items()}
 
-    inputs: list[Input]
-    unit: float
-    intercept: float
-    summands: list[Summand]
+    def summand(product: Product) -> Expression:
+        slots = design.slots_of(product)
+        coefficients = by_slot[slots]
+        if product.is_plain:
+            return numbers[product.columns[0].basis.variable.column] * float(coefficients)
+        # The bases' columns come in working units, in which their product cannot overflow.
+        columns = [basis.expression(number, numbers[basis.variable.column]) for basis, number in product.columns]
+        lookup = Lookup(coefficients * design.units[slots], tuple(codings[name] for name in product.categories))
+        return apply("*", *columns, lookup) if columns else lookup
 
-    @classmethod
-    def of(cls, model: Model) -> "Equation":
-        formula = _formula(model)
-        design, unit = formula.design, max(formula.unit / _LARGEST_PLAIN_UNIT, 1.0)
-        by_slot = _by_slot(formula, np.array([row.estimate or 0.0 for row in model.coefficients]) / unit)
-
-        inputs = {column.name: Number(column, _markers(column)) for column in model.inputs}
-        as_category = {name: _category(model, inputs[name], levels) for name, levels in design.levels.items()}
-        summands, start = [], TARGET + 1
-        for product in design.products:
-            shape = design.shape(product.categories)
-            slots = slice(start, start := start + math.prod(shape))
-            multipliers = tuple(_multipliers(product, inputs))
-            exponent = sum((1 - math.frexp(each.scale)[1]) * each.power for each in multipliers)
-            coefficients = np.ldexp(by_slot[slots], exponent).reshape(shape)
-            categories = tuple(as_category[name] for name in product.categories)
-            summands.append((product.feature, Summand(coefficients, categories, multipliers)))
-        summands.sort(key=lambda pair: pair[0])
-        return cls(model.inputs, unit, float(by_slot[ONES]), [summand for _, summand in summands])
+    summands = map(summand, sorted(design.products, key=lambda product: product.feature))
+    return FAMILIES[model.internals.family].mean_expression(apply("+", by_slot[ONES], *summands) * unit)
 
 
-def _formula(model: Model) -> Formula:
+def _linear_predictor(model: Model) -> LinearPredictor:
     """With an average level for each category that can be asked for it."""
-    formula = Formula(model, lambda: Details({}))
-    levels = formula.design.levels
+    linear = LinearPredictor(model, Details)
+    levels = linear.design.levels
     names = [
         name
         for name in levels
         if model.spec.unseen == "average" or (imputes_average(model) and None not in levels[name].values)
     ]
     try:
-        check_averages(formula.design.terms, levels, names)
+        check_averages(linear.design.terms, levels, names)
     except InvalidError as error:
         raise InvalidError("not_exportable", error.detail) from None
-    return Formula(model, lambda: Details({}), names) if names else formula
+    return LinearPredictor(model, Details, names) if names else linear
 
 
-def _by_slot(formula: Formula, estimates: Floats) -> Floats:
+def _by_slot(linear: LinearPredictor, estimates: Floats) -> Floats:
     """Double-double products overflow sooner than float64, so the averages are taken in each slot's own scale."""
-    scale = np.frexp(formula.design.units)[1] - np.frexp(formula.unit)[1]
-    slots = [regressor.slot for regressor in formula.regressors]
-    by_slot: Floats = np.ldexp(formula.by_slot(Doubled.of(np.ldexp(estimates, scale[slots]))).high, -scale)
+    scale = np.frexp(linear.design.units)[1] - np.frexp(linear.unit)[1]
+    slots = [regressor.slot for regressor in linear.regressors]
+    by_slot: Floats = np.ldexp(linear.by_slot(DoubleDouble.of(np.ldexp(estimates, scale[slots]))).high, -scale)
     by_slot[slots] = estimates
     return by_slot
 
@@ -120,7 +108,7 @@ def _markers(column: Input) -> list[float]:
     return marker_values(column.type, column.format.missing) if column.format and column.type != "category" else []
 
 
-def _category(model: Model, number: Number, levels: Levels) -> Category:
+def _coding(model: Model, number: Number, levels: Levels) -> Coding:
     codes = {value: code for code, value in enumerate(levels.values)}
     missing = codes.pop(None, len(levels) if imputes_average(model) else None)
     unseen = len(levels) if model.spec.unseen == "average" else None
@@ -128,17 +116,4 @@ def _category(model: Model, number: Number, levels: Levels) -> Category:
     if number.column.format:
         texts += [*COMMON_BLANKS, "NA", *number.column.format.missing]
     known = {value: code for value, code in codes.items() if value is not None}
-    return Category(number, known, [text for text in dict.fromkeys(texts) if text not in known], missing, unseen)
-
-
-def _multipliers(product: Product, inputs: Mapping[str, Number]) -> Iterator[Multiplier]:
-    degree = sum(power for _, power in product.powers)
-    for variable, power in product.powers:
-        number = inputs[variable.column]
-        yield Multiplier(number, variable.transform, _scale(variable, number.column) if degree > 1 else 1.0, power)
-
-
-def _scale(variable: Variable, column: Input) -> float:
-    """Brings the training range within ±1."""
-    largest = np.abs(transformed(variable, np.array([column.min, column.max]))).max()
-    return 2.0 ** -min(max(math.frexp(largest)[1], -1000), 1000)
+    return Coding(number, known, [text for text in dict.fromkeys(texts) if text not in known], missing, unseen)

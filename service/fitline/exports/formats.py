@@ -11,7 +11,7 @@ from fitline.errors import InvalidError
 from fitline.exports.dialects import DialectName
 from fitline.exports.document import to_json
 from fitline.exports.sql import to_sql
-from fitline.modeling.model import Details, Model
+from fitline.prediction.model import Details, Model
 
 MEDIA_TYPES = {"json": "application/json", "onnx": "application/octet-stream", "sql": "text/plain"}
 

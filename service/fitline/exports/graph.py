@@ -3,20 +3,34 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from fitline.exports.equation import Category, Equation, Multiplier, Number, Summand
-from fitline.modeling.model import Model
+from fitline.exports.equation import Coding, Lookup, Number, equation
+from fitline.expressions import Constant, Expression, Operation, Operator, Power
+from fitline.prediction.model import Model
+from fitline.schemas.results import Input
 
 _ML = "ai.onnx.ml"
 # The earliest versions in which LabelEncoder takes float64 keys.
 _OPSETS = {"": 19, _ML: 4}
 _IR_VERSION = 9
 _REFUSED = 2**30
+_OPERATORS: dict[Operator, str] = {
+    "+": "Sum",
+    "-": "Sub",
+    "/": "Div",
+    "=": "Equal",
+    ">": "Greater",
+    ">=": "GreaterOrEqual",
+    "ln": "Log",
+    "sqrt": "Sqrt",
+    "where": "Where",
+}
 _MEANINGS = {
     "number": "NaN where missing",
     "boolean": "0 or 1, NaN where missing",
@@ -26,8 +40,7 @@ _MEANINGS = {
 
 
 def to_onnx(model: Model) -> bytes:
-    equation = Equation.of(model)
-    builder = _Builder(equation)
+    builder = _Builder(model.inputs)
     inputs = [
         helper.make_tensor_value_info(
             column.name,
@@ -35,10 +48,12 @@ def to_onnx(model: Model) -> bytes:
             ["rows"],
             _MEANINGS[column.type],
         )
-        for column in equation.inputs
+        for column in model.inputs
     ]
     shape: list[str | int] = ["rows" if inputs else 1]
-    output = helper.make_tensor_value_info(builder.prediction(), TensorProto.DOUBLE, shape, model.spec.target)
+    output = helper.make_tensor_value_info(
+        builder.output(equation(model)), TensorProto.DOUBLE, shape, model.spec.target
+    )
     graph = helper.make_graph(builder.nodes, "linear regression", inputs, [output], builder.constants)
     opsets = [helper.make_opsetid(domain, number) for domain, number in _OPSETS.items()]
     about = {"producer_name": "fitline", "producer_version": version("fitline")}
@@ -49,18 +64,15 @@ def to_onnx(model: Model) -> bytes:
 class _Builder:
     """Each method adds what computes a value, unless the graph has it already, and returns the value's name."""
 
-    def __init__(self, equation: Equation) -> None:
+    def __init__(self, inputs: Sequence[Input]) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._equation = equation
         self._known: dict[object, str] = {}
-        self._taken = {column.name for column in equation.inputs}
+        self._taken = {column.name for column in inputs}
         self._free_names = (name for number in itertools.count() if (name := f"_{number}") not in self._taken)
 
-    def prediction(self) -> str:
-        equation = self._equation
-        terms = [self._constant([equation.intercept]), *map(self._summand, equation.summands)]
-        total = self._scaled(self._node("Sum", *terms), equation.unit)
+    def output(self, prediction: Expression) -> str:
+        total = self._render(prediction)
         name = "prediction"
         while name in self._taken:
             name += "_"
@@ -68,26 +80,41 @@ class _Builder:
         self.nodes.append(helper.make_node("Add", [total, self._node("Sub", total, total)], [name]))
         return name
 
-    def _summand(self, summand: Summand) -> str:
-        factors = [*map(self._multiplier, summand.multipliers), self._coefficient(summand)]
-        value = factors[0]
-        for factor in factors[1:]:
-            value = self._node("Mul", value, factor)
-        return value
+    def _render(self, node: Expression) -> str:
+        match node:
+            case Constant(value):
+                # With one axis, so that a model without inputs gives one row.
+                return self._constant([value])
+            case Number():
+                return self._number(node)
+            case Lookup():
+                return self._coefficient(node)
+            case Power(base, exponent):
+                return self._operation("*", [self._render(base)] * exponent)
+            case Operation(operator, operands):
+                return self._operation(operator, list(map(self._render, operands)))
+        raise TypeError(node)
 
-    def _coefficient(self, summand: Summand) -> str:
+    def _operation(self, operator: Operator, operands: list[str]) -> str:
+        if operator == "*":
+            return reduce(partial(self._node, "Mul"), operands)
+        if operator == "where" and len(operands) == 2:
+            operands.append(self._constant(math.nan))
+        return self._node(_OPERATORS[operator], *operands)
+
+    def _coefficient(self, lookup: Lookup) -> str:
         """A refused level's code takes the place past the last coefficient, which holds NaN."""
-        table = summand.coefficients
-        if not summand.categories:
+        table = lookup.coefficients
+        if not lookup.categories:
             return self._constant(table)
         past = self._constant(table.size)
-        place = self._node("Min", self._codes(summand.categories[0]), past)
-        for category, n_levels in zip(summand.categories[1:], table.shape[1:], strict=True):
+        place = self._node("Min", self._codes(lookup.categories[0]), past)
+        for category, n_levels in zip(lookup.categories[1:], table.shape[1:], strict=True):
             before = self._node("Mul", place, self._constant(n_levels))
             place = self._node("Min", self._node("Add", before, self._codes(category)), past)
         return self._node("Gather", self._constant([*table.flat, math.nan]), place)
 
-    def _codes(self, category: Category) -> str:
+    def _codes(self, category: Coding) -> str:
         column = category.input.column
         if column.name not in self._known:
             is_text = column.type == "category"
@@ -101,15 +128,6 @@ class _Builder:
             self._known[column.name] = name = next(self._free_names)
             self.nodes.append(helper.make_node("LabelEncoder", [column.name], [name], domain=_ML, **attributes))
         return self._known[column.name]
-
-    def _multiplier(self, multiplier: Multiplier) -> str:
-        value = self._number(multiplier.input)
-        if multiplier.transform:
-            value = self._node(multiplier.transform.title(), value)
-        power = value = self._scaled(value, multiplier.scale)
-        for _ in range(1, multiplier.power):
-            power = self._node("Mul", power, value)
-        return power
 
     def _number(self, number: Number) -> str:
         column = number.column
@@ -125,9 +143,6 @@ class _Builder:
         if column.fill is not None:
             value = self._node("Where", self._node("IsNaN", name), self._constant(column.fill), value)
         return value
-
-    def _scaled(self, value: str, scale: float) -> str:
-        return value if scale == 1 else self._node("Mul", value, self._constant(scale))
 
     def _node(self, operator: str, *inputs: str) -> str:
         if (key := (operator, inputs)) not in self._known:

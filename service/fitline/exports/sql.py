@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from fitline.arrays import Floats
 from fitline.errors import InvalidError, quoted
 from fitline.exports.dialects import DIALECTS, Dialect, DialectName
-from fitline.exports.equation import Category, Equation, Multiplier, Number, Summand
-from fitline.modeling.model import Input, Model
-from fitline.regression.doubled import Floats
+from fitline.exports.equation import Coding, Lookup, Number, equation
+from fitline.expressions import Constant, Expression, Operation, Operator, Power
+from fitline.prediction.model import Model
+from fitline.schemas.results import Input
 
 # A sum is a tree as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000.
 _LONGEST_SUM = 32
@@ -14,23 +16,31 @@ _LONGEST_SUM = 32
 
 def to_sql(model: Model, dialect: DialectName = "sqlite") -> str:
     _check_names(model.inputs, DIALECTS[dialect])
-    return _Writer(Equation.of(model), DIALECTS[dialect]).expression()
+    return _Writer(DIALECTS[dialect]).render(equation(model))
 
 
 class _Writer:
-    def __init__(self, equation: Equation, dialect: Dialect) -> None:
-        self._equation, self._dialect = equation, dialect
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
 
-    def expression(self) -> str:
-        equation, literal = self._equation, self._dialect.literal
-        total = _sum([literal(equation.intercept), *map(self._summand, equation.summands)])
-        return total if equation.unit == 1 else f"({total} * {literal(equation.unit)})"
+    def render(self, node: Expression) -> str:
+        match node:
+            case Constant(value):
+                return self._dialect.literal(value)
+            case Number(column) if column.fill is not None:
+                fill = self._dialect.literal(column.fill)
+                return f"CASE WHEN {self._is_missing(node)} THEN {fill} ELSE {self._number(node)} END"
+            case Number():
+                return self._number(node)
+            case Lookup(coefficients, categories):
+                return self._coefficient(coefficients, categories)
+            case Power(base, exponent):
+                return self._dialect.power(self.render(base), exponent)
+            case Operation(operator, operands):
+                return _operation(operator, list(map(self.render, operands)))
+        raise TypeError(node)
 
-    def _summand(self, summand: Summand) -> str:
-        coefficient = self._coefficient(summand.coefficients, summand.categories)
-        return " * ".join([*map(self._multiplier, summand.multipliers), coefficient])
-
-    def _coefficient(self, coefficients: Floats, categories: Sequence[Category]) -> str:
+    def _coefficient(self, coefficients: Floats, categories: Sequence[Coding]) -> str:
         """A CASE without an ELSE gives NULL, which is the answer to a level that the model does not take."""
         if not categories:
             return self._dialect.literal(float(coefficients))
@@ -57,19 +67,6 @@ class _Writer:
         subject = dialect.text(f"CASE WHEN {value} NOT IN ({texts}) THEN {value} ELSE '' END")
         return case(subject, {**category.codes, "": category.missing})
 
-    def _multiplier(self, multiplier: Multiplier) -> str:
-        dialect, fill = self._dialect, multiplier.input.column.fill
-        value = self._number(multiplier.input)
-        if fill is not None:
-            value = f"CASE WHEN {self._is_missing(multiplier.input)} THEN {dialect.literal(fill)} ELSE {value} END"
-        if multiplier.transform == "log":
-            value = f"CASE WHEN {value} > 0 THEN ln({value}) END"
-        elif multiplier.transform == "sqrt":
-            value = f"CASE WHEN {value} >= 0 THEN sqrt({value}) END"
-        if multiplier.scale != 1:
-            value = f"({value} * {dialect.literal(multiplier.scale)})"
-        return value if multiplier.power == 1 else dialect.power(value, multiplier.power)
-
     def _number(self, number: Number) -> str:
         value = self._read(number.column)
         for marker in number.markers:
@@ -85,6 +82,18 @@ class _Writer:
         dialect = self._dialect
         read = {"number": dialect.number, "boolean": dialect.boolean, "date": dialect.days}[column.type]
         return read(dialect.identifier(column.name))
+
+
+def _operation(operator: Operator, operands: list[str]) -> str:
+    match operator:
+        case "+":
+            return _sum(operands)
+        case "ln" | "sqrt":
+            return f"{operator}({operands[0]})"
+        case "where":
+            otherwise = f" ELSE {operands[2]}" if operands[2:] else ""
+            return f"CASE WHEN {operands[0]} THEN {operands[1]}{otherwise} END"
+    return f"({f' {operator} '.join(operands)})"
 
 
 def _sum(terms: list[str]) -> str:

@@ -4,8 +4,9 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from fitline.modeling.model import Coefficient, Model, Scores
-from fitline.modeling.spec import GradientDescent
+from fitline.prediction.model import Model
+from fitline.schemas.fit import GradientDescent
+from fitline.schemas.results import Coefficient, Scores
 
 _WIDTH = 100
 _LONGEST_NAME = 200

@@ -1,20 +1,23 @@
 """Checks that a model from elsewhere holds together as a fitted one does, and is within this service's limits."""
 
-import math
+from collections.abc import Mapping
 
 import numpy as np
 
+from fitline.arrays import Floats
 from fitline.errors import InvalidError, quoted
+from fitline.fitting.plan import Plan, plan_fit
 from fitline.limits import Limits
-from fitline.modeling.formula import Formula
-from fitline.modeling.levels import MISSING_LEVEL, Levels
-from fitline.modeling.model import Details, History, Input, Model
-from fitline.modeling.plan import Plan, plan_fit
-from fitline.modeling.spec import FitSpec
-from fitline.regression.doubled import Floats
+from fitline.prediction.linear_predictor import LinearPredictor
+from fitline.prediction.model import Details, Model
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import History, Input
 from fitline.tables.frame import MICROSECONDS_PER_DAY
 from fitline.tables.labels import label
 from fitline.tables.schema import Column, Summary
+from fitline.terms.bases import Category
+from fitline.terms.levels import MISSING_LEVEL, Levels
+from fitline.terms.term import ModelTerms
 
 _LAST_DAY = 2**63 // MICROSECONDS_PER_DAY
 _LONGEST_HISTORY = 100_000
@@ -33,18 +36,16 @@ def require(condition: object, cause: str) -> None:
 
 
 @np.errstate(all="ignore")
-def check_model(model: Model, details: Details, limits: Limits) -> None:
+def check_model(model: Model, arrays: Mapping[str, Floats], limits: Limits) -> None:
     _check_counts(model, limits)
     for column in (model.internals.target, *model.inputs):
         _check_column(column, model.internals.level_values.get(column.name))
     plan = _plan(model, limits)
     _check_uses(model, plan)
     _check_name_lengths(model, plan)
-    _check_coefficients(model, details)
-    _check_covariance(
-        model, {name: array for name, array in details.arrays.items() if name not in History.model_fields}
-    )
-    _check_history({name: array for name, array in details.arrays.items() if name in History.model_fields})
+    _check_coefficients(model)
+    _check_covariance(model, {name: array for name, array in arrays.items() if name not in History.model_fields})
+    _check_history({name: array for name, array in arrays.items() if name in History.model_fields})
 
 
 def _check_counts(model: Model, limits: Limits) -> None:
@@ -89,6 +90,23 @@ def _check_column(column: Input, values: list[str | float | None] | None) -> Non
     require(column.levels == labels, f"the levels of {name} are not those in level_values")
 
 
+def _terms(model: Model) -> ModelTerms:
+    try:
+        terms = model.terms()
+    except ValueError as error:
+        raise unsound(f"its terms do not suit its inputs ({error})") from None
+    require([term.text for term in terms.features] == model.spec.features, "its terms are not its features")
+    require(terms.target.degree == 1 and all(term.factors for term in terms.features), "a term is of no known form")
+    types = {column.name: column.type for column in (model.internals.target, *model.inputs)}
+    for factors in ((terms.target,), *(term.factors for term in terms.features)):
+        require(len({(each.variable, each.kind) for each in factors}) == len(factors), "a term repeats a factor")
+        for factor in factors:
+            column = factor.variable.column
+            suits = column in types and (types[column] != "category" or isinstance(factor, Category))
+            require(suits, f"its terms do not suit its inputs (see {quoted(column)})")
+    return terms
+
+
 def _plan(model: Model, limits: Limits) -> Plan:
     """Holds the terms to all that a request to fit them would be held to."""
     columns = [
@@ -96,9 +114,10 @@ def _plan(model: Model, limits: Limits) -> Plan:
         for c in (model.internals.target, *model.inputs)
     ]
     require(len({column.name for column in columns}) == len(columns), "a column is listed twice")
+    terms = _terms(model)
     spec = FitSpec(dataset="", target=model.spec.target, features=model.spec.features, intercept=model.spec.intercept)
     try:
-        return plan_fit(spec, Summary(n_rows=1, columns=columns), None, limits)
+        return plan_fit(spec, Summary(n_rows=1, columns=columns), None, limits, terms)
     except InvalidError as error:
         if error.code in ("too_many_coefficients", "degree_too_high"):
             raise
@@ -111,6 +130,7 @@ def _check_uses(model: Model, plan: Plan) -> None:
     require(names == [plan.target.column, *plan.inputs], "its target and inputs are not the columns of its terms")
     ranged = {column.name for column in columns if column.min is not None}
     require(ranged == set(plan.numeric), "the inputs with a range are not those used as numbers")
+    require(plan.terms == plan.terms.learned(model.ranges()), "its terms were not learned from its inputs' ranges")
     require(model.internals.level_values.keys() == set(plan.categories), "level_values does not list the categories")
     if (counts := model.internals.level_counts) is not None:
         lengths = {name: len(values) for name, values in model.internals.level_values.items()}
@@ -128,21 +148,20 @@ def _check_name_lengths(model: Model, plan: Plan) -> None:
     levels = {column.name: column.levels or [""] for column in model.inputs}
     mean_lengths = {name: len(name) + sum(map(len, labels)) / len(labels) for name, labels in levels.items()}
     total = 0.0
-    for term in plan.terms:
-        cells = math.prod(
-            len(levels[each.variable.column]) if each.categorical else each.degree for each in term.factors
+    for term in plan.features:
+        total += term.width({name: len(levels[name]) for name in term.categories}) * sum(
+            mean_lengths[each.variable.column] for each in term.factors
         )
-        total += cells * sum(mean_lengths[each.variable.column] for each in term.factors)
     if total > plan.limits.max_document_bytes:
         detail = f"The coefficients' names have more bytes than {plan.limits.describe('max_document_bytes')}."
         raise InvalidError("limit_exceeded", detail)
 
 
-def _check_coefficients(model: Model, details: Details) -> None:
+def _check_coefficients(model: Model) -> None:
     internals, n = model.internals, len(model.coefficients)
     require(len(internals.corrections) == len(internals.means) == n, "corrections and means are not one a coefficient")
     try:
-        slopes = Formula(model, lambda: details).slopes
+        slopes = LinearPredictor(model, Details).slopes
     except ValueError as error:
         raise unsound(str(error)) from None
     sizes = np.abs(slopes.high)

@@ -12,7 +12,8 @@ from fitline.errors import DiskFullError, FitlineError, UnavailableError
 from fitline.execution.pool import WorkerDiedError, WorkerPool
 from fitline.jobs.duration import SHORT_SECONDS
 from fitline.jobs.fitting import fit_and_save
-from fitline.modeling.model import Model, Progress
+from fitline.prediction.model import Model
+from fitline.schemas.results import Progress
 from fitline.store.files import DatasetFile
 from fitline.store.names import new_id
 from fitline.store.records import JobRecord, ModelRecord

@@ -11,9 +11,9 @@ from importlib.metadata import version
 from itertools import islice, takewhile
 from typing import Any, TypeVar
 
+from fitline.engine import Engine, Threads
 from fitline.errors import FitlineError, UnavailableError
 from fitline.limits import MIB
-from fitline.modeling.engine import Engine, Threads
 from fitline.tables.external.files import File
 from fitline.tables.external.pieces import ExternalPiece, Span
 

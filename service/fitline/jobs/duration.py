@@ -1,9 +1,7 @@
 """A rough forecast of how long a fit takes, from its plan alone. It need only tell seconds from minutes."""
 
-import math
-
-from fitline.modeling.plan import Plan
-from fitline.modeling.spec import GradientDescent
+from fitline.fitting.plan import Plan
+from fitline.schemas.fit import GradientDescent
 
 SHORT_SECONDS = 10.0
 
@@ -18,11 +16,9 @@ _USUAL_ROUNDS = 100
 def expected_seconds(plan: Plan) -> float:
     spec, solver = plan.spec, plan.spec.solver
     # A row holds a category as one code, but each of its levels has a coefficient.
-    values = 2 + sum(math.prod(factor.degree for factor in term.factors) for term in plan.terms)
-    width = 2 + sum(
-        math.prod((plan.columns[f.variable.column].distinct or 1) if f.categorical else f.degree for f in term.factors)
-        for term in plan.terms
-    )
+    values = 2 + sum(term.width({}) for term in plan.features)
+    n_levels = {name: plan.columns[name].distinct or 1 for name in plan.categories}
+    width = 2 + sum(term.width(n_levels) for term in plan.features)
     passes = plan.n_rows * values * (2 * _VALUE_SECONDS + values * _PRODUCT_SECONDS)
     solving = width**3 * _PRODUCT_SECONDS
     epoch = _STEP_SECONDS + width**2 * _VALUE_SECONDS

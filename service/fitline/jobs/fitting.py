@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from fitline.fitting.plan import plan_fit
 from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
-from fitline.modeling.model import Model, Progress
-from fitline.modeling.plan import plan_fit
-from fitline.modeling.spec import FitSpec
+from fitline.prediction.model import Model
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Progress
 from fitline.store.files import DatasetFile, write_durably
 
 REPORT_SECONDS = 0.05
@@ -45,7 +46,7 @@ def fit_and_save(
 ) -> tuple[Model, Progress]:
     """The model and the last progress. Its details go straight to their file, not through the server."""
     # Imported here because it loads Numba, and the server imports this module to name the function.
-    from fitline.modeling.fit import fit
+    from fitline.pipeline.fit import fit
 
     plan = plan_fit(spec, data.record, validation.record if validation else None, limits)
     throttle = Throttle(report)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from fitline.engine import Threads
 from fitline.errors import Notice, UnavailableError
 from fitline.jobs.cluster import open_engine
 from fitline.limits import MIB, Limits
-from fitline.modeling.engine import Threads
 from fitline.tables.external.registration import Listing, Registered, register
 from fitline.tables.external.roots import Reach
 from fitline.tables.options import ReadOptions

@@ -9,11 +9,11 @@ from typing import Self
 
 from fitline.errors import DiskFullError, UnavailableError
 from fitline.execution.pool import WorkerPool
+from fitline.fitting.plan import plan_fit
 from fitline.jobs.attempt import Attempt
 from fitline.jobs.board import Board
 from fitline.jobs.duration import SHORT_SECONDS, expected_seconds
-from fitline.modeling.plan import plan_fit
-from fitline.modeling.spec import FitSpec
+from fitline.schemas.fit import FitSpec
 from fitline.store.names import check_name, new_id
 from fitline.store.records import JobRecord
 from fitline.store.store import Store
@@ -82,7 +82,7 @@ class Runner:
             spec = spec.model_copy(update={"validation": spec.validation.model_copy(update={"dataset": validation.id})})
         plan = await asyncio.to_thread(plan_fit, spec, data, validation, self._store.limits)
         if name is not None and not force:
-            await self._store.check_move(name, Target.of(spec.target, plan.columns[plan.target.column]))
+            await self._store.check_move(name, Target.of(plan.target, plan.columns[plan.target.column]))
         short = await asyncio.to_thread(expected_seconds, plan) <= SHORT_SECONDS
         job = JobRecord(id=new_id("job"), spec=spec, name=name, force=force, short=short)
         if self._own is not None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fitline.regression.doubled import Floats
+from fitline.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Shape:
+class ResidualMoments:
     """Of residuals in their rows' order: the sums of powers 0 to 4, the sum of squared steps, and the two ends."""
 
     powers: Floats
@@ -18,16 +18,16 @@ class Shape:
     ends: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, residuals: Floats, repeats: Floats) -> "Shape":
+    def of(cls, residuals: Floats, repeats: Floats) -> "ResidualMoments":
         squares, weighted = residuals * residuals, residuals * repeats
         powers = [repeats.sum(), weighted.sum(), squares @ repeats, squares @ weighted, (squares * squares) @ repeats]
         return cls(np.array(powers), float((np.diff(residuals) ** 2).sum()), (*residuals[:1], *residuals[-1:]))
 
-    def __add__(self, later: "Shape") -> "Shape":
+    def __add__(self, later: "ResidualMoments") -> "ResidualMoments":
         if not (self.ends and later.ends):
             return self if self.ends else later
         steps = self.steps + later.steps + (later.ends[0] - self.ends[1]) ** 2
-        return Shape(self.powers + later.powers, steps, (self.ends[0], later.ends[1]))
+        return ResidualMoments(self.powers + later.powers, steps, (self.ends[0], later.ends[1]))
 
     @property
     def durbin_watson(self) -> float:

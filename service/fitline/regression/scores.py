@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.regression.doubled import Floats
+from fitline.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Tally:
+class ErrorSums:
     """Weighted sums over scored rows. The target's mean is `origin` + `mean`, so that an offset costs no digits."""
 
     rows: int = 0
@@ -21,7 +21,7 @@ class Tally:
     variation: float = 0.0
 
     @classmethod
-    def of(cls, target: Floats, residuals: Floats, weights: Floats | None) -> "Tally":
+    def of(cls, target: Floats, residuals: Floats, weights: Floats | None) -> "ErrorSums":
         if not len(target):
             return cls()
 
@@ -40,12 +40,12 @@ class Tally:
         errors = squares(residuals), total(np.abs(residuals))
         return cls(len(target), weight, *errors, origin, mean, squares(deviations))
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "ErrorSums") -> "ErrorSums":
         if not (self.rows and other.rows):
             return self if self.rows else other
         weight = self.weight + other.weight
         gap = (other.origin - self.origin) + (other.mean - self.mean)
-        return Tally(
+        return ErrorSums(
             self.rows + other.rows,
             weight,
             self.squared_error + other.squared_error,

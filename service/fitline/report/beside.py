@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fitline.modeling.model import Model
+from fitline.prediction.model import Model
 
 
 def beside(model: Model, other: Model | None, truth: Mapping[str, float] | None) -> list[dict[str, Any]]:

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from fitline.limits import Limits
-from fitline.modeling.model import Description, Details
-from fitline.modeling.predict import Predictor
+from fitline.prediction.model import Details
+from fitline.prediction.predictor import Predictor
 from fitline.report.curve import fitted_curve
 from fitline.report.points import read_points
 from fitline.report.quantiles import Quantiles
 from fitline.report.sample import EXTREMES, Sample
+from fitline.schemas.results import Description
 from fitline.tables.source import Source
 
 

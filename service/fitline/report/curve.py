@@ -5,11 +5,12 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from fitline.modeling.levels import Levels
-from fitline.modeling.predict import PredictOptions, Predictor
-from fitline.modeling.weights import are_frequencies
-from fitline.regression.doubled import Floats
+from fitline.arrays import Floats
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.frame import Frame
+from fitline.terms.levels import Levels
+from fitline.terms.weights import are_frequencies
 
 _STEPS = 150
 
@@ -18,7 +19,7 @@ def fitted_curve(predictor: Predictor, seen: Floats) -> dict[str, Any]:
     """`x`, `predicted`, the `labels` of levels, and whichever bands the model has. `seen` is a sample of the input."""
     model = predictor.model
     (column,) = model.inputs
-    levels = predictor.formula.design.levels.get(column.name)
+    levels = predictor.linear.design.levels.get(column.name)
     if levels is None and column.type == "boolean":
         levels = Levels("boolean", [0.0, 1.0])
 

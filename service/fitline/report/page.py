@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from fitline.regression.doubled import Floats
+from fitline.arrays import Floats
 
 CONSOLE = Path(__file__).parents[1] / "console"
 

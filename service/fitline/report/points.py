@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fitline.arrays import Flags, Floats, Integers
+from fitline.fitting.columns import roles
+from fitline.fitting.split import Split
 from fitline.limits import Limits
-from fitline.modeling.design import transformed
-from fitline.modeling.plan import roles
-from fitline.modeling.predict import PredictOptions, Predictor
-from fitline.modeling.split import Split
-from fitline.regression.doubled import Flags, Floats, Integers
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.frame import Frame
 from fitline.tables.reader import FrameReader
 from fitline.tables.schema import ColumnType
@@ -30,7 +30,7 @@ def read_points(predictor: Predictor, data: Source, validation: Source | None, l
     spec = predictor.model.spec
     split = Split.of(spec, data.summary.n_rows)
     for frame, columns in _frames(predictor, data, list(roles(spec)), limits):
-        held_out = np.isin(split.cells(frame.first_row, len(frame.numbers)), split.held_out)
+        held_out = np.isin(split.fold_ids(frame.first_row, len(frame.numbers)), split.held_out)
         yield _points(predictor, frame, columns, held_out)
     if validation:
         for frame, columns in _frames(predictor, validation, [spec.weights.column] if spec.weights else [], limits):
@@ -53,9 +53,9 @@ def _frames(predictor: Predictor, source: Source, extra: list[str], limits: Limi
 
 
 def _points(predictor: Predictor, frame: Frame, columns: Columns, held_out: Flags) -> Points:
-    model, formula = predictor.model, predictor.formula
+    model, linear = predictor.model, predictor.linear
     weights = model.spec.weights
-    actual = transformed(formula.design.target, columns[formula.design.target.column])
+    actual = linear.design.target.values(columns[linear.design.target.column])
     predicted = predictor.predict(frame, _LENIENT, scoring=True).columns["predictions"]
     points = {
         "row": np.arange(len(actual), dtype=np.float64) + frame.first_row,
@@ -67,7 +67,7 @@ def _points(predictor: Predictor, frame: Frame, columns: Columns, held_out: Flag
     }
     if len(model.inputs) == 1:
         name = model.inputs[0].name
-        levels = formula.design.levels.get(name)
+        levels = linear.design.levels.get(name)
         points["x"] = columns[name] if levels is None else _positions(levels.encode(columns[name]))
 
     counted = np.isfinite(points["residual"]) & (points["weight"] != 0)

@@ -4,10 +4,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fitline.modeling.spec import Weights
-from fitline.modeling.weights import are_frequencies
-from fitline.regression.doubled import Flags, Floats
+from fitline.arrays import Flags, Floats
 from fitline.report.points import Points
+from fitline.schemas.fit import Weights
+from fitline.terms.weights import are_frequencies
 
 MOST_QUANTILES = 300
 _NORMAL = NormalDist()

@@ -14,7 +14,7 @@ import pyarrow as pa
 from fitline.errors import ConflictError, DiskFullError
 from fitline.limits import MIB, Limits
 from fitline.machine import flush
-from fitline.modeling.model import Details
+from fitline.prediction.model import Details
 from fitline.store.names import not_found
 from fitline.store.records import DatasetRecord, Stamp
 from fitline.tables import stored

@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import msgspec
 
-from fitline.modeling.model import Input, Metrics, Training
-from fitline.modeling.spec import FitSpec
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Input, Metrics, Training
 from fitline.store.records import DatasetRecord, ModelRecord, NamedRecord
 from fitline.store.targets import Target
+from fitline.terms.bases import Polynomial
+from fitline.terms.format1 import terms_from_text
 
 
 class _StoredRecord(msgspec.Struct):
@@ -27,8 +29,13 @@ class _StoredDataset(_StoredRecord):
     columns: list[_Skipped]
 
 
+class _StoredTerms(msgspec.Struct):
+    target: Any
+
+
 class _StoredInternals(msgspec.Struct):
     target: Any
+    terms: _StoredTerms | None = None
 
 
 class _StoredFit(msgspec.Struct):
@@ -65,17 +72,23 @@ class ModelHeader(NamedRecord):
     training: Training
     metrics: Metrics
     target_column: Input
+    target_basis: Polynomial | None
 
     @classmethod
     def of(cls, record: ModelRecord) -> Self:
-        return cls(**vars(record), **vars(record.model), target_column=record.model.internals.target)
+        internals = record.model.internals
+        basis = internals.terms and internals.terms.target
+        return cls(**vars(record), **vars(record.model), target_column=internals.target, target_basis=basis)
 
     @classmethod
     def read(cls, document: str) -> Self:
         stored = msgspec.json.decode(document, type=_StoredModel)
         fields = msgspec.structs.asdict(stored) | msgspec.structs.asdict(stored.model)
-        return cls(**fields, target_column=stored.model.internals.target)
+        internals = stored.model.internals
+        return cls(**fields, target_column=internals.target, target_basis=internals.terms and internals.terms.target)
 
     @property
     def target(self) -> Target:
-        return Target.of(self.spec.target, self.target_column)
+        column = self.target_column
+        basis = self.target_basis or terms_from_text(self.spec.target, (), {column.name: column.type}).target
+        return Target.of(basis.variable, column)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
-from fitline.modeling.model import Progress
+from fitline.schemas.results import Progress
 from fitline.store.headers import ModelHeader
 from fitline.store.moves import Holder, check_move, why_name_stays
 from fitline.store.names import Kind, check_deletable, name_not_held, not_found

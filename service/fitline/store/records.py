@@ -6,8 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from fitline.errors import ConflictError, FitlineError, Notice
-from fitline.modeling.model import Model, Progress
-from fitline.modeling.spec import FitSpec
+from fitline.prediction.model import Model
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Progress
 from fitline.store.targets import Target
 from fitline.tables.schema import Summary
 
@@ -63,7 +64,7 @@ class ModelRecord(NamedRecord):
 
     @property
     def target(self) -> Target:
-        return Target.of(self.model.spec.target, self.model.internals.target)
+        return Target.of(self.model.terms().target.variable, self.model.internals.target)
 
     def warned(self, warnings: list[Notice]) -> Self:
         model = self.model.model_copy(update={"warnings": [*self.model.warnings, *warnings]})

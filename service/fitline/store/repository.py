@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Protocol
 
-from fitline.modeling.model import Progress
+from fitline.schemas.results import Progress
 from fitline.store.headers import ModelHeader
 from fitline.store.moves import Holder
 from fitline.store.paging import Page

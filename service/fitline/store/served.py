@@ -10,8 +10,10 @@ from functools import lru_cache
 from pydantic import BaseModel
 
 from fitline.limits import MIB, Limits
-from fitline.modeling.model import Details, Input, Model
-from fitline.modeling.predict import PredictOptions, Predictor
+from fitline.prediction.model import Details, Model
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.predict import PredictOptions
+from fitline.schemas.results import Input
 from fitline.store.files import DetailsFile
 from fitline.store.records import ModelRecord
 from fitline.tables.schema import ColumnFormat

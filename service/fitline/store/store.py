@@ -10,7 +10,8 @@ from typing import Self, TypeVar
 
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
-from fitline.modeling.model import Details, Model, Progress
+from fitline.prediction.model import Details, Model
+from fitline.schemas.results import Progress
 from fitline.store.calls import Calls
 from fitline.store.files import DatasetFile, DetailsFile, explaining_full_disk, stamp_of, write_durably
 from fitline.store.folder import DataFolder

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from fitline.errors import quoted
-from fitline.modeling.model import Input
-from fitline.modeling.terms import Variable, parse_term
+from fitline.schemas.results import Input
 from fitline.tables.schema import Column
+from fitline.terms.variable import Variable
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,7 @@ class Target:
     unit: str
 
     @classmethod
-    def of(cls, text: str, column: Column | Input) -> Self:
-        """From a spec's `target`, and the column that it reads."""
-        variable = parse_term(text, {column.name: column.type}).factors[0].variable
+    def of(cls, variable: Variable, column: Column | Input) -> Self:
         if column.type == "date":
             return cls(variable, "days since 1970")
         return cls(variable, column.format.unit if column.format else "")

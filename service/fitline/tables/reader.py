@@ -21,7 +21,7 @@ from fitline.tables.frame import Frame, as_floats
 from fitline.tables.options import ReadOptions, type_option
 from fitline.tables.quick import QuickReader
 from fitline.tables.raw import Chunk, RawTable, Request
-from fitline.tables.schema import ColumnFormat, ColumnType, Spellings, check_unit
+from fitline.tables.schema import ColumnFormat, ColumnType, Spellings, check_format
 from fitline.tables.source import Source
 from fitline.tables.survey import Survey
 from fitline.tables.trained import as_in_training, as_uploaded, needing_every_cell
@@ -84,7 +84,7 @@ class FrameReader:
         for column in stored.values():
             if column.problem:
                 raise InvalidError("column_unusable", column.problem)
-            check_unit(column, self._formats.get(column.name))
+            check_format(column, self._formats.get(column.name))
             if column.rounded and self.columns[column.name] == "category":
                 way_out = f"Upload it with {type_option(column.name, 'category')}."
                 raise InvalidError("column_unusable", f"Column {quoted(column.name)} was stored rounded. {way_out}")

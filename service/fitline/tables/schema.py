@@ -69,7 +69,7 @@ class Summary(BaseModel):
     warnings: list[Notice] = []
 
 
-def check_unit(column: Column, trained: ColumnFormat | None) -> None:
+def check_format(column: Column, trained: ColumnFormat | None) -> None:
     """Refuse a stored column whose unit or century is not the training data's. Bare numbers are in any unit."""
     if not trained or not column.format:
         return

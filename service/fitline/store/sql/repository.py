@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, bindparam, func, literal, select, union
 
-from fitline.modeling.model import Progress
+from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import Holder, check_move, why_name_stays
 from fitline.store.names import check_deletable, name_not_held

@@ -1,0 +1,52 @@
+"""Arithmetic as a tree of data. Terms and families say in it what they compute, and each export only renders it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Operator = Literal["+", "-", "*", "/", "=", ">", ">=", "ln", "sqrt", "where"]
+
+
+class Expression:
+    """A node of the tree. It stands for one float64 in each row, or for none where the row has no value."""
+
+    def __add__(self, other: "Expression | float") -> "Operation":
+        return apply("+", self, other)
+
+    def __sub__(self, other: "Expression | float") -> "Operation":
+        return apply("-", self, other)
+
+    def __mul__(self, other: "Expression | float") -> "Expression":
+        return self if other == 1 else apply("*", self, other)
+
+    def __truediv__(self, other: "Expression | float") -> "Operation":
+        return apply("/", self, other)
+
+    def __pow__(self, exponent: int) -> "Expression":
+        return self if exponent == 1 else Power(self, exponent)
+
+
+@dataclass(frozen=True)
+class Constant(Expression):
+    value: float
+
+
+@dataclass(frozen=True)
+class Power(Expression):
+    base: Expression
+    exponent: int
+
+
+@dataclass(frozen=True)
+class Operation(Expression):
+    """`+` and `*` take any number of operands, in order.
+
+    `where` takes a comparison, the value where it holds, and the value elsewhere. Without the last, there is none.
+    """
+
+    operator: Operator
+    operands: tuple[Expression, ...]
+
+
+def apply(operator: Operator, *operands: Expression | float) -> Operation:
+    nodes = (each if isinstance(each, Expression) else Constant(float(each)) for each in operands)
+    return Operation(operator, tuple(nodes))

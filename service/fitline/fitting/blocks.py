@@ -1,0 +1,178 @@
+"""From stored rows to blocks of NumPy columns, and from those to tiles of the design."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.arrays import Flags, Floats, Integers
+from fitline.fitting.split import Split
+from fitline.regression.families import FittedRows
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.moments import Columns
+from fitline.regression.linalg.tile import TARGET, Tile
+from fitline.schemas.fit import Weights
+from fitline.tables.frame import as_floats
+from fitline.tables.source import Piece
+from fitline.terms.design import Design
+from fitline.terms.levels import Levels
+from fitline.terms.weights import check_weights
+
+UNUSED = -1
+# Values in a tile, which then stays in the cache, and in a block's derived columns.
+_TILE_VALUES = 2**18
+_BLOCK_VALUES = 2**21
+# Up to this many groups, looking for each one's rows beats sorting them.
+_FEW_GROUPS = 8
+
+
+@dataclass(frozen=True)
+class RowBlock:
+    """Consecutive rows. `fold_ids` is UNUSED for those that are incomplete or weigh nothing."""
+
+    offset: int
+    numbers: Mapping[str, Floats]
+    codes: Mapping[str, Integers]
+    weights: Floats | None
+    fold_ids: Integers
+    gaps: Mapping[str, Flags]
+
+    def __len__(self) -> int:
+        return len(self.fold_ids)
+
+    def weights_of(self, rows: Integers | Flags | slice) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How to read one dataset for a fit. A second dataset is all `held_out`."""
+
+    numeric: list[str]
+    levels: Mapping[str, Levels]
+    required: frozenset[str]
+    weights: Weights | None
+    split: Split
+    held_out: bool = False
+    fills: Mapping[str, float] = field(default_factory=dict)
+    n_derived: int = 0
+
+    def blocks(self, piece: Piece) -> Iterator[RowBlock]:
+        names = list(dict.fromkeys([*self.numeric, *self.levels, *([self.weights.column] if self.weights else [])]))
+        offset, step = piece.offset, max(_BLOCK_VALUES // (self.n_derived + 1), 512)
+        for batch in piece.read(names):
+            for start in range(0, len(batch), step):
+                rows = batch.slice(start, step) if len(batch) > step else batch
+                yield self._block(dict(zip(names, rows.columns, strict=True)), offset + start, len(rows))
+            offset += len(batch)
+
+    def _block(self, columns: Mapping[str, pa.Array], offset: int, count: int) -> RowBlock:
+        numbers = {name: as_floats(columns[name]) for name in self.numeric}
+        codes = {name: levels.encode(as_labels(columns[name], levels)) for name, levels in self.levels.items()}
+        gaps = {
+            name: np.isnan(numbers[name]) if name in numbers else column.is_null().to_numpy(zero_copy_only=False)
+            for name, column in columns.items()
+            if column.null_count and name in self.required
+        }
+        for name, fill in self.fills.items():
+            if columns[name].null_count:
+                numbers[name] = np.where(np.isnan(numbers[name]), fill, numbers[name])
+
+        if self.held_out:
+            fold_ids: Integers = np.full(count, self.split.held_out[0], dtype=np.int16)
+        else:
+            fold_column = self.split.validation and self.split.validation.fold_column
+            fold_ids = self.split.fold_ids(offset, count, codes[fold_column] if isinstance(fold_column, str) else None)
+        weights = None
+        if self.weights:
+            weights = as_floats(columns[self.weights.column])
+            check_weights(self.weights, weights, lambda row: f"row {offset + row}")
+            fold_ids[weights == 0] = UNUSED
+            gaps = {name: gap & (weights != 0) for name, gap in gaps.items()}
+        if gaps:
+            fold_ids[np.logical_or.reduce(list(gaps.values()))] = UNUSED
+        return RowBlock(offset, numbers, codes, weights, fold_ids, gaps)
+
+
+def as_labels(column: pa.Array, levels: Levels) -> pa.Array | Floats:
+    if levels.type != "category":
+        return as_floats(column)
+    # A second dataset's empty column has no type of its own.
+    return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else column
+
+
+def grouped_rows(fold_ids: Integers, groups: Integers, n_values: int) -> Iterator[tuple[int, Integers]]:
+    """Each group's rows, a tile's worth at a time. `groups` maps cells, and last UNUSED, to groups or to UNUSED."""
+    # BLAS needs more rows than columns to run well.
+    size = max(_TILE_VALUES // n_values, 2 * n_values)
+    for group, rows in _stretches(fold_ids, groups, size):
+        # An odd multiple of 8 keeps a tile's columns off each other's cache sets.
+        step = len(rows) // max(round(len(rows) / size), 1) // 16 * 16 + 24
+        for first in range(0, len(rows), step):
+            yield group, rows[first : first + step]
+
+
+def _stretches(fold_ids: Integers, groups: Integers, size: int) -> Iterator[tuple[int, Integers]]:
+    """Groups take turns within a stretch of rows, so that the stretch is fetched from memory once."""
+    # Most blocks are all one cell. Each NumPy call saved here is one less wait for the interpreter's lock.
+    if fold_ids.tobytes() == fold_ids[:1].tobytes() * len(fold_ids):
+        if groups[fold_ids[0]] != UNUSED:
+            yield int(groups[fold_ids[0]]), _all_rows(len(fold_ids))
+        return
+    present, by_row = range(groups.max() + 1), groups.take(fold_ids)
+    stretch = size * min(len(present), 64) if len(present) > 1 else len(fold_ids)
+    for start in range(0, len(fold_ids), stretch):
+        for group, rows in enumerate(_rows_by_group(by_row[start : start + stretch], present)):
+            yield group, rows + start if start else rows
+
+
+@lru_cache(maxsize=4)
+def _all_rows(count: int) -> Integers:
+    return np.arange(count)
+
+
+@lru_cache(maxsize=4)
+def _ones(count: int) -> Floats:
+    return np.ones(count)
+
+
+def _rows_by_group(groups: Integers, present: range) -> Sequence[Integers]:
+    if len(present) <= _FEW_GROUPS:
+        return [(groups == group).nonzero()[0] for group in present]
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.searchsorted(groups[order], np.array(present, dtype=groups.dtype)))[1:]
+
+
+@dataclass(frozen=True)
+class Tiler:
+    """Cuts blocks into tiles. `shift` is by tile value, and `groups` is as in `grouped_rows`."""
+
+    design: Design
+    shift: Floats
+    precise: bool
+    groups: Integers
+
+    def fitted_rows(self, block: RowBlock, rows: Integers, tile: Tile, residual: DoubleDouble) -> FittedRows:
+        """A tile's rows beside the fit whose residuals this factor gives."""
+        return FittedRows(tile.values[TARGET], self.shift[TARGET], tile.times(residual), block.weights_of(rows))
+
+    def target(self, block: RowBlock) -> Floats:
+        return self.design.target.values(block.numbers[self.design.target.column])
+
+    def tiles(self, block: RowBlock) -> Iterator[tuple[int, Integers, Tile]]:
+        """(group, rows of the block, tile) until every row that is in a group has come once."""
+        design, ones = self.design, _ones(len(block))
+        exact = design.derive(block.numbers, DoubleDouble.of(ones)) if self.precise else []
+        derived = [value.high for value in exact] if self.precise else design.derive(block.numbers, ones)
+        columns = Columns([ones, self.target(block), *(block.numbers[name] for name in design.plain_columns), *derived])
+        slots = design.slots(block.codes, len(block))
+        inexact = [(at, value.low) for at, value in enumerate(exact, design.n_values - len(exact)) if value.low.any()]
+        for group, rows in grouped_rows(block.fold_ids, self.groups, design.n_values):
+            high, low = columns.take(rows, design.scales, self.shift, self.precise)
+            if low is not None:
+                values = DoubleDouble(high, low)
+                for at, remainder in inexact:
+                    values[at] += remainder[rows]
+            yield group, rows, Tile(high, slots.take(rows, axis=1), low)

@@ -1,0 +1,21 @@
+"""What a fit asks of a dataset's columns, whatever its terms are."""
+
+from fitline.errors import InvalidError, quoted
+from fitline.schemas.fit import FitSpec
+from fitline.tables.schema import Column
+
+
+def roles(spec: FitSpec) -> dict[str, str]:
+    """The columns that describe rows instead of predicting them, and what each holds."""
+    named = {
+        "weights": spec.weights and spec.weights.column,
+        "clusters": spec.covariance.column,
+        "folds": spec.validation and spec.validation.fold_column,
+    }
+    return {column: role for role, column in named.items() if isinstance(column, str)}
+
+
+def check_readable(column: Column, way_out: str = "") -> None:
+    if column.problem:
+        named = "" if column.name in column.problem else f"Column {quoted(column.name)}: "
+        raise InvalidError("unreadable_column", named + column.problem + way_out)

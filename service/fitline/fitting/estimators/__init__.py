@@ -1,0 +1,16 @@
+"""The estimators, a file for each, and the one choice among them."""
+
+from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart
+from fitline.fitting.estimators.descent import Descent
+from fitline.fitting.estimators.least_squares import LeastSquares
+from fitline.fitting.estimators.penalized import Penalized
+from fitline.fitting.plan import Plan
+from fitline.schemas.fit import GradientDescent
+
+__all__ = ["Estimate", "Estimator", "TrainingPart", "estimator_for"]
+
+
+def estimator_for(plan: Plan) -> Estimator:
+    spec = plan.spec
+    exact = Penalized(spec.penalty) if spec.penalty and plan.is_penalized else LeastSquares()
+    return Descent(spec.solver, exact) if isinstance(spec.solver, GradientDescent) else exact

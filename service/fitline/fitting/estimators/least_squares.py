@@ -1,0 +1,45 @@
+"""Least squares in closed form."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.arrays import Floats
+from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart
+from fitline.fitting.passes import PassRunner
+from fitline.fitting.split import FoldIds
+from fitline.regression.linalg.moments import RANK_TOLERANCE, Moments
+from fitline.regression.linalg.tile import Relations
+from fitline.regression.solvers.least_squares import Solution, solve
+from fitline.schemas.results import Training
+
+
+class LeastSquares(Estimator):
+    def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
+        spec, part = passes.data.plan.spec, TrainingPart.of(passes, fold_ids)
+        solution = solve(part.moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
+        return Estimate(
+            part,
+            solution.residual,
+            solution.kept,
+            _relations(solution, part.moments),
+            Training(method="closed_form", alpha=0.0 if spec.penalty else None, precision=passes.precision),
+            rank=len(solution.effects),
+            factorisation=solution,
+        )
+
+    def refined(self, estimate: Estimate, gradient: Floats) -> Estimate:
+        """One step of iterative refinement wins back the digits that float64 moments lose."""
+        if estimate.part.moments.precise or estimate.factorisation is None:
+            return estimate
+        return replace(estimate, residual=estimate.factorisation.refined(gradient[estimate.part.slots]))
+
+
+def _relations(solution: Solution, moments: Moments) -> Relations:
+    """The collinearities of the unshifted columns, without the terms that are mere rounding."""
+    if not len(solution.relations.high):
+        return Relations.none(len(moments.shift))
+    factors = moments.unshifted(solution.relations).high.T
+    terms = np.abs(factors) * (moments.norms() / moments.weight**0.5)[:, None]
+    sizes = terms.sum(axis=0)
+    return Relations(np.where(terms < RANK_TOLERANCE * sizes, 0, factors), sizes)

@@ -1,0 +1,106 @@
+"""Ridge, lasso and elastic net."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.arrays import Floats, Integers
+from fitline.errors import InvalidError, Notice, listed
+from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart, residual_factor
+from fitline.fitting.passes import PassRunner
+from fitline.fitting.split import FoldIds
+from fitline.regression.linalg.mean_covariance import MeanCovariance
+from fitline.regression.linalg.tile import ONES, Relations
+from fitline.regression.solvers import least_squares
+from fitline.regression.solvers.penalized import ElasticNet, choose_alpha, solve_penalized
+from fitline.schemas.fit import Penalty
+from fitline.schemas.results import Training
+
+# As a share of a column's mean square. Double-double leaves about seven digits of what such a ridge decides.
+_LIGHTEST_RIDGE = 1e-23
+
+
+class Penalized(Estimator):
+    """Scales and alpha, like all else, are learned from the training part alone."""
+
+    def __init__(self, request: Penalty) -> None:
+        self._request = request
+
+    def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
+        part = TrainingPart.of(passes, fold_ids)
+        intercept, tick = passes.data.plan.spec.intercept, passes.data.progress.advance
+        units = passes.data.design.units[part.slots[1:]]
+        stats = part.moments.mean_covariance(units)
+        penalty = ElasticNet(self._alpha(passes, part, stats), self._request.l1_ratio, self._request.standardize)
+        coefficients = solve_penalized(stats, intercept, penalty, tick)
+
+        scales = stats.covariance.high.diagonal() if penalty.standardize else np.minimum(units**-2.0, 1e300)
+        ridge = np.minimum(penalty.alpha * (1 - penalty.l1_ratio) * scales[:-1], 1e100)
+        active = np.flatnonzero(coefficients.slopes)
+        _check_digits(passes, stats, active, ridge[active])
+        if passes.precise and penalty.l1_ratio < 1:
+            _check_ridge_decides(part, intercept, stats, ridge)
+        is_robust = passes.data.plan.spec.covariance.type != "classical"
+        unused = Notice(code="covariance_unused", message="A penalised fit has no standard errors, robust or not.")
+        return Estimate(
+            part,
+            residual_factor(part.moments, coefficients, balanced=intercept),
+            kept=np.ones(len(part.slots), dtype=np.bool_),
+            relations=Relations.none(len(part.slots)),
+            training=Training(method="closed_form", alpha=penalty.alpha, precision=passes.precision),
+            warnings=[unused] if is_robust else [],
+        )
+
+    def _alpha(self, passes: PassRunner, part: TrainingPart, stats: MeanCovariance) -> float:
+        request, data = self._request, passes.data
+        if request.alpha != "cv":
+            return request.alpha
+        # The path runs down to all but no penalty.
+        _check_digits(passes, stats, np.flatnonzero(stats.covariance.high.diagonal()[:-1]), ridge=0.0)
+        folds = _alpha_folds(passes, part, stats.units)
+        intercept = data.plan.spec.intercept
+        return choose_alpha(stats, folds, intercept, request.l1_ratio, request.standardize, data.progress.advance)
+
+
+def _check_digits(passes: PassRunner, stats: MeanCovariance, columns: Integers, ridge: Floats | float) -> None:
+    """A light penalty leaves the system of these columns as ill-conditioned as the data."""
+    if not passes.precise:
+        system, mean = stats.covariance.high[np.ix_(columns, columns)], stats.mean.high[columns]
+        system[np.diag_indices(len(columns))] += ridge
+        least_squares.check_conditioning(system if passes.data.plan.spec.intercept else system + np.outer(mean, mean))
+
+
+def _check_ridge_decides(part: TrainingPart, intercept: bool, stats: MeanCovariance, ridge: Floats) -> None:
+    """The ridge alone shares an effect among collinear columns, so it must stand clear of their moments' rounding."""
+    varying = np.flatnonzero(stats.covariance.high.diagonal()[:-1])
+    columns = np.concatenate([[ONES], varying + 1, [-1]])
+    moments = part.moments.of_columns(columns)
+    added = np.concatenate([[0], ridge[varying] * moments.weight, [0]])
+    if (added >= _LIGHTEST_RIDGE * moments.products.high.diagonal())[1:-1].all():
+        return
+    penalised = replace(moments, products=moments.products + np.diag(added))
+    solution = least_squares.solve(penalised, intercept)
+    is_lost = ~solution.kept | (solution.inflation(penalised) * _LIGHTEST_RIDGE > 1)
+    is_collinear = ~least_squares.solve(moments, intercept).kept
+    lost = part.slots[columns[1:-1][(is_lost & is_collinear)[1:-1]]]
+    if names := [regressor.name for regressor in part.regressors if regressor.slot in lost]:
+        raise InvalidError(
+            "penalty_too_light",
+            f"Earlier columns determine {listed(names, 5)}, and the penalty is too light, for columns of their size, "
+            "to share the effect among them. Raise alpha, set standardize to true, or leave such columns out.",
+        )
+
+
+def _alpha_folds(
+    passes: PassRunner, part: TrainingPart, units: Floats
+) -> Iterator[tuple[MeanCovariance, MeanCovariance]]:
+    for training, held_out in passes.data.split.folds(part.fold_ids):
+        if not passes.data.stats.n_rows(training):
+            raise InvalidError("too_few_rows", "There are too few rows to choose alpha by folds. Give it as a number.")
+        if passes.data.stats.n_rows(held_out):
+            fills = passes.data.fills(training)
+            yield (
+                passes.moments(training, part.slots, fills).mean_covariance(units),
+                passes.moments(held_out, part.slots, fills).mean_covariance(units, for_scoring=True),
+            )

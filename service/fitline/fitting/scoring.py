@@ -1,0 +1,106 @@
+"""The pass that scores training rows, held-out rows and folds."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from fitline.arrays import Flags, Floats, Integers
+from fitline.fitting.blocks import RowBlock, Tiler
+from fitline.fitting.passes import PassRunner
+from fitline.fitting.split import FoldIds
+from fitline.fitting.training_data import Fills
+from fitline.regression.families import Family
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.moments import Moments
+from fitline.regression.linalg.tile import Relations, Tile, by_slot
+from fitline.regression.scores import ErrorSums
+
+
+@dataclass(frozen=True)
+class FoldScorer:
+    """What scoring needs of a fitted part. Factors are by slot, for shifted tiles.
+
+    unseen: by category, the levels that the training part lacks. The factors take them at the average level.
+    """
+
+    residual: DoubleDouble
+    unseen: Mapping[str, Flags]
+    relations: Relations | None
+
+    def doubts(self, block: RowBlock, rows: Integers, tile: Tile) -> Counter[str]:
+        """How many of these rows have an unseen level, and how many break a collinearity of the training part."""
+        is_unseen = np.zeros(len(rows), dtype=np.bool_)
+        for name, unseen in self.unseen.items():
+            is_unseen |= unseen[block.codes[name][rows]]
+        n_broken = np.count_nonzero(self.relations.broken(tile)) if self.relations else 0
+        return Counter(unseen_levels=int(np.count_nonzero(is_unseen)), not_estimable=int(n_broken))
+
+
+@dataclass(frozen=True)
+class ScoringGroup:
+    """Folds, and who scores them: the model that they trained, or one that never saw them, or both."""
+
+    fold_ids: FoldIds
+    trained: FoldScorer | None = None
+    out_of_fold: FoldScorer | None = None
+
+
+@dataclass
+class FitScores:
+    """Sums in working units. `gradient` is the training rows' sum of w·r·x, by slot.
+
+    `doubts` counts validation rows by the code of their warning.
+    """
+
+    gradient: Floats
+    train: ErrorSums = field(default_factory=ErrorSums)
+    validation: ErrorSums = field(default_factory=ErrorSums)
+    doubts: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "FitScores") -> "FitScores":
+        return FitScores(
+            self.gradient + other.gradient,
+            self.train + other.train,
+            self.validation + other.validation,
+            self.doubts + other.doubts,
+        )
+
+
+def score(passes: PassRunner, groups: Sequence[ScoringGroup], fills: Fills) -> FitScores:
+    return passes.run(partial(_score, passes.data.family, groups), [group.fold_ids for group in groups], fills)
+
+
+def _score(family: Family, groups: Sequence[ScoringGroup], tiler: Tiler, blocks: Iterable[RowBlock]) -> FitScores:
+    scored = FitScores(np.zeros(tiler.design.width))
+    for block in blocks:
+        for number, rows, tile in tiler.tiles(block):
+            group = groups[number]
+            if group.trained:
+                fitted = tiler.fitted_rows(block, rows, tile, group.trained.residual)
+                scored.train += family.error_sums(fitted)
+                scored.gradient += tile.weighted_sums(family.working(fitted).scores, tiler.design.width)
+            if group.out_of_fold:
+                scored.validation += family.error_sums(tiler.fitted_rows(block, rows, tile, group.out_of_fold.residual))
+                if group.out_of_fold.unseen or group.out_of_fold.relations:
+                    scored.doubts += group.out_of_fold.doubts(block, rows, tile)
+    return scored
+
+
+def held_out_moments(passes: PassRunner, slots: Integers, fills: Fills) -> Moments | None:
+    """The moments of the held-out rows, from which descent draws its validation curve."""
+    if not passes.data.split.held_out:
+        return None
+    with passes.data.progress.paused():
+        products = passes.products(passes.data.split.held_out, fills)
+    counts, width = passes.data.stats.level_counts(passes.data.split.training), passes.data.design.width
+    if all(rows.all() for rows in counts.values()):
+        moments = passes.select(products, slots)
+    else:
+        # A row with an unseen level has each level's share in that level's column.
+        columns = passes.data.design.averaged(by_slot(DoubleDouble.of(np.eye(len(slots))), slots, width), counts)
+        crossed = columns.transpose() @ (products.total([0], np.arange(width)) @ columns)
+        moments = Moments(crossed, passes.shift[slots], passes.precise)
+    return moments if moments.weight > 0 else None

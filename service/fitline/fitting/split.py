@@ -1,0 +1,112 @@
+"""Which rows train, which validate, and which fold each is in."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from fitline.arrays import Integers
+from fitline.schemas.fit import FitSpec, Validation
+
+_ROUNDS = 6
+_ALPHA_FOLDS = 5
+FoldIds = tuple[int, ...]
+
+
+def permuted(rows: Integers, n: int, seed: int) -> Integers:
+    """π(rows), for a seeded permutation π of 0..n-1 that needs no array of length n.
+
+    It is a Feistel network on a grid of at least n places, with random tables as round functions, walked again
+    wherever it lands past n (Black and Rogaway, 2002). SeedSequence's output is the same in every NumPy release.
+    """
+    side = math.isqrt(n - 1) + 1
+    state = np.random.SeedSequence(seed).generate_state(_ROUNDS * side)
+    tables = (state % side).astype(np.int32).reshape(_ROUNDS, side)
+
+    def walk(places: Integers) -> Integers:
+        quotients = places // side
+        left, right = quotients.astype(np.int32), (places - quotients * side).astype(np.int32)
+        for table in tables:
+            left += table.take(right)
+            left -= np.int32(side) * (left >= side)
+            left, right = right, left
+        places = left.astype(np.int64) * side + right
+        outside = np.flatnonzero(places >= n)
+        if len(outside):
+            places[outside] = walk(places[outside])
+        return places
+
+    return walk(np.asarray(rows))
+
+
+@dataclass(frozen=True)
+class Split:
+    """Divides rows into cells, whose moments are summed apart so that any training part is a sum of cells.
+
+    A cell is a part (training and validation, or one of the folds) crossed with an inner fold for choosing alpha.
+    """
+
+    n_rows: int
+    seed: int
+    validation: Validation | None
+    parts: int
+    inner: int
+
+    @classmethod
+    def of(cls, spec: FitSpec, n_rows: int, named_folds: int = 0) -> "Split":
+        validation = spec.validation
+        parts = (validation.folds or named_folds or 2) if validation else 1
+        chooses_alpha = spec.penalty is not None and spec.penalty.alpha == "cv"
+        # With three folds or more, every training part holds at least two of them to choose alpha by.
+        return cls(n_rows, spec.seed, validation, parts, _ALPHA_FOLDS if chooses_alpha and parts < 3 else 1)
+
+    @property
+    def n_fold_ids(self) -> int:
+        return self.parts * self.inner
+
+    @property
+    def has_folds(self) -> bool:
+        return self.validation is not None and bool(self.validation.folds or self.validation.fold_column)
+
+    @property
+    def n_held_out(self) -> int:
+        return round(self.validation.fraction * self.n_rows) if self.validation and self.validation.fraction else 0
+
+    def fold_ids(self, offset: int, count: int, named_folds: Integers | None = None) -> Integers:
+        """The cell of each of `count` rows from `offset` on."""
+        drawn = _random_fold_ids(self, offset, count)
+        return drawn.copy() if named_folds is None else drawn + (named_folds * self.inner).astype(np.int16)
+
+    def part(self, number: int) -> FoldIds:
+        return tuple(range(number * self.inner, (number + 1) * self.inner))
+
+    @property
+    def training(self) -> FoldIds:
+        return tuple(range(self.n_fold_ids)) if self.has_folds else self.part(0)
+
+    @property
+    def held_out(self) -> FoldIds:
+        return self.part(1) if self.parts > 1 and not self.has_folds else ()
+
+    def folds(self, fold_ids: FoldIds) -> list[tuple[FoldIds, FoldIds]]:
+        """(training, held out) for each fold of these cells: the request's own, where they span two or more."""
+        parts = sorted({fold_id // self.inner for fold_id in fold_ids})
+        held_out = [self.part(part) for part in parts] if len(parts) > 1 else [(fold_id,) for fold_id in fold_ids]
+        return [(tuple(fold_id for fold_id in fold_ids if fold_id not in fold), fold) for fold in held_out]
+
+
+@lru_cache(maxsize=64)
+def _random_fold_ids(split: Split, offset: int, count: int) -> Integers:
+    """What chance decides of the rows' cells. Each pass asks again, and drawing costs as much as the rest of one."""
+    fold_ids = np.zeros(count, dtype=np.int16)
+    random_folds = split.validation and split.validation.folds
+    if split.n_held_out or random_folds or split.inner > 1:
+        places = permuted(np.arange(offset, offset + count), split.n_rows, split.seed)
+        if random_folds:
+            places, fold_ids[:] = np.divmod(places, split.parts)
+        else:
+            fold_ids += places < split.n_held_out
+        if split.inner > 1:
+            fold_ids[:] = fold_ids * split.inner + places % split.inner
+    return fold_ids

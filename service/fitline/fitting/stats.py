@@ -1,0 +1,138 @@
+"""What must be known of the rows before their moments are formed: levels, counts, ranges and means."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fitline.arrays import Flags, Floats
+from fitline.errors import InvalidError
+from fitline.fitting.blocks import UNUSED, RowBlock, as_labels, grouped_rows
+from fitline.fitting.plan import Plan
+from fitline.fitting.split import FoldIds, Split
+from fitline.regression.linalg.moments import Columns
+from fitline.tables import compute as pc
+from fitline.tables.source import Piece
+from fitline.terms.levels import Levels, numbers_as_arrow
+from fitline.terms.weights import are_frequencies
+
+
+def distinct_values(wanted: Mapping[str, Levels], piece: Piece) -> dict[str, set[str | float | None]]:
+    found: dict[str, set[str | float | None]] = {name: set() for name in wanted}
+    for batch in piece.read(list(wanted)):
+        for (name, levels), column in zip(wanted.items(), batch.columns, strict=True):
+            labels = as_labels(column, levels)
+            distinct = pc.unique(numbers_as_arrow(labels) if isinstance(labels, np.ndarray) else labels)
+            found[name].update(distinct.to_pylist())
+    return found
+
+
+@dataclass(frozen=True)
+class StatsCollector:
+    """Takes a survey. `numeric` is empty where the dataset's summary already gives the training ranges."""
+
+    plan: Plan
+    split: Split
+    numeric: list[str]
+    n_levels: Mapping[str, int]
+
+    def __call__(self, blocks: Iterable[RowBlock]) -> "TrainingStats":
+        stats = TrainingStats(self.split.n_fold_ids, self.numeric, self.n_levels)
+        for block in blocks:
+            self._count(stats, block)
+            self._check_domains(block)
+            if self.numeric:
+                self._measure(stats, block)
+        return stats
+
+    def _count(self, stats: "TrainingStats", block: RowBlock) -> None:
+        used = block.fold_ids != UNUSED
+        fold_ids, weights, n_fold_ids = (
+            block.fold_ids[used].astype(np.int64),
+            block.weights_of(used),
+            self.split.n_fold_ids,
+        )
+        stats.rows += np.bincount(fold_ids, minlength=n_fold_ids) if n_fold_ids > 1 else len(fold_ids)
+        if weights is not None:
+            stats.weight += np.bincount(fold_ids, weights, n_fold_ids)
+            stats.log_weight += np.bincount(fold_ids, np.log(weights), n_fold_ids)
+        repeats = weights if weights is not None and are_frequencies(self.plan.spec.weights) else 1.0
+        for name, counts in stats.by_level.items():
+            np.add.at(counts.ravel(), fold_ids * counts.shape[1] + block.codes[name][used], repeats)
+        if block.gaps:
+            stats.missing.update({name: int(np.count_nonzero(gap)) for name, gap in block.gaps.items()})
+            stats.dropped += int(np.count_nonzero(np.logical_or.reduce(list(block.gaps.values()))))
+
+    def _check_domains(self, block: RowBlock) -> None:
+        for variable in (v for v in self.plan.variables if v.function and v.column in block.numbers):
+            values = block.numbers[variable.column]
+            wrong = np.flatnonzero(variable.outside_domain(values) & (block.fold_ids != UNUSED))
+            if len(wrong):
+                fault = f"{variable.domain_error(values[wrong[0]])} in row {block.offset + wrong[0]}"
+                raise InvalidError("outside_domain", f"{fault}. Use the column as it is instead.")
+
+    def _measure(self, stats: "TrainingStats", block: RowBlock) -> None:
+        columns, k = Columns([block.numbers[name] for name in self.numeric]), len(self.numeric)
+        imputes = self.plan.spec.missing == "impute"
+        groups = np.full(self.split.n_fold_ids + 1, UNUSED, dtype=np.int16)
+        groups[list(self.split.training)] = self.split.training if imputes else 0
+        for fold_id, rows in grouped_rows(block.fold_ids, groups, k):
+            values, _ = columns.take(rows, np.ones(k), np.zeros(k), precise=False)
+            np.fmin(stats.least, np.fmin.reduce(values, axis=1), out=stats.least)
+            np.fmax(stats.greatest, np.fmax.reduce(values, axis=1), out=stats.greatest)
+            if imputes:
+                known = values == values
+                weights = (np.ones(len(rows)) if block.weights is None else block.weights[rows]) * self._shrink
+                stats.imputed += len(rows) - np.count_nonzero(known, axis=1)
+                stats.known_weight[fold_id] += known.dot(weights)
+                stats.sums[fold_id] += np.where(known, values, 0).dot(weights)
+
+    @property
+    def _shrink(self) -> float:
+        """A power of two that brings the total weight below 1, so that no weighted sum overflows."""
+        weights = self.plan.spec.weights
+        heaviest = (weights and self.plan.columns[weights.column].max) or 1.0
+        return 2.0 ** -math.frexp(heaviest * self.plan.n_rows)[1]
+
+
+class TrainingStats:
+    """Sums by cell, and the training rows' ranges."""
+
+    def __init__(self, n_fold_ids: int, numeric: list[str], n_levels: Mapping[str, int]) -> None:
+        self.numeric = numeric
+        self.rows = np.zeros(n_fold_ids, dtype=np.int64)
+        self.weight, self.log_weight = np.zeros(n_fold_ids), np.zeros(n_fold_ids)
+        self.by_level = {name: np.zeros((n_fold_ids, count)) for name, count in n_levels.items()}
+        self.least, self.greatest = np.full(len(numeric), np.nan), np.full(len(numeric), np.nan)
+        self.sums, self.known_weight = np.zeros((n_fold_ids, len(numeric))), np.zeros((n_fold_ids, len(numeric)))
+        self.imputed = np.zeros(len(numeric), dtype=np.int64)
+        self.missing: Counter[str] = Counter()
+        self.dropped = 0
+
+    def __iadd__(self, other: Self) -> Self:
+        for total in ("rows", "weight", "log_weight", "sums", "known_weight", "imputed", "missing", "dropped"):
+            setattr(self, total, getattr(self, total) + getattr(other, total))
+        self.least, self.greatest = np.fmin(self.least, other.least), np.fmax(self.greatest, other.greatest)
+        for name, counts in self.by_level.items():
+            counts += other.by_level[name]
+        return self
+
+    def n_rows(self, fold_ids: FoldIds) -> int:
+        return int(self.rows[list(fold_ids)].sum())
+
+    def level_counts(self, fold_ids: FoldIds) -> dict[str, Floats]:
+        """Each category's rows in these cells, by level. A frequency weight counts as so many rows."""
+        return {name: counts[list(fold_ids)].sum(axis=0) for name, counts in self.by_level.items()}
+
+    def present(self, fold_ids: FoldIds) -> dict[str, Flags]:
+        """Which of each category's levels these cells have."""
+        return {name: counts > 0 for name, counts in self.level_counts(fold_ids).items()}
+
+    def means(self, fold_ids: FoldIds) -> dict[str, float]:
+        """Each numeric column's weighted mean over these cells. One with no value there gets its least value."""
+        sums, weights = self.sums[list(fold_ids)].sum(axis=0), self.known_weight[list(fold_ids)].sum(axis=0)
+        means = np.divide(sums, weights, out=self.least.copy(), where=weights > 0)
+        return dict(zip(self.numeric, means.clip(self.least, self.greatest).tolist(), strict=True))

@@ -1,0 +1,165 @@
+"""A plan's datasets, and all that is learned of their rows before anything is solved."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitline.engine import Engine, Threads
+from fitline.errors import InvalidError, quoted
+from fitline.fitting.blocks import RowBlock, Scan
+from fitline.fitting.memory import most_threads
+from fitline.fitting.plan import Plan
+from fitline.fitting.progress import ProgressTracker
+from fitline.fitting.split import FoldIds, Split
+from fitline.fitting.stats import StatsCollector, TrainingStats, distinct_values
+from fitline.regression.families import FAMILIES
+from fitline.tables.source import Piece, Source
+from fitline.terms.design import Design, check_averages
+from fitline.terms.levels import Levels
+from fitline.terms.weights import are_frequencies
+
+T = TypeVar("T")
+Fills = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class DatasetScan:
+    """One dataset's pieces, and how to read them."""
+
+    scan: Scan
+    pieces: Sequence[Piece]
+
+
+class TrainingData:
+    """The levels, the split, the statistics by fold and the design. None of them changes once it is built.
+
+    readings: the training dataset, and then any validation dataset.
+    missing: by column, the rows of the training dataset that were dropped for lacking it.
+    """
+
+    def __init__(
+        self, plan: Plan, data: Source, validation: Source | None, engine: Engine, progress: ProgressTracker
+    ) -> None:
+        self.plan = plan
+        self.family = FAMILIES[plan.family]
+        self.engine = engine
+        self.progress = progress
+        progress.stage(0.05)
+        self.levels = self._find_levels(data, validation)
+        fold_column = plan.spec.validation and plan.spec.validation.fold_column
+        named_folds = self._count_folds(fold_column) if isinstance(fold_column, str) else 0
+        self.split = Split.of(plan.spec, plan.n_rows, named_folds)
+
+        scan = Scan(plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split)
+        self.readings = [DatasetScan(scan, data.pieces)]
+        if validation:
+            self.readings.append(DatasetScan(self._second_scan(scan, validation), validation.pieces))
+        self._collect_stats()
+        self.terms = plan.terms.learned(self.ranges)
+        self.design = Design(self.terms, plan.spec.intercept, self.levels)
+        if plan.spec.unseen == "average":
+            check_averages(plan.features, self.levels, plan.categories)
+        threads = most_threads(plan, self.design.width, self.split.n_fold_ids, self.split.has_folds)
+        if isinstance(engine, Threads):
+            self.engine = Threads(min(engine.count, threads))
+
+    def count(self, fold_ids: FoldIds) -> int:
+        """The number of observations: rows, or the sum of frequency weights."""
+        if are_frequencies(self.plan.spec.weights):
+            return round(float(self.stats.weight[list(fold_ids)].sum()))
+        return self.stats.n_rows(fold_ids)
+
+    def fills(self, fold_ids: FoldIds) -> Fills:
+        """What stands in for missing numbers when these folds train."""
+        if self.plan.spec.missing != "impute":
+            return {}
+        return {name: mean for name, mean in self.stats.means(fold_ids).items() if name != self.plan.target.column}
+
+    @property
+    def refills(self) -> bool:
+        """Some training rows are imputed, so each training part needs a pass of its own."""
+        spec, columns = self.plan.spec, self.plan.columns
+        return spec.missing == "impute" and any(columns[name].missing for name in self.plan.numeric[1:])
+
+    def map(self, task: Callable[[Piece], T], pieces: Sequence[Piece], engine: Engine) -> Iterator[T]:
+        """Each piece's result, with progress reported."""
+        for done, result in enumerate(engine.map(task, pieces), 1):
+            self.progress.advance(done / len(pieces))
+            yield result
+
+    def _find_levels(self, data: Source, validation: Source | None) -> dict[str, Levels]:
+        plan, spec = self.plan, self.plan.spec
+        labels = [spec.covariance.column, spec.validation and spec.validation.fold_column]
+        names = dict.fromkeys([*plan.categories, *(name for name in labels if isinstance(name, str))])
+        found: dict[str, set[Any]] = {name: set() for name in names}
+
+        def levels(name: str) -> Levels:
+            column = plan.columns[name]
+            return Levels.sorted(column.type, found[name], name not in plan.required, column.format)
+
+        for source, wanted in ((data, list(names)), (validation, plan.categories)):
+            # A validation dataset's `OSLO` is the training data's `Oslo`, and no level of its own.
+            known = {name: levels(name) for name in wanted}
+            task = partial(distinct_values, {name: Levels(plan.columns[name].type, []) for name in wanted})
+            for values in self.map(task, source.pieces, self.engine) if source and wanted else ():
+                for name in wanted:
+                    found[name].update(known[name].others(values[name]))
+                plan.check_width({name: len(found[name]) for name in plan.categories})
+        return {name: levels(name) for name in names}
+
+    def _count_folds(self, column: str) -> int:
+        folds = len(self.levels[column])
+        self.plan.check_folds(folds)
+        if folds < 2:
+            raise InvalidError("invalid_validation", f"Column {quoted(column)} names one fold; two or more are needed.")
+        return folds
+
+    def _second_scan(self, scan: Scan, validation: Source) -> Scan:
+        """Validation rows need no cluster, and weigh the same where their dataset has no weights."""
+        is_weighted = scan.weights and any(column.name == scan.weights.column for column in validation.summary.columns)
+        levels = {name: self.levels[name] for name in self.plan.categories}
+        return replace(scan, levels=levels, weights=scan.weights if is_weighted else None, held_out=True)
+
+    def _collect_stats(self) -> None:
+        plan, split = self.plan, self.split
+        is_summarised = plan.uses_every_row and not split.n_held_out and plan.spec.missing != "impute"
+        numeric = [] if is_summarised else plan.numeric
+        collector = StatsCollector(plan, split, numeric, {name: len(self.levels[name]) for name in plan.categories})
+        if is_summarised and len(split.training) == 1 and not self.levels:
+            parts = [collector([])]
+            parts[0].rows[0] = plan.n_rows
+        else:
+            parts = [self._collect(collector, self.readings[0])]
+        parts += [self._collect(collector, reading) for reading in self.readings[1:]]
+        self.missing, self.rows_dropped = parts[0].missing, parts[0].dropped
+        self.incomplete_validation_rows = sum(stats.dropped for stats in parts[1:])
+        plan.check_losses(self.missing, self.rows_dropped, self.rows_dropped + int(parts[0].rows.sum()))
+        self.stats: TrainingStats = total(parts)
+        if not self.stats.n_rows(split.training):
+            raise InvalidError("no_rows", "No complete row with a weight above 0 is left to train on.")
+
+        self.ranges = {name: (plan.columns[name].min or 0.0, plan.columns[name].max or 0.0) for name in plan.numeric}
+        for name, least, greatest in zip(numeric, self.stats.least, self.stats.greatest, strict=True):
+            if np.isnan(least):
+                raise InvalidError("missing_values", f"Column {quoted(name)} has no value in any training row.")
+            self.ranges[name] = float(least), float(greatest)
+
+    def _collect(self, collector: StatsCollector, reading: DatasetScan) -> TrainingStats:
+        needs_numbers = collector.numeric or reading.scan.held_out
+        scan = reading.scan if needs_numbers else replace(reading.scan, numeric=reading.scan.numeric[:1])
+        return total(chain([collector([])], self.map(partial(visit, scan, collector), reading.pieces, self.engine)))
+
+
+def total(results: Iterable[T]) -> T:
+    return reduce(operator.iadd, results)
+
+
+def visit(scan: Scan, task: Callable[[Iterable[RowBlock]], T], piece: Piece) -> T:
+    # Whole columns are transformed, unused rows too, and those may hold anything.
+    with np.errstate(all="ignore"):
+        return task(scan.blocks(piece))

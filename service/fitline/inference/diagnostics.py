@@ -1,0 +1,176 @@
+"""Checks of a model's assumptions. They read its dataset again, because a model holds no rows."""
+
+import heapq
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fitline.arrays import Floats
+from fitline.engine import Engine, Threads
+from fitline.fitting.blocks import RowBlock, Tiler
+from fitline.fitting.passes import PassRunner, with_enough_digits
+from fitline.fitting.plan import plan_fit
+from fitline.fitting.progress import ProgressTracker
+from fitline.fitting.training_data import TrainingData
+from fitline.inference.robust import FULL_LEVERAGE, check_leverage
+from fitline.limits import Limits
+from fitline.prediction.linear_predictor import LinearPredictor
+from fitline.prediction.model import Details, Model
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.moments import GramAccumulator, Moments
+from fitline.regression.linalg.tile import ONES, TARGET, by_slot
+from fitline.regression.residuals import ResidualMoments, chi_squared_tail
+from fitline.regression.scores import ErrorSums
+from fitline.regression.solvers.least_squares import solve
+from fitline.schemas.fit import ClosedForm
+from fitline.schemas.results import ChiSquared, Diagnostics, Influence, JarqueBera, finite
+from fitline.tables.source import Source
+from fitline.terms.weights import are_frequencies, scores
+
+_ROWS_LISTED = 10
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """Factors by slot, for shifted tiles. `whitener` is None where the model is not least squares."""
+
+    residual: DoubleDouble
+    whitener: DoubleDouble | None
+    repeats: bool
+    explained_noise: float  # coefficients × noise variance, which Cook's distance is measured in
+    unit: float
+
+
+@dataclass
+class _Findings:
+    """`variance` holds the moments of the regression of squared residuals on the design."""
+
+    variance: GramAccumulator
+    shape: ResidualMoments
+    left_out: ErrorSums
+    candidates: list[Influence]
+
+    def __iadd__(self, later: "_Findings") -> "_Findings":
+        self.variance += later.variance
+        self.add(later.shape, later.left_out, later.candidates)
+        return self
+
+    def add(self, shape: ResidualMoments, left_out: ErrorSums, candidates: list[Influence]) -> None:
+        self.shape += shape
+        self.left_out += left_out
+        self.candidates += candidates
+        self.candidates = list({*self.greatest("leverage"), *self.greatest("cooks_distance")})
+
+    def greatest(self, measure: str) -> list[Influence]:
+        measured = (row for row in self.candidates if getattr(row, measure) is not None)
+        return heapq.nlargest(_ROWS_LISTED, measured, key=lambda row: (getattr(row, measure), -row.row))
+
+
+def diagnose(model: Model, details: Details, data: Source, limits: Limits, engine: Engine | None = None) -> Diagnostics:
+    # Options that have no say in which rows trained would cost passes for nothing.
+    spec, validation = model.spec, model.spec.validation
+    changes = {"solver": ClosedForm(method="closed_form"), "penalty": None}
+    if validation and not (validation.fraction or validation.fold_column):
+        changes["validation"] = None
+    with np.errstate(all="ignore"):
+        plan = plan_fit(spec.model_copy(update=changes), data.summary, None, limits, model.terms())
+        training = TrainingData(plan, data, None, engine or Threads(), ProgressTracker(lambda _: None))
+        return with_enough_digits(training, partial(_diagnose, model, LinearPredictor(model, lambda: details)))
+
+
+def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diagnostics:
+    spec, fold_ids, width = model.spec, passes.data.split.training, passes.data.design.width
+    regressors = passes.data.design.regressors(passes.data.stats.present(fold_ids))[spec.intercept :]
+    slots, fills = np.array([ONES, *(regressor.slot for regressor in regressors), TARGET]), passes.data.fills(fold_ids)
+    moments = passes.moments(fold_ids, slots, fills)
+    solution = solve(moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
+
+    residual = -linear.slopes[[ONES, *(regressor.slot for regressor in linear.regressors[spec.intercept :]), TARGET]]
+    residual.high[-1] = 1
+    if model.metrics.statistics.log_likelihood is None:
+        # The fit is exact, and its rounding is not to be taken for a pattern.
+        residual = residual * 0.0
+    is_least_squares = model.training.converged and not model.training.alpha
+    noise = ((model.metrics.statistics.residual_std_error or 0.0) / linear.unit) ** 2
+    probe = _Probe(
+        by_slot(moments.shifted(residual), slots, width),
+        by_slot(solution.whitener.transpose(), slots, width) if is_least_squares else None,
+        are_frequencies(spec.weights),
+        len(solution.effects) * noise,
+        linear.unit,
+    )
+    found = passes.run(partial(_examine, probe), [fold_ids], fills)
+
+    # With an intercept, inflation is measured against each column's variance; without one, against its mean square.
+    products = moments.products
+    sizes = (
+        products[np.diag_indices(len(slots))] - products[ONES] * products[ONES] / products[ONES, ONES] * spec.intercept
+    )
+    vif = np.where(solution.kept, solution.inflation(moments) * sizes.high / products.high.diagonal(), np.nan)
+    statistic, skewness, kurtosis = found.shape.jarque_bera()
+    return Diagnostics(
+        vif={regressor.name: finite(value) for regressor, value in zip(regressors, vif[1:-1], strict=True)},
+        breusch_pagan=_breusch_pagan(passes.select(found.variance, slots)),
+        durbin_watson=finite(found.shape.durbin_watson),
+        jarque_bera=JarqueBera(**vars(_test(statistic, 2)), skewness=finite(skewness), kurtosis=finite(kurtosis)),
+        leave_one_out=scores(found.left_out, linear.unit, spec.weights) if found.left_out.rows else None,
+        leverage=found.greatest("leverage") if is_least_squares else None,
+        cooks_distance=found.greatest("cooks_distance") if is_least_squares else None,
+    )
+
+
+def _test(statistic: float, df: int) -> ChiSquared:
+    return ChiSquared(statistic=finite(statistic), p_value=finite(chi_squared_tail(statistic, df)), df=df)
+
+
+def _breusch_pagan(moments: Moments) -> ChiSquared:
+    """Koenker's form: n·R² of the squared residuals on the design, always with an intercept."""
+    effects = solve(moments, intercept=True).effects
+    variation = moments.products.high[-1, -1] - effects[0] ** 2
+    is_constant = variation <= 1e-12 * effects[0] ** 2
+    return _test(np.nan if is_constant else moments.weight * (effects[1:] @ effects[1:]) / variation, len(effects) - 1)
+
+
+def _examine(probe: _Probe, tiler: Tiler, blocks: Iterable[RowBlock]) -> _Findings:
+    found = _Findings(GramAccumulator(1, tiler.design.width), ResidualMoments(np.zeros(5)), ErrorSums(), [])
+    for block in blocks:
+        weights, ones = block.weights, np.ones(len(block))
+        repeats, precisions = (ones, ones) if weights is None else (weights, ones) if probe.repeats else (ones, weights)
+        residuals, leverage = np.full((2, len(block)), np.nan)
+        for _, rows, tile in tiler.tiles(block):
+            residuals[rows] = tile.times(probe.residual)
+            if probe.whitener is not None:
+                leverage[rows] = precisions[rows] * tile.squared_norms(probe.whitener)
+            tile.values[TARGET] = precisions[rows] * residuals[rows] ** 2
+            if tile.low is not None:
+                tile.low[TARGET] = 0
+            found.variance.add(0, tile, repeats[rows] if probe.repeats else None)
+
+        check_leverage(leverage, tiler.precise)
+        rows = np.flatnonzero(~np.isnan(residuals))
+        # A row of leverage 1 cannot be predicted without itself.
+        left_out = np.where(leverage < FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
+        distances = precisions * left_out**2 * leverage / probe.explained_noise
+        scored = np.flatnonzero(~np.isnan(left_out))
+        candidates = [
+            Influence(
+                row=block.offset + row,
+                residual=finite(residuals[row] * probe.unit),
+                leverage=min(leverage[row], 1.0),
+                cooks_distance=finite(distances[row]),
+            )
+            for row in {*_largest(leverage), *_largest(distances)}
+        ]
+        found.add(
+            ResidualMoments.of((residuals * np.sqrt(precisions))[rows], repeats[rows]),
+            ErrorSums.of(tiler.target(block)[scored] / probe.unit, left_out[scored], block.weights_of(scored)),
+            candidates,
+        )
+    return found
+
+
+def _largest(values: Floats) -> list[int]:
+    rows = np.argpartition(-values, min(_ROWS_LISTED, len(values)) - 1)[:_ROWS_LISTED]
+    return [int(row) for row in rows if not np.isnan(values[row])]

@@ -1,0 +1,137 @@
+"""What a fit says beyond its estimates: likelihoods, standard errors and tests."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fitline.arrays import Flags, Floats
+from fitline.errors import InvalidError, Notice, listed, quoted
+from fitline.fitting.estimators import Estimate
+from fitline.fitting.passes import PassRunner
+from fitline.fitting.scoring import FitScores
+from fitline.fitting.training_data import TrainingData
+from fitline.inference.robust import robust_covariance
+from fitline.prediction.model import CovarianceFactors
+from fitline.regression.covariance import CoefficientCovariance
+from fitline.regression.linalg.conditioning import condition_number
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.tile import ONES, TARGET
+from fitline.regression.solvers.least_squares import Solution
+from fitline.terms.weights import are_frequencies
+
+# Where an interval's terms are this many times larger than their sum, it is computed in double-double.
+_CANCELLATION = 1e5
+
+
+@dataclass
+class Inferred:
+    """NaN stands for undefined. `columns` are the coefficients' fields, and `factors` give intervals later."""
+
+    statistics: dict[str, float]
+    columns: dict[str, Floats] = field(default_factory=dict)
+    factors: CovarianceFactors | None = None
+    df: int | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+
+def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Floats) -> Inferred:
+    data, solution = passes.data, fitted.factorisation
+    spec, unit = data.plan.spec, float(data.design.units[TARGET])
+    deviance = data.family.deviance(scored.train)
+    statistics = _likelihood(data, fitted, deviance)
+    if not spec.intercept:
+        statistics["r2_uncentered"] = 1 - deviance / fitted.part.moments.products.high[-1, -1]
+    if not (solution and fitted.rank):
+        return Inferred(statistics)
+    whitener = _unshifted_whitener(fitted, solution)
+    statistics |= _goodness(data, fitted, solution, scored, whitener.high)
+    if not (df := data.count(fitted.part.fold_ids) - len(solution.effects)):
+        if spec.covariance.type in ("HC2", "HC3"):
+            raise InvalidError(
+                "full_leverage",
+                f"With as many coefficients as rows, every row has leverage 1, so {spec.covariance.type} errors are "
+                "undefined. Use fewer features or more rows, or leave covariance out.",
+            )
+        return Inferred(statistics)
+
+    covariance, warnings = CoefficientCovariance(data.family.dispersion(deviance, df), df), []
+    errors = covariance.errors(whitener.high.T)
+    if spec.covariance.type != "classical":
+        covariance = robust_covariance(passes, fitted, solution, covariance.noise)
+        classical, errors = errors, covariance.errors(whitener.high.T)
+        if (vanishing := errors < 1e-6 * classical).any():
+            warnings.append(_degenerate(data, fitted, vanishing))
+            errors[vanishing] = np.nan
+    statistics["residual_std_error"] = math.sqrt(covariance.noise) * unit
+    statistics["f_statistic"], statistics["f_p_value"] = covariance.wald_test(solution.effects, first=spec.intercept)
+    columns = _tests(covariance, estimates, errors * (unit / data.design.units[fitted.part.slots]))
+    return Inferred(statistics, columns, _covariance_factors(fitted, whitener, covariance), covariance.df, warnings)
+
+
+def _degenerate(data: TrainingData, fitted: Estimate, vanishing: Flags) -> Notice:
+    """A robust error of 0 would give p = 0. Fixed effects have those as a rule, beside terms with sound errors."""
+    names = [
+        regressor.name for regressor in itertools.compress(fitted.part.regressors, vanishing[fitted.part.positions])
+    ]
+    column = data.plan.spec.covariance.column
+    cause = f"the clusters of {quoted(column)} cancel out" if column else "the rows behind them are fitted exactly"
+    message = f"There are no robust standard errors for {listed(names, 5)}, because {cause}."
+    if not (fitted.kept & ~vanishing)[ONES + 1 :].any():
+        raise InvalidError("degenerate_errors", f"{message} Use other features or clusters, or classical errors.")
+    return Notice(code="degenerate_errors", message=message)
+
+
+def _likelihood(data: TrainingData, fitted: Estimate, deviance: float) -> dict[str, float]:
+    n, unit = data.count(fitted.part.fold_ids), float(data.design.units[TARGET])
+    repeats = are_frequencies(data.plan.spec.weights)
+    log_weights = 0.0 if repeats else data.stats.log_weight[list(fitted.part.fold_ids)].sum()
+    likelihood, own = data.family.likelihood(deviance, unit, n, log_weights)
+    statistics = {**own, "log_likelihood": likelihood}
+    if fitted.rank is not None:
+        parameters = fitted.rank + len(own)
+        statistics |= {"aic": 2 * parameters - 2 * likelihood, "bic": math.log(n) * parameters - 2 * likelihood}
+    return statistics
+
+
+def _goodness(
+    data: TrainingData, fitted: Estimate, solution: Solution, scored: FitScores, whitener: Floats
+) -> dict[str, float]:
+    n, kept, train = data.count(fitted.part.fold_ids), np.flatnonzero(solution.kept), scored.train
+    units = data.design.units[fitted.part.slots[kept]]
+    statistics = {
+        "df_residual": n - len(kept),
+        "condition_number": condition_number(fitted.part.moments, kept, whitener.take(kept, axis=1), units),
+    }
+    if data.plan.spec.intercept and n > len(kept):
+        statistics["adjusted_r2"] = 1 - (1 - train.r2) * (n - 1) / (n - len(kept))
+    return statistics
+
+
+def _unshifted_whitener(fitted: Estimate, solution: Solution) -> DoubleDouble:
+    """Its second halves are kept, and cost a double-double product, only where terms would cancel without them."""
+    high = solution.whitener.high.copy()
+    high[:, ONES] -= high @ fitted.part.moments.shift
+    if np.linalg.norm(high) * math.sqrt(fitted.part.moments.weight) < _CANCELLATION:
+        return DoubleDouble.of(high)
+    return fitted.part.moments.unshifted(solution.whitener)
+
+
+def _tests(covariance: CoefficientCovariance, estimates: Floats, errors: Floats) -> dict[str, Floats]:
+    t_values, margins = np.where(errors > 0, estimates / errors, np.nan), covariance.quantile(0.95) * errors
+    return {
+        "std_error": errors,
+        "t_value": t_values,
+        "p_value": covariance.p_values(t_values),
+        "ci_lower": estimates - margins,
+        "ci_upper": estimates + margins,
+    }
+
+
+def _covariance_factors(
+    fitted: Estimate, whitener: DoubleDouble, covariance: CoefficientCovariance
+) -> CovarianceFactors:
+    positions = fitted.part.positions
+    low = whitener.low[:, positions] if whitener.low.any() else None
+    return CovarianceFactors(whitener.high[:, positions], np.array(covariance.noise), low, covariance.root)

@@ -1,1 +1,0 @@
-"""Terms, the design, the fit pipeline, and the Model with its predictions."""

@@ -1,0 +1,108 @@
+"""Turns a fitted part into a Model: back to the data's units, with inference and warnings."""
+
+import numpy as np
+
+from fitline.arrays import Floats
+from fitline.fitting.estimators import Estimate
+from fitline.fitting.passes import PassRunner
+from fitline.fitting.scoring import FitScores
+from fitline.fitting.training_data import TrainingData
+from fitline.inference.tests import infer
+from fitline.pipeline.warnings import fit_warnings
+from fitline.prediction.model import Collinearity, Details, Internals, Model
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.tile import TARGET
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Coefficient, Input, Metrics, Statistics, finite
+from fitline.terms.design import out_of_range
+from fitline.terms.levels import Levels
+from fitline.terms.weights import scores
+
+
+def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[Model, Details]:
+    data = passes.data
+    spec, unit = data.plan.spec, float(data.design.units[TARGET])
+    slopes = -fitted.part.moments.unshifted(fitted.residual)
+    estimates = _in_data_units(fitted, slopes.high, unit / data.design.units[fitted.part.slots])
+    inferred = infer(passes, fitted, scored, estimates)
+    metrics = Metrics(
+        train=scores(scored.train, unit, spec.weights),
+        validation=scores(scored.validation, unit, spec.weights) if scored.validation.rows else None,
+        statistics=Statistics.model_validate({name: finite(value) for name, value in inferred.statistics.items()}),
+    )
+    levels = _training_levels(data, fitted)
+    model = Model(
+        spec=_filled_spec(spec, fitted),
+        inputs=[_input(data, fitted, levels, name) for name in data.plan.inputs],
+        n_rows=data.stats.n_rows(fitted.part.fold_ids),
+        rows_dropped=data.rows_dropped,
+        coefficients=_coefficients(fitted, {"estimate": estimates, **inferred.columns}),
+        training=fitted.training,
+        warnings=[*data.plan.warnings, *fit_warnings(data, fitted, scored), *fitted.warnings, *inferred.warnings],
+        metrics=metrics,
+        internals=_internals(data, fitted, levels, slopes, inferred.df),
+    )
+    return model, Details(inferred.factors, fitted.curves)
+
+
+def _in_data_units(fitted: Estimate, slopes: Floats, factors: Floats) -> Floats:
+    estimates = np.where(slopes == 0, 0.0, slopes * factors)
+    # A coefficient that underflows is as lost as one that overflows, unless it was rounding all along.
+    lost = ~np.isfinite(estimates) | ((np.abs(estimates) < 1e-305) & (np.abs(slopes) > 1e-17))
+    for regressor, is_lost in zip(fitted.part.regressors, lost[fitted.part.positions], strict=True):
+        if is_lost:
+            raise out_of_range(regressor.name)
+    return estimates
+
+
+def _coefficients(fitted: Estimate, columns: dict[str, Floats]) -> list[Coefficient]:
+    table = np.where(fitted.kept, list(columns.values()), np.nan)[:, fitted.part.positions].T.tolist()
+    return [
+        Coefficient(term=regressor.name, **dict(zip(columns, map(finite, row), strict=True)))
+        for regressor, row in zip(fitted.part.regressors, table, strict=True)
+    ]
+
+
+def _training_levels(data: TrainingData, fitted: Estimate) -> dict[str, Levels]:
+    return {
+        name: data.levels[name].among(present) for name, present in data.stats.present(fitted.part.fold_ids).items()
+    }
+
+
+def _input(data: TrainingData, fitted: Estimate, levels: dict[str, Levels], name: str) -> Input:
+    least, greatest = data.ranges.get(name, (None, None))
+    labels = levels[name].labels if name in levels else None
+    column, fill = data.plan.columns[name], fitted.part.fills.get(name)
+    return Input(name=name, type=column.type, min=least, max=greatest, fill=fill, levels=labels, format=column.format)
+
+
+def _filled_spec(spec: FitSpec, fitted: Estimate) -> FitSpec:
+    return spec.model_copy(
+        update={"missing": spec.missing or "drop", "solver": spec.solver.model_copy(update=fitted.solver)}
+    )
+
+
+def _internals(
+    data: TrainingData, fitted: Estimate, levels: dict[str, Levels], slopes: DoubleDouble, df: int | None
+) -> Internals:
+    means, relations = fitted.part.moments.means(), fitted.relations
+    factors = relations.factors[fitted.part.positions]
+    return Internals(
+        family=data.plan.family,
+        terms=data.terms,
+        target=_input(data, fitted, levels, data.plan.target.column),
+        weights=_input(data, fitted, levels, weights.column) if (weights := data.plan.spec.weights) else None,
+        level_values={name: list(found.values) for name, found in levels.items()},
+        level_counts={
+            name: rows[rows > 0].tolist() for name, rows in data.stats.level_counts(fitted.part.fold_ids).items()
+        },
+        corrections=slopes.low[fitted.part.positions].tolist(),
+        means=list(
+            zip(means.high[fitted.part.positions].tolist(), means.low[fitted.part.positions].tolist(), strict=True)
+        ),
+        collinearities=[
+            Collinearity(factors=[(int(at), column[at]) for at in np.flatnonzero(column)], size=size)
+            for column, size in zip(factors.T, relations.sizes, strict=True)
+        ],
+        df=df,
+    )

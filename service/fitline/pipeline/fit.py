@@ -1,0 +1,71 @@
+"""The fit pipeline: take the rows' statistics, form their moments, solve, score, and describe the model."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fitline.engine import Engine, Threads
+from fitline.fitting.estimators import Estimate, Estimator, estimator_for
+from fitline.fitting.passes import PassRunner, with_enough_digits
+from fitline.fitting.plan import Plan
+from fitline.fitting.progress import ProgressTracker
+from fitline.fitting.scoring import FitScores, ScoringGroup, score
+from fitline.fitting.training_data import TrainingData
+from fitline.pipeline.describe import describe
+from fitline.prediction.model import Details, Model
+from fitline.schemas.results import Progress
+from fitline.tables.source import Source
+
+
+def fit(
+    plan: Plan,
+    data: Source,
+    validation: Source | None = None,
+    report: Callable[[Progress], None] = lambda _: None,
+    engine: Engine | None = None,
+) -> tuple[Model, Details]:
+    """Fit a model. `report` is called often; an exception from it stops the fit."""
+    # Results that overflow or are undefined become null, or a refusal, where the model is described.
+    with np.errstate(all="ignore"):
+        return with_enough_digits(
+            TrainingData(plan, data, validation, engine or Threads(), ProgressTracker(report)), _fit
+        )
+
+
+def _fit(passes: PassRunner) -> tuple[Model, Details]:
+    data = passes.data
+    estimator = estimator_for(data.plan)
+    data.progress.stage(estimator.share_of_moments)
+    fitted = estimator.fit(passes, data.split.training)
+    scored = _score_folds(passes, estimator, fitted) if data.split.has_folds else _score(passes, fitted)
+    data.progress.stage(1.0)
+    return describe(passes, estimator.refined(fitted, scored.gradient), scored)
+
+
+def _score(passes: PassRunner, fitted: Estimate) -> FitScores:
+    data = passes.data
+    data.progress.stage(0.97)
+    scorer = fitted.scorer(data)
+    groups = [ScoringGroup(fitted.part.fold_ids, trained=scorer), ScoringGroup(data.split.held_out, out_of_fold=scorer)]
+    return score(passes, groups, fitted.part.fills)
+
+
+def _score_folds(passes: PassRunner, estimator: Estimator, fitted: Estimate) -> FitScores:
+    """Each fold's rows are scored by the model, and by one fitted without them."""
+    data = passes.data
+    scorer = fitted.scorer(data)
+    folds = data.split.folds(fitted.part.fold_ids)
+    groups, scored_apart = [], []
+    for done, (training, held_out) in enumerate(folds, 1):
+        if not data.stats.n_rows(held_out):
+            continue
+        data.progress.stage(0.6 + 0.3 * done / len(folds))
+        without = estimator.fit(passes, training)
+        out_of_fold = without.scorer(data)
+        # A pass fills missing values one way, so a fold with fills of its own needs a pass of its own.
+        if data.refills:
+            scored_apart.append(score(passes, [ScoringGroup(held_out, out_of_fold=out_of_fold)], without.part.fills))
+        groups.append(ScoringGroup(held_out, scorer, None if data.refills else out_of_fold))
+        data.progress.advance(1.0)
+    data.progress.stage(0.97)
+    return sum(scored_apart, score(passes, groups, fitted.part.fills))

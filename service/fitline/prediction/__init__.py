@@ -1,0 +1,1 @@
+"""A fitted model, and its predictions and scores. Nothing here is compiled or reads storage."""

@@ -1,0 +1,231 @@
+"""A model's arithmetic: from checked columns to predictions, standard errors and contributions."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from fitline.arrays import Flags, Floats, Integers
+from fitline.engine import Threads
+from fitline.prediction.model import Details, Model
+from fitline.regression.covariance import CoefficientCovariance
+from fitline.regression.linalg.double_double import Array, DoubleDouble
+from fitline.regression.linalg.tile import ONES, TARGET, Relations, Tile, by_slot
+from fitline.terms.design import Design, Level, check_averages
+from fitline.terms.levels import Levels
+
+Column = TypeVar("Column", Floats, Flags)
+
+# Where terms are this many times larger than the target, their sum is taken in double-double.
+_CANCELLATION = 1e3
+_TILE_VALUES = 2**18
+
+
+@dataclass(slots=True)
+class DesignInputs:
+    """Rows with nothing missing. `numbers` is (rows, k), in the order of `LinearPredictor.numeric`."""
+
+    numbers: Floats
+    codes: Mapping[str, Integers]
+
+
+class LinearPredictor:
+    """The design of a model, and its coefficients by slot in working units."""
+
+    def __init__(self, model: Model, load_details: Callable[[], Details], with_average: Collection[str] = ()) -> None:
+        """`with_average` names the categories that need a code for the average level, after those of their levels."""
+        self._model, self._load_details = model, load_details
+        self._with_average = with_average
+        inputs = {column.name: column for column in model.inputs}
+        self.numeric = [name for name, column in inputs.items() if column.type != "category"]
+        levels = {
+            name: Levels(inputs[name].type, values, inputs[name].format)
+            for name, values in model.internals.level_values.items()
+        }
+        self.design = design = Design(model.terms(), model.spec.intercept, levels, with_average)
+        self.regressors = design.regressors()
+        if [regressor.name for regressor in self.regressors] != [row.term for row in model.coefficients]:
+            raise ValueError("the coefficients are not those of the model's features")
+        self.unit = float(design.units[TARGET])
+        self._slots = np.array([regressor.slot for regressor in self.regressors], dtype=np.int64)
+        estimates = np.array([row.estimate or 0.0 for row in model.coefficients])
+        scaled = np.ldexp(estimates, np.frexp(design.units[self._slots])[1] - np.frexp(self.unit)[1])
+        self.slopes = self.by_slot(DoubleDouble(scaled, np.array(model.internals.corrections)))
+        self._cancels = bool(np.linalg.norm(scaled) > _CANCELLATION)
+
+        position = {name: at for at, name in enumerate(self.numeric)}
+        plain = [position[name] for name in design.plain_columns]
+        # Where every input is a plain term, a slice takes them without a copy.
+        self._plain = slice(None) if plain == list(position.values()) else np.array(plain, dtype=np.int64)
+        self._plain_slots = slice(TARGET + 1, TARGET + 1 + len(plain))
+        self._derived_from = {basis.variable.column: position[basis.variable.column] for basis in design.bases}
+        in_data_units = self.by_slot(DoubleDouble.of(estimates)).high
+        self._intercept, self._plain_slopes = in_data_units[[ONES]], np.zeros(len(self.numeric))
+        self._plain_slopes[self._plain] = in_data_units[self._plain_slots]
+        self._derived_slopes = self.slopes.high * self.unit if design.derived and not self._cancels else np.empty(0)
+
+    @cached_property
+    def with_average(self) -> "LinearPredictor":
+        """The same model, for rows of which some are at the average level."""
+        check_averages(self.design.terms, self.design.levels, self.design.levels)
+        return LinearPredictor(self._model, self._load_details, self.design.levels)
+
+    def predict(self, values: DesignInputs) -> Floats:
+        """Each row's terms are added in one fixed order, so its prediction does not depend on the other rows."""
+        if self._cancels:
+            return self._map(values, lambda tile: tile.times(self.slopes) * self.unit, precise=True)
+        predictions: Floats = np.vecdot(values.numbers, self._plain_slopes)
+        predictions += self._intercept
+        if self.design.derived:
+            for rows, part in self._parts(values, len(self.design.derived)):
+                self._add_derived(predictions[rows], part)
+        return predictions
+
+    def standard_errors(self, values: DesignInputs) -> Floats:
+        """The standard error of each prediction."""
+        whitener, covariance = self._covariance
+        errors = self._map(
+            values, lambda tile: covariance.errors_of_rows(tile, whitener), isinstance(whitener, DoubleDouble)
+        )
+        return errors * self.unit
+
+    @property
+    def covariance(self) -> CoefficientCovariance:
+        return self._covariance[1]
+
+    def contributions(self, values: DesignInputs) -> Floats:
+        """(features, rows): each feature's part of the prediction, less its mean over the training rows."""
+        return self._map(values, lambda tile: self._contributions(tile) * self.unit, self._cancels)
+
+    @cached_property
+    def baseline(self) -> float:
+        """The mean training prediction."""
+        return float((self.slopes @ self._means).high) * self.unit
+
+    def breaks_collinearity(self, values: DesignInputs) -> Flags:
+        return self._map(values, self._relations.broken, precise=False)
+
+    def _add_derived(self, predictions: Floats, values: DesignInputs) -> None:
+        design, n = self.design, len(predictions)
+        derived = design.derive(self._columns(values), np.ones(n))
+        dense_slots = range(design.n_values - len(derived), design.n_dense)
+        for value, slots in zip(derived, (*dense_slots, *design.slots(values.codes, n)), strict=True):
+            predictions += self._derived_slopes[slots] * value
+
+    def _contributions(self, tile: Tile) -> Floats:
+        features, n = [product.feature for product in self.design.products], tile.values.shape[1]
+        slots: list[int | Integers] = [*range(tile.n_dense), *tile.slots]
+
+        def add_terms(sums: Array, slopes: Array, values: Array) -> Array:
+            for at, feature in enumerate(features, TARGET + 1):
+                sums[feature] += slopes[slots[at]] * values[at]
+            return sums
+
+        start = -self._mean_contributions[:, None]
+        if tile.low is None:
+            return add_terms(start.high.repeat(n, axis=1), self.slopes.high, tile.values)
+        sums = DoubleDouble(start.high.repeat(n, axis=1), start.low.repeat(n, axis=1))
+        return add_terms(sums, self.slopes, DoubleDouble(tile.values, tile.low)).high
+
+    def _map(self, values: DesignInputs, compute: Callable[[Tile], Column], precise: bool) -> Column:
+        """One value, or one column of values, for each row. Long batches are shared among the cores."""
+        (_, part), *others = self._parts(values, self.design.n_values)
+        first: Column = compute(self._tile(part, precise))
+        if not others:
+            return first
+        whole = np.empty_like(first, shape=(*first.shape[:-1], len(values.numbers)))
+        whole[..., : first.shape[-1]] = first
+
+        @np.errstate(all="ignore")
+        def fill(rows_and_part: tuple[slice, DesignInputs]) -> None:
+            whole[..., rows_and_part[0]] = compute(self._tile(rows_and_part[1], precise))
+
+        list(Threads().map(fill, others))
+        return whole
+
+    def _parts(self, values: DesignInputs, n_values: int) -> Iterator[tuple[slice, DesignInputs]]:
+        size, n = max(_TILE_VALUES // n_values, 256), len(values.numbers)
+        if n <= size:
+            yield slice(None), values
+            return
+        for rows in (slice(start, start + size) for start in range(0, n, size)):
+            yield rows, DesignInputs(values.numbers[rows], {name: codes[rows] for name, codes in values.codes.items()})
+
+    def _columns(self, values: DesignInputs) -> dict[str, Floats]:
+        return {name: values.numbers[:, at] for name, at in self._derived_from.items()}
+
+    def _tile(self, values: DesignInputs, precise: bool) -> Tile:
+        design, n, plain = self.design, len(values.numbers), self._plain_slots
+        high = np.empty((design.n_values, n))
+        high[ONES], high[TARGET] = 1, 0
+        np.multiply(values.numbers.T[self._plain], design.scales[plain, None], out=high[plain])
+        if not precise:
+            if design.derived:
+                high[plain.stop :] = design.derive(self._columns(values), high[ONES])
+            return Tile(high, design.slots(values.codes, n))
+        tile = DoubleDouble.of(high)
+        for at, value in enumerate(design.derive(self._columns(values), tile[ONES]), plain.stop):
+            tile[at] = value
+        return Tile(tile.high, design.slots(values.codes, n), tile.low)
+
+    def by_slot(self, by_coefficient: DoubleDouble) -> DoubleDouble:
+        """A factor for tiles, from one with a row for each coefficient."""
+        factor = by_slot(by_coefficient, self._slots, self.design.width)
+        return self.design.averaged(factor, self._level_counts) if self._with_average else factor
+
+    @cached_property
+    def _level_counts(self) -> dict[str, Floats]:
+        """Each category's training rows by code, of which the average level has none."""
+        stored = self._model.internals.level_counts
+        counts = stored or {name: self._shares(name).tolist() for name in self.design.levels}
+        return {name: np.array(rows + [0.0] * (name in self._with_average)) for name, rows in counts.items()}
+
+    def _shares(self, name: str) -> Floats:
+        """Release 0.1.0 stored no counts. A level's share is the mean of its own column; without one, all are equal."""
+        shares = np.zeros(len(self.design.levels[name]))
+        for regressor, (mean, _) in zip(self.regressors, self._model.internals.means, strict=True):
+            match regressor.parts:
+                case [Level(column, code)] if column == name:
+                    shares[code] = mean
+        if not shares[1:].all():
+            return np.ones(len(shares))
+        shares[0] = max(1 - shares[1:].sum(), np.finfo(float).tiny)
+        return shares
+
+    @cached_property
+    def _means(self) -> DoubleDouble:
+        high, low = np.array(self._model.internals.means).reshape(-1, 2).T
+        return by_slot(DoubleDouble(high, low), self._slots, self.design.width)
+
+    @cached_property
+    def _mean_contributions(self) -> DoubleDouble:
+        terms: list[list[float]] = [[] for _ in self.design.terms]
+        products = (self.slopes * self._means)[self._slots]
+        for regressor, *halves in zip(self.regressors, products.high.tolist(), products.low.tolist(), strict=True):
+            if regressor.slot != ONES:
+                terms[regressor.feature] += halves
+        high = [math.fsum(parts) for parts in terms]
+        low = [math.fsum([*parts, -total]) for parts, total in zip(terms, high, strict=True)]
+        return DoubleDouble(np.array(high), np.array(low))
+
+    @cached_property
+    def _relations(self) -> Relations:
+        collinearities = self._model.internals.collinearities
+        factors = np.zeros((len(self._slots), len(collinearities)))
+        for column, collinearity in zip(factors.T, collinearities, strict=True):
+            for at, factor in collinearity.factors:
+                column[at] = factor
+        sizes = np.array([collinearity.size for collinearity in collinearities])
+        return Relations(self.by_slot(DoubleDouble.of(factors)).high, sizes)
+
+    @cached_property
+    def _covariance(self) -> tuple[DoubleDouble | Floats, CoefficientCovariance]:
+        factors = self._load_details().covariance
+        assert factors, "only a model with degrees of freedom is asked for intervals"
+        covariance = CoefficientCovariance(float(factors.noise), self._model.internals.df or 0, factors.sandwich_root)
+        if factors.whitener_low is None:
+            return self.by_slot(DoubleDouble.of(factors.whitener.T)).high, covariance
+        return self.by_slot(DoubleDouble(factors.whitener.T, factors.whitener_low.T)), covariance

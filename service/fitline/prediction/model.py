@@ -1,0 +1,99 @@
+"""The Model: an immutable result of a fit, as plain data. It holds no training rows."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from fitline.arrays import Floats
+from fitline.regression.families import FamilyName
+from fitline.schemas.results import Description, History, Input, Metrics, Result, finite
+from fitline.terms.format1 import terms_from_text
+from fitline.terms.term import ModelTerms, Ranges
+
+
+class Collinearity(Result):
+    """A sum of (coefficient's position, factor) terms that is 0 in every training row, and the terms' typical size."""
+
+    factors: list[tuple[int, float]]
+    size: float
+
+
+class Internals(Result):
+    """What predictions need beyond the estimates. Numbers are in the design's working units."""
+
+    family: FamilyName = "gaussian"
+    terms: ModelTerms | None = Field(None, description="Absent in format 1, which holds the terms as text alone.")
+    target: Input
+    weights: Input | None = None
+    level_values: dict[str, list[str | float | None]] = Field(description="By input. None is the missing level.")
+    level_counts: dict[str, list[float]] | None = Field(None, description="By input: each level's training rows.")
+    corrections: list[float] = Field(description="By coefficient: what rounding its estimate to float64 lost.")
+    means: list[tuple[float, float]] = Field(description="By coefficient: its column's mean, as a sum of two numbers.")
+    collinearities: list[Collinearity]
+    df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
+
+
+class Model(Description):
+    metrics: Metrics
+    internals: Internals
+
+    def terms(self) -> ModelTerms:
+        """Raises ValueError where a model of format 1 is damaged."""
+        if self.internals.terms:
+            return self.internals.terms
+        types = {column.name: column.type for column in (self.internals.target, *self.inputs)}
+        return terms_from_text(self.spec.target, self.spec.features or (), types).learned(self.ranges())
+
+    def ranges(self) -> Ranges:
+        columns = (self.internals.target, *self.inputs)
+        return {each.name: (each.min, each.max) for each in columns if each.min is not None and each.max is not None}
+
+
+@dataclass(frozen=True)
+class CovarianceFactors:
+    """The covariance of p coefficients of rank k, in working units: Wᵀ·W·noise, or Wᵀ·Rᵀ·R·W where errors are robust.
+
+    whitener: W, (k, p). whitener_low: its second halves, where intervals need double-double. sandwich_root: R, (k, k).
+    """
+
+    whitener: Floats
+    noise: Floats
+    whitener_low: Floats | None = None
+    sandwich_root: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Details:
+    """The bulky parts of a model, which load on demand. `curves` has the fields of `History`, where descent ran."""
+
+    covariance: CovarianceFactors | None = None
+    curves: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def arrays(self) -> dict[str, Floats]:
+        """By the names under which they are stored and exported."""
+        factors = vars(self.covariance) if self.covariance else {}
+        return {name: array for name, array in {**factors, **self.curves}.items() if array is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
+        curves = {name: array for name, array in arrays.items() if name in History.model_fields}
+        factors = {name: array for name, array in arrays.items() if name not in curves}
+        return cls(CovarianceFactors(**factors) if factors else None, curves)
+
+    def history(self) -> History:
+        return History.model_validate({name: list(map(finite, curve.tolist())) for name, curve in self.curves.items()})
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **self.arrays)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            return cls.from_arrays(dict(arrays))

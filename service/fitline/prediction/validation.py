@@ -1,0 +1,203 @@
+"""Checks rows against what a model was trained on, before anything is computed from them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.arrays import Flags, Floats, Integers
+from fitline.errors import InvalidError, Notice, listed, quoted
+from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
+from fitline.prediction.model import Model
+from fitline.schemas.results import Input
+from fitline.tables.frame import Frame
+from fitline.terms.levels import MISSING, Levels, label
+from fitline.terms.variable import Variable
+
+_FOLD = 50
+_CACHED_VALUES = 2**16
+
+
+class RowError(NamedTuple):
+    """Rows that cannot be predicted for one kind of reason, and how to put that reason for one of them."""
+
+    code: str
+    rows: Flags
+    cause: Callable[[int], str]
+
+    def error(self, way_out: str = "") -> InvalidError:
+        return InvalidError(self.code, f"{self.cause(int(self.rows.argmax())).rstrip('.')}.{way_out}")
+
+
+@dataclass(slots=True)
+class ValidatedInputs:
+    """Faulty rows hold harmless stand-ins.
+
+    outside: (rows, k), the values beyond the training range, if any.
+    averaged: the rows that are at a category's average level.
+    spellings: by column, the texts that were taken for a level that is spelt otherwise, each with that level.
+    """
+
+    values: DesignInputs
+    errors: list[RowError]
+    outside: Flags | None
+    averaged: list[RowError]
+    spellings: dict[str, dict[str, str]]
+
+
+def all_true(flags: Flags) -> bool:
+    """`flags.all()`, without the microsecond that it takes to start."""
+    return 0 not in flags.tobytes() if flags.size < _CACHED_VALUES else bool(flags.all())
+
+
+def _count_rows(flags: Flags) -> int:
+    """How many rows have a flag. NumPy's `any` is slow on short rows, so a few flags are counted by their places."""
+    if np.count_nonzero(flags) > len(flags):
+        return int(np.count_nonzero(flags.any(axis=1)))
+    rows = flags.ravel().nonzero()[0] // flags.shape[1]
+    return 1 + int(np.count_nonzero(rows[1:] != rows[:-1]))
+
+
+def _flags(rows: Integers | list[int], n: int) -> Flags:
+    flags = np.zeros(n, dtype=np.bool_)
+    flags[rows] = True
+    return flags
+
+
+def rows_with_errors(errors: Sequence[RowError], n: int) -> Flags:
+    rows = np.zeros(n, dtype=np.bool_)
+    for error in errors:
+        rows |= error.rows
+    return rows
+
+
+def domain_errors(variable: Variable, values: Floats, frame: Frame) -> list[RowError]:
+    if variable.function and (rows := variable.outside_domain(values)).any():
+        return [
+            RowError("outside_domain", rows, lambda row: f"{variable.domain_error(values[row])} in {frame.place(row)}")
+        ]
+    return []
+
+
+def missing_error(name: str, rows: Flags, frame: Frame) -> RowError:
+    return RowError("missing_value", rows, lambda row: f"Column {quoted(name)} has no value in {frame.place(row)}")
+
+
+def imputes_average(model: Model) -> bool:
+    """Whether a missing category that training never had is taken at the average. Release 0.1.0's models refuse it."""
+    return model.spec.missing == "impute" and model.internals.level_counts is not None
+
+
+class InputValidator:
+    def __init__(self, model: Model, linear: LinearPredictor) -> None:
+        self._inputs: list[Input] = [column for column in model.inputs if column.type != "category"]
+        # In the shape of a single row, which NumPy then compares without broadcasting, in a third of the time.
+        self._least = np.array([[-np.inf if column.min is None else column.min for column in self._inputs]])
+        self._greatest = np.array([[np.inf if column.max is None else column.max for column in self._inputs]])
+        self._stand_ins = np.array([(c.min or 0.0) if c.fill is None else c.fill for c in self._inputs])
+        # A number used only as a category is judged by its levels.
+        self._required = np.array([c.min is not None and c.fill is None for c in self._inputs], dtype=np.bool_)
+
+        # The kinds of level fault that the model, or a score, answers with the average level.
+        imputes = {"missing_value"} if imputes_average(model) else set()
+        self._averaged_in_scores = imputes | {"unseen_level"}
+        self._averaged = self._averaged_in_scores if model.spec.unseen == "average" else imputes
+
+        position = {name: at for at, name in enumerate(linear.numeric)}
+        texts = {column.name: at for at, column in enumerate(c for c in model.inputs if c.type == "category")}
+        self._categories = [
+            (name, levels, texts[name] if name in texts else position[name])
+            for name, levels in linear.design.levels.items()
+        ]
+        variables = dict.fromkeys(basis.variable for basis in linear.design.bases)
+        self._transformed = [(variable, position[variable.column]) for variable in variables if variable.function]
+
+    def check(self, frame: Frame, *, scoring: bool = False) -> ValidatedInputs:
+        """In `scoring`, an unseen level is taken at the average whatever the model says."""
+        numbers, errors, codes = frame.numbers, [], {}
+        averaged: list[RowError] = []
+        spellings: dict[str, dict[str, str]] = {}
+        if numbers.shape[1] > len(self._inputs):
+            numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
+        if frame.unreadable:
+            unreadable = _flags(list(frame.unreadable), len(numbers))
+            errors.append(RowError("invalid_value", unreadable, frame.unreadable.__getitem__))
+        for name, levels, at in self._categories:
+            column = frame.texts[at] if levels.type == "category" else numbers[:, at]
+            respelt: dict[str, str] = {}
+            codes[name] = found = levels.encode(column, respelt)
+            if respelt:
+                spellings[name] = respelt
+            if not all_true(found >= 0):
+                codes[name] = np.maximum(found, 0)
+                for error in _level_errors(name, levels, column, found, frame):
+                    if error.code in (self._averaged_in_scores if scoring else self._averaged):
+                        codes[name][error.rows] = len(levels)
+                        averaged.append(error)
+                    else:
+                        errors.append(error)
+
+        # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
+        inside = self._inside(numbers)
+        if all_true(inside):
+            return ValidatedInputs(DesignInputs(numbers, codes), errors, None, averaged, spellings)
+        gaps = np.isnan(numbers)
+        if np.count_nonzero(gaps):
+            inside |= gaps
+            numbers = np.where(gaps, self._stand_ins, numbers)
+            for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
+                errors.append(missing_error(self._inputs[at].name, gaps[:, at], frame))
+        for variable, at in self._transformed:
+            errors += domain_errors(variable, numbers[:, at], frame)
+        return ValidatedInputs(DesignInputs(numbers, codes), errors, ~inside, averaged, spellings)
+
+    def _inside(self, numbers: Floats) -> Flags:
+        if len(numbers) < 4 * _FOLD or not self._inputs:
+            return (numbers >= self._least) & (numbers <= self._greatest)
+        # NumPy is slow on short rows, so several are compared as one long one.
+        folded = numbers[: len(numbers) // _FOLD * _FOLD].reshape(-1, _FOLD * len(self._inputs))
+        least, greatest = self._folded_range
+        inside, end = np.empty(numbers.shape, dtype=np.bool_), len(folded) * _FOLD
+        if end < len(numbers):
+            inside[end:] = self._inside(numbers[end:])
+        # A stretch at a time, so that the second comparison finds it in the cache.
+        step = 1 + _CACHED_VALUES // least.size
+        for start in range(0, len(folded), step):
+            stretch, flags = folded[start : start + step], inside[:end].reshape(folded.shape)[start : start + step]
+            np.logical_and(stretch >= least, stretch <= greatest, out=flags)
+        return inside
+
+    @cached_property
+    def _folded_range(self) -> tuple[Floats, Floats]:
+        return np.tile(self._least, _FOLD), np.tile(self._greatest, _FOLD)
+
+    def extrapolation(self, outside: Flags, bad: Flags | None, frame: Frame) -> list[Notice]:
+        if bad is not None:
+            outside = outside & ~bad[:, None]
+        row, at = divmod(int(outside.argmax()), len(self._inputs))
+        if not outside[row, at]:
+            return []
+        column, count = self._inputs[at], _count_rows(outside)
+        value, least, greatest = (label(column.type, x) for x in (frame.numbers[row, at], column.min, column.max))
+        message = (
+            f"{count:,} of {len(frame.numbers):,} rows lie outside the training range. In {frame.place(row)}, "
+            f"{quoted(column.name)} is {value}; in training it ran from {least} to {greatest}."
+        )
+        return [Notice(code="extrapolation", message=message)]
+
+
+def _level_errors(
+    name: str, levels: Levels, column: Sequence[str | None] | Floats | pa.Array, codes: Integers, frame: Frame
+) -> list[RowError]:
+    def unseen(row: int) -> str:
+        value = column[row].as_py() if isinstance(column, pa.Array) else column[row]
+        return (
+            f"Column {quoted(name)} has the level {quoted(label(levels.type, value))} in {frame.place(row)}, "
+            f"which no training row had. The known levels are {listed(levels.labels, 10)}"
+        )
+
+    errors = [missing_error(name, codes == MISSING, frame), RowError("unseen_level", codes < MISSING, unseen)]
+    return [error for error in errors if error.rows.any()]

@@ -1,0 +1,38 @@
+"""Gaussian noise and the identity link: least squares. Its weights never change, so one pass gives the fit."""
+
+import math
+
+from fitline.arrays import Floats
+from fitline.expressions import Expression
+from fitline.regression.families.base import Family, FittedRows, Likelihood, Working
+from fitline.regression.scores import ErrorSums
+
+# Residuals this far below the target's size are the rounding of double-double itself.
+_ROUNDING = 1e-27
+
+
+class Gaussian(Family):
+    def mean(self, linear: Floats) -> Floats:
+        return linear
+
+    def mean_expression(self, linear: Expression) -> Expression:
+        return linear
+
+    def working(self, rows: FittedRows) -> Working:
+        return Working(rows.weights, rows.residuals)
+
+    def error_sums(self, rows: FittedRows) -> ErrorSums:
+        return ErrorSums.of(rows.shifted_target, rows.residuals, rows.weights)
+
+    def deviance(self, sums: ErrorSums) -> float:
+        return sums.squared_error if sums.squared_error > _ROUNDING**2 * sums.weight else 0.0
+
+    def dispersion(self, deviance: float, df: int) -> float:
+        return deviance / df
+
+    def likelihood(self, deviance: float, unit: float, n: int, log_weights: float) -> Likelihood:
+        parameters = {"sigma2_mle": deviance / n * unit * unit}
+        if deviance <= 0:
+            return Likelihood(math.nan, parameters)
+        value = (log_weights - n * (math.log(2 * math.pi * deviance / n) + 2 * math.log(unit) + 1)) / 2
+        return Likelihood(value, parameters)

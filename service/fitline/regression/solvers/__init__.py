@@ -1,0 +1,1 @@
+"""Coefficients from moments: a file or folder for each method."""

@@ -1,0 +1,1 @@
+"""Requests, results and errors, declared once for the server, the client and the library."""

@@ -1,0 +1,149 @@
+"""What people read of a fit: its inputs, coefficients, scores and diagnostics."""
+
+import math
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fitline.errors import Notice
+from fitline.schemas.fit import FitSpec
+from fitline.tables.schema import ColumnFormat, ColumnType
+
+Precision = Literal["float64", "double-double"]
+
+
+class Result(BaseModel):
+    """Every number in a result is finite; an undefined one is None."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Input(Result):
+    """A column that predictions need. Booleans count as 0 and 1, dates as days since 1970-01-01 UTC."""
+
+    name: str
+    type: ColumnType
+    min: float | None = Field(None, description="The least training value, where the column is used as a number.")
+    max: float | None = None
+    fill: float | None = Field(None, description="What stands in for a missing number, where the fit imputed.")
+    levels: list[str] | None = Field(None, description="The training levels, where it is used as a category.")
+    format: ColumnFormat | None = Field(None, description="How the training data wrote it, and later rows are read.")
+
+
+class Coefficient(Result):
+    """One coefficient, with 95% limits. A collinear column has no estimate."""
+
+    term: str
+    estimate: float | None
+    std_error: float | None = None
+    t_value: float | None = None
+    p_value: float | None = None
+    ci_lower: float | None = None
+    ci_upper: float | None = None
+
+
+class Training(Result):
+    method: Literal["closed_form", "gd"]
+    epochs: int | None = None
+    converged: bool = True
+    alpha: float | None = None
+    precision: Precision
+
+
+class Scores(Result):
+    n: int
+    mse: float | None
+    rmse: float | None
+    mae: float | None
+    r2: float | None
+
+
+class Evaluation(Scores):
+    """Scores on a table of the user's choice."""
+
+    rows_dropped: int
+    warnings: list[Notice]
+
+
+class Statistics(Result):
+    sigma2_mle: float | None = None
+    log_likelihood: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    df_residual: int | None = None
+    residual_std_error: float | None = None
+    adjusted_r2: float | None = None
+    r2_uncentered: float | None = None
+    f_statistic: float | None = None
+    f_p_value: float | None = None
+    condition_number: float | None = None
+
+
+class Metrics(Result):
+    train: Scores
+    validation: Scores | None
+    statistics: Statistics
+
+
+class History(Result):
+    """Losses by epoch, as mean squared errors in the target's units. Epoch 0 is the starting point."""
+
+    epoch: list[int] = []
+    train_loss: list[float | None] = []
+    validation_loss: list[float | None] = []
+    validation_r2: list[float | None] = []
+
+
+class Progress(Result):
+    fraction: float = 0.0
+    epoch: int | None = None
+    train_loss: float | None = None
+    validation_loss: float | None = None
+    validation_r2: float | None = None
+    message: str | None = Field(None, description="What the job is waiting for, if anything.")
+
+
+class ChiSquared(Result):
+    statistic: float | None
+    p_value: float | None
+    df: int
+
+
+class JarqueBera(ChiSquared):
+    skewness: float | None
+    kurtosis: float | None
+
+
+class Influence(Result):
+    row: int = Field(description="The row's number in the dataset, from 0.")
+    residual: float | None
+    leverage: float
+    cooks_distance: float | None
+
+
+class Diagnostics(Result):
+    """Checks of a model's assumptions on its training rows. Those that need least squares are null without it."""
+
+    vif: dict[str, float | None] = Field(description="Variance inflation factors by term; null for a collinear one.")
+    breusch_pagan: ChiSquared
+    durbin_watson: float | None
+    jarque_bera: JarqueBera
+    leave_one_out: Scores | None
+    leverage: list[Influence] | None = Field(description="The rows of greatest leverage.")
+    cooks_distance: list[Influence] | None = Field(description="The rows of greatest Cook's distance.")
+
+
+class Description(Result):
+    """The part of a model that people read."""
+
+    spec: FitSpec
+    inputs: list[Input]
+    n_rows: int
+    rows_dropped: int
+    coefficients: list[Coefficient]
+    training: Training
+    warnings: list[Notice]
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

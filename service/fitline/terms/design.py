@@ -1,0 +1,237 @@
+"""From terms to the design's columns. Fitting and predicting both go through here."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.arrays import Flags, Floats, Integers
+from fitline.errors import InvalidError, quoted
+from fitline.regression.linalg.double_double import Array, DoubleDouble
+from fitline.regression.linalg.tile import ONES, TARGET
+from fitline.terms.bases import Category, NumericBasis
+from fitline.terms.bases.polynomial import LARGEST_EXPONENT
+from fitline.terms.levels import Levels
+from fitline.terms.term import ModelTerms, Term
+
+INTERCEPT = "(Intercept)"
+
+
+class BasisColumn(NamedTuple):
+    """One of the columns that a numeric basis expands its variable into."""
+
+    basis: NumericBasis
+    number: int
+
+
+class Level(NamedTuple):
+    column: str
+    code: int
+
+
+class Regressor(NamedTuple):
+    """The column behind a coefficient: the product of its parts, from the feature with this number."""
+
+    name: str
+    slot: int
+    feature: int
+    parts: tuple[BasisColumn | Level, ...]
+
+
+@dataclass(frozen=True)
+class Product:
+    """One of a tile's values: a product of numeric columns, with a slot for each combination of levels."""
+
+    feature: int
+    columns: tuple[BasisColumn, ...]
+    categories: tuple[str, ...]
+
+    @property
+    def is_plain(self) -> bool:
+        """A column just as it is stored."""
+        return not self.categories and len(self.columns) == 1 and self.columns[0].basis.is_plain(self.columns[0].number)
+
+
+def products(terms: Sequence[Term]) -> Iterator[Product]:
+    for feature, term in enumerate(terms):
+        for columns in itertools.product(*map(_columns, term.numeric)):
+            yield Product(feature, columns, tuple(term.categories))
+
+
+def _columns(basis: NumericBasis) -> list[BasisColumn]:
+    return [BasisColumn(basis, number) for number in range(basis.width)]
+
+
+class Design:
+    """The layout of the design matrix, whose columns are numbered by slot.
+
+    Every level has a slot, and a training part picks its regressors among them. Values are in the bases' working
+    units, which keeps powers and squares from overflowing. A tile's values are the ones, the target, the plain columns,
+    and then the derived ones.
+
+    Each category in `with_average` has one more code, after those of its levels, for the average level.
+    """
+
+    def __init__(
+        self,
+        terms: ModelTerms,
+        intercept: bool,
+        levels: Mapping[str, Levels],
+        with_average: Collection[str] = (),
+    ) -> None:
+        self.target = terms.target.variable
+        self.terms = terms.features
+        self.intercept = intercept
+        self.levels = levels
+        self.n_codes = {name: len(each) + (name in with_average) for name, each in levels.items()}
+
+        plain: list[Product] = []
+        derived: list[Product] = []
+        for product in products(self.terms):
+            (plain if product.is_plain else derived).append(product)
+        self.derived = sorted(derived, key=lambda product: bool(product.categories))
+        self.products = [*plain, *self.derived]
+        self.plain_columns = [product.columns[0].basis.variable.column for product in plain]
+        # Each basis is expanded once for all the products that use it, which find it by its position.
+        self.bases = list(dict.fromkeys(basis for product in self.derived for basis, _ in product.columns))
+        position = {basis: at for at, basis in enumerate(self.bases)}
+        self._factors = [[(position[basis], number) for basis, number in each.columns] for each in self.derived]
+        self.n_values = TARGET + 1 + len(self.products)
+
+        widths = [1, 1, *(math.prod(self._shape(product.categories)) for product in self.products)]
+        self._first_slots = dict(zip(self.products, list(itertools.accumulate(widths))[TARGET:], strict=False))
+        self._grouped = [(self._first_slots[p], p.categories) for p in self.derived if p.categories]
+        self.width = sum(widths)
+        self.n_dense = self.n_values - len(self._grouped)
+        units = [1.0, 2.0 ** terms.target.unit_exponent(0), *map(self._unit, self.products)]
+        self.units: Floats = np.repeat(units, widths)
+        # What each of a tile's values is still to be multiplied by; `derive` has already scaled its own.
+        self.scales: Floats = 1 / np.array(units)
+        self.scales[self.n_values - len(self.derived) :] = 1
+
+    @property
+    def rounds_values(self) -> bool:
+        """Some values are products, which only double-double holds exactly."""
+        return any(
+            len(product.columns) > 1 or any(basis.is_rounded(number) for basis, number in product.columns)
+            for product in self.derived
+        )
+
+    def derive(self, numbers: Mapping[str, Floats], ones: Array) -> list[Array]:
+        """The derived values, in working units and at the precision of `ones`."""
+        expanded = [basis.values(numbers[basis.variable.column], ones) for basis in self.bases]
+        values = []
+        for factors in self._factors:
+            value = ones
+            for basis, number in factors:
+                value = expanded[basis][number] if value is ones else value * expanded[basis][number]
+            values.append(value)
+        return values
+
+    def slots(self, codes: Mapping[str, Integers], n_rows: int) -> Integers:
+        """`Tile.slots` for rows with these level codes."""
+        slots = np.empty((len(self._grouped), n_rows), dtype=np.int64)
+        for group, (first, categories) in enumerate(self._grouped):
+            combined = codes[categories[0]]
+            for name in categories[1:]:
+                combined = combined * self.n_codes[name] + codes[name]
+            np.add(combined, first, out=slots[group])
+        return slots
+
+    def _shape(self, categories: Sequence[str]) -> list[int]:
+        return [self.n_codes[name] for name in categories]
+
+    def slots_of(self, product: Product) -> Integers:
+        """A product's slots, with an axis for each of its categories."""
+        first, shape = self._first_slots[product], self._shape(product.categories)
+        return np.arange(first, first + math.prod(shape)).reshape(shape)
+
+    def averaged(self, factor: DoubleDouble, counts: Mapping[str, Floats]) -> DoubleDouble:
+        """A factor (width, ...) in which each code without training rows stands for the average level.
+
+        `counts` has each category's number of training rows by code. A prediction is linear in the factor, so the mean
+        of a row's predictions over the levels is its prediction from the mean of their factors.
+        """
+        result = DoubleDouble(factor.high.copy(), factor.low.copy())
+        for product in self.derived:
+            for axis, rows in enumerate(counts[name] for name in product.categories):
+                if not rows.all():
+                    by_level = np.moveaxis(self.slots_of(product), axis, 0)
+                    mean = (result[by_level].transpose() @ (DoubleDouble.of(rows) / rows.sum())).transpose()
+                    result[by_level[rows == 0]] = mean
+        return result
+
+    def regressors(self, present: Mapping[str, Flags] | None = None) -> list[Regressor]:
+        """The columns of R's model.matrix under treatment contrasts, given the levels that training rows have."""
+        regressors = [Regressor(INTERCEPT, ONES, -1, ())] * self.intercept
+        contrasted = _contrasted(self.terms, self.intercept)
+        for feature, term in enumerate(self.terms):
+            choices: list[Sequence[BasisColumn | Level]] = []
+            for factor in term.factors:
+                column = factor.variable.column
+                if isinstance(factor, Category):
+                    codes = np.flatnonzero(present[column]).tolist() if present else range(len(self.levels[column]))
+                    choices.append([Level(column, code) for code in codes[(feature, column) in contrasted :]])
+                else:
+                    choices.append(_columns(factor))
+            # As in R, the first factor varies fastest.
+            regressors += [self._regressor(feature, parts[::-1]) for parts in itertools.product(*choices[::-1])]
+        return regressors
+
+    def _regressor(self, feature: int, parts: tuple[BasisColumn | Level, ...]) -> Regressor:
+        names, columns, categories = [], [], []
+        combined = 0
+        for part in parts:
+            if isinstance(part, Level):
+                names.append(f"{part.column}[{self.levels[part.column].labels[part.code]}]")
+                categories.append(part.column)
+                combined = combined * self.n_codes[part.column] + part.code
+            else:
+                names.append(part.basis.name(part.number))
+                columns.append(part)
+        first = self._first_slots[Product(feature, tuple(columns), tuple(categories))]
+        return Regressor(":".join(names), first + combined, feature, parts)
+
+    def _unit(self, product: Product) -> float:
+        exponent = sum(basis.unit_exponent(number) for basis, number in product.columns)
+        if abs(exponent) > LARGEST_EXPONENT:
+            raise out_of_range(self.terms[product.feature].text)
+        return 2.0**exponent
+
+
+def check_averages(terms: Sequence[Term], levels: Mapping[str, Levels], with_average: Collection[str]) -> None:
+    """An average level for each of k categories makes their product up to 2^k times as wide."""
+    groups = [product.categories for product in products(terms)]
+    width = sum(math.prod(len(levels[name]) for name in group) for group in groups)
+    widened = sum(math.prod(len(levels[name]) + (name in with_average) for name in group) for group in groups)
+    if widened > max(4 * width, 2_000):
+        detail = "A product of this many categories cannot be averaged over unseen levels. Multiply fewer of them."
+        raise InvalidError("too_many_coefficients", detail)
+
+
+def out_of_range(term: str) -> InvalidError:
+    detail = f"The values or the coefficient of {quoted(term)} lie beyond the range of float64. Rescale its column."
+    return InvalidError("overflow", detail)
+
+
+def _contrasted(terms: Sequence[Term], intercept: bool) -> set[tuple[int, str]]:
+    """The (feature, category) pairs that leave out their reference level.
+
+    R's rule: with terms ordered by their number of factors, a category does so where the rest of its term is empty or
+    lies within an earlier term. Without an intercept, the first term with categories keeps all the levels of one of
+    them: that which the request names first.
+    """
+    earlier: list[frozenset[object]] = [frozenset()]
+    named = [factor for term in terms for factor in term.factors if isinstance(factor, Category)]
+    found, needs_all_levels = set(), not intercept
+    for feature, term in sorted(enumerate(terms), key=lambda pair: len(pair[1].factors)):
+        factors = frozenset(term.factors)
+        for factor in sorted((factor for factor in factors if isinstance(factor, Category)), key=named.index):
+            if not needs_all_levels and any(map((factors - {factor}).issubset, earlier)):
+                found.add((feature, factor.variable.column))
+            needs_all_levels = False
+        earlier.append(factors)
+    return found
