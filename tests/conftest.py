@@ -7,6 +7,7 @@ page          a Chromium page; the test fails if it asks for anything beyond loo
 """
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -141,3 +142,10 @@ def page(browser):
         context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost"), refuse)
         yield context.new_page()
     assert outside == []
+
+
+@pytest.fixture(params=["float64", "double-double"])
+def precision(request, monkeypatch):
+    """Starts every fit in one precision, so that small tables exercise the path of large ones too."""
+    monkeypatch.setattr("fitline.fitting.passes._SMALL_PROBLEM", 0 if request.param == "float64" else math.inf)
+    return request.param

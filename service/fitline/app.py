@@ -4,7 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from fitline.api import (
+from fitline.api.http import problems
+from fitline.api.http.buffers import Buffers
+from fitline.api.http.framework import Framework
+from fitline.api.http.gateway import ErrorBodies, Gateway
+from fitline.api.http.metrics import RequestMetrics
+from fitline.api.http.services import Services
+from fitline.api.routes import (
     console,
     datasets,
     docs,
@@ -15,14 +21,8 @@ from fitline.api import (
     models,
     monitoring,
     predictions,
-    problems,
     reports,
 )
-from fitline.api.buffers import Buffers
-from fitline.api.framework import Framework
-from fitline.api.gateway import ErrorBodies, Gateway
-from fitline.api.meter import Meter
-from fitline.api.services import Services
 from fitline.execution.executor import Executor
 from fitline.execution.pool import WorkerPool
 from fitline.jobs.runner import Runner
@@ -55,7 +55,7 @@ async def open_app(
     settings: Settings, *, metrics_folder: Path | None = None, own_jobs_only: bool = False
 ) -> AsyncIterator[Gateway]:
     """The running service, as an ASGI app for a server or for `httpx.ASGITransport`."""
-    limits, meter = settings.limits(), Meter(metrics_folder)
+    limits, meter = settings.limits(), RequestMetrics(metrics_folder)
     async with (
         meter.sharing(),
         open_store(settings.store, settings.data_dir, limits, settings.reach()) as store,

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from tests.modeling.fitting import Fitted
+from tests.fitting.helpers import Fitted
 
 ODD_LEVELS = ["O'Hara", 'say "hi"', "back\\slash", "end\\", "a", "A", "%s ? :x $1", "two\r\nlines", "東京", "'; --"]
 ODD_NAMES = ['say "x"', "it's", "tick`tock", "back\\slash", "select", "prediction", "_0", "größe; --"]

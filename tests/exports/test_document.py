@@ -15,7 +15,7 @@ from fitline.exports.summary import summarize
 from fitline.limits import Limits
 from fitline.prediction.predictor import Predictor
 from tests.exports.models import REQUESTS, fitted, new_rows, table
-from tests.modeling.fitting import Fitted, refusal
+from tests.fitting.helpers import Fitted, refusal
 
 
 def document_of(kind):

@@ -10,7 +10,7 @@ from fitline.exports.sql import to_sql
 from fitline.prediction.predictor import Predictor
 from fitline.tables.options import ReadOptions
 from tests.exports.models import REQUESTS, fitted, new_rows, table
-from tests.modeling.fitting import Fitted, refusal
+from tests.fitting.helpers import Fitted, refusal
 
 
 def served(fit, rows):

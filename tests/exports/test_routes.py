@@ -10,7 +10,7 @@ import pytest
 
 from fitline.exports.formats import ExportOptions, export
 from tests.exports.models import fitted, table
-from tests.modeling.fitting import refusal
+from tests.fitting.helpers import refusal
 
 ROWS = {"rows": [{"x": 4.5, "g": "b"}]}
 

@@ -19,7 +19,7 @@ from fitline.schemas.fit import FitSpec
 from fitline.terms.bases import Category, NumericBasis, Polynomial
 from fitline.terms.term import ModelTerms, Term
 from fitline.terms.variable import Variable
-from tests.modeling.fitting import Fitted, sample, source_of
+from tests.fitting.helpers import Fitted, sample, source_of
 
 
 @dataclass(frozen=True, slots=True)

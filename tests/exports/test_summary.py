@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 
 from fitline.exports.summary import summarize
 from tests.exports.models import REQUESTS, fitted, table
-from tests.modeling.fitting import Fitted
+from tests.fitting.helpers import Fitted
 
 
 def numbers_after(label, text):

@@ -12,9 +12,9 @@ with atheris.instrument_imports(include=["fitline"]):
     from fitline.errors import FitlineError
     from fitline.limits import Limits
     from fitline.tables.formats import open_table
+    from fitline.tables.formats.raw import Request, RereadError
     from fitline.tables.options import ReadOptions
-    from fitline.tables.raw import Request, RereadError
-    from fitline.tables.survey import Survey
+    from fitline.tables.sniffing.sniffer import TypeSniffer
 
 PIECES = [
     *',,,,;;\t| \n\n\n\n\r""\\#\x1a\0\x1f\ufeff', "\r\n", "a", "b", "é", "1", "2", "0", "1.5", "2019",
@@ -32,7 +32,7 @@ def count_rows(text, options, inputs):
     while chunks is None:
         with suppress(RereadError):
             names = [name for name in table.names if inputs is None or name in inputs]
-            chunks = list(Survey(table, names, inputs or {}).chunks())
+            chunks = list(TypeSniffer(table, names, inputs or {}).chunks())
     lines = [line for chunk in chunks for line in chunk.numbers]
     assert lines == sorted(set(lines))
     assert all(len(column) == len(chunk) for chunk in chunks for column in chunk.columns.values())

@@ -10,10 +10,10 @@ import atheris
 import pyarrow as pa
 
 with atheris.instrument_imports(include=["fitline"]):
-    from fitline.tables.cells import BLANKS, MARKERS, Missing, Uniform, read_cells
-    from fitline.tables.labels import label
     from fitline.tables.options import ReadOptions
-    from fitline.tables.verdicts import Evidence, decide
+    from fitline.tables.parsing.cells import BLANKS, MARKERS, Missing, Uniform, read_cells
+    from fitline.tables.parsing.labels import label
+    from fitline.tables.sniffing.types import TypeCounts, decide
 
 PIECES = [
     *"\n\n\n\n\n\n0011239..,,--+e/:() $€%'T Zkｘ５−\u00a0\u0301İ", "234", "000", "2024", "01", "12", "31",
@@ -25,7 +25,7 @@ OPTIONS = [{}, {}, {"decimal": ","}, {"decimal": "."}, {"date_order": "mdy"}]
 
 
 def read(cells, declared, options):
-    evidence = Evidence()
+    evidence = TypeCounts()
     evidence.add(cells, str)
     verdict = decide({"v": evidence}, declared, options, point_is_usual=True)["v"]
     list(verdict.notices("v", evidence))

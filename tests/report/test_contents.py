@@ -8,7 +8,7 @@ from scipy import stats
 from fitline.report import page
 from fitline.report.contents import contents
 from fitline.report.sample import MOST_POINTS
-from tests.modeling.fitting import Fitted, sample, source_of
+from tests.fitting.helpers import Fitted, sample, source_of
 
 
 def drawn(columns, *, second=None, **request):

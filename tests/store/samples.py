@@ -15,7 +15,7 @@ from fitline.schemas.fit import FitSpec
 from fitline.store.names import new_id
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, Stamp
 from fitline.tables.schema import ColumnFormat
-from fitline.tables.stored import open_source
+from fitline.tables.storage.reading import open_source
 from fitline.tables.synthetic import SyntheticSpec, generate
 from fitline.terms.parser import parse_term
 

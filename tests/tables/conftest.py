@@ -4,7 +4,7 @@ from fitline.errors import FitlineError
 from fitline.limits import Limits
 from fitline.tables.ingest import ingest
 from fitline.tables.options import ReadOptions
-from fitline.tables.stored import read_rows, rows_as_json
+from fitline.tables.storage.reading import read_rows, rows_as_json
 from tests.tables.helpers import Upload
 
 

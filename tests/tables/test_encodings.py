@@ -6,7 +6,7 @@ import json
 import pytest
 
 from fitline.tables.formats.body import HEAD_BYTES
-from fitline.tables.stored import read_rows
+from fitline.tables.storage.reading import read_rows
 
 WORDS = [
     ("cp1251", "Город Москва Казань"),

@@ -14,7 +14,7 @@ import pytest
 
 from fitline.limits import Limits
 from fitline.tables.options import ReadOptions
-from fitline.tables.reader import FrameReader
+from fitline.tables.reader import BatchReader
 from tests.tables.helpers import COLUMNS, EXPECTED, NAMES, ROWS, TYPES, as_arrow, as_parquet, each_line, text, xlsx
 
 CLEAN = text()
@@ -180,7 +180,7 @@ def test_a_row_index_is_marked(upload, form):
 @pytest.mark.parametrize("names", [["garage", "sold", "city", "lot", "area"], NAMES])
 def test_every_form_predicts_as_the_clean_table(form, names):
     body = (FORMS | INDEXED)[form]
-    reader = FrameReader({name: TYPES[name] for name in names}, Limits())
+    reader = BatchReader({name: TYPES[name] for name in names}, Limits())
     frame = reader.read(body.encode() if isinstance(body, str) else body, None, ReadOptions())
     numbers = COLUMNS | {"sold": np.array(COLUMNS["sold"], "datetime64[D]").astype(int)}
     assert not frame.unreadable

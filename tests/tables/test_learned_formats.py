@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from fitline.errors import InvalidError
-from fitline.tables.stored import open_source
+from fitline.tables.storage.reading import open_source
 from tests.tables.helpers import as_parquet
 from tests.tables.training import WRITERS, Trained, as_csv
 

@@ -12,7 +12,7 @@ from fitline.errors import FitlineError, TooLargeError
 from fitline.limits import Limits
 from fitline.tables.formats import body as body_module
 from fitline.tables.options import ReadOptions
-from fitline.tables.reader import FrameReader
+from fitline.tables.reader import BatchReader
 from tests.tables.helpers import COLUMNS, EXPECTED, NAMES, ROWS, TYPES, as_arrow, as_parquet, text, xlsx
 
 BODIES = {
@@ -41,7 +41,7 @@ def test_rows_and_columns_are_limited(refusal, name, limit):
     limits = Limits(**{limit: 5})
     assert limits.describe(limit) in refusal(BODIES[name], limits=limits)
     with pytest.raises(TooLargeError, match=limit.upper()):
-        FrameReader(TYPES, limits).read(BODIES[name], None, ReadOptions())
+        BatchReader(TYPES, limits).read(BODIES[name], None, ReadOptions())
 
 
 @pytest.mark.parametrize("name", BOMBS)
@@ -67,7 +67,7 @@ def test_a_long_text_repeated_by_a_dictionary_is_refused_before_it_is_repeated(r
 
 def test_rows_to_predict_from_must_fit_in_memory():
     with pytest.raises(TooLargeError, match="FITLINE_MAX_BATCH_BYTES"):
-        FrameReader({"a": "number"}, Limits(max_batch_bytes=10**6)).read(BOMBS["parquet"], None, ReadOptions())
+        BatchReader({"a": "number"}, Limits(max_batch_bytes=10**6)).read(BOMBS["parquet"], None, ReadOptions())
 
 
 @pytest.mark.parametrize("depth", [40, 100_000])
@@ -75,7 +75,7 @@ def test_rows_to_predict_from_must_fit_in_memory():
 def test_json_depth_is_limited(depth, opening, closing):
     body = f'{{"rows": [{{"x": 1, "other": {opening * depth}1{closing * depth}}}]}}'.encode()
     with pytest.raises(TooLargeError, match="FITLINE_MAX_JSON_DEPTH"):
-        FrameReader({"x": "number"}, Limits()).read(body, None, ReadOptions())
+        BatchReader({"x": "number"}, Limits()).read(body, None, ReadOptions())
 
 
 def test_a_json_document_may_be_one_line_longer_than_any_csv_row(upload, refusal, monkeypatch):
@@ -108,7 +108,7 @@ def test_a_damaged_byte_never_gives_an_unexpected_error(upload, tmp_path, name):
         try:
             upload(bytes(body))
             (tmp_path / "stored.arrow").unlink()
-            FrameReader(TYPES, Limits()).read(bytes(body), None, ReadOptions())
+            BatchReader(TYPES, Limits()).read(bytes(body), None, ReadOptions())
         except FitlineError:
             refused += 1
         assert not (tmp_path / "stored.arrow").exists()

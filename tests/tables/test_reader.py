@@ -10,8 +10,8 @@ import pytest
 from fitline.errors import FitlineError, InvalidError
 from fitline.limits import Limits
 from fitline.tables.options import ReadOptions
-from fitline.tables.reader import FrameReader
-from fitline.tables.stored import open_source
+from fitline.tables.reader import BatchReader
+from fitline.tables.storage.reading import open_source
 from tests.tables.helpers import as_arrow, as_parquet, xlsx
 
 NAN = float("nan")
@@ -22,7 +22,7 @@ GENERAL = {"sheet": "1"}
 def read(columns, body, optional=(), **options):
     body = body if isinstance(body, str | bytes) else json.dumps(body)
     body = body.encode() if isinstance(body, str) else body
-    return FrameReader(columns, Limits(), optional).read(body, None, ReadOptions(**options))
+    return BatchReader(columns, Limits(), optional).read(body, None, ReadOptions(**options))
 
 
 def contents(frame):
@@ -204,7 +204,7 @@ def test_an_optional_column_may_be_absent(body):
 
 
 def test_decoded_columns_are_read_like_any_others():
-    reader = FrameReader({"x": "number", "on": "boolean", "g": "category"}, Limits())
+    reader = BatchReader({"x": "number", "on": "boolean", "g": "category"}, Limits())
     columns = {"x": np.array([1, NAN], np.float32), "on": [True, False], "g": pa.array(["a", None])}
     assert contents(reader.from_columns(columns)) == ([[1, 1], [None, 0]], [["a", None]], {})
     columns = {"x": np.array([1, np.inf]), "on": np.array([1.0, 0.0]), "g": np.array([6.0, 8.0])}
@@ -215,21 +215,21 @@ def test_decoded_columns_are_read_like_any_others():
 def test_a_stored_dataset_gives_frames_of_the_models_types(upload):
     dataset = upload("x,cyl,bad\n" + "1.5,6,1\n" * 70_000 + "2.5,8,oops\n")
     source = open_source(dataset.path, dataset.result)
-    _, last = FrameReader({"x": "number", "cyl": "category"}, Limits()).frames(source)
+    _, last = BatchReader({"x": "number", "cyl": "category"}, Limits()).frames(source)
     assert (last.numbers[-1, 0], last.texts[0][-1].as_py(), last.place(len(last.numbers) - 1)) == (
         2.5,
         "8",
         "row 70000",
     )
     with pytest.raises(InvalidError, match="oops"):
-        list(FrameReader({"bad": "number"}, Limits()).frames(source))
+        list(BatchReader({"bad": "number"}, Limits()).frames(source))
 
 
 @pytest.mark.parametrize("length", [40, 70_000])
 @pytest.mark.parametrize("odd", [0.5, 7, None, True, "8 bytes!", [1.5]])
 def test_a_long_column_of_floats_is_checked_to_its_end(length, odd):
     values = [*np.linspace(0.1, 9, length).tolist(), odd]
-    frame = FrameReader({"x": "number"}, Limits()).from_columns({"x": values})
+    frame = BatchReader({"x": "number"}, Limits()).from_columns({"x": values})
     is_number = type(odd) in (int, float)
     np.testing.assert_array_equal(frame.numbers[:, 0], [*values[:-1], odd if is_number else np.nan])
     assert list(frame.unreadable) == ([] if is_number or odd is None else [length])

@@ -9,13 +9,13 @@ from fitline.errors import InvalidError
 from fitline.limits import Limits
 from fitline.tables.formats import delimited
 from fitline.tables.options import ReadOptions
-from fitline.tables.reader import FrameReader
+from fitline.tables.reader import BatchReader
 from fitline.tables.schema import ColumnFormat
 from tests.tables.helpers import xlsx
 
 
 def read(body, columns=None, formats=None):
-    reader = FrameReader(columns or {"x": "number"}, Limits(), formats=formats)
+    reader = BatchReader(columns or {"x": "number"}, Limits(), formats=formats)
     return reader.read(body.encode() if isinstance(body, str) else body, None, ReadOptions())
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from fitline.errors import InvalidError
-from fitline.tables.stored import open_source
-from tests.modeling.fitting import Fitted
+from fitline.tables.storage.reading import open_source
+from tests.fitting.helpers import Fitted
 from tests.tables.helpers import column
 from tests.tables.training import WRITERS, Trained
 

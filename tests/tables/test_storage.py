@@ -12,11 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from fitline.errors import FitlineError
 from fitline.limits import Limits
-from fitline.tables import storing
-from fitline.tables.frame import as_floats
+from fitline.tables.batch import as_floats
 from fitline.tables.options import ReadOptions
-from fitline.tables.stored import VERSION_KEY, open_source, read_rows
-from fitline.tables.summary import Summariser
+from fitline.tables.storage import writing
+from fitline.tables.storage.reading import VERSION_KEY, open_source, read_rows
+from fitline.tables.storage.summary import Summariser
 from fitline.tables.synthetic import SyntheticSpec, generate
 from fitline.tables.writer import to_arrow, to_csv
 from tests.tables.helpers import as_arrow, text
@@ -40,7 +40,7 @@ def test_batches_have_one_size_whatever_the_source_had(upload):
 
 
 def test_a_category_that_outgrows_its_dictionary_is_stored_as_text(upload, monkeypatch):
-    monkeypatch.setattr(storing, "_MAX_LEVELS", 100)
+    monkeypatch.setattr(writing, "_MAX_LEVELS", 100)
     levels = ["a"] * 70_000 + [f"level {number}" for number in range(200)]
     dataset = upload(as_arrow({"g": levels}))
     assert [level for _, batch in batches(dataset, ["g"]) for level in batch["g"].to_pylist()] == levels

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fitline.tables.formats import delimited
-from fitline.tables.stored import read_rows
+from fitline.tables.storage.reading import read_rows
 
 N_ROWS = 3_000
 

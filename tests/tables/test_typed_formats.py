@@ -12,11 +12,11 @@ import pytest
 from pyarrow import parquet
 
 from fitline.limits import Limits
+from fitline.tables.batch import as_floats
 from fitline.tables.formats.parquet_reader import ParquetReader
-from fitline.tables.frame import as_floats
 from fitline.tables.options import ReadOptions
-from fitline.tables.reader import FrameReader
-from fitline.tables.stored import read_rows
+from fitline.tables.reader import BatchReader
+from fitline.tables.storage.reading import read_rows
 from tests.api.helpers import ok
 from tests.tables.helpers import as_arrow, as_parquet, xlsx
 from tests.tables.writers import DAYS, WRITTEN, by_polars, duckdb_parquet
@@ -77,7 +77,7 @@ def test_a_writers_own_type_means_the_same_in_each_format_and_at_prediction(uplo
     for format, body in bodies.items():
         dataset = upload(body)
         assert (dataset["v"].type, dataset["v"].problem, dataset.values["v"]) == (kind, None, values), format
-        frame = FrameReader({"v": kind}, Limits(), formats={"v": dataset["v"].format}).read(body, None, ReadOptions())
+        frame = BatchReader({"v": kind}, Limits(), formats={"v": dataset["v"].format}).read(body, None, ReadOptions())
         if kind == "category":
             assert pa.array(frame.texts[0]).to_pylist() == values, format
         else:
@@ -96,13 +96,13 @@ def test_a_writers_own_type_means_the_same_in_each_format_and_at_prediction(uplo
 )
 def test_a_typed_value_is_the_same_level_at_prediction_as_at_upload(upload, table, level):
     dataset = upload(as_arrow(table), types=["v:category"])
-    reader = FrameReader({"v": "category"}, Limits(), formats={"v": dataset["v"].format})
+    reader = BatchReader({"v": "category"}, Limits(), formats={"v": dataset["v"].format})
     assert pa.array(reader.read(as_arrow(table), None, ReadOptions()).texts[0]).to_pylist() == [level]
     assert dataset.values["v"] == [level]
 
 
 def test_a_period_is_not_taken_for_its_count_at_prediction(upload):
-    reader = FrameReader({"v": "number"}, Limits(), formats={"v": upload("v\n1\n2\n")["v"].format})
+    reader = BatchReader({"v": "number"}, Limits(), formats={"v": upload("v\n1\n2\n")["v"].format})
     assert list(reader.read(as_arrow(counted("Y", [54])), None, ReadOptions()).unreadable) == [0]
 
 

@@ -15,7 +15,7 @@ from fitline.prediction.predictor import Predictor
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.options import ReadOptions
-from fitline.tables.stored import open_source
+from fitline.tables.storage.reading import open_source
 from tests.tables.helpers import as_arrow, as_parquet, xlsx
 
 OR_NULL = PredictOptions(invalid="null")

@@ -8,7 +8,7 @@ from fitline.terms.bases import Category, Polynomial
 from fitline.terms.format1 import terms_from_text
 from fitline.terms.variable import Variable
 from tests.exports.models import REQUESTS, fitted, new_rows
-from tests.modeling.fitting import Fitted
+from tests.fitting.helpers import Fitted
 
 TYPES = {"y": "number", "x": "number", "g": "category", "a*b": "number", "log(x)": "date", "p:`q`": "number"}
 

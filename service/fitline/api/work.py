@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import orjson
 
-from fitline.api import formats
-from fitline.api.codecs import read_frame
+from fitline.api.codecs import media_types
+from fitline.api.codecs.table import read_frame
 from fitline.errors import TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
@@ -24,7 +24,7 @@ from fitline.store.files import DatasetFile, DetailsFile
 from fitline.store.served import ServedModel
 from fitline.tables.ingest import Ingested, ingest
 from fitline.tables.options import ReadOptions
-from fitline.tables.stored import rows_as_json
+from fitline.tables.storage.reading import rows_as_json
 
 T = TypeVar("T")
 
@@ -103,11 +103,11 @@ def history(details: DetailsFile) -> bytes:
 def rows(file: DatasetFile, offset: int, limit: int, media_type: str, budget: Budget) -> bytes:
     table = file.rows(offset, limit)
     # Texts may be of any length, and JSON repeats the names in every row.
-    size = table.nbytes + (media_type == formats.JSON) * table.num_rows * sum(map(len, table.column_names))
+    size = table.nbytes + (media_type == media_types.JSON) * table.num_rows * sum(map(len, table.column_names))
     if size > file.limits.max_answer_bytes:
         detail = f"These rows have more bytes than {file.limits.describe('max_answer_bytes')}. Ask for a lower `limit`."
         raise TooLargeError("limit_exceeded", detail)
     budget.claim(size // cost.BYTES_PER_CELL)
-    if media_type == formats.JSON:
+    if media_type == media_types.JSON:
         return orjson.dumps({"rows": rows_as_json(table), "offset": offset, "n_rows": file.record.n_rows})
-    return formats.encode(table, media_type)
+    return media_types.encode(table, media_type)

@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from fitline.api import logs
+from fitline.api.http import logs
 from fitline.app import open_app
 from fitline.cli.options import Where
 from fitline.errors import FitlineError

@@ -5,7 +5,7 @@ import string
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from fitline.tables.frame import MICROSECONDS_PER_DAY
+from fitline.tables.batch import MICROSECONDS_PER_DAY
 
 DialectName = Literal["sqlite", "duckdb", "postgresql"]
 

@@ -16,8 +16,8 @@ from fitline.regression.families import FAMILIES
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES
 from fitline.schemas.results import Input
-from fitline.tables.cells import COMMON_BLANKS
-from fitline.tables.trained import marker_values
+from fitline.tables.parsing.cells import COMMON_BLANKS
+from fitline.tables.sniffing.trained import marker_values
 from fitline.terms.design import Product, check_averages
 from fitline.terms.levels import MISSING_LEVEL, Levels
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -40,8 +39,3 @@ def export(model: Model, load_details: Callable[[], Details], options: ExportOpt
     from fitline.exports.graph import to_onnx  # It is optional, and too large for the server process.
 
     return to_onnx(model)
-
-
-def export_to(path: Path, model: Model, load_details: Callable[[], Details], options: ExportOptions) -> None:
-    """For a worker, so that a large export never passes through the server's memory."""
-    path.write_bytes(export(model, load_details, options))

@@ -12,8 +12,8 @@ from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, Model
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import History, Input
-from fitline.tables.frame import MICROSECONDS_PER_DAY
-from fitline.tables.labels import label
+from fitline.tables.batch import MICROSECONDS_PER_DAY
+from fitline.tables.parsing.labels import label
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category
 from fitline.terms.levels import MISSING_LEVEL, Levels

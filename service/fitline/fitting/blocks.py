@@ -14,8 +14,8 @@ from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Columns
 from fitline.regression.linalg.tile import TARGET, Tile
 from fitline.schemas.fit import Weights
-from fitline.tables.frame import as_floats
-from fitline.tables.source import Piece
+from fitline.tables.batch import as_floats
+from fitline.tables.source import Partition
 from fitline.terms.design import Design
 from fitline.terms.levels import Levels
 from fitline.terms.weights import check_weights
@@ -59,7 +59,7 @@ class Scan:
     fills: Mapping[str, float] = field(default_factory=dict)
     n_derived: int = 0
 
-    def blocks(self, piece: Piece) -> Iterator[RowBlock]:
+    def blocks(self, piece: Partition) -> Iterator[RowBlock]:
         names = list(dict.fromkeys([*self.numeric, *self.levels, *([self.weights.column] if self.weights else [])]))
         offset, step = piece.offset, max(_BLOCK_VALUES // (self.n_derived + 1), 512)
         for batch in piece.read(names):

@@ -15,12 +15,12 @@ from fitline.fitting.plan import Plan
 from fitline.fitting.split import FoldIds, Split
 from fitline.regression.linalg.moments import Columns
 from fitline.tables import compute as pc
-from fitline.tables.source import Piece
+from fitline.tables.source import Partition
 from fitline.terms.levels import Levels, numbers_as_arrow
 from fitline.terms.weights import are_frequencies
 
 
-def distinct_values(wanted: Mapping[str, Levels], piece: Piece) -> dict[str, set[str | float | None]]:
+def distinct_values(wanted: Mapping[str, Levels], piece: Partition) -> dict[str, set[str | float | None]]:
     found: dict[str, set[str | float | None]] = {name: set() for name in wanted}
     for batch in piece.read(list(wanted)):
         for (name, levels), column in zip(wanted.items(), batch.columns, strict=True):

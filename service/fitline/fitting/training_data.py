@@ -18,7 +18,7 @@ from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.split import FoldIds, Split
 from fitline.fitting.stats import StatsCollector, TrainingStats, distinct_values
 from fitline.regression.families import FAMILIES
-from fitline.tables.source import Piece, Source
+from fitline.tables.source import Partition, Source
 from fitline.terms.design import Design, check_averages
 from fitline.terms.levels import Levels
 from fitline.terms.weights import are_frequencies
@@ -32,7 +32,7 @@ class DatasetScan:
     """One dataset's pieces, and how to read them."""
 
     scan: Scan
-    pieces: Sequence[Piece]
+    pieces: Sequence[Partition]
 
 
 class TrainingData:
@@ -86,7 +86,7 @@ class TrainingData:
         spec, columns = self.plan.spec, self.plan.columns
         return spec.missing == "impute" and any(columns[name].missing for name in self.plan.numeric[1:])
 
-    def map(self, task: Callable[[Piece], T], pieces: Sequence[Piece], engine: Engine) -> Iterator[T]:
+    def map(self, task: Callable[[Partition], T], pieces: Sequence[Partition], engine: Engine) -> Iterator[T]:
         """Each piece's result, with progress reported."""
         for done, result in enumerate(engine.map(task, pieces), 1):
             self.progress.advance(done / len(pieces))
@@ -159,7 +159,7 @@ def total(results: Iterable[T]) -> T:
     return reduce(operator.iadd, results)
 
 
-def visit(scan: Scan, task: Callable[[Iterable[RowBlock]], T], piece: Piece) -> T:
+def visit(scan: Scan, task: Callable[[Iterable[RowBlock]], T], piece: Partition) -> T:
     # Whole columns are transformed, unused rows too, and those may hold anything.
     with np.errstate(all="ignore"):
         return task(scan.blocks(piece))

@@ -15,7 +15,7 @@ from fitline.engine import Engine, Threads
 from fitline.errors import FitlineError, UnavailableError
 from fitline.limits import MIB
 from fitline.tables.external.files import File
-from fitline.tables.external.pieces import ExternalPiece, Span
+from fitline.tables.external.pieces import ExternalPartition, Span
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Cluster:
         self._idle_since: float | None = None
 
     def map(self, task: Callable[[P], T], pieces: Sequence[P]) -> Iterator[T]:
-        if not (pieces and isinstance(pieces[0], ExternalPiece | Span | File)):
+        if not (pieces and isinstance(pieces[0], ExternalPartition | Span | File)):
             yield from Threads().map(task, pieces)
             return
         with self._explaining():

@@ -11,8 +11,8 @@ from fitline.errors import DiskFullError, UnavailableError
 from fitline.execution.pool import WorkerPool
 from fitline.fitting.plan import plan_fit
 from fitline.jobs.attempt import Attempt
-from fitline.jobs.board import Board
 from fitline.jobs.duration import SHORT_SECONDS, expected_seconds
+from fitline.jobs.events import JobEvents
 from fitline.schemas.fit import FitSpec
 from fitline.store.names import check_name, new_id
 from fitline.store.records import JobRecord
@@ -48,7 +48,7 @@ class Runner:
         self._pool = pool
         self._on_finish = on_finish
         self._own: set[str] | None = set() if own_jobs_only else None
-        self._board = Board()
+        self._board = JobEvents()
         self._attempts: dict[asyncio.Task[None], Attempt] = {}
         self._silent_since: dict[tuple[str, int], float] = {}
         self._work = asyncio.Event()

@@ -27,10 +27,10 @@ from fitline.prediction.validation import (
 from fitline.regression.families import FAMILIES
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Evaluation
-from fitline.tables.frame import Frame, as_arrow
-from fitline.tables.reader import FrameReader
+from fitline.tables.batch import InputBatch, as_arrow
+from fitline.tables.parsing.spellings import spellings_notice
+from fitline.tables.reader import BatchReader
 from fitline.tables.schema import ColumnType
-from fitline.tables.spellings import spellings_notice
 from fitline.terms.weights import are_frequencies, check_weights
 
 
@@ -71,27 +71,27 @@ class Predictor:
         self._types = {column.name: column.type for column in model.inputs}
         columns = (*model.inputs, model.internals.target, model.internals.weights)
         self._formats = {column.name: column.format for column in columns if column and column.format}
-        self._readers: dict[bool, FrameReader] = {}
+        self._readers: dict[bool, BatchReader] = {}
         self._weights = [model.spec.weights.column] if model.spec.weights else []
 
-    def reader(self, options: PredictOptions) -> FrameReader:
+    def reader(self, options: PredictOptions) -> BatchReader:
         """Reads the columns that predictions with these options need."""
         if options.interval and self.model.internals.df is None:
             raise InvalidError("no_intervals", f"This model has no intervals, because {self._why_no_intervals()}.")
         weighted = self._needs_weights(options)
         if weighted not in self._readers:
             types = self._with_weights(self._types) if weighted else self._types
-            self._readers[weighted] = FrameReader(types, self._limits, formats=self._formats)
+            self._readers[weighted] = BatchReader(types, self._limits, formats=self._formats)
         return self._readers[weighted]
 
     @cached_property
-    def scoring_reader(self) -> FrameReader:
+    def scoring_reader(self) -> BatchReader:
         """Reads the inputs, the target, and the weights where a table has them."""
         optional = [name for name in self._weights if name not in self._types]
-        return FrameReader(self._with_weights(self._scoring_types), self._limits, optional, self._formats)
+        return BatchReader(self._with_weights(self._scoring_types), self._limits, optional, self._formats)
 
     @np.errstate(all="ignore")
-    def predict(self, frame: Frame, options: PredictOptions, *, scoring: bool = False) -> Predictions:
+    def predict(self, frame: InputBatch, options: PredictOptions, *, scoring: bool = False) -> Predictions:
         """With `scoring`, rows are predicted as scores take them: an unseen level at the average."""
         validated = self._validator.check(frame, scoring=scoring)
         linear = self._linear_for(validated)
@@ -120,7 +120,7 @@ class Predictor:
         return answer
 
     @np.errstate(all="ignore")
-    def evaluate(self, frames: Iterable[Frame]) -> Evaluation:
+    def evaluate(self, frames: Iterable[InputBatch]) -> Evaluation:
         """Scores on rows read by `scoring_reader`: weighted if any row has a weight."""
         weighted, unweighted = MetricsAccumulator(self._family), MetricsAccumulator(self._family)
         has_weights = False
@@ -149,7 +149,7 @@ class Predictor:
     def _linear_for(self, validated: ValidatedInputs) -> LinearPredictor:
         return self.linear.with_average if validated.averaged else self.linear
 
-    def _residuals(self, validated: ValidatedInputs, frame: Frame) -> tuple[list[RowError], Floats, Floats]:
+    def _residuals(self, validated: ValidatedInputs, frame: InputBatch) -> tuple[list[RowError], Floats, Floats]:
         """What is wrong with the rows, then their targets and residuals in working units."""
         variable, unit = self.linear.design.target, self.linear.unit
         predictions = self._linear_for(validated).predict(validated.values)
@@ -159,7 +159,7 @@ class Predictor:
         target = variable.values(raw) / unit
         return errors, target, target - predictions / unit
 
-    def _caveats(self, validated: ValidatedInputs, frame: Frame) -> list[RowError]:
+    def _caveats(self, validated: ValidatedInputs, frame: InputBatch) -> list[RowError]:
         """What is doubtful about rows that are predicted all the same."""
         if not self.model.internals.collinearities:
             return validated.averaged
@@ -167,7 +167,7 @@ class Predictor:
         broken = self._linear_for(validated).breaks_collinearity(validated.values)
         return [*validated.averaged, RowError("not_estimable", broken, lambda row: cause.format(frame.place(row)))]
 
-    def _margins(self, frame: Frame, validated: ValidatedInputs, options: PredictOptions) -> Floats:
+    def _margins(self, frame: InputBatch, validated: ValidatedInputs, options: PredictOptions) -> Floats:
         linear = self._linear_for(validated)
         covariance, errors = linear.covariance, linear.standard_errors(validated.values)
         if options.interval == "prediction":
@@ -203,7 +203,7 @@ class Predictor:
         return "it has no rows to spare for measuring the noise. Fit it on more rows"
 
 
-def _overflows(outputs: Iterable[Floats], frame: Frame) -> list[RowError]:
+def _overflows(outputs: Iterable[Floats], frame: InputBatch) -> list[RowError]:
     cause = "The values in {} are so large that its prediction is beyond the range of float64"
     errors = []
     for values in outputs:

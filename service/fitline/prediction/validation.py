@@ -13,7 +13,7 @@ from fitline.errors import InvalidError, Notice, listed, quoted
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import Model
 from fitline.schemas.results import Input
-from fitline.tables.frame import Frame
+from fitline.tables.batch import InputBatch
 from fitline.terms.levels import MISSING, Levels, label
 from fitline.terms.variable import Variable
 
@@ -74,7 +74,7 @@ def rows_with_errors(errors: Sequence[RowError], n: int) -> Flags:
     return rows
 
 
-def domain_errors(variable: Variable, values: Floats, frame: Frame) -> list[RowError]:
+def domain_errors(variable: Variable, values: Floats, frame: InputBatch) -> list[RowError]:
     if variable.function and (rows := variable.outside_domain(values)).any():
         return [
             RowError("outside_domain", rows, lambda row: f"{variable.domain_error(values[row])} in {frame.place(row)}")
@@ -82,7 +82,7 @@ def domain_errors(variable: Variable, values: Floats, frame: Frame) -> list[RowE
     return []
 
 
-def missing_error(name: str, rows: Flags, frame: Frame) -> RowError:
+def missing_error(name: str, rows: Flags, frame: InputBatch) -> RowError:
     return RowError("missing_value", rows, lambda row: f"Column {quoted(name)} has no value in {frame.place(row)}")
 
 
@@ -115,7 +115,7 @@ class InputValidator:
         variables = dict.fromkeys(basis.variable for basis in linear.design.bases)
         self._transformed = [(variable, position[variable.column]) for variable in variables if variable.function]
 
-    def check(self, frame: Frame, *, scoring: bool = False) -> ValidatedInputs:
+    def check(self, frame: InputBatch, *, scoring: bool = False) -> ValidatedInputs:
         """In `scoring`, an unseen level is taken at the average whatever the model says."""
         numbers, errors, codes = frame.numbers, [], {}
         averaged: list[RowError] = []
@@ -174,7 +174,7 @@ class InputValidator:
     def _folded_range(self) -> tuple[Floats, Floats]:
         return np.tile(self._least, _FOLD), np.tile(self._greatest, _FOLD)
 
-    def extrapolation(self, outside: Flags, bad: Flags | None, frame: Frame) -> list[Notice]:
+    def extrapolation(self, outside: Flags, bad: Flags | None, frame: InputBatch) -> list[Notice]:
         if bad is not None:
             outside = outside & ~bad[:, None]
         row, at = divmod(int(outside.argmax()), len(self._inputs))
@@ -190,7 +190,7 @@ class InputValidator:
 
 
 def _level_errors(
-    name: str, levels: Levels, column: Sequence[str | None] | Floats | pa.Array, codes: Integers, frame: Frame
+    name: str, levels: Levels, column: Sequence[str | None] | Floats | pa.Array, codes: Integers, frame: InputBatch
 ) -> list[RowError]:
     def unseen(row: int) -> str:
         value = column[row].as_py() if isinstance(column, pa.Array) else column[row]

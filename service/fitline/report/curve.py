@@ -8,7 +8,7 @@ import pyarrow as pa
 from fitline.arrays import Floats
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
-from fitline.tables.frame import Frame
+from fitline.tables.batch import InputBatch
 from fitline.terms.levels import Levels
 from fitline.terms.weights import are_frequencies
 
@@ -25,7 +25,7 @@ def fitted_curve(predictor: Predictor, seen: Floats) -> dict[str, Any]:
 
     if levels is None:
         x = _grid(column.min or 0.0, column.max or 0.0, seen)
-        frame = Frame(x[:, None], [], {})
+        frame = InputBatch(x[:, None], [], {})
     else:
         x = np.arange(len(levels), dtype=np.float64)
         frame = _frame_of(levels)
@@ -49,10 +49,10 @@ def _grid(least: float, greatest: float, seen: Floats) -> Floats:
     return np.sort(np.concatenate([least * (1 - shares) + greatest * shares, crowded]).clip(least, greatest))
 
 
-def _frame_of(levels: Levels) -> Frame:
+def _frame_of(levels: Levels) -> InputBatch:
     if levels.type == "category":
-        return Frame(np.empty((len(levels), 0)), [pa.array(levels.values, pa.string())], {})
-    return Frame(np.array(levels.values, dtype=np.float64)[:, None], [], {})
+        return InputBatch(np.empty((len(levels), 0)), [pa.array(levels.values, pa.string())], {})
+    return InputBatch(np.array(levels.values, dtype=np.float64)[:, None], [], {})
 
 
 def _band(columns: dict[str, Floats]) -> dict[str, Floats]:

@@ -12,8 +12,8 @@ from fitline.fitting.split import Split
 from fitline.limits import Limits
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
-from fitline.tables.frame import Frame
-from fitline.tables.reader import FrameReader
+from fitline.tables.batch import InputBatch
+from fitline.tables.reader import BatchReader
 from fitline.tables.schema import ColumnType
 from fitline.tables.source import Source
 
@@ -41,18 +41,20 @@ def select(points: Points, rows: Flags | NDArray[np.intp]) -> Points:
     return {field: values[rows] for field, values in points.items()}
 
 
-def _frames(predictor: Predictor, source: Source, extra: list[str], limits: Limits) -> Iterator[tuple[Frame, Columns]]:
+def _frames(
+    predictor: Predictor, source: Source, extra: list[str], limits: Limits
+) -> Iterator[tuple[InputBatch, Columns]]:
     """Frames of the inputs, the target and whichever `extra` columns the source has, with the columns by name."""
     model = predictor.model
     types: dict[str, ColumnType] = {column.name: column.type for column in (*model.inputs, model.internals.target)}
     types |= {c.name: c.type for c in source.summary.columns if c.name in extra and c.name not in types}
     numeric = [name for name, kind in types.items() if kind != "category"]
     textual = [name for name, kind in types.items() if kind == "category"]
-    for frame in FrameReader(types, limits).frames(source):
+    for frame in BatchReader(types, limits).frames(source):
         yield frame, dict(zip((*numeric, *textual), (*frame.numbers.T, *frame.texts), strict=True))
 
 
-def _points(predictor: Predictor, frame: Frame, columns: Columns, held_out: Flags) -> Points:
+def _points(predictor: Predictor, frame: InputBatch, columns: Columns, held_out: Flags) -> Points:
     model, linear = predictor.model, predictor.linear
     weights = model.spec.weights
     actual = linear.design.target.values(columns[linear.design.target.column])

@@ -9,7 +9,7 @@ from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrad
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
-from fitline.api.problems import HttpError
+from fitline.api.http.problems import HttpError
 from fitline.errors import FitlineError
 from fitline.limits import Limits
 from fitline.server.outlet import Outlet

@@ -22,9 +22,9 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.supervisors import Multiprocess
 
-from fitline.api import logs
-from fitline.api.gateway import Gateway
-from fitline.api.guards import with_cors
+from fitline.api.http import logs
+from fitline.api.http.gateway import Gateway
+from fitline.api.http.guards import with_cors
 from fitline.app import open_app
 from fitline.errors import InvalidError, quoted
 from fitline.execution.heap import reuse_buffers

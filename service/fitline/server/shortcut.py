@@ -3,7 +3,7 @@
 from fastapi import Response
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from fitline.api.gateway import Shortcut
+from fitline.api.http.gateway import Shortcut
 
 _LONGEST_URL = 1024
 

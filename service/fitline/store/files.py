@@ -17,10 +17,10 @@ from fitline.machine import flush
 from fitline.prediction.model import Details
 from fitline.store.names import not_found
 from fitline.store.records import DatasetRecord, Stamp
-from fitline.tables import stored
 from fitline.tables.external import manifest
 from fitline.tables.external.roots import Reach
 from fitline.tables.source import Source
+from fitline.tables.storage import reading
 
 
 def disk_full() -> DiskFullError:
@@ -69,12 +69,12 @@ class DatasetFile:
     def source(self) -> Source:
         if self.is_external:
             return manifest.open_source(self.path, self.record, self.reach.roots, self.limits)
-        return stored.open_source(self.path, self.record)
+        return reading.open_source(self.path, self.record)
 
     def rows(self, offset: int, limit: int) -> pa.Table:
         if self.is_external:
             return manifest.read_rows(self.path, self.record, self.reach.roots, self.limits, offset, limit)
-        return stored.read_rows(self.path, offset, limit)
+        return reading.read_rows(self.path, offset, limit)
 
     def is_intact(self, thorough: bool = False) -> bool:
         """Reading every byte would take longer than a fit, so an untouched file is trusted unless `thorough`."""

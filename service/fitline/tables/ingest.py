@@ -11,20 +11,20 @@ import pyarrow as pa
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
-from fitline.tables import traits as t
-from fitline.tables.clocks import CLOCK_UNIT
 from fitline.tables.formats import open_table
-from fitline.tables.labels import label
+from fitline.tables.formats.raw import RawTable, Request, RereadError
 from fitline.tables.options import Reading, ReadOptions
-from fitline.tables.raw import RawTable, Request, RereadError
+from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.clocks import CLOCK_UNIT
+from fitline.tables.parsing.labels import label
+from fitline.tables.parsing.spellings import respelt, spellings_notice
 from fitline.tables.schema import Column, ColumnType, Summary, is_named_as_id
-from fitline.tables.spellings import respelt, spellings_notice
-from fitline.tables.stored import map_batches, without_dictionaries
-from fitline.tables.storing import DatasetWriter, TooManyLevelsError
+from fitline.tables.sniffing.sniffer import TypeSniffer
+from fitline.tables.sniffing.types import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
+from fitline.tables.storage.reading import map_batches, without_dictionaries
+from fitline.tables.storage.summary import Summariser
+from fitline.tables.storage.writing import DatasetWriter, TooManyLevelsError
 from fitline.tables.subtotals import check_no_subtotals, total_levels
-from fitline.tables.summary import Summariser
-from fitline.tables.survey import Survey
-from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
 
 _MAX_WARNINGS = 50
 Word = TypeVar("Word")
@@ -47,11 +47,11 @@ class Ingested(Summary):
 class _Lessons:
     """What earlier passes have shown: the final verdicts, the columns that are no numbers, and those of many levels."""
 
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    verdicts: dict[str, ColumnParser] = field(default_factory=dict)
     textual: set[str] = field(default_factory=set)
     plain: set[str] = field(default_factory=set)
 
-    def learn_textual(self, verdicts: Mapping[str, Verdict]) -> set[str]:
+    def learn_textual(self, verdicts: Mapping[str, ColumnParser]) -> set[str]:
         self.textual |= {name for name, verdict in verdicts.items() if verdict.kind != "number"}
         # Beside decimal points, only its text shows whether 2,3 is a number or a list.
         if any(verdict.way == t.POINT and verdict.settled for verdict in verdicts.values()):
@@ -86,7 +86,7 @@ def declared_types(table: RawTable) -> dict[str, ColumnType]:
 
 def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
     """One pass. If it has to be made again, it adds to `lessons` and raises RereadError."""
-    survey = Survey(table, table.names, declared_types(table))
+    survey = TypeSniffer(table, table.names, declared_types(table))
     chunks = survey.chunks(lessons.textual)
     chunk = next(chunks, None)
     if chunk is None:
@@ -119,7 +119,9 @@ def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
     return describe(table, survey, final, writer)
 
 
-def with_spellings(verdicts: Mapping[str, Verdict], totals: Totals, options: ReadOptions) -> dict[str, Verdict]:
+def with_spellings(
+    verdicts: Mapping[str, ColumnParser], totals: Totals, options: ReadOptions
+) -> dict[str, ColumnParser]:
     """The verdicts, with the spellings to merge in each category. Ids keep theirs, unless merging was asked for."""
     found = dict(verdicts)
     for (name, verdict), summariser in zip(verdicts.items(), totals.summarisers, strict=True):
@@ -129,7 +131,7 @@ def with_spellings(verdicts: Mapping[str, Verdict], totals: Totals, options: Rea
     return found
 
 
-def _respell(stored: Path, verdicts: Mapping[str, Verdict]) -> DatasetWriter:
+def _respell(stored: Path, verdicts: Mapping[str, ColumnParser]) -> DatasetWriter:
     """Writes the file again from itself, which is far quicker than reading the upload again."""
     batches = map_batches(stored)
     plain = [column.name for column in batches[0].schema if column.type == pa.string()]
@@ -140,7 +142,7 @@ def _respell(stored: Path, verdicts: Mapping[str, Verdict]) -> DatasetWriter:
     return writer
 
 
-def describe(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict], writer: Totals) -> Ingested:
+def describe(table: RawTable, survey: TypeSniffer, verdicts: Mapping[str, ColumnParser], writer: Totals) -> Ingested:
     columns: list[Column] = []
     warnings = [*table.warnings, *survey.footer.warnings]
     declared = declared_types(table)
@@ -177,7 +179,7 @@ def _odd_levels(name: str, levels: list[str]) -> Iterator[Notice]:
             return
 
 
-def _reading(table: RawTable, survey: Survey, verdicts: Mapping[str, Verdict]) -> Reading:
+def _reading(table: RawTable, survey: TypeSniffer, verdicts: Mapping[str, ColumnParser]) -> Reading:
     options = table.request.options
     ways = {verdict.way for verdict in verdicts.values() if verdict.settled}
     return Reading(

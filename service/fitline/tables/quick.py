@@ -18,17 +18,17 @@ import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.tables.cells import BLANKS, Missing, read_labels
-from fitline.tables.dates import iso_timestamps
+from fitline.tables.batch import InputBatch, as_floats
 from fitline.tables.formats.documents import count_byte, has_only
 from fitline.tables.formats.ipc import STREAM_START, batch_sizes
 from fitline.tables.formats.logical_types import EXTENSION_NAME, is_text, value_type
-from fitline.tables.frame import Frame, as_floats
-from fitline.tables.labels import label, spell
-from fitline.tables.numerals import PLAIN
-from fitline.tables.raw import Request
+from fitline.tables.formats.raw import Request
+from fitline.tables.parsing.cells import BLANKS, Missing, read_labels
+from fitline.tables.parsing.dates import iso_timestamps
+from fitline.tables.parsing.labels import label, spell
+from fitline.tables.parsing.numerals import PLAIN
 from fitline.tables.schema import ColumnFormat
-from fitline.tables.trained import marker_values
+from fitline.tables.sniffing.trained import marker_values
 
 _JSON_TYPES: dict[str, Any] = {
     "number": float | None,
@@ -68,15 +68,15 @@ class QuickReader:
         self._has_decimal_commas = any(format.decimal == "," for format in formats.values())
         self._markers = _markers([(kinds[name], formats.get(name)) for name in self._numbers])
 
-    def read(self, body: bytes | Path, media_type: str | None) -> Frame | None:
+    def read(self, body: bytes | Path, media_type: str | None) -> InputBatch | None:
         frame = self._read(body, media_type)
         return self._unless_marked(frame) if self._markers else frame
 
-    def _unless_marked(self, frame: Frame | None) -> Frame | None:
+    def _unless_marked(self, frame: InputBatch | None) -> InputBatch | None:
         """A value such as -999 that stood for a missing one in training is left to the general reader."""
         return None if frame and any(np.count_nonzero(frame.numbers == row) for row in self._markers) else frame
 
-    def _read(self, body: bytes | Path, media_type: str | None) -> Frame | None:
+    def _read(self, body: bytes | Path, media_type: str | None) -> InputBatch | None:
         try:
             if isinstance(body, Path):
                 if body.stat().st_size > self._limits.max_document_bytes // 4:
@@ -94,14 +94,14 @@ class QuickReader:
         except _DECLINED:
             return None
 
-    def from_columns(self, columns: Mapping[str, Any]) -> Frame | None:
+    def from_columns(self, columns: Mapping[str, Any]) -> InputBatch | None:
         lengths = set(map(len, columns.values()))
         try:
             return self._unless_marked(self._from_columns(columns, lengths.pop())) if len(lengths) == 1 else None
         except _DECLINED:
             return None
 
-    def from_batch(self, batch: pa.RecordBatch) -> Frame | None:
+    def from_batch(self, batch: pa.RecordBatch) -> InputBatch | None:
         """Takes a valid batch."""
         schema, n_rows = batch.schema, batch.num_rows
         if self._all_floats and n_rows:
@@ -111,10 +111,12 @@ class QuickReader:
             if numeric is batch or numeric.schema == self._all_floats:
                 numbers = np.asarray(numeric.to_tensor(null_to_nan=True))
                 texts = [_levels(batch[name]) for name in self._texts]
-                return None if np.count_nonzero(np.isinf(numbers)) else self._unless_marked(Frame(numbers, texts, {}))
+                return (
+                    None if np.count_nonzero(np.isinf(numbers)) else self._unless_marked(InputBatch(numbers, texts, {}))
+                )
         return self.from_columns(dict(zip(schema.names, batch.columns, strict=True)))
 
-    def _from_typed_rows(self, body: bytes) -> Frame | None:
+    def _from_typed_rows(self, body: bytes) -> InputBatch | None:
         """Rows with just the model's columns, decoded and checked in one call."""
         try:
             rows = self._decode_rows(body)
@@ -131,7 +133,7 @@ class QuickReader:
         texts = (
             [_levels(list(map(attrgetter(self._fields[name]), rows))) for name in self._texts] if self._texts else []
         )
-        return Frame(self._packed(rows), texts, {})
+        return InputBatch(self._packed(rows), texts, {})
 
     def _packed(self, rows: list[Any]) -> NDArray[np.float64]:
         if len(rows) > _FEW_ROWS and len(self._numbers) > 1:
@@ -142,7 +144,7 @@ class QuickReader:
                 pass  # Some are null, which NumPy makes NaN.
         return np.array(list(map(self._numbers_of, rows)), np.float64).reshape(len(rows), -1)
 
-    def _from_document(self, body: bytes) -> Frame | None:
+    def _from_document(self, body: bytes) -> InputBatch | None:
         """Columns, and rows with more or fewer keys than the model has inputs."""
         document = orjson.loads(body)
         if type(document) is dict and len(document) == 1 and "columns" in document:
@@ -163,7 +165,7 @@ class QuickReader:
             {name: [row.get(name) for row in rows] for name in self._kinds if name in keys}, len(rows)
         )
 
-    def _from_short_csv(self, body: bytes) -> Frame | None:
+    def _from_short_csv(self, body: bytes) -> InputBatch | None:
         """One or two rows between commas: too few for a total, or for Arrow's parser to pay."""
         if len(body) > 1 << 16 or not self._numbers or self._has_decimal_commas or not _is_short_csv(body):
             return None
@@ -173,9 +175,9 @@ class QuickReader:
         cells = dict(zip(names, zip(*rows, strict=True), strict=True))
         columns = {name: [_plain_value(cell, kind) for cell in cells[name]] for name, kind in self._kinds.items()}
         frame = self._from_columns(columns, len(rows))
-        return frame and Frame(frame.numbers, frame.texts, {}, range(2, 2 + len(rows)))
+        return frame and InputBatch(frame.numbers, frame.texts, {}, range(2, 2 + len(rows)))
 
-    def _from_arrow(self, body: bytes) -> Frame | None:
+    def _from_arrow(self, body: bytes) -> InputBatch | None:
         buffer = pa.py_buffer(body)
         sizes = batch_sizes(buffer, is_file=False)
         # A cell takes at least a bit, unless columns share their bytes.
@@ -200,7 +202,7 @@ class QuickReader:
             name in kinds or label(name) == name != "" for name in names
         )
 
-    def _from_columns(self, columns: Mapping[str, Any], n_rows: int) -> Frame | None:
+    def _from_columns(self, columns: Mapping[str, Any], n_rows: int) -> InputBatch | None:
         if not self._required <= columns.keys() or n_rows > self._max_rows:
             return None
         absent = [None] * n_rows
@@ -210,7 +212,7 @@ class QuickReader:
             numbers[:, at] = column
         if np.count_nonzero(np.isinf(numbers)):
             return None
-        return Frame(
+        return InputBatch(
             numbers, [_levels(columns[name]) if name in columns else [None] * n_rows for name in self._texts], {}
         )
 

@@ -13,26 +13,26 @@ from numpy.typing import NDArray
 from fitline.errors import InvalidError, quoted
 from fitline.limits import Limits
 from fitline.tables import compute as pc
-from fitline.tables.cells import Cells, Missing, RawColumn, Uniform, Varied, read_cells, read_labels
+from fitline.tables.batch import InputBatch, as_floats
 from fitline.tables.formats import open_table
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.documents import JsonTable
-from fitline.tables.frame import Frame, as_floats
+from fitline.tables.formats.raw import Chunk, RawTable, Request
 from fitline.tables.options import ReadOptions, type_option
+from fitline.tables.parsing.cells import Missing, ParsedColumn, RawColumn, Uniform, Varied, read_cells, read_labels
 from fitline.tables.quick import QuickReader
-from fitline.tables.raw import Chunk, RawTable, Request
 from fitline.tables.schema import ColumnFormat, ColumnType, Spellings, check_format
+from fitline.tables.sniffing.sniffer import TypeSniffer
+from fitline.tables.sniffing.trained import as_in_training, as_uploaded, needing_every_cell
+from fitline.tables.sniffing.types import ColumnParser
 from fitline.tables.source import Source
-from fitline.tables.survey import Survey
-from fitline.tables.trained import as_in_training, as_uploaded, needing_every_cell
-from fitline.tables.verdicts import Verdict
 
 _DEFAULTS = ReadOptions()
 # Of a column's unreadable cells in one run of rows, this many are explained one by one.
 _MAX_CAUSES = 100
 
 
-class FrameReader:
+class BatchReader:
     """Reads the columns that a model takes, as the types that it takes. Build one per model; any thread may use it."""
 
     def __init__(
@@ -54,30 +54,30 @@ class FrameReader:
         self._texts = [name for name, kind in columns.items() if kind == "category"]
         self._quick = QuickReader(self._request(_DEFAULTS), self._formats)
 
-    def within(self, limits: Limits) -> "FrameReader":
+    def within(self, limits: Limits) -> "BatchReader":
         """This reader, with other limits for the bodies that it cannot read quickly."""
         reader = copy.copy(self)
         reader._limits = limits
         return reader
 
-    def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame:
+    def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch:
         frame = self.read_quickly(body, media_type, options)
         if frame is None and options.spellings:
             self._check_spellings(options.spellings)
         return frame or self._frame(open_table(body, media_type, self._request(options)))
 
-    def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> Frame | None:
+    def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch | None:
         """None unless the body needs no thought and no unpacking, so that its size bounds the work."""
         return self._quick.read(body, media_type) if not options.model_fields_set or options == _DEFAULTS else None
 
-    def from_columns(self, columns: Mapping[str, list[Any] | NDArray[Any] | pa.Array]) -> Frame:
+    def from_columns(self, columns: Mapping[str, list[Any] | NDArray[Any] | pa.Array]) -> InputBatch:
         """From values that are already decoded, one sequence per column."""
         frame = self._quick.from_columns(columns)
         if frame is not None:
             return frame
         return self._frame(JsonTable(self._request(_DEFAULTS), {name: _raw(each) for name, each in columns.items()}))
 
-    def frames(self, source: Source) -> Iterator[Frame]:
+    def frames(self, source: Source) -> Iterator[InputBatch]:
         """A stored dataset, batch by batch. A row's place is its position in the dataset."""
         stored = {column.name: column for column in source.summary.columns if column.name in self.columns}
         self._check_present([column.name for column in source.summary.columns])
@@ -117,7 +117,7 @@ class FrameReader:
                 "missing_column", f"The table lacks column{'s' * (len(absent) > 1)} {listed}{more}.{hint}"
             )
 
-    def _frame(self, table: RawTable) -> Frame:
+    def _frame(self, table: RawTable) -> InputBatch:
         self._check_present(table.names)
         survey, chunks, verdicts = self._survey(table)
         numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))
@@ -135,7 +135,7 @@ class FrameReader:
                 runs.append(_levels(column, survey.missing(name), name, chunk, causes))
             unreadable |= {start + row: causes[row] for row in sorted(causes)}
         has_lines = bool(chunks) and chunks[0].unit == "line"
-        return Frame(
+        return InputBatch(
             numbers,
             [pa.chunked_array(runs, pa.string()).combine_chunks() for runs in texts.values()],
             unreadable,
@@ -143,15 +143,15 @@ class FrameReader:
             warnings=list(dict.fromkeys([*table.warnings, *survey.footer.warnings])),
         )
 
-    def _survey(self, table: RawTable) -> tuple[Survey, list[Chunk], dict[str, Verdict]]:
+    def _survey(self, table: RawTable) -> tuple[TypeSniffer, list[Chunk], dict[str, ColumnParser]]:
         """Reads the model's columns. The others are read too only if they might bear on a doubt."""
         wanted = [name for name in table.names if name in self.columns]
 
-        def surveyed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[Survey, list[Chunk]]:
-            survey = Survey(table, names, self.columns, self._formats, cell_by_cell)
+        def surveyed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[TypeSniffer, list[Chunk]]:
+            survey = TypeSniffer(table, names, self.columns, self._formats, cell_by_cell)
             return survey, list(survey.chunks())
 
-        def decided(survey: Survey, found: Mapping[str, Verdict]) -> dict[str, Verdict]:
+        def decided(survey: TypeSniffer, found: Mapping[str, ColumnParser]) -> dict[str, ColumnParser]:
             return {
                 name: as_in_training(name, self._formats[name], found, survey.evidence, table)
                 if name in self._formats
@@ -187,7 +187,9 @@ class _Batch(RawTable):
         yield Chunk(columns, range(self._offset, self._offset + self._batch.num_rows))
 
 
-def _numbers(cells: Cells, verdict: Verdict, name: str, chunk: Chunk, causes: dict[int, str]) -> NDArray[np.float64]:
+def _numbers(
+    cells: ParsedColumn, verdict: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]
+) -> NDArray[np.float64]:
     """A number, boolean or date column as floats."""
     if isinstance(cells, Uniform):
         if cells.way & verdict.way and not verdict.refuses(cells.form):
@@ -199,11 +201,13 @@ def _numbers(cells: Cells, verdict: Verdict, name: str, chunk: Chunk, causes: di
 def _levels(column: RawColumn, missing: Missing, name: str, chunk: Chunk, causes: dict[int, str]) -> pa.Array:
     is_nested = pa.types.is_nested(column.type) if isinstance(column, pa.Array) else {list, dict} & {*map(type, column)}
     if is_nested and isinstance(cells := read_cells(column, missing), Varied):
-        column = pc.if_else(_refused(cells, Verdict("category"), name, chunk, causes), None, cells.source)
+        column = pc.if_else(_refused(cells, ColumnParser("category"), name, chunk, causes), None, cells.source)
     return read_labels(column, missing)
 
 
-def _refused(cells: Varied, verdict: Verdict, name: str, chunk: Chunk, causes: dict[int, str]) -> NDArray[np.bool_]:
+def _refused(
+    cells: Varied, verdict: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]
+) -> NDArray[np.bool_]:
     """Which rows cannot be read. Adds why to `causes`, for those that have no cause yet."""
     form_of = cells.form_of[cells.codes]
     refused: NDArray[np.bool_] = np.array([verdict.refuses(form) for form in cells.forms])[form_of]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fitline.tables.schema import Summary
 
 
-class Piece(Protocol):
+class Partition(Protocol):
     """A run of consecutive rows. Picklable, and holds no rows itself."""
 
     @property
@@ -27,4 +27,4 @@ class Piece(Protocol):
 @dataclass(frozen=True)
 class Source:
     summary: Summary
-    pieces: Sequence[Piece]
+    pieces: Sequence[Partition]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables import compute as pc
-from fitline.tables.footer import MENTIONS_TOTAL, is_total, mentions_total
-from fitline.tables.stored import map_batches
-from fitline.tables.storing import DatasetWriter
+from fitline.tables.sniffing.footer import MENTIONS_TOTAL, is_total, mentions_total
+from fitline.tables.storage.reading import map_batches
+from fitline.tables.storage.writing import DatasetWriter
 
 _MAX_NUMERIC = 20
 _MAX_TRIED = 10

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import Limits
 from fitline.tables.schema import Summary
-from fitline.tables.storing import DatasetWriter, batch_rows
+from fitline.tables.storage.writing import DatasetWriter, batch_rows
 
 _Block = tuple[NDArray[np.float64], NDArray[np.float64]]
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
 from fitline.tables import compute as pc
-from fitline.tables.cells import Missing
-from fitline.tables.frame import MICROSECONDS_PER_DAY, as_arrow
+from fitline.tables.batch import MICROSECONDS_PER_DAY, as_arrow
+from fitline.tables.parsing.cells import Missing
+from fitline.tables.parsing.spellings import spelling_key
 from fitline.tables.schema import ColumnFormat, ColumnType
-from fitline.tables.spellings import spelling_key
 
 MISSING_LEVEL = "(missing)"
 MISSING, UNSEEN = -1, -2

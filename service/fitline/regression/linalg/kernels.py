@@ -8,8 +8,7 @@ import numpy as np
 from numba.extending import intrinsic, register_jitable
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.regression.compiling import Function
-from fitline.regression.compiling import compiled as compiled
+from fitline.regression.compiling import Function, compiled
 from fitline.regression.linalg.double_double import two_sum
 
 # Rows eliminated together, so that each earlier row is fetched from memory once for all of them.

@@ -12,12 +12,12 @@ from fitline.store.paging import Page
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
 from fitline.store.repository import Transition
 from fitline.store.sql.database import Database
+from fitline.store.sql.record_tables import NamedRecordTable, RecordTable, batches, sendable
 from fitline.store.sql.schema import datasets, jobs, models, names, names_held, state
-from fitline.store.sql.shelves import NamedShelf, Shelf, batches, sendable
 
-_DATASETS = NamedShelf("dataset", datasets, DatasetRecord, DatasetHeader.read)
-_MODELS = NamedShelf("model", models, ModelRecord, ModelHeader.read)
-_JOBS = Shelf("job", jobs, JobRecord)
+_DATASETS = NamedRecordTable("dataset", datasets, DatasetRecord, DatasetHeader.read)
+_MODELS = NamedRecordTable("model", models, ModelRecord, ModelHeader.read)
+_JOBS = RecordTable("job", jobs, JobRecord)
 
 _TICK = state.update().values(clock=state.c.clock + 1).returning(state.c.clock)
 _CHANGE_MODELS = _TICK.values(models_changed_at=state.c.clock + 1)

@@ -14,13 +14,13 @@ from pydantic import BaseModel, Field
 from fitline.limits import Limits
 from fitline.machine import flush
 from fitline.tables.external.files import File, Identity
-from fitline.tables.external.pieces import Conversion, ExternalPiece, Span
+from fitline.tables.external.pieces import Conversion, ExternalPartition, Span
 from fitline.tables.external.roots import Roots
+from fitline.tables.formats.raw import Request
 from fitline.tables.options import ReadOptions
-from fitline.tables.raw import Request
 from fitline.tables.schema import Summary
 from fitline.tables.source import Source
-from fitline.tables.stored import FORMAT_VERSION, VERSION_KEY, map_batches, without_dictionaries
+from fitline.tables.storage.reading import FORMAT_VERSION, VERSION_KEY, map_batches, without_dictionaries
 
 _KEY = b"fitline.external"
 # Pieces are small enough to spread over threads, and few enough that one process can merge a cluster's results.
@@ -89,7 +89,7 @@ def spans(files: Sequence[Listed], n_columns: int) -> Iterator[Span]:
                 start, first_row, offset, n_rows = stop, first_row + n_rows, offset + n_rows, 0
 
 
-def _pieces(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[ExternalPiece]:
+def _pieces(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[ExternalPartition]:
     table = pa.Table.from_batches(map_batches(path))
     header = Header.model_validate_json(table.schema.metadata[_KEY])
     files = [
@@ -105,4 +105,4 @@ def _pieces(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[
         for column in summary.columns
     }
     request = Request(ReadOptions(), limits)
-    return [ExternalPiece(span, conversions, request) for span in spans(files, len(conversions))]
+    return [ExternalPartition(span, conversions, request) for span in spans(files, len(conversions))]

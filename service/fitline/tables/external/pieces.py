@@ -7,18 +7,18 @@ from functools import lru_cache
 import pyarrow as pa
 
 from fitline.limits import MIB
-from fitline.tables import traits as t
-from fitline.tables.cells import Missing, read_cells, read_labels
 from fitline.tables.external.files import File, Identity
 from fitline.tables.external.listing import partitions
 from fitline.tables.external.roots import is_local
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.parquet_reader import ParquetReader
-from fitline.tables.labels import label
-from fitline.tables.raw import INDEX_NAME, Request, chunk_rows
+from fitline.tables.formats.raw import INDEX_NAME, Request, chunk_rows
+from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.cells import Missing, read_cells, read_labels
+from fitline.tables.parsing.labels import label
+from fitline.tables.parsing.spellings import respelt
 from fitline.tables.schema import Column
-from fitline.tables.spellings import respelt
-from fitline.tables.verdicts import DATE_ORDERS, DECIMAL_MARKS, Verdict
+from fitline.tables.sniffing.types import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
 
 # What the columns of a remote piece share to read ahead in, unless it is small enough to be fetched at once.
 _AHEAD_BYTES = 32 * MIB
@@ -77,7 +77,7 @@ class Span:
 class Conversion:
     """How a column gets its stored form. `is_coded` holds for text of so few levels that it is read as codes."""
 
-    verdict: Verdict
+    verdict: ColumnParser
     missing: Missing
     is_coded: bool
     uses_field: bool
@@ -93,7 +93,7 @@ class Conversion:
             missing = column.format.missing
             first_year = column.format.first_year
         return cls(
-            Verdict(
+            ColumnParser(
                 column.type, _WAYS.get(way or "", _ANY_WAY[column.type]), first_year=first_year, spellings=spellings
             ),
             Missing(missing, literal=True),
@@ -113,7 +113,7 @@ class Conversion:
 
 
 @dataclass(frozen=True)
-class ExternalPiece:
+class ExternalPartition:
     span: Span
     conversions: Mapping[str, Conversion]
     request: Request

@@ -19,13 +19,13 @@ from fitline.tables.external.pieces import Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.formats.columnar import ColumnarTable, flattened
 from fitline.tables.formats.parquet_reader import ParquetReader
+from fitline.tables.formats.raw import Chunk, Request
 from fitline.tables.ingest import Ingested, declared_types, describe, with_spellings
-from fitline.tables.labels import label
 from fitline.tables.options import ReadOptions
-from fitline.tables.raw import Chunk, Request
-from fitline.tables.summary import Summariser
-from fitline.tables.survey import Survey
-from fitline.tables.verdicts import Evidence, Verdict
+from fitline.tables.parsing.labels import label
+from fitline.tables.sniffing.sniffer import TypeSniffer
+from fitline.tables.sniffing.types import ColumnParser, TypeCounts
+from fitline.tables.storage.summary import Summariser
 
 # Runs a task on each item, wherever it likes, and gives the results in order.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
@@ -67,16 +67,16 @@ class _Table(ColumnarTable):
             yield Chunk(flat, range(row, row + count), unit)
             row += count
 
-    def survey(self, span: Span | None = None) -> Survey:
+    def survey(self, span: Span | None = None) -> TypeSniffer:
         part = _Table(self.request)
         vars(part).update(vars(self), span=span)
-        return Survey(part, self.names, declared_types(self))
+        return TypeSniffer(part, self.names, declared_types(self))
 
 
 class _Totals:
     """The columns' summaries over some rows, and the first levels of each category."""
 
-    def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
+    def __init__(self, verdicts: Mapping[str, ColumnParser]) -> None:
         self.summarisers = [Summariser(name, verdict.kind) for name, verdict in verdicts.items()]
         self.n_rows = 0
         self._levels: list[dict[str, None]] = [{} for _ in verdicts]
@@ -170,15 +170,15 @@ def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tup
     return table, files
 
 
-def _first_verdicts(table: _Table, span: Span) -> dict[str, Verdict]:
+def _first_verdicts(table: _Table, span: Span) -> dict[str, ColumnParser]:
     survey = table.survey(span)
     next(survey.chunks())
     return survey.verdicts()
 
 
 def _summarise_all(
-    table: _Table, parts: Sequence[Span], verdicts: Mapping[str, Verdict], run: Map
-) -> tuple[Survey, _Totals]:
+    table: _Table, parts: Sequence[Span], verdicts: Mapping[str, ColumnParser], run: Map
+) -> tuple[TypeSniffer, _Totals]:
     survey, totals = table.survey(), _Totals(verdicts)
     for evidence, later in run(partial(_summarise, table, verdicts), parts):
         totals.merge(later)
@@ -187,7 +187,9 @@ def _summarise_all(
     return survey, totals
 
 
-def _summarise(table: _Table, verdicts: Mapping[str, Verdict], span: Span) -> tuple[dict[str, Evidence], _Totals]:
+def _summarise(
+    table: _Table, verdicts: Mapping[str, ColumnParser], span: Span
+) -> tuple[dict[str, TypeCounts], _Totals]:
     survey, totals = table.survey(span), _Totals(verdicts)
     for chunk in survey.chunks():
         totals.add([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])

@@ -12,7 +12,7 @@ from fitline.tables.formats.columnar import ArrowTable, ParquetTable
 from fitline.tables.formats.delimited import DelimitedTable
 from fitline.tables.formats.documents import JsonLinesTable, JsonTable, is_json_lines
 from fitline.tables.formats.ipc import STREAM_START, batch_sizes
-from fitline.tables.raw import RawTable, Request, corrupt
+from fitline.tables.formats.raw import RawTable, Request, corrupt
 
 
 def _workbook(body: Body, request: Request) -> RawTable:

@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from fitline.errors import Notice, quoted
 from fitline.tables import compute as pc
-from fitline.tables.cells import RawColumn
-from fitline.tables.header import Header
+from fitline.tables.formats.header import Header
+from fitline.tables.formats.raw import RawTable, RereadError
 from fitline.tables.options import type_option
-from fitline.tables.raw import RawTable, RereadError
+from fitline.tables.parsing.cells import RawColumn
 
 _SPELLINGS = ("NA", " NA")
 

@@ -13,16 +13,16 @@ from pyarrow import csv
 
 from fitline.limits import MIB
 from fitline.tables import compute as pc
-from fitline.tables import traits as t
-from fitline.tables.cells import COMMON_BLANKS
 from fitline.tables.formats.body import MAX_ROW_BYTES
 from fitline.tables.formats.dialect import Dialect
+from fitline.tables.formats.raw import Request, corrupt
 from fitline.tables.formats.records import count_lines, has_leading_zeros, line_starts, record_lines, scan_quotes
 from fitline.tables.formats.rewrites import trim_around_quotes
-from fitline.tables.labels import PADDING
 from fitline.tables.options import MAX_FOOTER_ROWS
-from fitline.tables.raw import Request, corrupt
-from fitline.tables.traits import mask
+from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.cells import COMMON_BLANKS
+from fitline.tables.parsing.labels import PADDING
+from fitline.tables.parsing.traits import mask
 
 
 @dataclass

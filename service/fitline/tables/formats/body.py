@@ -14,7 +14,7 @@ import pyarrow as pa
 from fitline.errors import InvalidError, Notice, TooLargeError
 from fitline.limits import MIB
 from fitline.tables.formats.encoding import WESTERN, detect
-from fitline.tables.raw import Request, corrupt
+from fitline.tables.formats.raw import Request, corrupt
 
 HEAD_BYTES = MIB // 4
 MAX_ROW_BYTES = 64 * MIB

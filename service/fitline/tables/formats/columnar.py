@@ -11,7 +11,7 @@ from fitline.tables.formats.body import Body
 from fitline.tables.formats.ipc import batch_sizes
 from fitline.tables.formats.logical_types import as_unusable, interpreted, is_text, unsupported, value_type
 from fitline.tables.formats.parquet_reader import TEXT_COPIES, ParquetReader
-from fitline.tables.raw import Chunk, RawTable, Request, chunk_rows, corrupt
+from fitline.tables.formats.raw import Chunk, RawTable, Request, chunk_rows, corrupt
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 # The years 1 to 9999. Databases write dates beyond them to mean never or always.

@@ -11,15 +11,15 @@ import pyarrow as pa
 from fitline.errors import Notice
 from fitline.limits import MIB
 from fitline.machine import cores
-from fitline.tables import traits as t
-from fitline.tables.cells import COMMON_BLANKS, RawColumn, shows_decimal_mark
 from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
 from fitline.tables.formats.body import HEAD_BYTES, Text
 from fitline.tables.formats.dialect import NO_SEPARATOR, find_dialect
 from fitline.tables.formats.handwritten import HandwrittenTable
+from fitline.tables.formats.raw import Chunk, Request
 from fitline.tables.formats.records import unclosed_quote
-from fitline.tables.raw import Chunk, Request
+from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.cells import COMMON_BLANKS, RawColumn, shows_decimal_mark
 
 _THREADS = min(cores(), 4)
 # Allocators keep freed memory by thread, so new threads for each table would each gather their own.

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from fitline.errors import InvalidError, Notice
+from fitline.tables.formats.header import HEAD_ROWS, Header, Row, find_header, usual_width
+from fitline.tables.formats.raw import Request
 from fitline.tables.formats.records import scan_quotes, unclosed_quote
 from fitline.tables.formats.rewrites import (
     FixedWidths,
@@ -18,8 +20,6 @@ from fitline.tables.formats.rewrites import (
     split_at_spaces,
     unescape_quotes,
 )
-from fitline.tables.header import HEAD_ROWS, Header, Row, find_header, usual_width
-from fitline.tables.raw import Request
 
 # A table of one column is read with a separator that no text holds.
 NO_SEPARATOR = "\x1f"

@@ -14,7 +14,7 @@ from fitline.errors import InvalidError, TooLargeError, quoted
 from fitline.limits import MIB, Limits
 from fitline.tables.formats.body import Text
 from fitline.tables.formats.columnar import flattened
-from fitline.tables.raw import Chunk, RawTable, Request, RereadError, chunk_rows
+from fitline.tables.formats.raw import Chunk, RawTable, Request, RereadError, chunk_rows
 
 _FORMS = 'Send {"rows": [{name: value}]}, {"columns": {name: [values]}} or a bare array of rows.'
 # Rows that give one value in this many are not too sparse, however long the table.

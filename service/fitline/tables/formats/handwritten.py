@@ -1,7 +1,7 @@
 """What CSV files and sheets share: names that are found among the rows, and may be empty."""
 
-from fitline.tables.header import Header
-from fitline.tables.raw import RawTable, RereadError
+from fitline.tables.formats.header import Header
+from fitline.tables.formats.raw import RawTable, RereadError
 
 
 class HandwrittenTable(RawTable):

@@ -8,7 +8,7 @@ import orjson
 import pyarrow as pa
 
 from fitline.tables.formats.logical_types import EXTENSION_NAME, PARQUET_INTERVAL, is_text, value_type
-from fitline.tables.raw import Request
+from fitline.tables.formats.raw import Request
 
 # Reading text takes several copies of it.
 TEXT_COPIES = 8

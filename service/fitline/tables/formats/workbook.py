@@ -15,13 +15,13 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import MIB
-from fitline.tables.cells import RawColumn
 from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.body import Body
 from fitline.tables.formats.handwritten import HandwrittenTable
-from fitline.tables.header import HEAD_ROWS, Header, Row, find_header
-from fitline.tables.labels import label, spell
-from fitline.tables.raw import Chunk, Request, chunk_rows, corrupt
+from fitline.tables.formats.header import HEAD_ROWS, Header, Row, find_header
+from fitline.tables.formats.raw import Chunk, Request, chunk_rows, corrupt
+from fitline.tables.parsing.cells import RawColumn
+from fitline.tables.parsing.labels import label, spell
 
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")

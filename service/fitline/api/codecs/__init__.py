@@ -1,0 +1,1 @@
+"""The forms in which rows arrive and predictions leave. Worker processes import this."""

@@ -1,0 +1,1 @@
+"""What surrounds every route: the gateway, guards, bodies, errors and metrics."""

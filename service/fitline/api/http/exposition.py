@@ -1,0 +1,60 @@
+"""The service's counts and gauges, as Prometheus reads them."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate
+
+from fastapi import Response
+from prometheus_client import Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+
+from fitline.api.http.metrics import BUCKETS, RequestMetrics
+from fitline.api.http.services import Services
+from fitline.errors import UnavailableError
+from fitline.store.store import Store
+
+
+class _Scrape(list[Metric]):
+    def collect(self) -> list[Metric]:
+        return self
+
+
+async def scrape(services: Services) -> Response:
+    metrics = _Scrape([*await _store_gauges(services.store), *_counts(services.meter.total())])
+    if services.settings.workers == 1:  # Among several, it would be another process's figures each time.
+        metrics += ProcessCollector(registry=None).collect()
+    return Response(await asyncio.to_thread(generate_latest, metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+async def _store_gauges(store: Store) -> list[Metric]:
+    gauges: list[Metric] = [GaugeMetricFamily("fitline_store_up", "Whether the store answers.", store.available)]
+    if store.available:
+        with suppress(UnavailableError):
+            queued, running = await store.count_jobs("queued"), await store.count_jobs("running")
+            gauges.append(GaugeMetricFamily("fitline_queue_depth", "Jobs that wait, in the whole store.", queued))
+            gauges.append(GaugeMetricFamily("fitline_jobs_running", "Jobs that run, in the whole store.", running))
+    return gauges
+
+
+def _counts(meter: RequestMetrics) -> Iterator[Metric]:
+    requests = CounterMetricFamily("fitline_requests", "Requests answered.", labels=["method", "route", "status"])
+    by_route: dict[str, list[list[float]]] = {}
+    for (route, status), counts in meter.requests.items():
+        requests.add_metric([*route.split(), str(status)], sum(counts[:-1]))
+        by_route.setdefault(route, []).append(counts)
+    yield requests
+
+    latency = HistogramMetricFamily("fitline_request_duration_seconds", "Time to answer.", labels=["method", "route"])
+    bounds = [*map(str, map(float, BUCKETS)), "+Inf"]
+    for route, by_status in by_route.items():
+        *counts, seconds = (sum(column) for column in zip(*by_status, strict=True))
+        latency.add_metric(route.split(), list(zip(bounds, accumulate(counts), strict=True)), seconds)
+    yield latency
+
+    jobs = CounterMetricFamily("fitline_jobs", "Jobs that ended here.", labels=["status"])
+    for ending in ("succeeded", "failed", "cancelled"):
+        jobs.add_metric([ending], meter.jobs[ending])
+    yield jobs
+    yield CounterMetricFamily("fitline_rows_predicted", "Rows predicted.", meter.rows_predicted)

@@ -1,0 +1,126 @@
+"""Routes as the gateway needs them. Every router is an `APIRouter(route_class=Route)`."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import lru_cache
+from typing import Any, TypeVar, get_origin
+from urllib.parse import parse_qs
+
+from fastapi import Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import Headers
+
+from fitline.api.http.bodies import read_json
+from fitline.api.http.buffers import Encoded
+from fitline.api.http.call import SCOPE_KEY, Call
+from fitline.api.http.guards import Access
+from fitline.errors import InvalidError, quoted
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Response]])
+
+_CACHED_QUERY_BYTES = 1024
+
+
+def direct(endpoint: Endpoint) -> Endpoint:
+    """Marks a route that FastAPI only documents: the gateway calls it itself, at a fraction of the cost.
+
+    It returns a Response. It takes `call: CurrentCall`, its path's parameters as strings, and any number of
+    `Annotated[Model, Query()]`, where each frozen model gets the query parameters that are its fields.
+    """
+    vars(endpoint)["is_direct"] = True
+    return endpoint
+
+
+def or_at_once(answer: Callable[..., Encoded | None]) -> Callable[[Endpoint], Endpoint]:
+    """Gives a direct route a way to answer without waiting for anything, which saves a quarter of a prediction.
+
+    `answer` takes the route's arguments and the whole `body`. Where it raises or returns None, the route is called.
+    """
+
+    def mark(endpoint: Endpoint) -> Endpoint:
+        vars(endpoint)["at_once"] = answer
+        return endpoint
+
+    return mark
+
+
+class Route(APIRoute):
+    """A FastAPI route that refuses unknown query parameters, and reads JSON under any Content-Type, within limits."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.unique_id = self.name
+        self.access: Access = (self.openapi_extra or {}).get("x-access", "full")
+        self.label = f"{min(self.methods or ())} {self.path}"
+        parameters = get_flat_params(self.dependant)
+        self._query_names = [field.alias for field in parameters if field.alias not in self.param_convertors]
+        self.is_direct = hasattr(self.endpoint, "is_direct")
+        self.at_once: Callable[..., Encoded | None] | None = getattr(self.endpoint, "at_once", None)
+        self._cached_options = lru_cache(maxsize=256)(self.options)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def checked(request: Request) -> Response:
+            if self.access != "public":  # Probes and links to pages come with parameters of their own.
+                self._parse_query(request.scope["query_string"])
+            if self.body_field:
+                request = _JsonRequest(request, await read_json(request.scope[SCOPE_KEY]))
+            return await handle(request)
+
+        return checked
+
+    def _parse_query(self, query_string: bytes) -> dict[str, list[str]]:
+        query = parse_qs(query_string.decode(errors="replace"), keep_blank_values=True)
+        for name, values in query.items():
+            if name not in self._query_names:
+                known = f"It takes {', '.join(self._query_names)}." if self._query_names else "It takes none."
+                known += " Other options go in the JSON body." if self.body_field else ""
+                raise InvalidError("invalid_request", f"This route has no query parameter {quoted(name)}. {known}")
+            if any("\0" in value for value in values):
+                raise InvalidError("invalid_text", f"Query parameter {quoted(name)} holds a NUL.")
+        return query
+
+    def answer(self, call: Call, path: dict[str, str]) -> Awaitable[Response]:
+        """Call a direct route."""
+        options = self._cached_options if len(call.query_string) <= _CACHED_QUERY_BYTES else self.options
+        answer: Awaitable[Response] = self.endpoint(call=call, **path, **options(call.query_string))
+        return answer
+
+    def options(self, query_string: bytes) -> dict[str, BaseModel]:
+        """A direct route's arguments from the query."""
+        query = self._parse_query(query_string)
+        return {field.name: _validate(field.field_info.annotation, query) for field in self.dependant.query_params}
+
+
+def _validate(model: Any, query: dict[str, list[str]]) -> BaseModel:
+    given = {
+        name: query[name] if get_origin(field.annotation) is tuple else query[name][-1]
+        for name, field in model.model_fields.items()
+        if name in query
+    }
+    try:
+        options: BaseModel = model.model_validate(given, strict=False)
+    except ValidationError as error:
+        raise RequestValidationError([{**fault, "loc": ("query", *fault["loc"])} for fault in error.errors()]) from None
+    return options
+
+
+class _JsonRequest(Request):
+    """Hands FastAPI a body that has been read and parsed already."""
+
+    def __init__(self, request: Request, document: Any) -> None:
+        super().__init__(request.scope, request.receive)
+        self._document = document
+
+    @property
+    def headers(self) -> Headers:
+        return Headers(raw=[(b"content-type", b"application/json"), *self.scope["headers"]])
+
+    async def body(self) -> bytes:
+        return b"parsed"
+
+    async def json(self) -> Any:
+        return self._document

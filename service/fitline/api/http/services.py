@@ -1,0 +1,23 @@
+"""What the routes work with."""
+
+from dataclasses import dataclass
+
+from fitline.api.http.buffers import Buffers
+from fitline.api.http.metrics import RequestMetrics
+from fitline.execution.executor import Executor
+from fitline.jobs.runner import Runner
+from fitline.limits import Limits
+from fitline.settings import Settings
+from fitline.store.store import Store
+
+
+@dataclass
+class Services:
+    settings: Settings
+    limits: Limits
+    store: Store
+    executor: Executor
+    runner: Runner
+    meter: RequestMetrics
+    buffers: Buffers
+    event_streams: int = 0

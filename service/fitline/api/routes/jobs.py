@@ -1,0 +1,176 @@
+"""Fits, and the jobs that run them."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import aclosing, suppress
+from datetime import datetime
+from typing import Annotated, Any, cast
+
+from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import BaseModel, ConfigDict, Field
+
+from fitline.api.http.call import Call, CurrentCall, CurrentServices
+from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, Page, PageSize, example, page_response
+from fitline.api.http.problems import HttpError
+from fitline.api.http.routing import Route
+from fitline.errors import BusyError, InvalidError, Notice, UnavailableError
+from fitline.limits import Limits
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.results import Progress
+from fitline.store.records import Failure, JobRecord, JobStatus
+
+router = APIRouter(route_class=Route, tags=["fitting"])
+
+_LAST_EVENT = "end"
+_FITS: dict[str, Any] = {
+    "closed form": {"value": {"dataset": "houses", "target": "price", "name": "prices"}},
+    "gradient descent": {
+        "value": {
+            "dataset": "curve",
+            "target": "y",
+            "features": ["poly(x, 6)"],
+            "solver": {"method": "gd"},
+            "validation": {"fraction": 0.2},
+        }
+    },
+}
+
+Wait = Annotated[
+    float | None,
+    Query(ge=0, allow_inf_nan=False, description="Seconds to wait for the job to end.", openapi_examples=example(30)),
+]
+
+
+class FitRequest(FitSpec):
+    """What to fit, and how."""
+
+    name: str | None = Field(None, description="Given to the model when the job succeeds.")
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    status: JobStatus
+    progress: Progress
+    model_id: str | None
+    error: Failure | None
+    warnings: list[Notice]
+    name: str | None
+    spec: FitSpec
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+async def _job(
+    services: CurrentServices,
+    id: Annotated[str, Path(description="A job's id, or `latest`.", openapi_examples=example("latest"))],
+) -> JobRecord:
+    if id == "latest" and (newest := (await services.store.list_jobs(1)).items):
+        return newest[0]
+    return await services.store.get_job(id)
+
+
+async def _count_stream(call: CurrentCall) -> None:
+    services = call.services
+    if services.event_streams >= services.limits.max_event_streams:
+        limit = services.limits.describe("max_event_streams")
+        raise BusyError("too_many_streams", f"The open event streams have reached {limit}. Poll the job instead.")
+
+    def release() -> None:
+        services.event_streams -= 1
+
+    services.event_streams += 1
+    call.cleanups.callback(release)
+
+
+@router.post(
+    "/fit",
+    status_code=202,
+    response_description="The job is queued or running.",
+    responses={200: {"model": Job, "description": "The job succeeded within `wait`."}},
+)
+async def fit(
+    call: CurrentCall,
+    response: Response,
+    request: Annotated[FitRequest, Body(openapi_examples=_FITS)],
+    wait: Wait = None,
+    force: Force = False,
+) -> Job:
+    """Start a fit. If it fails within `wait`, the answer is its error."""
+    _check_wait(wait, call.services.limits)
+    spec = FitSpec(**{field: getattr(request, field) for field in request.model_fields_set - {"name"}})
+    job = await _waited(call, await call.services.runner.submit(spec, request.name, force), wait)
+    location = {"Location": f"/jobs/{job.id}"}
+    if job.error:
+        raise HttpError(job.error.status, job.error.code, job.error.detail, location)
+    if job.status == "cancelled":
+        raise HttpError(409, "job_cancelled", f"The job {job.id} was cancelled.", location)
+    response.headers.update(location)
+    response.status_code = 200 if job.finished else 202
+    return Job.model_validate(job)
+
+
+@router.get("/jobs", response_model=Page[Job])
+async def list_jobs(
+    services: CurrentServices, status: JobStatus | None = None, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
+) -> Response:
+    return await page_response(await services.store.list_jobs(limit, cursor, status), Job.model_validate)
+
+
+@router.get("/jobs/{id}")
+async def get_job(call: CurrentCall, job: Annotated[JobRecord, Depends(_job)], wait: Wait = None) -> Job:
+    _check_wait(wait, call.services.limits)
+    return Job.model_validate(await _waited(call, job, wait))
+
+
+class _EventsRoute(Route):
+    """A browser's EventSource reconnects whenever a stream ends, with the last id that it saw. Only a 204 stops it."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        stream = super().get_route_handler()
+
+        async def unless_ended(request: Request) -> Response:
+            has_ended = request.headers.get("last-event-id") == _LAST_EVENT
+            return Response(status_code=204) if has_ended else await stream(request)
+
+        return unless_ended
+
+
+async def follow_job(services: CurrentServices, job: Annotated[JobRecord, Depends(_job)]) -> AsyncIterator[Job]:
+    """Server-sent events: the job now, then after each change, until it has ended. The last has the id `end`."""
+    # The 200 has gone out, so a store that is away can only end the stream.
+    with suppress(UnavailableError):
+        async with aclosing(services.runner.watch(job.id)) as states:
+            async for state in states:
+                event = ServerSentEvent(data=Job.model_validate(state), id=_LAST_EVENT if state.finished else None)
+                yield cast(Job, event)  # FastAPI takes either, and documents the annotation as the events' data.
+
+
+router.add_api_route(
+    "/jobs/{id}/events",
+    follow_job,
+    response_class=EventSourceResponse,
+    responses={204: {"description": "`Last-Event-ID` is `end`: the client has seen the job end."}},
+    dependencies=[Depends(_count_stream)],
+    route_class_override=_EventsRoute,
+)
+
+
+@router.post("/jobs/{id}/cancel")
+async def cancel_job(
+    services: CurrentServices, id: Annotated[str, Path(description="The id of a queued or running job.")]
+) -> Job:
+    return Job.model_validate(await services.runner.cancel(id))
+
+
+def _check_wait(seconds: float | None, limits: Limits) -> None:
+    if seconds and seconds > limits.max_wait_seconds:
+        raise InvalidError("limit_exceeded", f"wait={seconds:g} is over {limits.describe('max_wait_seconds')}.")
+
+
+async def _waited(call: Call, job: JobRecord, seconds: float | None) -> JobRecord:
+    if job.finished or not seconds:
+        return job
+    return await call.while_connected(call.services.runner.wait(job.id, seconds))

@@ -1,0 +1,39 @@
+"""What an operator's tools ask: health, readiness and Prometheus metrics."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel
+
+from fitline.api.http.call import CurrentServices
+from fitline.api.http.guards import PUBLIC
+from fitline.api.http.routing import Route
+
+router = APIRouter(route_class=Route, tags=["monitoring"])
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    detail: str | None = None
+
+
+@router.get("/healthz", openapi_extra=PUBLIC, response_model_exclude_none=True)
+async def health() -> Health:
+    """Answers while the process is up."""
+    return Health(status="ok")
+
+
+@router.get("/readyz", openapi_extra=PUBLIC, response_model_exclude_none=True)
+async def readiness(services: CurrentServices) -> Health:
+    """Answers while predictions can be served, which they can even when the store is away."""
+    if services.store.available:
+        return Health(status="ok")
+    return Health(status="degraded", detail="The store is away. Loaded models predict; other requests get a 503.")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def prometheus_metrics(services: CurrentServices) -> Response:
+    from fitline.api.http.exposition import scrape  # The Prometheus library loads only where something scrapes.
+
+    return await scrape(services)

@@ -1,0 +1,201 @@
+"""A table as a format hands it over: named columns in runs of rows, not yet typed."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fitline.errors import InvalidError, Notice, TooLargeError, quoted
+from fitline.limits import Limits
+from fitline.tables.options import ReadOptions
+from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.cells import Missing, ParsedColumn, RawColumn, read_cells
+from fitline.tables.parsing.labels import label, spell
+from fitline.tables.schema import ColumnType
+
+INDEX_NAME = "(index)"
+CHUNK_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a table is read for. `columns` are a model's inputs, or None for an upload, which takes them all.
+
+    has_formats: the model keeps its inputs' formats, and so tells for itself whether a category's `NA` is missing.
+    """
+
+    options: ReadOptions
+    limits: Limits
+    columns: Mapping[str, ColumnType] | None = None
+    required: Collection[str] = ()
+    has_formats: bool = False
+
+    def check(self, what: str, size: int, limit: str) -> None:
+        if size > getattr(self.limits, limit):
+            raise TooLargeError("limit_exceeded", f"The table's {what} is over {self.limits.describe(limit)}.")
+
+    def check_shape(self, n_rows: int, n_columns: int) -> None:
+        self.check("number of columns", n_columns, "max_columns")
+        self.check("number of rows", n_rows, "max_rows")
+        if self.columns is None:
+            self.check("size once read", 8 * n_rows * n_columns, "max_decompressed_bytes")
+        else:
+            self.check("size in memory", 8 * n_rows * (len(self.columns) + 1), "max_batch_bytes")
+
+
+@dataclass
+class Chunk:
+    """A run of rows. `numbers` are their lines in a file or, where `unit` is `row`, their positions from 0.
+
+    ragged: the fields of each row that has too few or too many, which is all nulls in `columns`.
+    parsed_with: the decimal mark of each column that is parsed as numbers where it can be.
+    """
+
+    columns: dict[str, RawColumn]
+    numbers: range | NDArray[np.int64]
+    unit: str = "row"
+    ragged: dict[int, list[str]] = field(default_factory=dict)
+    parsed_with: Mapping[str, int] = field(default_factory=dict)
+    _cells: dict[str, ParsedColumn] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.numbers[row]}"
+
+    def cells(self, name: str, missing: Missing, expected: ColumnType | None) -> ParsedColumn:
+        if name not in self._cells:
+            self._cells[name] = read_cells(self.columns[name], missing, expected, self.parsed_with.get(name, t.NUMBER))
+        return self._cells[name]
+
+    def value(self, name: str, row: int) -> object:
+        value = self.columns[name][row]
+        if not isinstance(value, pa.Scalar):
+            return value
+        is_plain = not (pa.types.is_timestamp(value.type) or pa.types.is_nested(value.type))
+        return value.as_py() if is_plain or not value.is_valid else "…"
+
+    def texts(self, row: int) -> list[str]:
+        return self.ragged.get(row) or [spell(self.value(name, row)) or "" for name in self.columns]
+
+    def head(self, n_rows: int) -> "Chunk":
+        columns = {name: column[:n_rows] for name, column in self.columns.items()}
+        ragged = {row: fields for row, fields in self.ragged.items() if row < n_rows}
+        return replace(self, columns=columns, numbers=self.numbers[:n_rows], ragged=ragged)
+
+
+class RereadError(Exception):
+    """Later rows have shown that the table must be read again. Whoever raises this has kept what they showed."""
+
+
+class RawTable(ABC):
+    """A format's reader.
+
+    names: the columns that can be used. declared: the types that the format itself states.
+    reading: the fields of `Reading` that the format knows.
+    """
+
+    # Whether it was laid out by hand, so that text stands for missing values, and notes may follow the rows.
+    is_handwritten = False
+    point_is_usual = True
+
+    def __init__(self, request: Request, **reading: Any) -> None:
+        self.request = request
+        self.reading = reading
+        self.names: list[str] = []
+        self.row_index: set[str] = set()
+        self.declared: dict[str, ColumnType] = {}
+        self.declared_text: set[str] = set()
+        self.declared_times: set[str] = set()
+        self.warnings: list[Notice] = []
+        self.width = 0
+
+    @abstractmethod
+    def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
+        """The rows from the start, with at least the columns `names`. Those in `textual` hold no numbers."""
+
+    def name_columns(self, header: Sequence[str], empty: Collection[int] = ()) -> dict[str, int]:
+        """Sets `names`, and gives each one's position. Unnamed columns that are `empty` are left out.
+
+        A name that repeats is numbered wherever it stands, so that the bare name picks none of its columns.
+        """
+        self.request.check_shape(0, len(header))
+        self.width = len(header)
+        inputs = self.request.columns
+        written = dict(enumerate(map(label, header)))
+        first = next((at for at, name in written.items() if name or at not in empty), None)
+        if first is not None and not written[first]:
+            written[first] = INDEX_NAME
+        names = _distinct(written)
+        renamed = [at for at, name in names.items() if name != written[at]]
+        for at in renamed:
+            if not written[at] and at in empty and names[at] not in (inputs or ()):
+                del names[at]
+            elif written[at] in (inputs or ()) or (inputs is None and self._finds_columns_by_name):
+                raise self._not_distinct(written, at)
+        self._note_renamed({at: names[at] for at in renamed if at in names and (inputs is None or names[at] in inputs)})
+        self.names = list(names.values())
+        self.row_index |= {
+            name for name in self.names if name == INDEX_NAME or name.startswith(("Unnamed: 0", "__index_level_"))
+        }
+        return {name: at for at, name in names.items()}
+
+    @property
+    def keeps_empty_rows(self) -> bool:
+        """Each row to predict from gets an answer, even one that has nothing but missing values."""
+        return self.request.columns is not None
+
+    @property
+    def _finds_columns_by_name(self) -> bool:
+        """Parquet's reader does, for an upload and for an external file, which states no format."""
+        return self.reading.get("format") in ("parquet", None)
+
+    def _not_distinct(self, written: Mapping[int, str], position: int) -> InvalidError:
+        name = written[position]
+        if not name:
+            return InvalidError("unnamed_column", f"Column {position + 1} has values but no name.")
+        twin = next(at for at, other in written.items() if other == name and at != position)
+        detail = f"Columns {position + 1} and {twin + 1} are both named {quoted(name)}. Rename one."
+        return InvalidError("duplicate_column", detail + self._header_hint())
+
+    def _note_renamed(self, names: Mapping[int, str]) -> None:
+        self.warnings[:] = [warning for warning in self.warnings if warning.code != "columns_renamed"]
+        if names:
+            listed = ", ".join(f"column {at + 1} is {quoted(name)}" for at, name in islice(names.items(), 10))
+            more = f", and {len(names) - 10:,} more alike" if len(names) > 10 else ""
+            message = f"Some names were repeated or empty, so {listed}{more}.{self._header_hint()}"
+            self.warnings.append(Notice(code="columns_renamed", message=message))
+
+    def _header_hint(self) -> str:
+        line = self.reading.get("header_row")
+        return f" The names were taken from line {line}; if they are on another, give ?header_row=." if line else ""
+
+
+def _distinct(written: Mapping[int, str]) -> dict[int, str]:
+    """`x` twice becomes `x_1` and `x_2`, and an empty third name `column3`."""
+    counts, seen = Counter(written.values()), Counter[str]()
+    names, taken = dict(written), set(counts)
+    for position, name in written.items():
+        if not name or counts[name] > 1:
+            seen[name] += 1
+            fresh = f"{name}_{seen[name]}" if name else f"column{position + 1}"
+            while fresh in taken:
+                fresh += "_"
+            names[position] = fresh
+            taken.add(fresh)
+    return names
+
+
+def chunk_rows(n_columns: int) -> int:
+    return max(256, min(65_536, CHUNK_CELLS // max(n_columns, 1)))
+
+
+def corrupt(kind: str, error: BaseException | str) -> InvalidError:
+    return InvalidError("malformed_table", f"The body is not valid {kind}, or is cut short: {str(error)[:200].strip()}")

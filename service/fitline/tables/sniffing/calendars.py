@@ -1,0 +1,72 @@
+"""What a column's dates show only together: their century, and whether they step by months."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+import numpy as np
+
+from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.cells import Varied
+from fitline.tables.parsing.dates import FIRST_SHORT_YEAR
+
+# Years this close on either side of the usual window's ends are taken for neighbours.
+_NEAR_YEARS = 20
+
+
+class Calendar:
+    """The months in which a column's dates fall, counted from January 1970, in each way of reading them."""
+
+    def __init__(self) -> None:
+        self._months: dict[int, set[int]] = defaultdict(set)
+        self._short_years: dict[int, set[int]] = defaultdict(set)
+        self._mid_month = 0  # The ways in which some date is not the first of a month.
+
+    def add(self, cells: Varied) -> None:
+        for way in cells.values.keys() & {t.DMY, t.MDY, t.YMD}:
+            is_date = np.isfinite(cells.values[way])
+            times = cells.values[way][is_date].astype(np.int64).astype("datetime64[us]")
+            months = times.astype("datetime64[M]")
+            self._mid_month |= way * bool((times.astype("datetime64[D]") != months).any())
+            counted = months.astype(np.int64)
+            self._months[way].update(np.unique(counted).tolist())
+            short = counted[cells.having(t.SHORT_YEAR)[is_date]]
+            self._short_years[way].update(np.unique((short // 12 + 1970) % 100).tolist())
+
+    def merge(self, other: "Calendar") -> None:
+        self._mid_month |= other._mid_month
+        for way, months in other._months.items():
+            self._months[way] |= months
+            self._short_years[way] |= other._short_years[way]
+
+    def is_monthly(self, way: int) -> bool:
+        """Whether these are firsts of months over several years. Read the other way, they would all be in January.
+
+        Two years' count only as an unbroken series. One date a year may be any day, and so may 2 to 6 January.
+        """
+        months = sorted(self._months[way])
+        n_years = len({month // 12 for month in months})
+        if self._mid_month & way or not 1 < n_years < len(months) or all(month % 12 < 6 for month in months):
+            return False
+        return n_years > 2 or len({later - month for month, later in pairwise(months)}) == 1
+
+    def are_days(self, *, is_likely: bool) -> bool:
+        """Whether the 15 of Jan-15 is no year. Days run to the end of a month, or outnumber their few months."""
+        numbers, months = self._short_years[t.DMY], {month % 12 for month in self._months[t.DMY]}
+        # SET01 and GEN-40 are codes, though they abbreviate months in Portuguese and Italian.
+        if len(months) == 1 and len(numbers) > 1 and (is_likely or max(numbers) < 50):
+            return True
+        if not numbers or not numbers <= set(range(1, 32)):
+            return False
+        is_series = len(self._months[t.DMY]) > 3 * len(numbers) and len(months) > 3
+        return (is_likely and not is_series) or len(numbers) >= 28 or len(months) < min(len(numbers), 4)
+
+    def first_year(self, way: int) -> int:
+        """The first of the hundred years that two-digit ones lie in: the usual one, unless that tears them apart."""
+        years = sorted((year - FIRST_SHORT_YEAR) % 100 + FIRST_SHORT_YEAR for year in self._short_years[way])
+        if len(years) < 2:
+            return FIRST_SHORT_YEAR
+        across_the_ends = years[0] + 100 - years[-1]
+        gap, after = max((later - year, later) for year, later in pairwise(years))
+        is_torn = across_the_ends <= _NEAR_YEARS and gap > 2 * across_the_ends
+        # The new window starts in the middle of the gap, to leave room for later rows on either side.
+        return after - gap // 2 - 100 if is_torn else FIRST_SHORT_YEAR

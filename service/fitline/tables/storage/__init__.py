@@ -1,0 +1,1 @@
+"""A dataset's Arrow file, and the summary of its columns."""
