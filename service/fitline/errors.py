@@ -1,19 +1,36 @@
 """The one family of errors, and the warnings that accompany a result."""
 
 from typing import ClassVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict
 
 
+class Remedy(BaseModel):
+    """A way out as data: an option to give, and its value where one can be named. As text it is a query parameter."""
+
+    model_config = ConfigDict(frozen=True)
+
+    parameter: str
+    value: str | None = None
+
+    def __str__(self) -> str:
+        return f"?{self.parameter}={quote(self.value or '', safe=':')}"
+
+
 class FitlineError(Exception):
-    """A failure that a user can act on: a stable `code`, and a `detail` that names the cause and the way out."""
+    """A failure that a user can act on: a stable `code`, and a `detail` that names the cause and the way out.
+
+    `remedies` are the options that `detail` suggests, so that each interface can offer them in its own way.
+    """
 
     status: ClassVar[int] = 500
 
-    def __init__(self, code: str, detail: str) -> None:
-        super().__init__(code, detail)
+    def __init__(self, code: str, detail: str, *remedies: Remedy) -> None:
+        super().__init__(code, detail, *remedies)
         self.code = code
         self.detail = detail
+        self.remedies = remedies
 
     def __str__(self) -> str:
         return self.detail
