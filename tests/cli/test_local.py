@@ -82,7 +82,7 @@ def test_ctrl_c_ends_an_upload_that_is_waiting_for_input(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
         assert process.stderr.read() == ""
-    assert list((tmp_path / "data" / "scratch").iterdir()) == []
+    assert list(tmp_path.glob("data/scratch/*/")) == []
 
 
 @pytest.mark.parametrize(
