@@ -28,7 +28,7 @@ from fitline.tables.external.manifest import Listed, spans
 from fitline.tables.external.roots import Roots
 
 N_FEATURES = 20
-# Each file is one piece.
+# Each file is one partition.
 FILE_ROWS = 200_000
 TINY_FILES = 200
 CAP = 768 * MIB
@@ -154,7 +154,7 @@ def report_fits(given: argparse.Namespace, root: Path) -> None:
     print_table(title, header, map(row, ours))
     sizes = [statistics.mean(path.stat().st_size for path in folder.iterdir()), *(total / count for total in traffic)]
     header = ["its file", "service to cluster", "cluster to service"]
-    print_table("Bytes for each piece, over all of a fit's passes", header, [map(figure, sizes)])
+    print_table("Bytes for each partition, over all of a fit's passes", header, [map(figure, sizes)])
     print_estimate(statistics.median(ours[1].fits) / (count * FILE_ROWS), handling, sum(traffic) / count)
 
 
@@ -166,17 +166,17 @@ def measure_traffic(root: Path, port: int, folder: Path) -> list[int]:
         return list(counts)
 
 
-def print_estimate(row_seconds: float, piece_seconds: float, piece_bytes: float) -> None:
+def print_estimate(row_seconds: float, partition_seconds: float, partition_bytes: float) -> None:
     n_rows, n_workers, group_rows = 10**9, 100, 10**6
     one_file = Listed(File("", "", Roots()), Identity(0, "", 0), [group_rows] * (n_rows // group_rows))
-    n_pieces = len(list(spans([one_file], N_FEATURES + 1)))
-    reading, handling = n_rows * row_seconds / n_workers, n_pieces * piece_seconds
+    n_partitions = len(list(spans([one_file], N_FEATURES + 1)))
+    reading, handling = n_rows * row_seconds / n_workers, n_partitions * partition_seconds
     print(
         f"\n### An estimate, not a measurement: a billion rows × {N_FEATURES} on {n_workers} workers\n\n"
-        f"About {figure(reading + handling)} s, and {figure(n_pieces * piece_bytes / MIB)} MiB of messages:\n\n"
+        f"About {figure(reading + handling)} s, and {figure(n_partitions * partition_bytes / MIB)} MiB of messages:\n\n"
         f"- {figure(reading)} s of work, at the {figure(1e-6 / row_seconds)} million rows a second of one worker\n"
-        f"- {figure(handling)} s to hand out and merge {n_pieces:,} pieces one after another, at the "
-        f"{figure(1000 * piece_seconds)} ms each that a fit of {TINY_FILES} tiny files took\n\n"
+        f"- {figure(handling)} s to hand out and merge {n_partitions:,} partitions one after another, at the "
+        f"{figure(1000 * partition_seconds)} ms each that a fit of {TINY_FILES} tiny files took\n\n"
         f"It assumes row groups of {group_rows:,} rows, a whole core like this machine's for each worker, and storage "
         "that feeds them all as fast as this machine's page cache. An object store will be slower."
     )

@@ -1,4 +1,4 @@
-"""What runs a pass over a dataset's pieces."""
+"""What runs a pass over a dataset's partitions."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -16,27 +16,27 @@ T = TypeVar("T")
 
 
 class Engine(Protocol):
-    def map(self, task: Callable[[P], T], pieces: Sequence[P]) -> Iterator[T]:
-        """Each piece's result, in the pieces' order, so that merging them rounds the same way every time.
+    def map(self, task: Callable[[P], T], partitions: Sequence[P]) -> Iterator[T]:
+        """Each partition's result, in the partitions' order, so that merging them rounds the same way every time.
 
         Tasks and results are picklable, and hold no rows.
         """
 
 
 class Threads:
-    """This machine's cores. Few results wait at a time, so memory does not grow with the pieces."""
+    """This machine's cores. Few results wait at a time, so memory does not grow with the partitions."""
 
     def __init__(self, count: int | None = None) -> None:
         self.count = count or cores()
 
-    def map(self, task: Callable[[P], T], pieces: Sequence[P]) -> Iterator[T]:
-        if len(pieces) < 2 or self.count < 2:
-            yield from map(task, pieces)
+    def map(self, task: Callable[[P], T], partitions: Sequence[P]) -> Iterator[T]:
+        if len(partitions) < 2 or self.count < 2:
+            yield from map(task, partitions)
             return
         with blas_threads(1), ThreadPoolExecutor(self.count) as pool:
             waiting: deque[Future[T]] = deque()
-            for piece in pieces:
-                waiting.append(pool.submit(task, piece))
+            for partition in partitions:
+                waiting.append(pool.submit(task, partition))
                 if len(waiting) > self.count:
                     yield waiting.popleft().result()
             while waiting:

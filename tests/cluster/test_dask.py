@@ -226,6 +226,6 @@ def test_a_scheduler_that_goes_away_or_is_unreachable_fails_the_job(cluster, cli
 
 
 def test_a_worker_with_another_release_refuses_the_work():
-    task, piece = pickle.dumps(abs), pickle.dumps(-1)
-    assert pickle.loads(_work(version("fitline"), task, piece)) == 1
-    assert "need fitline 0.0.0 installed" in pickle.loads(_work("0.0.0", task, piece)).detail
+    task, partition = pickle.dumps(abs), pickle.dumps(-1)
+    assert pickle.loads(_work(version("fitline"), task, partition)) == 1
+    assert "need fitline 0.0.0 installed" in pickle.loads(_work("0.0.0", task, partition)).detail

@@ -185,7 +185,7 @@ def test_rows_are_found_deep_in_one_large_row_group(service, folder):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_pieces_hold_every_row_once_and_in_order(seed):
+def test_partitions_hold_every_row_once_and_in_order(seed):
     random = np.random.default_rng(seed)
     sizes = [random.choice([0, 1, 100_000, 5_000_000], random.integers(0, 9)).tolist() for _ in range(5)]
     files = [Listed(File("", str(at), Roots()), Identity(0, "", 0), groups) for at, groups in enumerate(sizes)]

@@ -1,4 +1,4 @@
-"""Fits without the service: a real dataset file, read in pieces of a chosen size."""
+"""Fits without the service: a real dataset file, read in partitions of a chosen size."""
 
 import tempfile
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Slice:
         return iter(self.rows.select(columns).to_batches())
 
 
-def source_of(columns, piece_rows=50_000, reading=None):
+def source_of(columns, partition_rows=50_000, reading=None):
     with tempfile.TemporaryDirectory() as folder:
         body, stored = Path(folder, "body"), Path(folder, "stored")
         body.write_bytes(
@@ -42,17 +42,25 @@ def source_of(columns, piece_rows=50_000, reading=None):
         )
         summary = ingest(body, "application/vnd.apache.arrow.stream", reading or ReadOptions(), stored, Limits())
         table = read_rows(stored, 0, summary.n_rows)
-    return Source(summary, [Slice(table.slice(at, piece_rows), at) for at in range(0, len(table), piece_rows)])
+    return Source(summary, [Slice(table.slice(at, partition_rows), at) for at in range(0, len(table), partition_rows)])
 
 
 class Fitted:
     """A model as the service would hold it: stored as JSON and read back."""
 
     def __init__(
-        self, columns, *, piece_rows=50_000, second=None, reading=None, limits=None, report=lambda _: None, **request
+        self,
+        columns,
+        *,
+        partition_rows=50_000,
+        second=None,
+        reading=None,
+        limits=None,
+        report=lambda _: None,
+        **request,
     ):
-        self.source, self.limits = source_of(columns, piece_rows, reading), limits or Limits()
-        second = second and source_of(second, piece_rows)
+        self.source, self.limits = source_of(columns, partition_rows, reading), limits or Limits()
+        second = second and source_of(second, partition_rows)
         spec = FitSpec.model_validate({"dataset": "data", "target": "y", **request})
         plan = plan_fit(spec, self.source.summary, second and second.summary, self.limits)
         model, details = fit(plan, self.source, second, report)

@@ -84,7 +84,7 @@ def test_ten_digits_survive_on_both_sides_of_the_switch(closeness, noise, precis
     x = rng.normal(100, 1, (200, 9))
     x[:, 1] = x[:, 0] + closeness * rng.normal(size=200)
     y = np.tile(x @ rng.normal(size=9), copies) + rng.normal(0, noise, 200 * copies)
-    ours = Fitted({**{f"x{j}": np.tile(x[:, j], copies) for j in range(9)}, "y": y}, piece_rows=30_000)
+    ours = Fitted({**{f"x{j}": np.tile(x[:, j], copies) for j in range(9)}, "y": y}, partition_rows=30_000)
     truth = Truth(exact(np.c_[np.ones(200), x]), y, copies)
 
     assert ours.model.training.precision == precision
@@ -103,7 +103,7 @@ def test_units_offsets_order_and_blocks_do_not_change_the_fit(seed):
 
     unit, offset, y_unit = 2.0 ** rng.integers(-400, 400), 2.0 ** rng.integers(10, 45), 2.0 ** rng.integers(-400, 400)
     moved = data | {"x": (data["x"] + offset) * unit, "y": data["y"] * y_unit}
-    changed = Fitted(rows_of(moved, rng.permutation(200)), piece_rows=int(rng.integers(1, 60)), **options)
+    changed = Fitted(rows_of(moved, rng.permutation(200)), partition_rows=int(rng.integers(1, 60)), **options)
     for field in ("estimate", "std_error"):
         assert_allclose(changed[field][1:] * [unit, 1, 1, 1] / y_unit, base[field][1:], rtol=1e-11)
     for field in ("predictions", "upper"):
@@ -153,7 +153,7 @@ def test_huge_values_neither_overflow_nor_vanish_silently():
 
 
 def test_the_same_request_gives_the_same_model():
-    options = {"features": ["x", "g"], "validation": {"folds": 3}, "piece_rows": 11}
+    options = {"features": ["x", "g"], "validation": {"folds": 3}, "partition_rows": 11}
     assert Fitted(sample(), **options).model == Fitted(sample(), **options).model
 
 

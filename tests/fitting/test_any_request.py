@@ -41,7 +41,7 @@ def random_case(rng):
         "validation": pick(None, {"fraction": 0.3}, {"folds": 2}, {"folds": 3}, {"fold_column": "k"}, {"dataset": "d"}),
         "penalty": pick(None, None, None, penalty),
         "solver": pick({"method": "closed_form"}, {"method": "closed_form"}, {"method": "gd"}, stepper),
-        "piece_rows": pick(7, 1000),
+        "partition_rows": pick(7, 1000),
     }
     return data, request | {"second": data if request["validation"] == {"dataset": "d"} else None}
 

@@ -108,7 +108,7 @@ def test_folds_score_every_row(precision, seed):
     ]
     for fold, rows in frame[(frame["g"] != "d") & frame["h"].isin(["u", "v"])].groupby("fold"):
         errors += list(rows["y"] - smf.ols(formula, frame[frame["fold"] != fold]).fit().predict(rows))
-    fit = Fitted(data, features=["x", "g", "x:g", "h"], validation={"fold_column": "fold"}, piece_rows=50)
+    fit = Fitted(data, features=["x", "g", "x:g", "h"], validation={"fold_column": "fold"}, partition_rows=50)
     assert (fit.metrics.validation.n, fit.metrics.validation.mse) == (120, pytest.approx(np.mean(np.square(errors))))
     assert fit.warnings["unseen_levels"].startswith("6 of 120")
 

@@ -44,7 +44,7 @@ def test_held_out_rows_are_chosen_before_any_is_dropped(precision):
     data = sample()
     data["x"][::10] = np.nan
     ours = Fitted(
-        data, features=FEATURES, validation={"fraction": 0.3}, seed=7, weights={"column": "count"}, piece_rows=33
+        data, features=FEATURES, validation={"fraction": 0.3}, seed=7, weights={"column": "count"}, partition_rows=33
     )
     held_out, complete = permuted(np.arange(200), 200, 7) < 60, ~np.isnan(data["x"])
     train, test = rows_of(data, ~held_out & complete), rows_of(data, held_out & complete)
@@ -62,7 +62,7 @@ def test_folds_pool_predictions_and_learn_everything_inside(precision, penalty, 
     data = sample()
     data["z"][: 60 * imputes] = np.nan
     missing = "impute" if imputes else None
-    ours = Fitted(data, features=FEATURES, validation=validation, penalty=penalty, missing=missing, piece_rows=90)
+    ours = Fitted(data, features=FEATURES, validation=validation, penalty=penalty, missing=missing, partition_rows=90)
     last = ElasticNet(**penalty, tol=1e-13, max_iter=10**5) if penalty else LinearRegression()
     theirs = make_pipeline(SimpleImputer(), StandardScaler(), last)
     folds = PredefinedSplit(permuted(np.arange(200), 200, 0) % 4 if "folds" in validation else data["site"])
@@ -214,11 +214,11 @@ def test_progress_only_moves_forward_and_can_stop_the_fit():
         features=["x", "g"],
         validation={"folds": 3},
         solver={"method": "gd"},
-        piece_rows=20,
+        partition_rows=20,
         report=seen.append,
     )
     fractions = [progress.fraction for progress in seen]
     assert fractions == sorted(fractions)
     assert 0.9 < fractions[-1] <= 1
     with pytest.raises(ZeroDivisionError):
-        Fitted(sample(), piece_rows=20, report=lambda _: 1 / 0)
+        Fitted(sample(), partition_rows=20, report=lambda _: 1 / 0)

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("precision")
 def test_diagnostics_match_statsmodels(weighted):
     data = sample()
     data["x"][3] = np.nan
-    options = {"weights": {"column": "w"} if weighted else None, "validation": {"fraction": 0.2}, "piece_rows": 45}
+    options = {"weights": {"column": "w"} if weighted else None, "validation": {"fraction": 0.2}, "partition_rows": 45}
     ours = Fitted(data, features=["x", "z", "h"], **options).diagnose()
 
     rows = np.flatnonzero((permuted(np.arange(200), 200, 0) >= 40) & ~np.isnan(data["x"]))

@@ -27,7 +27,7 @@ def oracle(data, covariance, weights=1.0, formula=FORMULA):
 def test_inference_matches_statsmodels(precision, covariance, weighted):
     data = sample()
     weights = {"column": "w"} if weighted else None
-    ours = Fitted(data, features=FEATURES, covariance=covariance, weights=weights, piece_rows=70)
+    ours = Fitted(data, features=FEATURES, covariance=covariance, weights=weights, partition_rows=70)
     theirs = oracle(data, covariance, data["w"] if weighted else 1.0)
 
     assert ours.model.training.precision == precision

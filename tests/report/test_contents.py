@@ -68,7 +68,7 @@ KINDS = {
 
 @pytest.mark.parametrize("request_", KINDS.values(), ids=KINDS)
 def test_the_rows_drawn_give_the_scores_of_the_fit(request_):
-    fitted, report = drawn(untidy(), piece_rows=70, **request_)
+    fitted, report = drawn(untidy(), partition_rows=70, **request_)
     points, is_split = report["points"], request_.get("validation") in (FRACTION, SECOND)
     weights = np.nan_to_num(points["weight"], nan=1)
     for held_out, scores in enumerate([fitted.metrics.train, fitted.metrics.validation][: 1 + is_split]):
@@ -116,7 +116,7 @@ def test_a_large_table_keeps_its_outliers_and_an_even_sample_of_the_rest():
     assert {*order[:25], *order[-25:], columns["x"].argmin(), columns["x"].argmax()} <= set(rows)
     assert report["points"]["residual"] == pytest.approx(residuals[rows])
     assert stats.kstest(rows / len(residuals), "uniform").pvalue > 0.01
-    assert np.array_equal(drawn(columns, piece_rows=7_001)[1]["points"]["row"], rows)
+    assert np.array_equal(drawn(columns, partition_rows=7_001)[1]["points"]["row"], rows)
 
 
 @pytest.mark.parametrize("n", [5, 301, 50_000])

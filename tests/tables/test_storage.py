@@ -24,7 +24,7 @@ from tests.tables.helpers import as_arrow, text
 
 def batches(dataset, columns):
     source = pickle.loads(pickle.dumps(open_source(dataset.path, dataset.result)))
-    return [(piece.offset, batch) for piece in source.pieces for batch in piece.read(columns)]
+    return [(partition.offset, batch) for partition in source.partitions for batch in partition.read(columns)]
 
 
 def test_batches_have_one_size_whatever_the_source_had(upload):

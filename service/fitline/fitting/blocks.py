@@ -59,10 +59,10 @@ class Scan:
     fills: Mapping[str, float] = field(default_factory=dict)
     n_derived: int = 0
 
-    def blocks(self, piece: Partition) -> Iterator[RowBlock]:
+    def blocks(self, partition: Partition) -> Iterator[RowBlock]:
         names = list(dict.fromkeys([*self.numeric, *self.levels, *([self.weights.column] if self.weights else [])]))
-        offset, step = piece.offset, max(_BLOCK_VALUES // (self.n_derived + 1), 512)
-        for batch in piece.read(names):
+        offset, step = partition.offset, max(_BLOCK_VALUES // (self.n_derived + 1), 512)
+        for batch in partition.read(names):
             for start in range(0, len(batch), step):
                 rows = batch.slice(start, step) if len(batch) > step else batch
                 yield self._block(dict(zip(names, rows.columns, strict=True)), offset + start, len(rows))

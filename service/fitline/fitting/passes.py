@@ -1,4 +1,4 @@
-"""Passes over the training data: each maps a task over the pieces' tiles, and adds up the results."""
+"""Passes over the training data: each maps a task over the partitions' tiles, and adds up the results."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -72,7 +72,7 @@ class PassRunner:
                 self.data.split.held_out if reading.scan.held_out else range(self.data.split.n_fold_ids)
             ):
                 scan = replace(reading.scan, fills=fills, n_derived=len(self.data.design.derived))
-                yield from self.data.map(partial(visit, scan, on_blocks), reading.pieces, engine)
+                yield from self.data.map(partial(visit, scan, on_blocks), reading.partitions, engine)
 
     def _tiler(self, groups: Sequence[FoldIds]) -> Tiler:
         lookup = np.full(self.data.split.n_fold_ids + 1, UNUSED, dtype=np.int16)
@@ -83,11 +83,11 @@ class PassRunner:
         return Tiler(self.data.design, shift, self.precise, lookup)
 
     def _typical_row(self) -> Floats:
-        """The medians of a few training rows from the first piece that has any."""
+        """The medians of a few training rows from the first partition that has any."""
         training, reading = self.data.split.training, self.data.readings[0]
         scan = replace(reading.scan, fills=self.data.fills(training), n_derived=len(self.data.design.derived))
         task = partial(visit, scan, partial(_medians, self._tiler([training])))
-        rows = (row for piece in reading.pieces for row in list(self.data.engine.map(task, [piece])))
+        rows = (row for partition in reading.partitions for row in list(self.data.engine.map(task, [partition])))
         return next(row for row in rows if row is not None)
 
 

@@ -20,9 +20,9 @@ from fitline.terms.levels import Levels, numbers_as_arrow
 from fitline.terms.weights import are_frequencies
 
 
-def distinct_values(wanted: Mapping[str, Levels], piece: Partition) -> dict[str, set[str | float | None]]:
+def distinct_values(wanted: Mapping[str, Levels], partition: Partition) -> dict[str, set[str | float | None]]:
     found: dict[str, set[str | float | None]] = {name: set() for name in wanted}
-    for batch in piece.read(list(wanted)):
+    for batch in partition.read(list(wanted)):
         for (name, levels), column in zip(wanted.items(), batch.columns, strict=True):
             labels = as_labels(column, levels)
             distinct = pc.unique(numbers_as_arrow(labels) if isinstance(labels, np.ndarray) else labels)

@@ -29,10 +29,10 @@ Fills = Mapping[str, float]
 
 @dataclass(frozen=True)
 class DatasetScan:
-    """One dataset's pieces, and how to read them."""
+    """One dataset's partitions, and how to read them."""
 
     scan: Scan
-    pieces: Sequence[Partition]
+    partitions: Sequence[Partition]
 
 
 class TrainingData:
@@ -56,9 +56,9 @@ class TrainingData:
         self.split = Split.of(plan.spec, plan.n_rows, named_folds)
 
         scan = Scan(plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split)
-        self.readings = [DatasetScan(scan, data.pieces)]
+        self.readings = [DatasetScan(scan, data.partitions)]
         if validation:
-            self.readings.append(DatasetScan(self._second_scan(scan, validation), validation.pieces))
+            self.readings.append(DatasetScan(self._second_scan(scan, validation), validation.partitions))
         self._collect_stats()
         self.terms = plan.terms.learned(self.ranges)
         self.design = Design(self.terms, plan.spec.intercept, self.levels)
@@ -86,10 +86,10 @@ class TrainingData:
         spec, columns = self.plan.spec, self.plan.columns
         return spec.missing == "impute" and any(columns[name].missing for name in self.plan.numeric[1:])
 
-    def map(self, task: Callable[[Partition], T], pieces: Sequence[Partition], engine: Engine) -> Iterator[T]:
-        """Each piece's result, with progress reported."""
-        for done, result in enumerate(engine.map(task, pieces), 1):
-            self.progress.advance(done / len(pieces))
+    def map(self, task: Callable[[Partition], T], partitions: Sequence[Partition], engine: Engine) -> Iterator[T]:
+        """Each partition's result, with progress reported."""
+        for done, result in enumerate(engine.map(task, partitions), 1):
+            self.progress.advance(done / len(partitions))
             yield result
 
     def _find_levels(self, data: Source, validation: Source | None) -> dict[str, Levels]:
@@ -106,7 +106,7 @@ class TrainingData:
             # A validation dataset's `OSLO` is the training data's `Oslo`, and no level of its own.
             known = {name: levels(name) for name in wanted}
             task = partial(distinct_values, {name: Levels(plan.columns[name].type, []) for name in wanted})
-            for values in self.map(task, source.pieces, self.engine) if source and wanted else ():
+            for values in self.map(task, source.partitions, self.engine) if source and wanted else ():
                 for name in wanted:
                     found[name].update(known[name].others(values[name]))
                 plan.check_width({name: len(found[name]) for name in plan.categories})
@@ -152,14 +152,14 @@ class TrainingData:
     def _collect(self, collector: StatsCollector, reading: DatasetScan) -> TrainingStats:
         needs_numbers = collector.numeric or reading.scan.held_out
         scan = reading.scan if needs_numbers else replace(reading.scan, numeric=reading.scan.numeric[:1])
-        return total(chain([collector([])], self.map(partial(visit, scan, collector), reading.pieces, self.engine)))
+        return total(chain([collector([])], self.map(partial(visit, scan, collector), reading.partitions, self.engine)))
 
 
 def total(results: Iterable[T]) -> T:
     return reduce(operator.iadd, results)
 
 
-def visit(scan: Scan, task: Callable[[Iterable[RowBlock]], T], piece: Partition) -> T:
+def visit(scan: Scan, task: Callable[[Iterable[RowBlock]], T], partition: Partition) -> T:
     # Whole columns are transformed, unused rows too, and those may hold anything.
     with np.errstate(all="ignore"):
-        return task(scan.blocks(piece))
+        return task(scan.blocks(partition))

@@ -15,7 +15,7 @@ from fitline.engine import Engine, Threads
 from fitline.errors import FitlineError, UnavailableError
 from fitline.limits import MIB
 from fitline.tables.external.files import File
-from fitline.tables.external.pieces import ExternalPartition, Span
+from fitline.tables.external.partitions import ExternalPartition, Span
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -26,7 +26,7 @@ CONNECT_SECONDS = 5.0
 PATIENCE_SECONDS = 5.0
 _POLL_SECONDS = 0.25
 _SILENCE_SECONDS = 60.0
-# Pieces under way for each thread of the cluster, so that a slow one at the head of the line idles no other.
+# Partitions under way for each thread of the cluster, so that a slow one at the head of the line idles no other.
 _AHEAD = 4
 _GATHERED_BYTES = 32 * MIB
 
@@ -52,24 +52,24 @@ class Cluster:
         self._watched = 0.0
         self._idle_since: float | None = None
 
-    def map(self, task: Callable[[P], T], pieces: Sequence[P]) -> Iterator[T]:
-        if not (pieces and isinstance(pieces[0], ExternalPartition | Span | File)):
-            yield from Threads().map(task, pieces)
+    def map(self, task: Callable[[P], T], partitions: Sequence[P]) -> Iterator[T]:
+        if not (partitions and isinstance(partitions[0], ExternalPartition | Span | File)):
+            yield from Threads().map(task, partitions)
             return
         with self._explaining():
             self._connect()
-            for answer in self._answers(partial(_work, _release(), pickle.dumps(task)), map(pickle.dumps, pieces)):
+            for answer in self._answers(partial(_work, _release(), pickle.dumps(task)), map(pickle.dumps, partitions)):
                 result = pickle.loads(answer)
                 if isinstance(result, FitlineError):
                     raise result
                 yield result
 
-    def _answers(self, work: Callable[[bytes], bytes], pieces: Iterator[bytes]) -> Iterator[bytes]:
+    def _answers(self, work: Callable[[bytes], bytes], partitions: Iterator[bytes]) -> Iterator[bytes]:
         """Results wait on the workers. They are fetched in order, as many at once as are ready and small enough."""
         under_way, most, sent = deque[Any](), 1, 0
         while True:
             room = _AHEAD * max(self._threads, 1) - len(under_way)
-            if more := list(islice(pieces, max(room, 0))):
+            if more := list(islice(partitions, max(room, 0))):
                 under_way += self._client.map(work, more, key="fitline", pure=False, priority=-sent)
                 sent += len(more)
             if not under_way:
@@ -114,7 +114,7 @@ class Cluster:
         except FitlineError:
             raise
         except KilledWorker as error:
-            detail = "Several workers died on the same piece, most likely for lack of memory. Give them more."
+            detail = "Several workers died on the same partition, most likely for lack of memory. Give them more."
             raise UnavailableError("cluster_failed", detail) from error
         except Exception as error:
             if self._client is None:
@@ -127,12 +127,12 @@ class Cluster:
             raise
 
 
-def _work(release: str, task: bytes, piece: bytes) -> bytes:
+def _work(release: str, task: bytes, partition: bytes) -> bytes:
     """On a worker. A refusal is an answer like any other, so that Dask neither logs nor retries it."""
     try:
         if release != _release():
             raise _mismatch(release)
-        return pickle.dumps(pickle.loads(task)(pickle.loads(piece)))
+        return pickle.dumps(pickle.loads(task)(pickle.loads(partition)))
     except FitlineError as error:
         return pickle.dumps(error)
 

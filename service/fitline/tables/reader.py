@@ -88,9 +88,9 @@ class BatchReader:
             if column.rounded and self.columns[column.name] == "category":
                 way_out = f"Upload it with {type_option(column.name, 'category')}."
                 raise InvalidError("column_unusable", f"Column {quoted(column.name)} was stored rounded. {way_out}")
-        for piece in source.pieces:
-            offset = piece.offset
-            for batch in piece.read(list(stored)):
+        for partition in source.partitions:
+            offset = partition.offset
+            for batch in partition.read(list(stored)):
                 table = _Batch(self._request(_DEFAULTS), batch, offset)
                 frame = self._quick.from_batch(batch) or self._frame(table)
                 frame.first_row = offset

@@ -1,4 +1,4 @@
-"""A stored table as fits read it: in pieces that any thread or machine can open on its own."""
+"""A stored table as fits read it: in partitions that any thread or machine can open on its own."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,4 +27,4 @@ class Partition(Protocol):
 @dataclass(frozen=True)
 class Source:
     summary: Summary
-    pieces: Sequence[Partition]
+    partitions: Sequence[Partition]

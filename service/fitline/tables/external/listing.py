@@ -44,7 +44,7 @@ def list_files(address: str, roots: Roots) -> tuple[str, list[str], list[Notice]
     return address, names, [Notice(code="files_skipped", message=message)] if skipped else []
 
 
-def partitions(name: str) -> dict[str, str | None]:
+def folder_values(name: str) -> dict[str, str | None]:
     """The columns that a file's folders give it, as in `year=2024/city=Oslo/part-0.parquet`."""
     pairs = (folder.partition("=") for folder in name.split("/")[:-1])
     return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, sign, value in pairs if key and sign}

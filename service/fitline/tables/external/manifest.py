@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from fitline.limits import Limits
 from fitline.machine import flush
 from fitline.tables.external.files import File, Identity
-from fitline.tables.external.pieces import Conversion, ExternalPartition, Span
+from fitline.tables.external.partitions import Conversion, ExternalPartition, Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.formats.raw import Request
 from fitline.tables.options import ReadOptions
@@ -23,9 +23,9 @@ from fitline.tables.source import Source
 from fitline.tables.storage.reading import FORMAT_VERSION, VERSION_KEY, map_batches, without_dictionaries
 
 _KEY = b"fitline.external"
-# Pieces are small enough to spread over threads, and few enough that one process can merge a cluster's results.
-_PIECE_CELLS = range(4 << 20, 32 << 20)
-_PIECES = 1000
+# Partitions are small enough to spread over threads, and few enough that one process can merge a cluster's results.
+_PARTITION_CELLS = range(4 << 20, 32 << 20)
+_PARTITIONS = 1000
 
 
 @dataclass(frozen=True)
@@ -58,27 +58,27 @@ def write_manifest(path: Path, files: Sequence[Listed], spellings: Mapping[str, 
 
 def open_source(path: Path, summary: Summary, roots: Roots, limits: Limits) -> Source:
     """Opens none of the files."""
-    return Source(summary, _pieces(path, summary, roots, limits))
+    return Source(summary, _partitions(path, summary, roots, limits))
 
 
 def read_rows(path: Path, summary: Summary, roots: Roots, limits: Limits, offset: int, limit: int) -> pa.Table:
     names, stop = [column.name for column in summary.columns], offset + limit
-    pieces = _pieces(path, summary, roots, limits)
+    partitions = _partitions(path, summary, roots, limits)
     tables = [
         without_dictionaries(pa.Table.from_batches([batch]))
-        for piece in pieces
-        if max(offset, piece.offset) < min(stop, piece.offset + piece.span.n_rows)
-        for batch in piece.read(names, offset - piece.offset, stop - piece.offset)
+        for partition in partitions
+        if max(offset, partition.offset) < min(stop, partition.offset + partition.span.n_rows)
+        for batch in partition.read(names, offset - partition.offset, stop - partition.offset)
     ]
     stored = {"number": pa.float64(), "category": pa.string(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
-    schema = pa.schema({name: stored[how.verdict.kind] for name, how in pieces[0].conversions.items()})
+    schema = pa.schema({name: stored[how.verdict.kind] for name, how in partitions[0].conversions.items()})
     return pa.concat_tables([schema.empty_table(), *tables])
 
 
 def spans(files: Sequence[Listed], n_columns: int) -> Iterator[Span]:
     """The cuts follow from the files alone, so that sums round alike wherever they run. A row group is never cut."""
     n_cells = n_columns * sum(sum(listed.groups) for listed in files)
-    most_rows = min(max(n_cells // _PIECES, _PIECE_CELLS.start), _PIECE_CELLS.stop) // n_columns
+    most_rows = min(max(n_cells // _PARTITIONS, _PARTITION_CELLS.start), _PARTITION_CELLS.stop) // n_columns
     offset = 0
     for listed in files:
         start = first_row = n_rows = 0
@@ -89,7 +89,7 @@ def spans(files: Sequence[Listed], n_columns: int) -> Iterator[Span]:
                 start, first_row, offset, n_rows = stop, first_row + n_rows, offset + n_rows, 0
 
 
-def _pieces(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[ExternalPartition]:
+def _partitions(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[ExternalPartition]:
     table = pa.Table.from_batches(map_batches(path))
     header = Header.model_validate_json(table.schema.metadata[_KEY])
     files = [

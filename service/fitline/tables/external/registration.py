@@ -13,9 +13,9 @@ import pyarrow as pa
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
 from fitline.tables.external.files import File, Identity, checksum
-from fitline.tables.external.listing import list_files, partitions
+from fitline.tables.external.listing import folder_values, list_files
 from fitline.tables.external.manifest import Listed, spans, write_manifest
-from fitline.tables.external.pieces import Span
+from fitline.tables.external.partitions import Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.formats.columnar import ColumnarTable, flattened
 from fitline.tables.formats.parquet_reader import ParquetReader
@@ -54,10 +54,10 @@ class Listing:
 
 
 class _Table(ColumnarTable):
-    """The columns of all the files, and the rows of at most one span. Folders' names give those in `partitions`."""
+    """The columns of all the files, and the rows of at most one span. Folders' names give `folder_columns`."""
 
     span: Span | None = None
-    partitions = frozenset[str]()
+    folder_columns = frozenset[str]()
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         assert self.span is not None
@@ -119,7 +119,9 @@ def register(listing: Listing, options: ReadOptions, destination: Path, limits: 
 
     write_manifest(destination, files, spellings)
     described = describe(table, survey, final, totals)
-    columns = [column.model_copy(update={"partition": column.name in table.partitions}) for column in described.columns]
+    columns = [
+        column.model_copy(update={"partition": column.name in table.folder_columns}) for column in described.columns
+    ]
     return Registered(**vars(described) | {"columns": columns}, uri=listing.uri)
 
 
@@ -130,14 +132,14 @@ def _inspect(request: Request, file: File) -> tuple[Listed, _Table]:
         identity = Identity(status.size, status.version, checksum(stream))
     schema = reader.schema
     table, own = _Table(request), set(map(label, schema.names))
-    keys = [key for key in partitions(file.name) if label(key) not in own]
+    keys = [key for key in folder_values(file.name) if label(key) not in own]
     try:
         table.describe(pa.schema([*schema, *(pa.field(key, pa.null()) for key in keys)], schema.metadata))
     except InvalidError as error:
         raise InvalidError(error.code, f"In the file {file.label}: {error.detail}") from None
     # They stay behind, since a field of a pandas type would import pandas wherever it is unpickled.
     table.fields = {}
-    table.partitions = frozenset(map(label, keys))
+    table.folder_columns = frozenset(map(label, keys))
     return Listed(file, identity, [group.num_rows for group in reader.groups]), table
 
 
@@ -156,7 +158,7 @@ def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tup
         table.declared_text |= own.declared_text
         table.declared_times |= own.declared_times
         table.row_index |= own.row_index
-        table.partitions |= own.partitions
+        table.folder_columns |= own.folder_columns
         files.append(listed)
     if not holders:
         raise InvalidError("empty_table", "The files have no rows of data.")

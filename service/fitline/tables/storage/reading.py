@@ -19,13 +19,13 @@ VERSION_KEY = b"fitline.format"
 
 
 def open_source(path: Path, summary: Summary) -> Source:
-    """One piece for each record batch. Reads no rows."""
+    """One partition for each record batch. Reads no rows."""
     file = _MappedFile(path)
     batches = file.batches()
     offsets = [0, *accumulate(batch.num_rows for batch in batches)]
     if offsets[-1] != summary.n_rows or batches[0].schema.names != [column.name for column in summary.columns]:
         raise _damaged(path, "does not hold the rows and columns that were uploaded")
-    return Source(summary, [_Piece(file, index, offsets[index]) for index in range(len(batches))])
+    return Source(summary, [_StoredPartition(file, index, offsets[index]) for index in range(len(batches))])
 
 
 def read_rows(path: Path, offset: int, limit: int) -> pa.Table:
@@ -69,7 +69,7 @@ class _MappedFile:
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _StoredPartition:
     file: _MappedFile
     index: int
     offset: int

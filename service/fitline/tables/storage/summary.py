@@ -34,7 +34,7 @@ class Summariser:
         self.level_counts = LevelCounts()
 
     def add(self, values: pa.Array) -> None:
-        """Takes values in their stored form, as `Piece.read` gives them."""
+        """Takes values in their stored form, as `Partition.read` gives them."""
         self._missing += values.null_count
         values = values.drop_null() if values.null_count else values
         self._present += len(values)

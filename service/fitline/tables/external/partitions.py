@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fitline.limits import MIB
 from fitline.tables.external.files import File, Identity
-from fitline.tables.external.listing import partitions
+from fitline.tables.external.listing import folder_values
 from fitline.tables.external.roots import is_local
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.parquet_reader import ParquetReader
@@ -20,7 +20,7 @@ from fitline.tables.parsing.spellings import respelt
 from fitline.tables.schema import Column
 from fitline.tables.sniffing.types import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
 
-# What the columns of a remote piece share to read ahead in, unless it is small enough to be fetched at once.
+# What the columns of a remote partition share to read ahead in, unless it is small enough to be fetched at once.
 _AHEAD_BYTES = 32 * MIB
 _FETCHED_CELLS = 8 << 20
 _MOST_CODES = 10_000
@@ -47,7 +47,7 @@ class Span:
         self, names: Sequence[str], coded: Collection[str] = ()
     ) -> Iterator[tuple[int, dict[str, TypedColumn]]]:
         """Runs of rows as the file types them, each with its length. Text in `coded` comes as dictionaries."""
-        given = {label(key): value for key, value in partitions(self.file.name).items()}
+        given = {label(key): value for key, value in folder_values(self.file.name).items()}
         with self.file.opened(self.identity) as (stream, _):
             cached = _reader_of(self.file, self.identity)
             if not cached:
@@ -141,7 +141,7 @@ class ExternalPartition:
 
 @lru_cache(maxsize=4)
 def _reader_of(file: File, identity: Identity) -> list[ParquetReader]:
-    """A place for the file's reader, whose metadata every piece of a large file would otherwise parse again."""
+    """A place for the file's reader, whose metadata every partition of a large file would otherwise parse again."""
     return []
 
 
