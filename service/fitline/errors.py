@@ -1,6 +1,5 @@
 """The one family of errors, and the warnings that accompany a result."""
 
-from typing import ClassVar
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict
@@ -24,7 +23,7 @@ class FitlineError(Exception):
     `remedies` are the options that `detail` suggests, so that each interface can offer them in its own way.
     """
 
-    status: ClassVar[int] = 500
+    status = 500
 
     def __init__(self, code: str, detail: str, *remedies: Remedy) -> None:
         super().__init__(code, detail, *remedies)

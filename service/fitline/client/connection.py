@@ -9,8 +9,9 @@ from urllib.parse import quote
 import httpx
 from pydantic import ValidationError
 
-from fitline.client.results import Problem, R, Stored, parse
+from fitline.client.results import R, Stored, parse
 from fitline.errors import FitlineError, InvalidError, UnavailableError, quoted
+from fitline.schemas.problems import Failure
 
 Reference = Stored | str
 
@@ -76,13 +77,13 @@ class Connection:
 
     def _refusal(self, response: httpx.Response) -> FitlineError:
         try:
-            return parse(Problem, response.content).as_error()
+            return parse(Failure, response.content).as_error()
         except ValidationError:
             # From a proxy, or from another program on that port.
             said = f"It points to {response.headers['location']}" if response.has_redirect_location else ""
             detail = f"{self.url} answered {response.status_code} {response.reason_phrase}, and not as fitline does. "
             detail += said or quoted(response.text, 200)
-            return Problem(status=response.status_code, code="unexpected_answer", detail=detail).as_error()
+            return Failure(status=response.status_code, code="unexpected_answer", detail=detail).as_error()
 
 
 def id_of(reference: Reference) -> str:

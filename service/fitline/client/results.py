@@ -5,8 +5,9 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from fitline.errors import FitlineError, Notice
+from fitline.errors import Notice
 from fitline.schemas.fit import FitSpec
+from fitline.schemas.problems import Failure
 from fitline.schemas.results import Description, Metrics, Progress, Result, Training
 from fitline.tables.options import Reading
 from fitline.tables.schema import Column
@@ -65,26 +66,11 @@ class Model(Description, Stored):
         return {coefficient.term: coefficient.estimate for coefficient in self.coefficients}
 
 
-class Problem(Result):
-    """Why a request was refused, or a job failed."""
-
-    status: int
-    code: str
-    detail: str
-
-    def as_error(self) -> FitlineError:
-        family = {error.status: error for error in FitlineError.__subclasses__() if error.status != FitlineError.status}
-        error = family.get(self.status, FitlineError)(self.code, self.detail)
-        # Some statuses, such as 401, have no class of their own.
-        vars(error)["status"] = self.status
-        return error
-
-
 class Job(Stored):
     status: JobStatus
     progress: Progress
     model_id: str | None
-    error: Problem | None
+    error: Failure | None
     warnings: list[Notice]
     name: str | None
     spec: FitSpec

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from fitline.errors import ConflictError, FitlineError, Notice
 from fitline.prediction.model import Model
 from fitline.schemas.fit import FitSpec
+from fitline.schemas.problems import Failure
 from fitline.schemas.results import Progress
 from fitline.store.targets import Target
 from fitline.tables.schema import Summary
@@ -71,20 +72,6 @@ class ModelRecord(NamedRecord):
         return self.model_copy(update={"model": model})
 
 
-class Failure(BaseModel):
-    """Why a job failed."""
-
-    model_config = ConfigDict(frozen=True)
-
-    status: int
-    code: str
-    detail: str
-
-    def as_error(self) -> FitlineError:
-        family = {error.status: error for error in FitlineError.__subclasses__()}
-        return family.get(self.status, FitlineError)(self.code, self.detail)
-
-
 class JobRecord(Record):
     """A fit and how far it has come. Its methods are the only changes of state, and each returns a new record."""
 
@@ -136,7 +123,7 @@ class JobRecord(Record):
         return self._ended("succeeded", model_id=model.id, progress=done, warnings=model.model.warnings)
 
     def failed(self, error: FitlineError) -> Self:
-        return self._ended("failed", error=Failure(status=error.status, code=error.code, detail=error.detail))
+        return self._ended("failed", error=Failure.of(error))
 
     def cancelled(self) -> Self:
         if self.status == "cancelled":

@@ -106,7 +106,7 @@ async def _next_message(call: Call) -> Message:
             return await call.receive()
     except TimeoutError:
         detail = f"The body stopped coming for more seconds than {limits.describe('max_silence_seconds')}."
-        raise HttpError(408, "body_stalled", detail, {"Connection": "close"}) from None
+        raise HttpError(408, "body_stalled", detail, headers={"Connection": "close"}) from None
 
 
 def _decoded(call: Call, chunks: AsyncIterator[bytes], limit: str) -> AsyncIterator[bytes]:

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from fitline.api.http import problems
 from fitline.api.http.parameters import example
+from fitline.schemas.problems import Problem
 
 # Swagger UI lists this tag last, so that no example deletes what a later one needs.
 CLEANING_UP = "cleaning up"
@@ -47,7 +48,7 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
     """Adds what the gateway does for every route: keys, and problem documents in place of FastAPI's errors."""
     schemas = document["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
-    problem = problems.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+    problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
     schemas.update(problem.pop("$defs"), Problem=problem)
     content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     operations = [operation for path in document["paths"].values() for operation in path.values()]

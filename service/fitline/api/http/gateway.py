@@ -23,10 +23,11 @@ from fitline.api.http.buffers import Encoded
 from fitline.api.http.call import SCOPE_KEY, Call, Headers
 from fitline.api.http.framework import Framework
 from fitline.api.http.guards import Guards
-from fitline.api.http.problems import HttpError, Problem
+from fitline.api.http.problems import HttpError
 from fitline.api.http.routing import Route
 from fitline.api.http.services import Services
 from fitline.errors import FitlineError, NotFoundError, UnavailableError, quoted
+from fitline.schemas.problems import Problem
 
 log = logging.getLogger(__name__)
 
@@ -164,7 +165,7 @@ class Gateway:
             return NotFoundError("route_not_found", f"There is nothing at {quoted(path)}. /docs lists the routes.")
         allowed = ", ".join(methods)
         return HttpError(
-            405, "method_not_allowed", f"{quoted(path)} takes {allowed}, not {method}.", {"Allow": allowed}
+            405, "method_not_allowed", f"{quoted(path)} takes {allowed}, not {method}.", headers={"Allow": allowed}
         )
 
     async def _refuse(self, error: Exception, scope: Scope, receive: Receive, reply: "_Reply") -> None:

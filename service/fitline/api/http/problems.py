@@ -8,13 +8,12 @@ from typing import Any
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
 
-from fitline.errors import FitlineError, quoted
+from fitline.errors import FitlineError, InvalidError, Remedy, quoted
+from fitline.schemas.problems import MAX_FAULTS, Fault, Problem
 from fitline.store.files import disk_full
 
 MEDIA_TYPE = "application/problem+json"
-MAX_FAULTS = 10
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
 _PLAIN_WORDS = {
@@ -26,28 +25,14 @@ _PLAIN_WORDS = {
 }
 
 
-class Fault(BaseModel):
-    field: str
-    message: str
-
-
-class Problem(BaseModel):
-    """What went wrong (RFC 9457)."""
-
-    title: str
-    status: int
-    code: str = Field(description="Stable, for programs.")
-    detail: str = Field(description="The cause and, where there is one, the way out.")
-    request_id: str = Field(description="Also in the `X-Request-ID` header and in the service's log.")
-    errors: list[Fault] | None = Field(None, description=f"The first {MAX_FAULTS} faults of an invalid request.")
-
-
 class HttpError(FitlineError):
-    """A refusal that only HTTP has a word for, or one whose status is known only at run time."""
+    """A refusal that only HTTP has a word for, or one that comes with headers."""
 
-    def __init__(self, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(code, detail)
-        self.http_status = status
+    def __init__(
+        self, status: int, code: str, detail: str, *remedies: Remedy, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(code, detail, *remedies)
+        self.status = status
         self.headers = headers or {}
 
 
@@ -56,19 +41,13 @@ def describe(error: Exception, request_id: str) -> Problem:
     faults = None
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         error = disk_full()
-    if isinstance(error, FitlineError):
-        status = error.http_status if isinstance(error, HttpError) else error.status
-        code, detail = error.code, error.detail
     elif isinstance(error, RequestValidationError):
         faults = [_fault(item, error.body) for item in error.errors()[:MAX_FAULTS]]
-        status, code, detail = 422, "invalid_request", _summarise(faults, len(error.errors()))
-    else:
-        status, code = 500, "internal_error"
+        error = InvalidError("invalid_request", _summarise(faults, len(error.errors())))
+    if not isinstance(error, FitlineError):
         detail = f"The service failed unexpectedly. Its log has the cause, under request id {request_id}."
-    # A file's bytes can reach a message as lone surrogates, which JSON cannot carry.
-    detail = detail.encode(errors="backslashreplace").decode()
-    title = HTTPStatus(status).phrase
-    return Problem(title=title, status=status, code=code, detail=detail, request_id=request_id, errors=faults)
+        error = FitlineError("internal_error", detail)
+    return Problem.of(error, title=HTTPStatus(error.status).phrase, request_id=request_id, errors=faults)
 
 
 def headers_of(error: Exception, status: int) -> dict[str, str]:

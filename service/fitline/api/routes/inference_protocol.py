@@ -14,11 +14,11 @@ from fitline.api.http.buffers import Encoded
 from fitline.api.http.call import Call, CurrentCall, CurrentServices
 from fitline.api.http.guards import PREDICT_KEY, PUBLIC
 from fitline.api.http.parameters import ModelReference, example
-from fitline.api.http.problems import Problem
 from fitline.api.http.routing import Route, direct, or_at_once
 from fitline.api.http.services import Services
 from fitline.api.routes.predictions import answer, answer_at_once
 from fitline.errors import NotFoundError, quoted
+from fitline.schemas.problems import Problem
 from fitline.store.served import ServedModel
 
 Version = Annotated[str, Path(description="`1`, or the model's id.", openapi_examples=example("1"))]

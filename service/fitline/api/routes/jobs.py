@@ -16,8 +16,9 @@ from fitline.api.http.routing import Route
 from fitline.errors import BusyError, InvalidError, Notice, UnavailableError
 from fitline.limits import Limits
 from fitline.schemas.fit import FitSpec
+from fitline.schemas.problems import Failure
 from fitline.schemas.results import Progress
-from fitline.store.records import Failure, JobRecord, JobStatus
+from fitline.store.records import JobRecord, JobStatus
 
 router = APIRouter(route_class=Route, tags=["fitting"])
 
@@ -104,9 +105,9 @@ async def fit(
     job = await _waited(call, await call.services.runner.submit(spec, request.name, force), wait)
     location = {"Location": f"/jobs/{job.id}"}
     if job.error:
-        raise HttpError(job.error.status, job.error.code, job.error.detail, location)
+        raise HttpError(job.error.status, job.error.code, job.error.detail, *job.error.remedies, headers=location)
     if job.status == "cancelled":
-        raise HttpError(409, "job_cancelled", f"The job {job.id} was cancelled.", location)
+        raise HttpError(409, "job_cancelled", f"The job {job.id} was cancelled.", headers=location)
     response.headers.update(location)
     response.status_code = 200 if job.finished else 202
     return Job.model_validate(job)

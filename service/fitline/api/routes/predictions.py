@@ -16,7 +16,7 @@ from fitline.api.http.call import Call, CurrentCall
 from fitline.api.http.guards import PREDICT_KEY
 from fitline.api.http.parameters import ModelReference
 from fitline.api.http.routing import Route, direct, or_at_once
-from fitline.errors import InvalidError, Notice
+from fitline.errors import InvalidError, Notice, Remedy
 from fitline.execution import cost
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Evaluation
@@ -124,7 +124,8 @@ async def evaluate(
     served = await store.serve(id)
     body, sent_as = await read_table(call, is_stored=False)
     if (scoring.dataset is None) == (not body):
-        raise InvalidError("invalid_request", "Give the rows to score on once: as the body, or as ?dataset=.")
+        remedy = Remedy(parameter="dataset")
+        raise InvalidError("invalid_request", f"Give the rows to score on once: as the body, or as {remedy}.", remedy)
     if scoring.dataset is None:
         task = work.OnModel(served, limits, partial(work.evaluate_upload, body, sent_as, reading, limits))
         scores = await call.run(task, cost.of_body(body))

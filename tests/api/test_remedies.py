@@ -1,0 +1,34 @@
+"""An error's ways out reach programs as data."""
+
+import pickle
+
+import httpx
+import pytest
+
+from fitline.client import Client
+from fitline.errors import FitlineError, InvalidError, Remedy
+from fitline.schemas.problems import Failure
+from tests.api.helpers import refused
+
+REMEDIES = (Remedy(parameter="decimal", value=","), Remedy(parameter="sheet"))
+
+
+def test_a_problem_document_lists_its_remedies(client, model):
+    problem = refused(client.post(f"/models/{model}/metrics"), 422, "?dataset=")
+    assert problem["remedies"] == [{"parameter": "dataset"}]
+    assert refused(client.get("/models/nobody"), 404)["remedies"] == []
+
+
+@pytest.mark.parametrize(("status", "kind"), [(422, InvalidError), (401, FitlineError), (500, FitlineError)])
+def test_the_client_raises_them(status, kind):
+    failure = Failure(status=status, code="ambiguous", detail="Say which.", remedies=list(REMEDIES))
+    transport = httpx.MockTransport(lambda _: httpx.Response(status, content=failure.model_dump_json()))
+    with Client("http://localhost", transport=transport) as client, pytest.raises(kind) as raised:
+        client.health()
+    assert type(raised.value) is kind
+    assert (raised.value.status, raised.value.remedies) == (status, REMEDIES)
+
+
+def test_they_come_back_from_a_worker_and_are_stored_with_a_job():
+    error = pickle.loads(pickle.dumps(InvalidError("ambiguous", "Half a pair: \udc80.", *REMEDIES)))
+    assert Failure.model_validate_json(Failure.of(error).model_dump_json()).as_error().remedies == REMEDIES
