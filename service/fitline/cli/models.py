@@ -103,5 +103,5 @@ def show_model(client: "Client", model: "Model", as_json: bool) -> None:
 
 def _row(model: "ModelItem") -> list[object]:
     train, validation = model.metrics.train, model.metrics.validation
-    scores = [train.r2, validation and validation.r2]
+    scores = [train and train.r2, validation and validation.r2]
     return [model.id, ",".join(model.names), model.created_at, model.n_rows, *scores, model.spec.target]

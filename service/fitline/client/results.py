@@ -51,8 +51,8 @@ class ModelItem(Stored):
     names: list[str]
     dataset_id: str | None
     spec: FitSpec
-    n_rows: int
-    training: Training
+    n_rows: int | None
+    training: Training | None
     metrics: Metrics
 
 

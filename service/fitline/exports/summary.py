@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from fitline.prediction.model import Model
 from fitline.schemas.fit import GradientDescent
-from fitline.schemas.results import Coefficient, Scores
+from fitline.schemas.results import Coefficient, Scores, Training
 
 _WIDTH = 100
 _LONGEST_NAME = 200
@@ -28,6 +28,9 @@ def summarize(model: Model) -> str:
 
 def _setting(model: Model) -> Iterator[tuple[str, str]]:
     spec, training = model.spec, model.training
+    if training is None:
+        yield "Method", "imported as plain coefficients, so there are no scores or standard errors"
+        return
     dropped = f" ({model.rows_dropped:,} dropped)" if model.rows_dropped else ""
     yield "Observations", f"{model.n_rows:,}{dropped}"
     if isinstance(spec.solver, GradientDescent):
@@ -46,16 +49,16 @@ def _setting(model: Model) -> Iterator[tuple[str, str]]:
         yield "Weights", f"{_shown(spec.weights.column)} ({spec.weights.kind})"
     if spec.missing == "impute":
         yield "Missing values", "imputed"
-    yield "Standard errors", _standard_errors(model)
+    yield "Standard errors", _standard_errors(model, training)
 
 
-def _standard_errors(model: Model) -> str:
+def _standard_errors(model: Model, training: Training) -> str:
     covariance, df = model.spec.covariance, model.internals.df
     if df is None:
-        if model.training.alpha:
+        if training.alpha:
             return "none, since the fit is penalised"
         return "none, since " + (
-            "no rows are left to measure the noise" if model.training.converged else "descent stopped short"
+            "no rows are left to measure the noise" if training.converged else "descent stopped short"
         )
     if covariance.column is not None:
         return f"clustered by {_shown(covariance.column)} ({df + 1:,} clusters)"
@@ -97,6 +100,8 @@ def _scores(model: Model) -> list[str]:
     def row(label: str, scores: Scores) -> list[str]:
         return [label, f"{scores.n:,}", *map(_number, (scores.rmse, scores.mae, scores.r2))]
 
+    if model.metrics.train is None:
+        return []
     rows = [["Scores", "n", "RMSE", "MAE", "R-squared"], row("Training", model.metrics.train)]
     if model.metrics.validation:
         rows.append(row(f"Validation ({_validation(model)})", model.metrics.validation))

@@ -60,8 +60,8 @@ def _check_counts(model: Model, limits: Limits) -> None:
     counts = {
         "n_rows": model.n_rows,
         "rows_dropped": model.rows_dropped,
-        "epochs": model.training.epochs,
-        "train.n": metrics.train.n,
+        "epochs": model.training and model.training.epochs,
+        "train.n": metrics.train and metrics.train.n,
         "validation.n": metrics.validation and metrics.validation.n,
         "df_residual": metrics.statistics.df_residual,
         "df": model.internals.df,

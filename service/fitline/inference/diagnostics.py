@@ -92,7 +92,7 @@ def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diag
     if model.metrics.statistics.log_likelihood is None:
         # The fit is exact, and its rounding is not to be taken for a pattern.
         residual = residual * 0.0
-    is_least_squares = model.training.converged and not model.training.alpha
+    is_least_squares = model.training is not None and model.training.converged and not model.training.alpha
     noise = ((model.metrics.statistics.residual_std_error or 0.0) / linear.unit) ** 2
     probe = _Probe(
         by_slot(moments.shifted(residual), slots, width),

@@ -32,7 +32,9 @@ class Internals(Result):
     level_values: dict[str, list[str | float | None]] = Field(description="By input. None is the missing level.")
     level_counts: dict[str, list[float]] | None = Field(None, description="By input: each level's training rows.")
     corrections: list[float] = Field(description="By coefficient: what rounding its estimate to float64 lost.")
-    means: list[tuple[float, float]] = Field(description="By coefficient: its column's mean, as a sum of two numbers.")
+    means: list[tuple[float, float]] = Field(
+        description="By coefficient: its column's mean, as a sum of two numbers. Empty for plain coefficients."
+    )
     collinearities: list[Collinearity]
     df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
 
@@ -40,6 +42,11 @@ class Internals(Result):
 class Model(Description):
     metrics: Metrics
     internals: Internals
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it was imported as plain coefficients, so that nothing is known of its training rows."""
+        return self.training is None
 
     def terms(self) -> ModelTerms:
         """Raises ValueError where a model of format 1 is damaged."""

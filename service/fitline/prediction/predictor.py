@@ -78,6 +78,9 @@ class Predictor:
         """Reads the columns that predictions with these options need."""
         if options.interval and self.model.internals.df is None:
             raise InvalidError("no_intervals", f"This model has no intervals, because {self._why_no_intervals()}.")
+        if options.explain and self.model.is_plain:
+            cause = "Contributions are measured from the training means, and a model of plain coefficients has none"
+            raise InvalidError("no_contributions", f"{cause}. Predict without explain, or fit the model here.")
         weighted = self._needs_weights(options)
         if weighted not in self._readers:
             types = self._with_weights(self._types) if weighted else self._types
@@ -196,6 +199,8 @@ class Predictor:
         return numeric.index(self._weights[0])
 
     def _why_no_intervals(self) -> str:
+        if self.model.training is None:
+            return "it was imported as plain coefficients. Fit it here"
         if self.model.training.alpha:
             return "it is penalised. Fit it without a penalty"
         if not self.model.training.converged:

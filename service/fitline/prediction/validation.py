@@ -99,11 +99,12 @@ class InputValidator:
         self._greatest = np.array([[np.inf if column.max is None else column.max for column in self._inputs]])
         self._stand_ins = np.array([(c.min or 0.0) if c.fill is None else c.fill for c in self._inputs])
         # A number used only as a category is judged by its levels.
-        self._required = np.array([c.min is not None and c.fill is None for c in self._inputs], dtype=np.bool_)
+        as_numbers = {basis.variable.column for term in linear.design.terms for basis in term.numeric}
+        self._required = np.array([c.name in as_numbers and c.fill is None for c in self._inputs], dtype=np.bool_)
 
         # The kinds of level fault that the model, or a score, answers with the average level.
         imputes = {"missing_value"} if imputes_average(model) else set()
-        self._averaged_in_scores = imputes | {"unseen_level"}
+        self._averaged_in_scores = set() if model.is_plain else imputes | {"unseen_level"}
         self._averaged = self._averaged_in_scores if model.spec.unseen == "average" else imputes
 
         position = {name: at for at, name in enumerate(linear.numeric)}
@@ -114,6 +115,8 @@ class InputValidator:
         ]
         variables = dict.fromkeys(basis.variable for basis in linear.design.bases)
         self._transformed = [(variable, position[variable.column]) for variable in variables if variable.function]
+        # Without a training range, only a look at each value shows that it lies in a function's domain.
+        self._checks_every_domain = model.is_plain and bool(self._transformed)
 
     def check(self, frame: InputBatch, *, scoring: bool = False) -> ValidatedInputs:
         """In `scoring`, an unseen level is taken at the average whatever the model says."""
@@ -143,6 +146,8 @@ class InputValidator:
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
         inside = self._inside(numbers)
         if all_true(inside):
+            if self._checks_every_domain:
+                errors += self._domain_errors(numbers, frame)
             return ValidatedInputs(DesignInputs(numbers, codes), errors, None, averaged, spellings)
         gaps = np.isnan(numbers)
         if np.count_nonzero(gaps):
@@ -150,9 +155,11 @@ class InputValidator:
             numbers = np.where(gaps, self._stand_ins, numbers)
             for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
                 errors.append(missing_error(self._inputs[at].name, gaps[:, at], frame))
-        for variable, at in self._transformed:
-            errors += domain_errors(variable, numbers[:, at], frame)
+        errors += self._domain_errors(numbers, frame)
         return ValidatedInputs(DesignInputs(numbers, codes), errors, ~inside, averaged, spellings)
+
+    def _domain_errors(self, numbers: Floats, frame: InputBatch) -> list[RowError]:
+        return [error for variable, at in self._transformed for error in domain_errors(variable, numbers[:, at], frame)]
 
     def _inside(self, numbers: Floats) -> Flags:
         if len(numbers) < 4 * _FOLD or not self._inputs:

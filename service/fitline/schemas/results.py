@@ -80,7 +80,7 @@ class Statistics(Result):
 
 
 class Metrics(Result):
-    train: Scores
+    train: Scores | None = Field(description="Null for a model that was imported as plain coefficients.")
     validation: Scores | None
     statistics: Statistics
 
@@ -134,14 +134,14 @@ class Diagnostics(Result):
 
 
 class Description(Result):
-    """The part of a model that people read."""
+    """The part of a model that people read. What tells of its fit is null if it was imported as plain coefficients."""
 
     spec: FitSpec
     inputs: list[Input]
-    n_rows: int
-    rows_dropped: int
+    n_rows: int | None
+    rows_dropped: int | None
     coefficients: list[Coefficient]
-    training: Training
+    training: Training | None
     warnings: list[Notice]
 
 

@@ -40,7 +40,7 @@ class _StoredInternals(msgspec.Struct):
 
 class _StoredFit(msgspec.Struct):
     spec: Any
-    n_rows: int
+    n_rows: int | None
     training: Any
     metrics: Any
     internals: _StoredInternals
@@ -68,8 +68,8 @@ class DatasetHeader(NamedRecord):
 class ModelHeader(NamedRecord):
     dataset_id: str | None
     spec: FitSpec
-    n_rows: int
-    training: Training
+    n_rows: int | None
+    training: Training | None
     metrics: Metrics
     target_column: Input
     target_basis: Polynomial | None

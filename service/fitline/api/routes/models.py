@@ -47,8 +47,8 @@ class Model(Description, _Identity):
 
 class ModelItem(_Identity):
     spec: FitSpec
-    n_rows: int
-    training: Training
+    n_rows: int | None
+    training: Training | None
     metrics: Metrics
 
 
