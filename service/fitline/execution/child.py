@@ -80,7 +80,8 @@ def main(descriptor: int) -> None:
     _end_with_parent()
     # The socket stays open until exit: the parent kills us once it closes, which would cut a traceback short.
     connection = socket.socket(fileno=descriptor)
-    parent, calls = _Parent(connection), connection.makefile("rb")
+    parent = _Parent(connection)
+    calls = connection.makefile("rb")
     with suppress(EOFError, ConnectionError):
         while True:
             parent.answer(calls)

@@ -59,17 +59,23 @@ class Budget:
     """What a task may spend where it runs. As it learns the size of each step, it claims that before taking it.
 
     claims: the cells last claimed for each kind of step.
+    is_isolated: the task runs in a worker process.
+    scratch: in a worker process, a path for a result that is too large to hand over in memory.
     """
 
-    __slots__ = ("cells", "claims", "is_isolated")
+    __slots__ = ("cells", "claims", "is_isolated", "scratch")
 
-    def __init__(self, cells: float, is_isolated: bool = False) -> None:
+    def __init__(self, cells: float, is_isolated: bool = False, scratch: Path | None = None) -> None:
         self.cells = cells
         self.is_isolated = is_isolated
+        self.scratch = scratch
         self.claims: dict[Hashable, float] = {}
 
     def claim(self, cells: float, kind: Hashable = None, isolated: bool = False) -> None:
-        """Give a `kind` only to a step whose time follows from its kind and its cells, so that it may use the loop."""
+        """Announce the next step. Raises OverBudgetError if it is too large for this place.
+
+        kind: lets the step run on the event loop. Give it only where the time follows from the kind and the cells.
+        """
         if cells > self.cells or (isolated and not self.is_isolated):
             raise OverBudgetError(cells, isolated)
         if kind is not None:
@@ -116,6 +122,7 @@ def _lowered(limits: Limits, cells: int) -> Limits:
 
 
 def of_body(body: bytes | Path) -> Cost:
+    """The cost of parsing a body, as far as its bytes show."""
     size = len(body) if isinstance(body, bytes) else body.stat().st_size
     cells = size // BYTES_PER_CELL
     if isinstance(body, bytes) and _UNCOUNTED_BYTES < size <= THREAD_BYTES:
@@ -124,33 +131,34 @@ def of_body(body: bytes | Path) -> Cost:
 
 
 def of_table(n_rows: int, n_columns: int, *, is_external: bool = False, as_objects: bool = False) -> Cost:
-    """Of one pass over a table. External files may be slow to answer."""
+    """The cost of one pass over a table. External files may be slow to answer."""
     return Cost(n_columns * (_COLUMN_CELLS + n_rows * (_OBJECT_CELLS if as_objects else 1)), is_external)
 
 
 def of_parsing(n_rows: int, n_columns: int) -> Cost:
-    """Of reading numbers, booleans or dates from columns of text."""
+    """The cost of reading numbers, booleans or dates from columns of text."""
     return Cost(n_columns * (4 * _SNIFFING_CELLS + n_rows * _OBJECT_CELLS))
 
 
 def of_model(model: Model, *, with_covariance: bool = False) -> Cost:
-    """Of writing a model out."""
+    """The cost of writing a model out."""
     n = len(model.coefficients)
     return Cost(n * (_COEFFICIENT_CELLS + n * with_covariance))
 
 
 def prediction_cells(predictor: Predictor, n_rows: int) -> int:
+    """The values of the design that predicting these rows computes."""
     return n_rows * predictor.linear.design.n_values
 
 
 def claim_predictions(
-    budget: Budget, predictor: Predictor, n_rows: int, options: PredictOptions, form: str, n_outputs: int
+    budget: Budget, predictor: Predictor, n_rows: int, options: PredictOptions, media_type: str, n_outputs: int
 ) -> None:
-    """Claims the predicting of rows that have been read, and the writing of `n_outputs` for each in this form."""
+    """Claims the predicting of rows that have been read, and the writing of `n_outputs` for each in this media type."""
     cells = prediction_cells(predictor, n_rows) + n_rows * n_outputs
     covariance = 0
     if options.interval:
         covariance = len(predictor.model.coefficients) ** 2
         # Loading it from memory costs as much as some rows' products with it.
         cells += covariance * (10 + n_rows) // _PRODUCTS_PER_CELL
-    budget.claim(cells, (form, options.interval, options.explain), covariance > THREAD_CELLS)
+    budget.claim(cells, (media_type, options.interval, options.explain), covariance > THREAD_CELLS)

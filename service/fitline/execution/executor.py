@@ -1,13 +1,26 @@
-"""The one choice of where a request's work runs: on the event loop, in a thread, or in a worker process."""
+"""The one choice of where a request's work runs: on the event loop, in a thread, or in a worker process.
+
+| place      | takes                                                | if the client leaves  |
+|------------|------------------------------------------------------|-----------------------|
+| event loop | up to LOOP_CELLS, of a kind that was quick before    | it is done already    |
+| thread     | up to THREAD_CELLS                                   | it runs to its end    |
+| process    | the rest, and whatever is `isolated`                 | the process is killed |
+
+A route passes a task and the `Cost` that it can foresee. The true size often shows only once a body is parsed, so the
+task gets the `Budget` of its place, and calls `budget.claim(cells)` before each step. A claim beyond the budget raises
+OverBudgetError, and the task starts again in a larger place.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from time import thread_time
-from typing import Any, Self, TypeVar, TypeVarTuple
+from typing import Protocol, Self, TypeVar, TypeVarTuple
 from weakref import WeakKeyDictionary
 
+from fitline.execution.admission import AdmissionQueue
 from fitline.execution.cost import (
     LOOP_CELLS,
     SMALL_PROCESS_CELLS,
@@ -17,7 +30,6 @@ from fitline.execution.cost import (
     LoopBudget,
     OverBudgetError,
 )
-from fitline.execution.lane import Lane
 from fitline.execution.pool import WorkerPool
 from fitline.limits import Limits
 
@@ -32,8 +44,18 @@ _THREADS = 2
 _QUICK_SECONDS = 0.004
 
 
+class Requester(Protocol):
+    """The request that a task is run for."""
+
+    async def while_connected(self, work: Awaitable[T]) -> T:
+        """Await the work, and cancel it if the client leaves."""
+
+    async def scratch(self) -> Path:
+        """A path for a file that is removed when the request ends."""
+
+
 def plain(function: Callable[[*Arguments], T], *arguments: *Arguments) -> Task[T]:
-    """A task whose whole cost is known before it starts."""
+    """A task whose whole cost is known before it starts, so that it needs no budget."""
     return partial(_ignoring_budget, function, arguments)
 
 
@@ -47,9 +69,9 @@ class Executor:
     def __init__(self, pool: WorkerPool, limits: Limits) -> None:
         self._pool = pool
         self._threads = ThreadPoolExecutor(_THREADS + 1, thread_name_prefix="request")
-        self._thread_lane = Lane("the threads", limits, _THREADS, LOOP_CELLS, THREAD_CELLS)
+        self._thread_queue = AdmissionQueue("the threads", limits, _THREADS, LOOP_CELLS, THREAD_CELLS)
         processes = f"the {pool.requests:,} of FITLINE_REQUEST_PROCESSES"
-        self._process_lane = Lane(processes, limits, pool.requests, SMALL_PROCESS_CELLS)
+        self._process_queue = AdmissionQueue(processes, limits, pool.requests, SMALL_PROCESS_CELLS)
         # Weak, since a model that is loaded again is cold again.
         self._loop_budgets: WeakKeyDictionary[object, LoopBudget] = WeakKeyDictionary()
 
@@ -60,20 +82,13 @@ class Executor:
         await asyncio.to_thread(self._threads.shutdown)
 
     def loop_budget(self, model: object) -> Budget | None:
-        """For a caller that cannot wait: what a task on this model may spend right now, if anything."""
+        """For a caller that cannot wait: what a task on this model may spend on the event loop, if anything."""
         return self._loop_budgets.get(model)
 
-    async def run(
-        self,
-        task: Task[T],
-        cost: Cost,
-        model: object = None,
-        watch: Callable[[Awaitable[Any]], Awaitable[Any]] = lambda waiting: waiting,
-    ) -> T:
-        """Raises BusyError if its turn does not come.
+    async def run(self, task: Task[T], cost: Cost, requester: Requester, model: object = None) -> T:
+        """The task's result. Raises BusyError if its turn does not come.
 
-        model: the loaded model that it works on. Only such tasks may run on the loop.
-        watch: wraps each long wait, and may cancel it. That gives up a place in a queue, or kills the task's process.
+        model: the loaded model that it works on. Only such tasks may run on the event loop.
         """
         may_use_loop = model is not None and cost.cells <= LOOP_CELLS and not cost.isolated
         budget = self.loop_budget(model) if may_use_loop else None
@@ -82,24 +97,21 @@ class Executor:
                 if budget is not None:
                     return task(budget)
                 if cost.isolated or cost.cells > THREAD_CELLS:
-                    return await self._in_process(task, cost, watch)
-                return await self._in_thread(task, cost, model, watch)
+                    return await requester.while_connected(self._in_process(task, cost, requester))
+                return await self._in_thread(task, cost, requester, model)
             except OverBudgetError as error:
                 cost = Cost(max(cost.cells, error.cost.cells), cost.isolated or error.cost.isolated)
                 budget = None
 
-    async def _in_process(self, task: Task[T], cost: Cost, watch: Callable[[Awaitable[T]], Awaitable[T]]) -> T:
-        async def in_turn() -> T:
-            with self._process_lane.entering(cost.cells) as turn:
-                return await self._pool.run(task, Budget(await asyncio.shield(turn), is_isolated=True))
+    async def _in_process(self, task: Task[T], cost: Cost, requester: Requester) -> T:
+        with self._process_queue.entering(cost.cells) as turn:
+            cells = await asyncio.shield(turn)
+            return await self._pool.run(task, Budget(cells, is_isolated=True, scratch=await requester.scratch()))
 
-        return await watch(in_turn())
-
-    async def _in_thread(
-        self, task: Task[T], cost: Cost, model: object, watch: Callable[[Awaitable[float]], Awaitable[float]]
-    ) -> T:
-        with self._thread_lane.entering(cost.cells) as turn:
-            budget = Budget(turn.result() if turn.done() else await watch(asyncio.shield(turn)))
+    async def _in_thread(self, task: Task[T], cost: Cost, requester: Requester, model: object) -> T:
+        with self._thread_queue.entering(cost.cells) as turn:
+            # Watching the connection takes two tasks, which a free slot does not need.
+            budget = Budget(turn.result() if turn.done() else await requester.while_connected(asyncio.shield(turn)))
             running = asyncio.get_running_loop().run_in_executor(self._threads, _timed, task, budget)
             try:
                 result, seconds = await asyncio.shield(running)

@@ -24,7 +24,7 @@ class WorkerDiedError(FitlineError):
     """The process ended in the middle of a call."""
 
 
-class _Worker:
+class _WorkerProcess:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
@@ -81,8 +81,8 @@ class WorkerPool:
         self.fits = fits
         self.requests = requests
         self._idle_seconds = idle_seconds
-        self._idle: list[_Worker] = []
-        self._busy: set[_Worker] = set()
+        self._idle: list[_WorkerProcess] = []
+        self._busy: set[_WorkerProcess] = set()
         # One thread to talk to each worker, and one to see off those that end.
         self._threads = ThreadPoolExecutor((fits + 1) + (requests + 1) + 1, thread_name_prefix="pool")
 
@@ -124,7 +124,7 @@ class WorkerPool:
                 raise value
         return value
 
-    def _take(self, for_fit: bool) -> _Worker:
+    def _take(self, for_fit: bool) -> _WorkerProcess:
         """The warmest worker: for a fit, one that has loaded the compiled code; otherwise the one used last."""
         for worker in [worker for worker in self._idle if not worker.alive]:
             self._retire(worker)
@@ -132,20 +132,20 @@ class WorkerPool:
             worker = max(reversed(self._idle), key=lambda idle: for_fit and idle.has_fitted)
             self._leave_idle(worker)
         else:
-            worker = _Worker()
+            worker = _WorkerProcess()
         worker.has_fitted |= for_fit
         return worker
 
-    def _leave_idle(self, worker: _Worker) -> None:
+    def _leave_idle(self, worker: _WorkerProcess) -> None:
         self._idle.remove(worker)
         if worker.retirement is not None:
             worker.retirement.cancel()
 
-    def _retire(self, worker: _Worker) -> None:
+    def _retire(self, worker: _WorkerProcess) -> None:
         self._leave_idle(worker)
         self._dismiss(worker)
 
-    def _dismiss(self, worker: _Worker) -> None:
+    def _dismiss(self, worker: _WorkerProcess) -> None:
         worker.kill()
         try:
             self._threads.submit(worker.close)

@@ -12,12 +12,15 @@ from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 from fitline.api.http.problems import HttpError
 from fitline.errors import FitlineError
 from fitline.limits import Limits
-from fitline.server.outlet import Outlet
 from fitline.server.shortcut import ShortcutProtocol
+from fitline.server.transport import BufferedTransport
 
 
-class Connection(ShortcutProtocol):
-    """It sets no timer: `server.watchdog` asks every connection for its `lateness`, which costs requests nothing."""
+class HttpConnection(ShortcutProtocol):
+    """One client's connection.
+
+    It sets no timer: `server.watchdog` asks every connection for its `lateness`, which costs requests nothing.
+    """
 
     url = b""
     _expecting: Literal["request", "head", "body"] = "head"
@@ -32,9 +35,9 @@ class Connection(ShortcutProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._limits: Limits = self.app.gateway.services.limits
-        self._outlet = Outlet(transport, self.loop)
+        self._buffered = BufferedTransport(transport, self.loop)
         self._waiting_since = monotonic()
-        self.transport = cast(asyncio.Transport, self._outlet)
+        self.transport = cast(asyncio.Transport, self._buffered)
         self.flow = _PipelineFlow(transport, self.pipeline)
         self.app.watchdog.admit(self)
 
@@ -47,16 +50,16 @@ class Connection(ShortcutProtocol):
         super().connection_lost(exc)
 
     def eof_received(self) -> bool:  # type: ignore[override]
-        """True leaves the closing to the outlet."""
-        self._outlet.close_when_sent()
+        """True leaves the closing to the buffered transport."""
+        self._buffered.close_when_sent()
         return True
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        self._outlet.resume_writing()
+        self._buffered.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        if self._refusal or self._outlet.is_closed:
+        if self._refusal or self._buffered.is_closed:
             return
         self._pending_bytes += len(data)
         # A head that lies within one small packet needs no measuring.
@@ -77,7 +80,7 @@ class Connection(ShortcutProtocol):
         if self._expecting == "request":
             self._expecting = "head"
             self._waiting_since = monotonic()
-        self._outlet.is_receiving = True
+        self._buffered.is_receiving = True
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
@@ -102,13 +105,13 @@ class Connection(ShortcutProtocol):
         if not self._declines_upgrade:
             self._expecting = "request"
             self._pending_bytes = 0
-            self._outlet.is_receiving = False
+            self._buffered.is_receiving = False
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._answering = None
         self._waiting_since = monotonic()
-        if self._outlet.is_closed:
+        if self._buffered.is_closed:
             return
         if self.pipeline:
             self._start_asgi_task(*self.pipeline.pop())
@@ -120,7 +123,7 @@ class Connection(ShortcutProtocol):
     def lateness(self, now: float) -> float:
         """The share of its allowed time that the client has kept the service waiting. 0 while the service works."""
         limits = self._limits
-        if (stalled := self._outlet.stalled_seconds(now)) is not None:
+        if (stalled := self._buffered.stalled_seconds(now)) is not None:
             self._waiting_since = now
             return stalled / limits.max_silence_seconds
         waited = now - self._waiting_since
@@ -131,15 +134,15 @@ class Connection(ShortcutProtocol):
         return waited / (limits.max_head_seconds if self._expecting == "head" else self.timeout_keep_alive)
 
     def time_out(self, now: float) -> None:
-        if self._outlet.stalled_seconds(now) is not None:
+        if self._buffered.stalled_seconds(now) is not None:
             self.abort()
         elif self._answering:
             pass  # The route that reads the body times it too, and answers 408.
-        elif self._expecting == "head" and self._outlet.is_receiving:
+        elif self._expecting == "head" and self._buffered.is_receiving:
             detail = f"The URL and headers took more seconds to come than {self._limits.describe('max_head_seconds')}."
             self.refuse(HttpError(408, "head_stalled", detail))
         else:
-            self._outlet.close()
+            self._buffered.close()
 
     def refuse(self, error: FitlineError) -> None:
         """Give this error as the connection's last answer, after those to the requests that came before."""
@@ -150,13 +153,13 @@ class Connection(ShortcutProtocol):
             return
         else:
             is_due = True
-        if is_due and not self._outlet.is_closing():
+        if is_due and not self._buffered.is_closing():
             self.write_response(self.app.gateway.refusal(error))
-        self._outlet.is_receiving = True
-        self._outlet.close()
+        self._buffered.is_receiving = True
+        self._buffered.close()
 
     def abort(self) -> None:
-        self._outlet.abort()
+        self._buffered.abort()
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle

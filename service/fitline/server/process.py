@@ -30,7 +30,7 @@ from fitline.errors import InvalidError, quoted
 from fitline.execution.heap import reuse_buffers
 from fitline.limits import MIB
 from fitline.machine import cores
-from fitline.server.connection import Connection
+from fitline.server.connection import HttpConnection
 from fitline.server.watchdog import Watchdog
 from fitline.settings import Settings
 from fitline.store.opening import prepare_store
@@ -80,11 +80,11 @@ def _config(settings: Settings, listener: socket.socket, metrics_folder: Path | 
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     return uvicorn.Config(
-        _Worker(settings, url, metrics_folder),
+        _ServedApp(settings, url, metrics_folder),
         interface="asgi3",
         workers=settings.workers,
         lifespan="on",
-        http=Connection,
+        http=HttpConnection,
         ws="none",
         log_config=None,
         log_level="warning",
@@ -98,7 +98,7 @@ def _config(settings: Settings, listener: socket.socket, metrics_folder: Path | 
     )
 
 
-class _Worker:
+class _ServedApp:
     """The app as uvicorn runs it, in each process that answers requests."""
 
     _app: ASGIApp

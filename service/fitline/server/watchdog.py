@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from time import monotonic
 
 from fitline.errors import UnavailableError
-from fitline.server.connection import Connection
+from fitline.server.connection import HttpConnection
 
 _INTERVAL_SECONDS = 0.5
 _MOST_FILES = 65_536
@@ -17,11 +17,13 @@ _WANTED_FILES = (_MOST_FILES, 10_240)
 
 
 class Watchdog:
+    """Keeps the set of open connections, and looks at each one twice a second."""
+
     def __init__(self) -> None:
         files = _raise_file_limit()
         # The rest are for the store, uploads, worker processes, and connections on their way out.
         self._capacity = max(files - max(files // 8, 96), 16)
-        self._connections: set[Connection] = set()
+        self._connections: set[HttpConnection] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -31,7 +33,7 @@ class Watchdog:
         finally:
             task.cancel()
 
-    def admit(self, connection: Connection) -> None:
+    def admit(self, connection: HttpConnection) -> None:
         if len(self._connections) >= self._capacity:
             self._make_room()
         if len(self._connections) < self._capacity:
@@ -40,7 +42,7 @@ class Watchdog:
         detail = f"All {self._capacity:,} connections that the limit on open files allows are in use. Try again soon."
         connection.refuse(UnavailableError("too_many_connections", detail))
 
-    def forget(self, connection: Connection) -> None:
+    def forget(self, connection: HttpConnection) -> None:
         self._connections.discard(connection)
 
     def _make_room(self) -> None:

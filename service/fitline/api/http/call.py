@@ -64,7 +64,7 @@ class Call:
 
     async def run(self, task: Task[T], cost: Cost, model: object = None) -> T:
         """Have the executor run a task, for as long as the client stays."""
-        return await self.services.executor.run(task, cost, model, self.while_connected)
+        return await self.services.executor.run(task, cost, self, model)
 
     def respond(self, content: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> Encoded:
         """An answer that may be large, and then counts among the server's buffers until it has been read."""

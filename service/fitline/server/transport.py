@@ -10,7 +10,7 @@ _LINGER_SECONDS = 2
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
-class Outlet:
+class BufferedTransport:
     """The transport as uvicorn writes to it.
 
     uvicorn writes an answer's head and body apart, and each write costs a packet and wakes the client. So small writes

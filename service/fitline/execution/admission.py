@@ -12,15 +12,20 @@ from fitline.limits import Limits
 
 @dataclass(eq=False)
 class _Ticket:
+    """A task's place in the queue. `turn` is resolved when it gets a slot, or is refused."""
+
     cells: float
     turn: asyncio.Future[float]
     is_spare: bool = False
 
 
-class Lane:
+class AdmissionQueue:
     """`slots` tasks run at once, in the order of arrival. One spare slot takes the smallest that would have to wait.
 
     So large work cannot hold up small work, and a stream of small work cannot starve large work.
+
+    what: the slots, in the words of a refusal.
+    small_cells, most_cells: what a task may spend in the spare slot, and in any other.
     """
 
     def __init__(self, what: str, limits: Limits, slots: int, small_cells: float, most_cells: float = math.inf) -> None:
