@@ -25,14 +25,14 @@ OPTIONS = [{}, {}, {"decimal": ","}, {"decimal": "."}, {"date_order": "mdy"}]
 
 
 def read(cells, declared, options):
-    evidence = TypeCounts()
-    evidence.add(cells, str)
-    verdict = decide({"v": evidence}, declared, options, point_is_usual=True)["v"]
-    list(verdict.notices("v", evidence))
-    if verdict.problem("v", evidence):
+    type_counts = TypeCounts()
+    type_counts.add(cells, str)
+    parser = decide({"v": type_counts}, declared, options, point_is_usual=True)["v"]
+    list(parser.notices("v", type_counts))
+    if parser.problem("v", type_counts):
         return None
-    values = verdict.convert(cells)
-    return verdict.kind, (values.cast(pa.int64()) if verdict.kind == "date" else values).to_pylist()
+    values = parser.convert(cells)
+    return parser.kind, (values.cast(pa.int64()) if parser.kind == "date" else values).to_pylist()
 
 
 def check(data):

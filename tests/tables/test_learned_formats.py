@@ -173,14 +173,14 @@ def test_a_model_without_formats_reads_rows_as_it_always_did(echo):
 def test_a_dataset_in_another_unit_or_century_is_not_scored(echo, upload, training, cell, words):
     reader = echo(training).predictor.scoring_reader
 
-    def frames(cell):
+    def batches(cell):
         dataset = upload(f"v;y\n{cell};1\n")
-        return list(reader.frames(open_source(dataset.path, dataset.result)))
+        return list(reader.batches(open_source(dataset.path, dataset.result)))
 
     with pytest.raises(InvalidError, match=words):
-        frames(cell)
+        batches(cell)
     usual, value = list(training.items())[-1]
-    assert frames(usual)[0].numbers[0, 0] == value
+    assert batches(usual)[0].numbers[0, 0] == value
 
 
 NUMBERS = [

@@ -25,10 +25,10 @@ def read(columns, body, optional=(), **options):
     return BatchReader(columns, Limits(), optional).read(body, None, ReadOptions(**options))
 
 
-def contents(frame):
-    numbers = [[None if number != number else number for number in row] for row in frame.numbers.tolist()]
-    texts = [levels.to_pylist() if isinstance(levels, pa.Array) else list(levels) for levels in frame.texts]
-    return numbers, texts, dict(frame.unreadable)
+def contents(batch):
+    numbers = [[None if number != number else number for number in row] for row in batch.numbers.tolist()]
+    texts = [levels.to_pylist() if isinstance(levels, pa.Array) else list(levels) for levels in batch.texts]
+    return numbers, texts, dict(batch.unreadable)
 
 
 @pytest.mark.parametrize(
@@ -150,14 +150,14 @@ def test_an_ignored_column_can_settle_the_decimal_mark(body):
 
 
 def test_a_csv_cell_keeps_the_type_that_it_had_in_training():
-    frame = read({"zip": "category", "x": "number", "on": "boolean"}, "on,zip,x,,x2,x2\nF,10115,007,a,b,c\n")
-    assert contents(frame) == ([[7, 0]], [["10115"]], {})
+    batch = read({"zip": "category", "x": "number", "on": "boolean"}, "on,zip,x,,x2,x2\nF,10115,007,a,b,c\n")
+    assert contents(batch) == ([[7, 0]], [["10115"]], {})
 
 
 def test_csv_rows_are_named_by_their_lines():
-    frame = read({"x": "number"}, 'Title\nx,note\n1,"a\nb"\n\noops,c\n3,d\n')
-    assert [frame.place(row) for row in range(3)] == ["line 3", "line 6", "line 7"]
-    assert "line 6 has 'oops'" in frame.unreadable[1]
+    batch = read({"x": "number"}, 'Title\nx,note\n1,"a\nb"\n\noops,c\n3,d\n')
+    assert [batch.place(row) for row in range(3)] == ["line 3", "line 6", "line 7"]
+    assert "line 6 has 'oops'" in batch.unreadable[1]
 
 
 @pytest.mark.parametrize(
@@ -178,14 +178,14 @@ def test_a_row_whose_inputs_are_all_missing_keeps_its_place(body, names, expecte
 )
 def test_a_row_of_bare_separators_is_a_row_of_missing_values(body):
     columns = {"x": "number", "z": "number"}
-    frame = read(columns, body)
-    assert (contents(frame)[0], frame.warnings) == ([[1, 2], [None, None], [3, 4]], [])
+    batch = read(columns, body)
+    assert (contents(batch)[0], batch.warnings) == ([[1, 2], [None, None], [3, 4]], [])
 
 
 @pytest.mark.parametrize("body", ["[]", '{"rows": []}', '{"columns": {"x": [], "g": []}}', "x,g\n"])
 def test_no_rows_give_an_empty_frame(body):
-    frame = read({"x": "number", "g": "category"}, body)
-    assert (frame.numbers.shape, len(frame.texts[0])) == ((0, 1), 0)
+    batch = read({"x": "number", "g": "category"}, body)
+    assert (batch.numbers.shape, len(batch.texts[0])) == ((0, 1), 0)
 
 
 @pytest.mark.parametrize(
@@ -199,8 +199,8 @@ def test_rows_are_counted_for_a_model_without_inputs(body):
 
 @pytest.mark.parametrize("body", ['[{"x": 1}]', "x\n1\n", as_arrow({"x": [1.0]})], ids=range(3))
 def test_an_optional_column_may_be_absent(body):
-    frame = read({"x": "number", "w": "number", "g": "category"}, body, ["w", "g"])
-    assert contents(frame) == ([[1, None]], [[None]], {})
+    batch = read({"x": "number", "w": "number", "g": "category"}, body, ["w", "g"])
+    assert contents(batch) == ([[1, None]], [[None]], {})
 
 
 def test_decoded_columns_are_read_like_any_others():
@@ -215,21 +215,21 @@ def test_decoded_columns_are_read_like_any_others():
 def test_a_stored_dataset_gives_frames_of_the_models_types(upload):
     dataset = upload("x,cyl,bad\n" + "1.5,6,1\n" * 70_000 + "2.5,8,oops\n")
     source = open_source(dataset.path, dataset.result)
-    _, last = BatchReader({"x": "number", "cyl": "category"}, Limits()).frames(source)
+    _, last = BatchReader({"x": "number", "cyl": "category"}, Limits()).batches(source)
     assert (last.numbers[-1, 0], last.texts[0][-1].as_py(), last.place(len(last.numbers) - 1)) == (
         2.5,
         "8",
         "row 70000",
     )
     with pytest.raises(InvalidError, match="oops"):
-        list(BatchReader({"bad": "number"}, Limits()).frames(source))
+        list(BatchReader({"bad": "number"}, Limits()).batches(source))
 
 
 @pytest.mark.parametrize("length", [40, 70_000])
 @pytest.mark.parametrize("odd", [0.5, 7, None, True, "8 bytes!", [1.5]])
 def test_a_long_column_of_floats_is_checked_to_its_end(length, odd):
     values = [*np.linspace(0.1, 9, length).tolist(), odd]
-    frame = BatchReader({"x": "number"}, Limits()).from_columns({"x": values})
+    batch = BatchReader({"x": "number"}, Limits()).from_columns({"x": values})
     is_number = type(odd) in (int, float)
-    np.testing.assert_array_equal(frame.numbers[:, 0], [*values[:-1], odd if is_number else np.nan])
-    assert list(frame.unreadable) == ([] if is_number or odd is None else [length])
+    np.testing.assert_array_equal(batch.numbers[:, 0], [*values[:-1], odd if is_number else np.nan])
+    assert list(batch.unreadable) == ([] if is_number or odd is None else [length])

@@ -73,7 +73,7 @@ def test_any_spelling_of_a_level_is_predicted_in_every_format(upload, n_rows):
 def test_a_dataset_with_other_spellings_is_scored_whole(upload):
     predictor = Trained(upload(CITIES)).predictor
     other = upload("v,y\nOSLO,1\nOSLO,1\nrome,2\n")
-    scores = predictor.evaluate(predictor.scoring_reader.frames(open_source(other.path, other.result)))
+    scores = predictor.evaluate(predictor.scoring_reader.batches(open_source(other.path, other.result)))
     assert (scores.n, scores.rmse) == (3, pytest.approx(0, abs=1e-9))
     assert "'rome' as 'Rome'" in scores.warnings[0].message
 

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import orjson
 
 from fitline.api.codecs import media_types
-from fitline.api.codecs.table import read_frame
+from fitline.api.codecs.table import read_batch
 from fitline.errors import TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
@@ -66,14 +66,14 @@ def upload(
 def evaluate_upload(
     body: bytes | Path, sent_as: str | None, options: ReadOptions, limits: Limits, predictor: Predictor, budget: Budget
 ) -> Evaluation:
-    frame = read_frame(predictor.scoring_reader, body, sent_as, options, limits, budget)
-    budget.claim(cost.prediction_cells(predictor, len(frame.numbers)))
-    return predictor.evaluate([frame])
+    batch = read_batch(predictor.scoring_reader, body, sent_as, options, limits, budget)
+    budget.claim(cost.prediction_cells(predictor, len(batch.numbers)))
+    return predictor.evaluate([batch])
 
 
 def evaluate_dataset(file: DatasetFile, predictor: Predictor, budget: Budget) -> Evaluation:
     budget.claim(cost.prediction_cells(predictor, file.record.n_rows))
-    return predictor.evaluate(predictor.scoring_reader.frames(file.source()))
+    return predictor.evaluate(predictor.scoring_reader.batches(file.source()))
 
 
 def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:

@@ -94,14 +94,14 @@ class Predictor:
         return BatchReader(self._with_weights(self._scoring_types), self._limits, optional, self._formats)
 
     @np.errstate(all="ignore")
-    def predict(self, frame: InputBatch, options: PredictOptions, *, scoring: bool = False) -> Predictions:
+    def predict(self, batch: InputBatch, options: PredictOptions, *, scoring: bool = False) -> Predictions:
         """With `scoring`, rows are predicted as scores take them: an unseen level at the average."""
-        validated = self._validator.check(frame, scoring=scoring)
+        validated = self._validator.check(batch, scoring=scoring)
         linear = self._linear_for(validated)
         predictions = linear.predict(validated.values)
-        answer = Predictions(self.model.spec.target, {"predictions": self._family.mean(predictions)}, [*frame.warnings])
+        answer = Predictions(self.model.spec.target, {"predictions": self._family.mean(predictions)}, [*batch.warnings])
         if options.interval:
-            margins = self._margins(frame, validated, options)
+            margins = self._margins(batch, validated, options)
             lower, upper = self._family.mean(predictions - margins), self._family.mean(predictions + margins)
             answer.columns |= {"lower": lower, "upper": upper}
         if options.explain:
@@ -110,37 +110,37 @@ class Predictor:
             answer.contributions = dict(zip(features, linear.contributions(validated.values), strict=True))
 
         outputs = (*answer.columns.values(), *answer.contributions.values())
-        validated.errors += _overflows(outputs, frame)
+        validated.errors += _overflows(outputs, batch)
         bad = _settle(validated.errors, outputs, options, answer.warnings) if validated.errors else None
         if validated.spellings:
             answer.warnings += starmap(spellings_notice, validated.spellings.items())
         if validated.outside is not None:
-            answer.warnings += self._validator.extrapolation(validated.outside, bad, frame)
+            answer.warnings += self._validator.extrapolation(validated.outside, bad, batch)
         if validated.averaged or self.model.internals.collinearities:
             caveats = Caveats()
-            caveats.add(self._caveats(validated, frame), np.ones(len(predictions), np.bool_) if bad is None else ~bad)
+            caveats.add(self._caveats(validated, batch), np.ones(len(predictions), np.bool_) if bad is None else ~bad)
             answer.warnings += caveats.warnings(len(predictions))
         return answer
 
     @np.errstate(all="ignore")
-    def evaluate(self, frames: Iterable[InputBatch]) -> Evaluation:
+    def evaluate(self, batches: Iterable[InputBatch]) -> Evaluation:
         """Scores on rows read by `scoring_reader`: weighted if any row has a weight."""
         weighted, unweighted = MetricsAccumulator(self._family), MetricsAccumulator(self._family)
         has_weights = False
         warnings: list[Notice] = []
         spellings: dict[str, dict[str, str]] = {}
-        for frame in frames:
-            warnings += frame.warnings
-            validated = self._validator.check(frame, scoring=True)
+        for batch in batches:
+            warnings += batch.warnings
+            validated = self._validator.check(batch, scoring=True)
             for name, found in validated.spellings.items():
                 spellings.setdefault(name, {}).update(found)
-            errors, target, residuals = self._residuals(validated, frame)
-            caveats = self._caveats(validated, frame)
+            errors, target, residuals = self._residuals(validated, batch)
+            caveats = self._caveats(validated, batch)
             if (weights := self.model.spec.weights) is not None:
-                values = frame.numbers[:, self._weight_position(self._scoring_types)]
-                check_weights(weights, values, frame.place)
+                values = batch.numbers[:, self._weight_position(self._scoring_types)]
+                check_weights(weights, values, batch.place)
                 has_weights |= not np.isnan(values).all()
-                lacks_weight = missing_error(weights.column, np.isnan(values), frame)
+                lacks_weight = missing_error(weights.column, np.isnan(values), batch)
                 weighted.add([*errors, lacks_weight], caveats, target, residuals, values)
             if not has_weights:
                 unweighted.add(errors, caveats, target, residuals, None)
@@ -152,35 +152,35 @@ class Predictor:
     def _linear_for(self, validated: ValidatedInputs) -> LinearPredictor:
         return self.linear.with_average if validated.averaged else self.linear
 
-    def _residuals(self, validated: ValidatedInputs, frame: InputBatch) -> tuple[list[RowError], Floats, Floats]:
+    def _residuals(self, validated: ValidatedInputs, batch: InputBatch) -> tuple[list[RowError], Floats, Floats]:
         """What is wrong with the rows, then their targets and residuals in working units."""
         variable, unit = self.linear.design.target, self.linear.unit
         predictions = self._linear_for(validated).predict(validated.values)
-        raw = frame.numbers[:, len(self.linear.numeric)]
-        errors = [*validated.errors, missing_error(variable.column, np.isnan(raw), frame)]
-        errors += domain_errors(variable, raw, frame) + _overflows([predictions], frame)
+        raw = batch.numbers[:, len(self.linear.numeric)]
+        errors = [*validated.errors, missing_error(variable.column, np.isnan(raw), batch)]
+        errors += domain_errors(variable, raw, batch) + _overflows([predictions], batch)
         target = variable.values(raw) / unit
         return errors, target, target - predictions / unit
 
-    def _caveats(self, validated: ValidatedInputs, frame: InputBatch) -> list[RowError]:
+    def _caveats(self, validated: ValidatedInputs, batch: InputBatch) -> list[RowError]:
         """What is doubtful about rows that are predicted all the same."""
         if not self.model.internals.collinearities:
             return validated.averaged
         cause = "The training data cannot determine {}, which breaks a relation that held among their columns"
         broken = self._linear_for(validated).breaks_collinearity(validated.values)
-        return [*validated.averaged, RowError("not_estimable", broken, lambda row: cause.format(frame.place(row)))]
+        return [*validated.averaged, RowError("not_estimable", broken, lambda row: cause.format(batch.place(row)))]
 
-    def _margins(self, frame: InputBatch, validated: ValidatedInputs, options: PredictOptions) -> Floats:
+    def _margins(self, batch: InputBatch, validated: ValidatedInputs, options: PredictOptions) -> Floats:
         linear = self._linear_for(validated)
         covariance, errors = linear.covariance, linear.standard_errors(validated.values)
         if options.interval == "prediction":
             noise: float | Floats = covariance.noise**0.5 * self.linear.unit
             if self._needs_weights(options):
-                weights, name = frame.numbers[:, self._weight_position(self._types)], quoted(self._weights[0])
+                weights, name = batch.numbers[:, self._weight_position(self._types)], quoted(self._weights[0])
                 noise = noise / np.sqrt(weights)
                 if (wrong := ~(weights > 0)).any():
                     cause = f"A prediction interval needs a weight above 0 in column {name}, and there is none in "
-                    validated.errors.append(RowError("invalid_weights", wrong, lambda row: cause + frame.place(row)))
+                    validated.errors.append(RowError("invalid_weights", wrong, lambda row: cause + batch.place(row)))
             errors = np.hypot(errors, noise)
         return errors * covariance.quantile(options.level)
 
@@ -208,13 +208,13 @@ class Predictor:
         return "it has no rows to spare for measuring the noise. Fit it on more rows"
 
 
-def _overflows(outputs: Iterable[Floats], frame: InputBatch) -> list[RowError]:
+def _overflows(outputs: Iterable[Floats], batch: InputBatch) -> list[RowError]:
     cause = "The values in {} are so large that its prediction is beyond the range of float64"
     errors = []
     for values in outputs:
         finite = np.isfinite(values)
         if not all_true(finite):
-            errors.append(RowError("overflow", ~finite, lambda row: cause.format(frame.place(row))))
+            errors.append(RowError("overflow", ~finite, lambda row: cause.format(batch.place(row))))
     return errors
 
 

@@ -74,16 +74,16 @@ def rows_with_errors(errors: Sequence[RowError], n: int) -> Flags:
     return rows
 
 
-def domain_errors(variable: Variable, values: Floats, frame: InputBatch) -> list[RowError]:
+def domain_errors(variable: Variable, values: Floats, batch: InputBatch) -> list[RowError]:
     if variable.function and (rows := variable.outside_domain(values)).any():
         return [
-            RowError("outside_domain", rows, lambda row: f"{variable.domain_error(values[row])} in {frame.place(row)}")
+            RowError("outside_domain", rows, lambda row: f"{variable.domain_error(values[row])} in {batch.place(row)}")
         ]
     return []
 
 
-def missing_error(name: str, rows: Flags, frame: InputBatch) -> RowError:
-    return RowError("missing_value", rows, lambda row: f"Column {quoted(name)} has no value in {frame.place(row)}")
+def missing_error(name: str, rows: Flags, batch: InputBatch) -> RowError:
+    return RowError("missing_value", rows, lambda row: f"Column {quoted(name)} has no value in {batch.place(row)}")
 
 
 def imputes_average(model: Model) -> bool:
@@ -118,25 +118,25 @@ class InputValidator:
         # Without a training range, only a look at each value shows that it lies in a function's domain.
         self._checks_every_domain = model.is_plain and bool(self._transformed)
 
-    def check(self, frame: InputBatch, *, scoring: bool = False) -> ValidatedInputs:
+    def check(self, batch: InputBatch, *, scoring: bool = False) -> ValidatedInputs:
         """In `scoring`, an unseen level is taken at the average whatever the model says."""
-        numbers, errors, codes = frame.numbers, [], {}
+        numbers, errors, codes = batch.numbers, [], {}
         averaged: list[RowError] = []
         spellings: dict[str, dict[str, str]] = {}
         if numbers.shape[1] > len(self._inputs):
             numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
-        if frame.unreadable:
-            unreadable = _flags(list(frame.unreadable), len(numbers))
-            errors.append(RowError("invalid_value", unreadable, frame.unreadable.__getitem__))
+        if batch.unreadable:
+            unreadable = _flags(list(batch.unreadable), len(numbers))
+            errors.append(RowError("invalid_value", unreadable, batch.unreadable.__getitem__))
         for name, levels, at in self._categories:
-            column = frame.texts[at] if levels.type == "category" else numbers[:, at]
+            column = batch.texts[at] if levels.type == "category" else numbers[:, at]
             respelt: dict[str, str] = {}
             codes[name] = found = levels.encode(column, respelt)
             if respelt:
                 spellings[name] = respelt
             if not all_true(found >= 0):
                 codes[name] = np.maximum(found, 0)
-                for error in _level_errors(name, levels, column, found, frame):
+                for error in _level_errors(name, levels, column, found, batch):
                     if error.code in (self._averaged_in_scores if scoring else self._averaged):
                         codes[name][error.rows] = len(levels)
                         averaged.append(error)
@@ -147,19 +147,19 @@ class InputValidator:
         inside = self._inside(numbers)
         if all_true(inside):
             if self._checks_every_domain:
-                errors += self._domain_errors(numbers, frame)
+                errors += self._domain_errors(numbers, batch)
             return ValidatedInputs(DesignInputs(numbers, codes), errors, None, averaged, spellings)
         gaps = np.isnan(numbers)
         if np.count_nonzero(gaps):
             inside |= gaps
             numbers = np.where(gaps, self._stand_ins, numbers)
             for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
-                errors.append(missing_error(self._inputs[at].name, gaps[:, at], frame))
-        errors += self._domain_errors(numbers, frame)
+                errors.append(missing_error(self._inputs[at].name, gaps[:, at], batch))
+        errors += self._domain_errors(numbers, batch)
         return ValidatedInputs(DesignInputs(numbers, codes), errors, ~inside, averaged, spellings)
 
-    def _domain_errors(self, numbers: Floats, frame: InputBatch) -> list[RowError]:
-        return [error for variable, at in self._transformed for error in domain_errors(variable, numbers[:, at], frame)]
+    def _domain_errors(self, numbers: Floats, batch: InputBatch) -> list[RowError]:
+        return [error for variable, at in self._transformed for error in domain_errors(variable, numbers[:, at], batch)]
 
     def _inside(self, numbers: Floats) -> Flags:
         if len(numbers) < 4 * _FOLD or not self._inputs:
@@ -181,30 +181,30 @@ class InputValidator:
     def _folded_range(self) -> tuple[Floats, Floats]:
         return np.tile(self._least, _FOLD), np.tile(self._greatest, _FOLD)
 
-    def extrapolation(self, outside: Flags, bad: Flags | None, frame: InputBatch) -> list[Notice]:
+    def extrapolation(self, outside: Flags, bad: Flags | None, batch: InputBatch) -> list[Notice]:
         if bad is not None:
             outside = outside & ~bad[:, None]
         row, at = divmod(int(outside.argmax()), len(self._inputs))
         if not outside[row, at]:
             return []
         column, count = self._inputs[at], _count_rows(outside)
-        value, least, greatest = (label(column.type, x) for x in (frame.numbers[row, at], column.min, column.max))
+        value, least, greatest = (label(column.type, x) for x in (batch.numbers[row, at], column.min, column.max))
         message = (
-            f"{count:,} of {len(frame.numbers):,} rows lie outside the training range. In {frame.place(row)}, "
+            f"{count:,} of {len(batch.numbers):,} rows lie outside the training range. In {batch.place(row)}, "
             f"{quoted(column.name)} is {value}; in training it ran from {least} to {greatest}."
         )
         return [Notice(code="extrapolation", message=message)]
 
 
 def _level_errors(
-    name: str, levels: Levels, column: Sequence[str | None] | Floats | pa.Array, codes: Integers, frame: InputBatch
+    name: str, levels: Levels, column: Sequence[str | None] | Floats | pa.Array, codes: Integers, batch: InputBatch
 ) -> list[RowError]:
     def unseen(row: int) -> str:
         value = column[row].as_py() if isinstance(column, pa.Array) else column[row]
         return (
-            f"Column {quoted(name)} has the level {quoted(label(levels.type, value))} in {frame.place(row)}, "
+            f"Column {quoted(name)} has the level {quoted(label(levels.type, value))} in {batch.place(row)}, "
             f"which no training row had. The known levels are {listed(levels.labels, 10)}"
         )
 
-    errors = [missing_error(name, codes == MISSING, frame), RowError("unseen_level", codes < MISSING, unseen)]
+    errors = [missing_error(name, codes == MISSING, batch), RowError("unseen_level", codes < MISSING, unseen)]
     return [error for error in errors if error.rows.any()]

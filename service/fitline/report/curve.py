@@ -25,13 +25,13 @@ def fitted_curve(predictor: Predictor, seen: Floats) -> dict[str, Any]:
 
     if levels is None:
         x = _grid(column.min or 0.0, column.max or 0.0, seen)
-        frame = InputBatch(x[:, None], [], {})
+        batch = InputBatch(x[:, None], [], {})
     else:
         x = np.arange(len(levels), dtype=np.float64)
-        frame = _frame_of(levels)
+        batch = _batch_of(levels)
 
     def predict(interval: Literal["confidence", "prediction"] | None) -> dict[str, Floats]:
-        return predictor.predict(frame, PredictOptions(interval=interval, invalid="null")).columns
+        return predictor.predict(batch, PredictOptions(interval=interval, invalid="null")).columns
 
     curve: dict[str, Any] = {"x": x, "predicted": predict(None)["predictions"], "labels": levels and levels.labels}
     if model.internals.df is not None:
@@ -49,7 +49,7 @@ def _grid(least: float, greatest: float, seen: Floats) -> Floats:
     return np.sort(np.concatenate([least * (1 - shares) + greatest * shares, crowded]).clip(least, greatest))
 
 
-def _frame_of(levels: Levels) -> InputBatch:
+def _batch_of(levels: Levels) -> InputBatch:
     if levels.type == "category":
         return InputBatch(np.empty((len(levels), 0)), [pa.array(levels.values, pa.string())], {})
     return InputBatch(np.array(levels.values, dtype=np.float64)[:, None], [], {})

@@ -29,38 +29,38 @@ def read_points(predictor: Predictor, data: Source, validation: Source | None, l
     """Batch by batch, exactly the rows that count in the model's scores."""
     spec = predictor.model.spec
     split = Split.of(spec, data.summary.n_rows)
-    for frame, columns in _frames(predictor, data, list(roles(spec)), limits):
-        held_out = np.isin(split.fold_ids(frame.first_row, len(frame.numbers)), split.held_out)
-        yield _points(predictor, frame, columns, held_out)
+    for batch, columns in _batches(predictor, data, list(roles(spec)), limits):
+        held_out = np.isin(split.fold_ids(batch.first_row, len(batch.numbers)), split.held_out)
+        yield _points(predictor, batch, columns, held_out)
     if validation:
-        for frame, columns in _frames(predictor, validation, [spec.weights.column] if spec.weights else [], limits):
-            yield _points(predictor, frame, columns, np.ones(len(frame.numbers), dtype=np.bool_))
+        for batch, columns in _batches(predictor, validation, [spec.weights.column] if spec.weights else [], limits):
+            yield _points(predictor, batch, columns, np.ones(len(batch.numbers), dtype=np.bool_))
 
 
 def select(points: Points, rows: Flags | NDArray[np.intp]) -> Points:
     return {field: values[rows] for field, values in points.items()}
 
 
-def _frames(
+def _batches(
     predictor: Predictor, source: Source, extra: list[str], limits: Limits
 ) -> Iterator[tuple[InputBatch, Columns]]:
-    """Frames of the inputs, the target and whichever `extra` columns the source has, with the columns by name."""
+    """Batches of the inputs, the target and whichever `extra` columns the source has, with the columns by name."""
     model = predictor.model
     types: dict[str, ColumnType] = {column.name: column.type for column in (*model.inputs, model.internals.target)}
     types |= {c.name: c.type for c in source.summary.columns if c.name in extra and c.name not in types}
     numeric = [name for name, kind in types.items() if kind != "category"]
     textual = [name for name, kind in types.items() if kind == "category"]
-    for frame in BatchReader(types, limits).frames(source):
-        yield frame, dict(zip((*numeric, *textual), (*frame.numbers.T, *frame.texts), strict=True))
+    for batch in BatchReader(types, limits).batches(source):
+        yield batch, dict(zip((*numeric, *textual), (*batch.numbers.T, *batch.texts), strict=True))
 
 
-def _points(predictor: Predictor, frame: InputBatch, columns: Columns, held_out: Flags) -> Points:
+def _points(predictor: Predictor, batch: InputBatch, columns: Columns, held_out: Flags) -> Points:
     model, linear = predictor.model, predictor.linear
     weights = model.spec.weights
     actual = linear.design.target.values(columns[linear.design.target.column])
-    predicted = predictor.predict(frame, _LENIENT, scoring=True).columns["predictions"]
+    predicted = predictor.predict(batch, _LENIENT, scoring=True).columns["predictions"]
     points = {
-        "row": np.arange(len(actual), dtype=np.float64) + frame.first_row,
+        "row": np.arange(len(actual), dtype=np.float64) + batch.first_row,
         "held_out": held_out.astype(np.float64),
         "actual": actual,
         "predicted": predicted,

@@ -47,15 +47,15 @@ class Ingested(Summary):
 class _Lessons:
     """What earlier passes have shown: the final verdicts, the columns that are no numbers, and those of many levels."""
 
-    verdicts: dict[str, ColumnParser] = field(default_factory=dict)
+    parsers: dict[str, ColumnParser] = field(default_factory=dict)
     textual: set[str] = field(default_factory=set)
     plain: set[str] = field(default_factory=set)
 
-    def learn_textual(self, verdicts: Mapping[str, ColumnParser]) -> set[str]:
-        self.textual |= {name for name, verdict in verdicts.items() if verdict.kind != "number"}
+    def learn_textual(self, parsers: Mapping[str, ColumnParser]) -> set[str]:
+        self.textual |= {name for name, parser in parsers.items() if parser.kind != "number"}
         # Beside decimal points, only its text shows whether 2,3 is a number or a list.
-        if any(verdict.way == t.POINT and verdict.settled for verdict in verdicts.values()):
-            self.textual |= {name for name, verdict in verdicts.items() if verdict.way == t.COMMA}
+        if any(parser.way == t.POINT and parser.settled for parser in parsers.values()):
+            self.textual |= {name for name, parser in parsers.items() if parser.way == t.COMMA}
         return self.textual
 
 
@@ -86,84 +86,84 @@ def declared_types(table: RawTable) -> dict[str, ColumnType]:
 
 def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
     """One pass. If it has to be made again, it adds to `lessons` and raises RereadError."""
-    survey = TypeSniffer(table, table.names, declared_types(table))
-    chunks = survey.chunks(lessons.textual)
+    sniffer = TypeSniffer(table, table.names, declared_types(table))
+    chunks = sniffer.chunks(lessons.textual)
     chunk = next(chunks, None)
     if chunk is None:
         hint = " If it was sent with `curl -d`, which strips line ends, use --data-binary."
         raise InvalidError("empty_table", "The table has no rows of data." + hint * (table.reading["format"] == "csv"))
     if not table.names:
         raise InvalidError("empty_table", "The table has no columns.")
-    verdicts = lessons.verdicts or survey.verdicts()
-    if lessons.learn_textual(verdicts) & chunk.parsed_with.keys():
+    parsers = lessons.parsers or sniffer.parsers()
+    if lessons.learn_textual(parsers) & chunk.parsed_with.keys():
         raise RereadError
-    types = {name: verdict.kind for name, verdict in verdicts.items()}
+    types = {name: parser.kind for name, parser in parsers.items()}
     try:
         with DatasetWriter(destination, types, lessons.plain) as writer:
             while chunk is not None:
-                writer.write([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])
+                writer.write([parser.convert(sniffer.cells(chunk, name)) for name, parser in parsers.items()])
                 chunk = next(chunks, None)
     except TooManyLevelsError as error:
         lessons.plain.add(error.name)
         raise RereadError from error
-    final = lessons.verdicts or survey.verdicts()
-    if not all(verdicts[name].converts_as(verdict) for name, verdict in final.items()):
-        lessons.verdicts, lessons.textual = final, set()
+    final = lessons.parsers or sniffer.parsers()
+    if not all(parsers[name].converts_as(parser) for name, parser in final.items()):
+        lessons.parsers, lessons.textual = final, set()
         lessons.learn_textual(final)
         raise RereadError
     final = with_spellings(final, writer, table.request.options)
-    if any(verdict.spellings for verdict in final.values()):
+    if any(parser.spellings for parser in final.values()):
         writer = _respell(destination, final)
     if table.is_handwritten and table.request.options.footer_rows != 0:
         check_no_subtotals(destination, writer)
-    return describe(table, survey, final, writer)
+    return describe(table, sniffer, final, writer)
 
 
 def with_spellings(
-    verdicts: Mapping[str, ColumnParser], totals: Totals, options: ReadOptions
+    parsers: Mapping[str, ColumnParser], totals: Totals, options: ReadOptions
 ) -> dict[str, ColumnParser]:
     """The verdicts, with the spellings to merge in each category. Ids keep theirs, unless merging was asked for."""
-    found = dict(verdicts)
-    for (name, verdict), summariser in zip(verdicts.items(), totals.summarisers, strict=True):
+    found = dict(parsers)
+    for (name, parser), summariser in zip(parsers.items(), totals.summarisers, strict=True):
         wanted = options.spellings or ("keep" if is_named_as_id(name) else "merge")
-        if verdict.kind == "category" and wanted == "merge":
-            found[name] = replace(verdict, spellings=summariser.level_counts.spellings())
+        if parser.kind == "category" and wanted == "merge":
+            found[name] = replace(parser, spellings=summariser.level_counts.spellings())
     return found
 
 
-def _respell(stored: Path, verdicts: Mapping[str, ColumnParser]) -> DatasetWriter:
+def _respell(stored: Path, parsers: Mapping[str, ColumnParser]) -> DatasetWriter:
     """Writes the file again from itself, which is far quicker than reading the upload again."""
     batches = map_batches(stored)
     plain = [column.name for column in batches[0].schema if column.type == pa.string()]
     stored.unlink()
-    with DatasetWriter(stored, {name: verdict.kind for name, verdict in verdicts.items()}, plain) as writer:
+    with DatasetWriter(stored, {name: parser.kind for name, parser in parsers.items()}, plain) as writer:
         for batch in map(without_dictionaries, batches):
-            writer.write([respelt(batch[name], verdict.spellings) for name, verdict in verdicts.items()])
+            writer.write([respelt(batch[name], parser.spellings) for name, parser in parsers.items()])
     return writer
 
 
-def describe(table: RawTable, survey: TypeSniffer, verdicts: Mapping[str, ColumnParser], writer: Totals) -> Ingested:
+def describe(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, ColumnParser], writer: Totals) -> Ingested:
     columns: list[Column] = []
-    warnings = [*table.warnings, *survey.footer.warnings]
+    warnings = [*table.warnings, *sniffer.footer.warnings]
     declared = declared_types(table)
-    for position, (name, verdict) in enumerate(verdicts.items()):
-        evidence = survey.evidence[name]
+    for position, (name, parser) in enumerate(parsers.items()):
+        type_counts = sniffer.type_counts[name]
         # Typed times come as bare seconds, but later rows may write them as 13:08.
-        is_time = verdict.kind == "number" and name in table.declared_times
+        is_time = parser.kind == "number" and name in table.declared_times
         column = writer.summarisers[position].column(
-            (replace(verdict, unit=CLOCK_UNIT) if is_time else verdict).format(table.request.options),
-            problem=verdict.problem(name, evidence),
+            (replace(parser, unit=CLOCK_UNIT) if is_time else parser).format(table.request.options),
+            problem=parser.problem(name, type_counts),
             row_index=name in table.row_index,
-            rounded=verdict.kind == "number" and evidence.count(t.ROUNDED) > 0,
+            rounded=parser.kind == "number" and type_counts.count(t.ROUNDED) > 0,
         )
         columns.append(column)
-        if verdict.spellings:
-            warnings.append(spellings_notice(name, verdict.spellings))
+        if parser.spellings:
+            warnings.append(spellings_notice(name, parser.spellings))
         if column.problem:
             warnings.append(Notice(code="column_unusable", message=column.problem))
         elif not column.row_index and declared.get(name) != "category":
-            warnings += [*verdict.notices(name, evidence), *_odd_levels(name, writer.levels(position))]
-    reading = _reading(table, survey, verdicts)
+            warnings += [*parser.notices(name, type_counts), *_odd_levels(name, writer.levels(position))]
+    reading = _reading(table, sniffer, parsers)
     return Ingested(n_rows=writer.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
 
 
@@ -179,14 +179,14 @@ def _odd_levels(name: str, levels: list[str]) -> Iterator[Notice]:
             return
 
 
-def _reading(table: RawTable, survey: TypeSniffer, verdicts: Mapping[str, ColumnParser]) -> Reading:
+def _reading(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, ColumnParser]) -> Reading:
     options = table.request.options
-    ways = {verdict.way for verdict in verdicts.values() if verdict.settled}
+    ways = {parser.way for parser in parsers.values() if parser.settled}
     return Reading(
         **table.reading,
         decimal=options.decimal or (_only(ways, DECIMAL_MARKS) if table.reading["format"] == "csv" else None),
         date_order=options.date_order or _only(ways, DATE_ORDERS),
-        footer_rows=survey.footer.n_rows if table.is_handwritten or survey.footer.n_rows else None,
+        footer_rows=sniffer.footer.n_rows if table.is_handwritten or sniffer.footer.n_rows else None,
     )
 
 

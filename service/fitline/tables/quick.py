@@ -69,12 +69,12 @@ class QuickReader:
         self._markers = _markers([(kinds[name], formats.get(name)) for name in self._numbers])
 
     def read(self, body: bytes | Path, media_type: str | None) -> InputBatch | None:
-        frame = self._read(body, media_type)
-        return self._unless_marked(frame) if self._markers else frame
+        inputs = self._read(body, media_type)
+        return self._unless_marked(inputs) if self._markers else inputs
 
-    def _unless_marked(self, frame: InputBatch | None) -> InputBatch | None:
+    def _unless_marked(self, inputs: InputBatch | None) -> InputBatch | None:
         """A value such as -999 that stood for a missing one in training is left to the general reader."""
-        return None if frame and any(np.count_nonzero(frame.numbers == row) for row in self._markers) else frame
+        return None if inputs and any(np.count_nonzero(inputs.numbers == row) for row in self._markers) else inputs
 
     def _read(self, body: bytes | Path, media_type: str | None) -> InputBatch | None:
         try:
@@ -174,8 +174,8 @@ class QuickReader:
             return None
         cells = dict(zip(names, zip(*rows, strict=True), strict=True))
         columns = {name: [_plain_value(cell, kind) for cell in cells[name]] for name, kind in self._kinds.items()}
-        frame = self._from_columns(columns, len(rows))
-        return frame and InputBatch(frame.numbers, frame.texts, {}, range(2, 2 + len(rows)))
+        inputs = self._from_columns(columns, len(rows))
+        return inputs and InputBatch(inputs.numbers, inputs.texts, {}, range(2, 2 + len(rows)))
 
     def _from_arrow(self, body: bytes) -> InputBatch | None:
         buffer = pa.py_buffer(body)

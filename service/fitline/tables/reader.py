@@ -61,10 +61,10 @@ class BatchReader:
         return reader
 
     def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch:
-        frame = self.read_quickly(body, media_type, options)
-        if frame is None and options.spellings:
+        inputs = self.read_quickly(body, media_type, options)
+        if inputs is None and options.spellings:
             self._check_spellings(options.spellings)
-        return frame or self._frame(open_table(body, media_type, self._request(options)))
+        return inputs or self._parse(open_table(body, media_type, self._request(options)))
 
     def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch | None:
         """None unless the body needs no thought and no unpacking, so that its size bounds the work."""
@@ -72,12 +72,12 @@ class BatchReader:
 
     def from_columns(self, columns: Mapping[str, list[Any] | NDArray[Any] | pa.Array]) -> InputBatch:
         """From values that are already decoded, one sequence per column."""
-        frame = self._quick.from_columns(columns)
-        if frame is not None:
-            return frame
-        return self._frame(JsonTable(self._request(_DEFAULTS), {name: _raw(each) for name, each in columns.items()}))
+        inputs = self._quick.from_columns(columns)
+        if inputs is not None:
+            return inputs
+        return self._parse(JsonTable(self._request(_DEFAULTS), {name: _raw(each) for name, each in columns.items()}))
 
-    def frames(self, source: Source) -> Iterator[InputBatch]:
+    def batches(self, source: Source) -> Iterator[InputBatch]:
         """A stored dataset, batch by batch. A row's place is its position in the dataset."""
         stored = {column.name: column for column in source.summary.columns if column.name in self.columns}
         self._check_present([column.name for column in source.summary.columns])
@@ -92,9 +92,9 @@ class BatchReader:
             offset = partition.offset
             for batch in partition.read(list(stored)):
                 table = _Batch(self._request(_DEFAULTS), batch, offset)
-                frame = self._quick.from_batch(batch) or self._frame(table)
-                frame.first_row = offset
-                yield frame
+                inputs = self._quick.from_batch(batch) or self._parse(table)
+                inputs.first_row = offset
+                yield inputs
                 offset += batch.num_rows
 
     def _request(self, options: ReadOptions) -> Request:
@@ -117,22 +117,22 @@ class BatchReader:
                 "missing_column", f"The table lacks column{'s' * (len(absent) > 1)} {listed}{more}.{hint}"
             )
 
-    def _frame(self, table: RawTable) -> InputBatch:
+    def _parse(self, table: RawTable) -> InputBatch:
         self._check_present(table.names)
-        survey, chunks, verdicts = self._survey(table)
+        sniffer, chunks, parsers = self._survey(table)
         numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))
         texts: dict[str, list[pa.Array]] = {name: [] for name in self._texts}
         unreadable: dict[int, str] = {}
         for chunk, start in zip(chunks, accumulate(map(len, chunks), initial=0), strict=False):
             causes: dict[int, str] = {}
             for name, floats in zip(self._numbers, numbers[start : start + len(chunk)].T, strict=True):
-                is_absent = name not in verdicts
+                is_absent = name not in parsers
                 floats[:] = (
-                    np.nan if is_absent else _numbers(survey.cells(chunk, name), verdicts[name], name, chunk, causes)
+                    np.nan if is_absent else _numbers(sniffer.cells(chunk, name), parsers[name], name, chunk, causes)
                 )
             for name, runs in texts.items():
-                column = chunk.columns[name] if name in verdicts else pa.nulls(len(chunk), pa.string())
-                runs.append(_levels(column, survey.missing(name), name, chunk, causes))
+                column = chunk.columns[name] if name in parsers else pa.nulls(len(chunk), pa.string())
+                runs.append(_levels(column, sniffer.missing(name), name, chunk, causes))
             unreadable |= {start + row: causes[row] for row in sorted(causes)}
         has_lines = bool(chunks) and chunks[0].unit == "line"
         return InputBatch(
@@ -140,7 +140,7 @@ class BatchReader:
             [pa.chunked_array(runs, pa.string()).combine_chunks() for runs in texts.values()],
             unreadable,
             np.concatenate([_as_array(chunk.numbers) for chunk in chunks]) if has_lines else None,
-            warnings=list(dict.fromkeys([*table.warnings, *survey.footer.warnings])),
+            warnings=list(dict.fromkeys([*table.warnings, *sniffer.footer.warnings])),
         )
 
     def _survey(self, table: RawTable) -> tuple[TypeSniffer, list[Chunk], dict[str, ColumnParser]]:
@@ -148,30 +148,30 @@ class BatchReader:
         wanted = [name for name in table.names if name in self.columns]
 
         def surveyed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[TypeSniffer, list[Chunk]]:
-            survey = TypeSniffer(table, names, self.columns, self._formats, cell_by_cell)
-            return survey, list(survey.chunks())
+            sniffer = TypeSniffer(table, names, self.columns, self._formats, cell_by_cell)
+            return sniffer, list(sniffer.chunks())
 
-        def decided(survey: TypeSniffer, found: Mapping[str, ColumnParser]) -> dict[str, ColumnParser]:
+        def decided(sniffer: TypeSniffer, found: Mapping[str, ColumnParser]) -> dict[str, ColumnParser]:
             return {
-                name: as_in_training(name, self._formats[name], found, survey.evidence, table)
+                name: as_in_training(name, self._formats[name], found, sniffer.type_counts, table)
                 if name in self._formats
-                else as_uploaded(name, found[name], survey.evidence[name])
+                else as_uploaded(name, found[name], sniffer.type_counts[name])
                 for name in wanted
             }
 
-        survey, chunks = surveyed(wanted, ())
-        cell_by_cell = needing_every_cell(survey.evidence, self._formats, point_is_usual=table.point_is_usual)
+        sniffer, chunks = surveyed(wanted, ())
+        cell_by_cell = needing_every_cell(sniffer.type_counts, self._formats, point_is_usual=table.point_is_usual)
         if cell_by_cell:
-            survey, chunks = surveyed(wanted, cell_by_cell)
-        found = survey.verdicts()
+            sniffer, chunks = surveyed(wanted, cell_by_cell)
+        found = sniffer.parsers()
         if self._formats:
             # Columns that the model ignores are not always read, so they may raise a doubt but never settle one.
-            decided(survey, found)
-        is_open = any(found[name].presumed or found[name].doubt(name, survey.evidence[name]) for name in wanted)
+            decided(sniffer, found)
+        is_open = any(found[name].presumed or found[name].doubt(name, sniffer.type_counts[name]) for name in wanted)
         if is_open and len(wanted) < len(table.names):
-            survey, chunks = surveyed(table.names, cell_by_cell)
-            found = survey.verdicts()
-        return survey, chunks, decided(survey, found)
+            sniffer, chunks = surveyed(table.names, cell_by_cell)
+            found = sniffer.parsers()
+        return sniffer, chunks, decided(sniffer, found)
 
 
 class _Batch(RawTable):
@@ -188,14 +188,14 @@ class _Batch(RawTable):
 
 
 def _numbers(
-    cells: ParsedColumn, verdict: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]
+    cells: ParsedColumn, parser: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]
 ) -> NDArray[np.float64]:
     """A number, boolean or date column as floats."""
     if isinstance(cells, Uniform):
-        if cells.way & verdict.way and not verdict.refuses(cells.form):
+        if cells.way & parser.way and not parser.refuses(cells.form):
             return as_floats(cells.stored)
-        cells = cells.varied(verdict.kind)
-    return np.where(_refused(cells, verdict, name, chunk, causes), np.nan, as_floats(verdict.convert(cells)))
+        cells = cells.varied(parser.kind)
+    return np.where(_refused(cells, parser, name, chunk, causes), np.nan, as_floats(parser.convert(cells)))
 
 
 def _levels(column: RawColumn, missing: Missing, name: str, chunk: Chunk, causes: dict[int, str]) -> pa.Array:
@@ -205,16 +205,14 @@ def _levels(column: RawColumn, missing: Missing, name: str, chunk: Chunk, causes
     return read_labels(column, missing)
 
 
-def _refused(
-    cells: Varied, verdict: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]
-) -> NDArray[np.bool_]:
+def _refused(cells: Varied, parser: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]) -> NDArray[np.bool_]:
     """Which rows cannot be read. Adds why to `causes`, for those that have no cause yet."""
     form_of = cells.form_of[cells.codes]
-    refused: NDArray[np.bool_] = np.array([verdict.refuses(form) for form in cells.forms])[form_of]
+    refused: NDArray[np.bool_] = np.array([parser.refuses(form) for form in cells.forms])[form_of]
     as_before = f"Column {quoted(name)} has a value that cannot be read, as in earlier rows."
     for count, row in enumerate(np.flatnonzero(refused).tolist()):
         if count < _MAX_CAUSES:
-            causes.setdefault(row, verdict.cause(name, cells.forms[form_of[row]], chunk.place(row), cells.text(row)))
+            causes.setdefault(row, parser.cause(name, cells.forms[form_of[row]], chunk.place(row), cells.text(row)))
         else:
             causes.setdefault(row, as_before)
     return refused

@@ -44,15 +44,15 @@ class Codec(Protocol):
 
 
 def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) -> Answer:
-    frame, options = codec.decode(predictor, budget)
-    n_rows = len(frame.numbers)
+    batch, options = codec.decode(predictor, budget)
+    n_rows = len(batch.numbers)
     n_outputs = 3 if options.interval else 1
     if options.explain:
         n_outputs += 1 + len(predictor.model.spec.features or ())
     if n_rows * n_outputs * _TEXT_VALUE_BYTES > limits.max_answer_bytes:
         _check_size(n_rows, n_outputs, codec.media_type, limits)
     cost.claim_predictions(budget, predictor, n_rows, options, codec.media_type, n_outputs)
-    return codec.encode(predictor.predict(frame, options), n_rows)
+    return codec.encode(predictor.predict(batch, options), n_rows)
 
 
 def _check_size(n_rows: int, n_outputs: int, media_type: str, limits: Limits) -> None:
@@ -67,15 +67,15 @@ def _check_size(n_rows: int, n_outputs: int, media_type: str, limits: Limits) ->
         )
 
 
-def read_frame(
+def read_batch(
     reader: BatchReader, body: bytes | Path, sent_as: str | None, options: ReadOptions, limits: Limits, budget: Budget
 ) -> InputBatch:
     """A table's rows. Only the quick reader's work is bounded by the body's size."""
     if isinstance(body, bytes):
         cells = len(body) // cost.BYTES_PER_CELL
         budget.claim(cells, body[:1])
-        if (frame := reader.read_quickly(body, sent_as, options)) is not None:
-            return frame
+        if (batch := reader.read_quickly(body, sent_as, options)) is not None:
+            return batch
         # The key for predicting is the lesser one, so what it sends is not unpacked in the server's own process.
         budget.claim(cells, isolated=is_packed(body))
     with budget.reading(limits) as lowered:
@@ -95,7 +95,7 @@ class TableCodec(msgspec.Struct, gc=False):
 
     def decode(self, predictor: Predictor, budget: Budget) -> tuple[InputBatch, PredictOptions]:
         reader = predictor.reader(self.options)
-        return read_frame(reader, self.body, self.sent_as, self.reading, self.limits, budget), self.options
+        return read_batch(reader, self.body, self.sent_as, self.reading, self.limits, budget), self.options
 
     def encode(self, predictions: Predictions, n_rows: int) -> Answer:
         if self.media_type == media_types.JSON:

@@ -55,7 +55,7 @@ class TensorCodec(msgspec.Struct, gc=False):
         if all(self.wanted.values()) if self.wanted else self.is_binary:
             self.media_type = BINARY
         options = _options(request.parameters) if request.parameters else _DEFAULTS
-        return tensor_requests.to_frame(request, binary, predictor.reader(options), self.limits, budget), options
+        return tensor_requests.to_batch(request, binary, predictor.reader(options), self.limits, budget), options
 
     def encode(self, predictions: Predictions, n_rows: int) -> Answer:
         outputs, blocks = self._outputs(predictions)

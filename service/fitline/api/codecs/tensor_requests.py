@@ -1,4 +1,4 @@
-"""Requests of the Open Inference Protocol: from JSON and binary tensors to a Frame. Worker processes import this."""
+"""Requests of the Open Inference Protocol: from JSON and binary tensors to a batch. Worker processes import this."""
 
 import base64
 import math
@@ -74,7 +74,7 @@ def parse(body: bytes | Path, header_length: bytes | None, limits: Limits) -> tu
     return request, b"" if length == size else memoryview(content)[length:]
 
 
-def to_frame(
+def to_batch(
     request: Request, binary: bytes | memoryview, reader: BatchReader, limits: Limits, budget: Budget
 ) -> InputBatch:
     """One [n, p] tensor holds the reader's columns in order. Otherwise each tensor is a column, matched by name."""

@@ -71,7 +71,7 @@ def read_rows(path: Path, summary: Summary, roots: Roots, limits: Limits, offset
         for batch in partition.read(names, offset - partition.offset, stop - partition.offset)
     ]
     stored = {"number": pa.float64(), "category": pa.string(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
-    schema = pa.schema({name: stored[how.verdict.kind] for name, how in partitions[0].conversions.items()})
+    schema = pa.schema({name: stored[how.parser.kind] for name, how in partitions[0].conversions.items()})
     return pa.concat_tables([schema.empty_table(), *tables])
 
 

@@ -77,7 +77,7 @@ class Span:
 class Conversion:
     """How a column gets its stored form. `is_coded` holds for text of so few levels that it is read as codes."""
 
-    verdict: ColumnParser
+    parser: ColumnParser
     missing: Missing
     is_coded: bool
     uses_field: bool
@@ -102,14 +102,14 @@ class Conversion:
         )
 
     def apply(self, column: pa.Array, field: pa.Field | None, request: Request) -> pa.Array:
-        is_category = self.verdict.kind == "category"
+        is_category = self.parser.kind == "category"
         if pa.types.is_dictionary(column.type) and 0 < len(column.dictionary) <= len(column):
             values = self.apply(column.dictionary, field, request)
             return (values.dictionary_encode() if is_category else values).take(column.indices)
         flat = flattened(column, request, field if self.uses_field else None)
         if is_category and not pa.types.is_nested(flat.type):
-            return respelt(read_labels(flat, self.missing), self.verdict.spellings)
-        return self.verdict.convert(read_cells(flat, self.missing, self.verdict.kind))
+            return respelt(read_labels(flat, self.missing), self.parser.spellings)
+        return self.parser.convert(read_cells(flat, self.missing, self.parser.kind))
 
 
 @dataclass(frozen=True)

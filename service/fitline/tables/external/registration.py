@@ -67,7 +67,7 @@ class _Table(ColumnarTable):
             yield Chunk(flat, range(row, row + count), unit)
             row += count
 
-    def survey(self, span: Span | None = None) -> TypeSniffer:
+    def sniffer(self, span: Span | None = None) -> TypeSniffer:
         part = _Table(self.request)
         vars(part).update(vars(self), span=span)
         return TypeSniffer(part, self.names, declared_types(self))
@@ -76,10 +76,10 @@ class _Table(ColumnarTable):
 class _Totals:
     """The columns' summaries over some rows, and the first levels of each category."""
 
-    def __init__(self, verdicts: Mapping[str, ColumnParser]) -> None:
-        self.summarisers = [Summariser(name, verdict.kind) for name, verdict in verdicts.items()]
+    def __init__(self, parsers: Mapping[str, ColumnParser]) -> None:
+        self.summarisers = [Summariser(name, parser.kind) for name, parser in parsers.items()]
         self.n_rows = 0
-        self._levels: list[dict[str, None]] = [{} for _ in verdicts]
+        self._levels: list[dict[str, None]] = [{} for _ in parsers]
 
     def add(self, columns: Sequence[pa.Array]) -> None:
         self.n_rows += len(columns[0])
@@ -108,17 +108,17 @@ def register(listing: Listing, options: ReadOptions, destination: Path, limits: 
     table, files = _gather(run(partial(_inspect, request), listing.files), request)
     table.warnings += listing.warnings
     parts = list(spans(files, len(table.names)))
-    (verdicts,) = run(partial(_first_verdicts, table), parts[:1])
-    survey, totals = _summarise_all(table, parts, verdicts, run)
-    final = survey.verdicts()
-    if not all(verdicts[name].converts_as(verdict) for name, verdict in final.items()):
+    (parsers,) = run(partial(_first_parsers, table), parts[:1])
+    sniffer, totals = _summarise_all(table, parts, parsers, run)
+    final = sniffer.parsers()
+    if not all(parsers[name].converts_as(parser) for name, parser in final.items()):
         _, totals = _summarise_all(table, parts, final, run)
     final = with_spellings(final, totals, options)
-    if spellings := {name: verdict.spellings for name, verdict in final.items() if verdict.spellings}:
+    if spellings := {name: parser.spellings for name, parser in final.items() if parser.spellings}:
         _, totals = _summarise_all(table, parts, final, run)
 
     write_manifest(destination, files, spellings)
-    described = describe(table, survey, final, totals)
+    described = describe(table, sniffer, final, totals)
     columns = [
         column.model_copy(update={"partition": column.name in table.folder_columns}) for column in described.columns
     ]
@@ -172,27 +172,25 @@ def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tup
     return table, files
 
 
-def _first_verdicts(table: _Table, span: Span) -> dict[str, ColumnParser]:
-    survey = table.survey(span)
-    next(survey.chunks())
-    return survey.verdicts()
+def _first_parsers(table: _Table, span: Span) -> dict[str, ColumnParser]:
+    sniffer = table.sniffer(span)
+    next(sniffer.chunks())
+    return sniffer.parsers()
 
 
 def _summarise_all(
-    table: _Table, parts: Sequence[Span], verdicts: Mapping[str, ColumnParser], run: Map
+    table: _Table, parts: Sequence[Span], parsers: Mapping[str, ColumnParser], run: Map
 ) -> tuple[TypeSniffer, _Totals]:
-    survey, totals = table.survey(), _Totals(verdicts)
-    for evidence, later in run(partial(_summarise, table, verdicts), parts):
+    sniffer, totals = table.sniffer(), _Totals(parsers)
+    for type_counts, later in run(partial(_summarise, table, parsers), parts):
         totals.merge(later)
-        for name, seen in evidence.items():
-            survey.evidence[name].merge(seen)
-    return survey, totals
+        for name, seen in type_counts.items():
+            sniffer.type_counts[name].merge(seen)
+    return sniffer, totals
 
 
-def _summarise(
-    table: _Table, verdicts: Mapping[str, ColumnParser], span: Span
-) -> tuple[dict[str, TypeCounts], _Totals]:
-    survey, totals = table.survey(span), _Totals(verdicts)
-    for chunk in survey.chunks():
-        totals.add([verdict.convert(survey.cells(chunk, name)) for name, verdict in verdicts.items()])
-    return survey.evidence, totals
+def _summarise(table: _Table, parsers: Mapping[str, ColumnParser], span: Span) -> tuple[dict[str, TypeCounts], _Totals]:
+    sniffer, totals = table.sniffer(span), _Totals(parsers)
+    for chunk in sniffer.chunks():
+        totals.add([parser.convert(sniffer.cells(chunk, name)) for name, parser in parsers.items()])
+    return sniffer.type_counts, totals

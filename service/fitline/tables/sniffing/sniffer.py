@@ -24,7 +24,7 @@ class TypeSniffer:
         """`formats` are a model's. The columns in `cell_by_cell` take no short cut, so each cell shows its own form."""
         self._formats = formats or {}
         self._cell_by_cell = cell_by_cell
-        self.evidence = {name: TypeCounts() for name in names}
+        self.type_counts = {name: TypeCounts() for name in names}
         # Any flat value can be a level, so a model's categories need no evidence.
         self._is_upload = is_upload = table.request.columns is None
         self._surveyed = [name for name in names if is_upload or declared.get(name) != "category"]
@@ -51,21 +51,21 @@ class TypeSniffer:
         """Each run of data, once its evidence has been taken. Columns in `textual` are known not to be numbers."""
         table, n_rows = self._table, 0
         textual = {*textual, *self._cell_by_cell, *(name for name, kind in self._declared.items() if kind != "number")}
-        for chunk in self.footer.data(table.chunks(list(self.evidence), textual)):
+        for chunk in self.footer.data(table.chunks(list(self.type_counts), textual)):
             n_rows += len(chunk)
-            table.request.check_shape(n_rows, len(self.evidence))
+            table.request.check_shape(n_rows, len(self.type_counts))
             for name in self._surveyed:
                 cells = self.cells(chunk, name)
-                self.evidence[name].add(cells, chunk.place)
+                self.type_counts[name].add(cells, chunk.place)
                 # The century and order of a row to predict from never depend on the dates around it.
                 if self._is_upload and isinstance(cells, Varied):
-                    self.evidence[name].calendar.add(cells)
+                    self.type_counts[name].calendar.add(cells)
             yield chunk
 
-    def verdicts(self) -> dict[str, ColumnParser]:
+    def parsers(self) -> dict[str, ColumnParser]:
         """As the rows so far have it."""
         table = self._table
         # Digits that the format itself calls text are codes.
-        codes = (name for name, seen in self.evidence.items() if name in table.declared_text and seen.is_digits())
+        codes = (name for name, seen in self.type_counts.items() if name in table.declared_text and seen.is_digits())
         declared: dict[str, ColumnType] = {**dict.fromkeys(codes, "category"), **self._declared}
-        return decide(self.evidence, declared, table.request.options, point_is_usual=table.point_is_usual)
+        return decide(self.type_counts, declared, table.request.options, point_is_usual=table.point_is_usual)

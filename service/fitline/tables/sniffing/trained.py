@@ -32,7 +32,7 @@ def marker_values(kind: str, markers: tuple[str, ...]) -> list[float]:
 
 
 def needing_every_cell(
-    evidence: Mapping[str, TypeCounts], formats: Mapping[str, ColumnFormat], *, point_is_usual: bool
+    type_counts: Mapping[str, TypeCounts], formats: Mapping[str, ColumnFormat], *, point_is_usual: bool
 ) -> list[str]:
     """The columns that show a decimal mark, if the mark is in question. They must be read again, cell by cell.
 
@@ -42,10 +42,10 @@ def needing_every_cell(
         return []
     shown = {
         name: {way for way in DECIMAL_MARKS if _contradict([seen], way ^ t.NUMBER, t.NUMBER)}
-        for name, seen in evidence.items()
+        for name, seen in type_counts.items()
     }
     learned = {_WAYS[format.decimal] for format in formats.values() if format.decimal}
-    unlearned = (evidence[name] for name, format in formats.items() if name in evidence and not format.decimal)
+    unlearned = (type_counts[name] for name, format in formats.items() if name in type_counts and not format.decimal)
     two_way = (form for seen in unlearned for form in seen.tallies if _reads_two_ways(form, ColumnParser("number")))
     is_settled = all(_customary_way(form, point_is_usual) for form in two_way)
     is_agreed = len(learned.union(*shown.values())) < 2
@@ -55,30 +55,30 @@ def needing_every_cell(
 def as_in_training(
     name: str,
     format: ColumnFormat,
-    verdicts: Mapping[str, ColumnParser],
-    evidence: Mapping[str, TypeCounts],
+    parsers: Mapping[str, ColumnParser],
+    type_counts: Mapping[str, TypeCounts],
     table: RawTable,
 ) -> ColumnParser:
-    """How to read one column. `verdicts` are those that the table would get as an upload."""
-    own = verdicts[name]
+    """How to read one column. `parsers` are those that the table would get as an upload."""
+    own = parsers[name]
     kind = own.kind
     if kind not in _ALL_WAYS:
         return own
     options = table.request.options
     first_year = options.first_year or format.first_year
-    verdict = ColumnParser(kind, own.way, format.unit, takes_bare_numbers=True, first_year=first_year)
+    parser = ColumnParser(kind, own.way, format.unit, takes_bare_numbers=True, first_year=first_year)
     if options.decimal if kind == "number" else options.date_order:
-        return verdict
+        return parser
 
-    two_way = {form: tally for form, tally in evidence[name].tallies.items() if _reads_two_ways(form, own)}
+    two_way = {form: tally for form, tally in type_counts[name].tallies.items() if _reads_two_ways(form, own)}
     if learned := format.decimal or format.date_order:
         way = _WAYS[learned]
-        is_torn = _contradict([evidence[name]], way, _ALL_WAYS[kind])
+        is_torn = _contradict([type_counts[name]], way, _ALL_WAYS[kind])
         is_doubtful = is_torn or (own.settled and not own.presumed and own.way != way)
     else:
         # Training showed no way. The table may settle what a row alone would not, if every cell of it agrees.
         way = own.way
-        alike = [evidence[other] for other, each in verdicts.items() if each.kind == kind]
+        alike = [type_counts[other] for other, each in parsers.items() if each.kind == kind]
         by_custom = {_customary_way(form, table.point_is_usual) for form in two_way} - {None}
         is_doubtful = own.unsure or _contradict(alike, way, _ALL_WAYS[kind]) or bool(by_custom - {way})
     if two_way and is_doubtful:
@@ -87,17 +87,17 @@ def as_in_training(
         cause = ", and the table writes other values unlike the training data" if learned else ""
         detail = f"Column {quoted(name)} is ambiguous: {found}{cause}. {own.way_out_of_doubt}"
         raise InvalidError("ambiguous_value", detail)
-    return replace(verdict, way=way, fallback=_ALL_WAYS[kind])
+    return replace(parser, way=way, fallback=_ALL_WAYS[kind])
 
 
-def as_uploaded(name: str, verdict: ColumnParser, evidence: TypeCounts) -> ColumnParser:
+def as_uploaded(name: str, parser: ColumnParser, type_counts: TypeCounts) -> ColumnParser:
     """How a model without formats reads one column: as the table itself suggests. It was never trained on 13:08."""
-    if doubt := verdict.doubt(name, evidence):
+    if doubt := parser.doubt(name, type_counts):
         raise InvalidError("ambiguous_value", doubt)
-    if verdict.unit != CLOCK_UNIT:
-        return verdict
-    others = {form: tally for form, tally in evidence.tallies.items() if form.tag != CLOCK_UNIT}
-    return replace(verdict, unit=usual_unit(others))
+    if parser.unit != CLOCK_UNIT:
+        return parser
+    others = {form: tally for form, tally in type_counts.tallies.items() if form.tag != CLOCK_UNIT}
+    return replace(parser, unit=usual_unit(others))
 
 
 def _contradict(columns: Iterable[TypeCounts], way: int, all_ways: int) -> bool:

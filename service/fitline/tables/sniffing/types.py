@@ -178,11 +178,11 @@ class ColumnParser:
             return f"{start} in the order {DATE_ORDERS[self.way]} (?date_order), but {found}."
         return f"{start}, but {found}."
 
-    def problem(self, name: str, evidence: TypeCounts) -> str | None:
+    def problem(self, name: str, type_counts: TypeCounts) -> str | None:
         """Why an uploaded column cannot be used, and the way out."""
-        refused = [(form, tally) for form, tally in evidence.tallies.items() if self.refuses(form)]
+        refused = [(form, tally) for form, tally in type_counts.tallies.items() if self.refuses(form)]
         if not refused:
-            return self.doubt(name, evidence) or self._mixed_times(name, evidence)
+            return self.doubt(name, type_counts) or self._mixed_times(name, type_counts)
         form, tally = refused[0]
         cause = self.cause(name, form, tally.place, tally.text)
         if form.traits & t.NESTED:
@@ -193,42 +193,42 @@ class ColumnParser:
             f"?missing={in_query(tally.text)} if that means no value, or with {type_option(name, 'category')}."
         )
 
-    def doubt(self, name: str, evidence: TypeCounts) -> str | None:
-        unsure = ((form, tally) for form, tally in evidence.tallies.items() if self.is_unsure_of(form))
+    def doubt(self, name: str, type_counts: TypeCounts) -> str | None:
+        unsure = ((form, tally) for form, tally in type_counts.tallies.items() if self.is_unsure_of(form))
         return next((self.cause(name, form, tally.place, tally.text) for form, tally in unsure), None)
 
-    def _mixed_times(self, name: str, evidence: TypeCounts) -> str | None:
+    def _mixed_times(self, name: str, type_counts: TypeCounts) -> str | None:
         """Race times go from 59:30 to 1:00:10. Taking the first for hours would put them out of order."""
-        if self.kind != "number" or not all(map(evidence.count, (t.NO_SECONDS, t.HAS_SECONDS, t.STOPWATCH))):
+        if self.kind != "number" or not all(map(type_counts.count, (t.NO_SECONDS, t.HAS_SECONDS, t.STOPWATCH))):
             return None
-        tally = next(tally for form, tally in evidence.tallies.items() if form.traits & t.NO_SECONDS)
+        tally = next(tally for form, tally in type_counts.tallies.items() if form.traits & t.NO_SECONDS)
         found = f"{tally.place} has {quoted(tally.text)}, which may be hours and minutes or minutes and seconds"
         return f"Column {quoted(name)} is ambiguous: {found}. Write every time as h:mm:ss."
 
-    def notices(self, name: str, evidence: TypeCounts) -> Iterator[Notice]:
+    def notices(self, name: str, type_counts: TypeCounts) -> Iterator[Notice]:
         """What was assumed about a column that a user might have meant otherwise."""
         column = f"Column {quoted(name)}"
         if self.kind == "category":
-            if evidence.is_digits() or evidence.is_lists():
-                what = "digits" if evidence.is_digits() else "lists of codes"
+            if type_counts.is_digits() or type_counts.is_lists():
+                what = "digits" if type_counts.is_digits() else "lists of codes"
                 way_out = f"If they are quantities, give {type_option(name, 'number')}."
                 yield Notice(code="codes_kept", message=f"{column} holds {what} that were kept as text. {way_out}")
             return
         if self.unit:
             how = _CONVERSIONS.get(self.unit, f"without their unit, {quoted(self.unit)}")
             yield Notice(code="unit_removed", message=f"{column} has its numbers read {how}.")
-        if self.first_year and evidence.count(t.SHORT_YEAR):
+        if self.first_year and type_counts.count(t.SHORT_YEAR):
             years = f"{self.first_year} to {self.first_year + 99}"
             message = f"{column} has two-digit years, read as {years}. ?first_year= sets another start."
             yield Notice(code="two_digit_years", message=message)
-        for form, tally in evidence.tallies.items():
+        for form, tally in type_counts.tallies.items():
             if form.traits & t.MARKER and form.tag != "na" and form.tag not in BLANKS:
                 message = f"{column} has {quoted(tally.text)} read as missing, first in {tally.place}."
                 yield Notice(code="read_as_missing", message=message)
 
 
 def decide(
-    evidence: Mapping[str, TypeCounts],
+    type_counts: Mapping[str, TypeCounts],
     declared: Mapping[str, ColumnType],
     options: ReadOptions,
     *,
@@ -238,28 +238,28 @@ def decide(
 
     `point_is_usual` holds where a bare 1.234 is a fraction unless the table shows otherwise, as between commas.
     """
-    kinds = {name: declared.get(name) or kind_of(seen) for name, seen in evidence.items()}
+    kinds = {name: declared.get(name) or kind_of(seen) for name, seen in type_counts.items()}
     # A table has one decimal mark, so where that is a point, 2,3 is a list of codes.
-    lists = [name for name, seen in evidence.items() if name not in declared and seen.is_lists()]
-    if lists and _has_points([seen for name, seen in evidence.items() if kinds[name] == "number"], options):
+    lists = [name for name, seen in type_counts.items() if name not in declared and seen.is_lists()]
+    if lists and _has_points([seen for name, seen in type_counts.items() if kinds[name] == "number"], options):
         kinds |= dict.fromkeys(lists, "category")
-    verdicts = {name: ColumnParser(kind, t.BOOLEAN if kind == "boolean" else 0) for name, kind in kinds.items()}
+    parsers = {name: ColumnParser(kind, t.BOOLEAN if kind == "boolean" else 0) for name, kind in kinds.items()}
     for kind, ways, given in (("number", DECIMAL_MARKS, options.decimal), ("date", DATE_ORDERS, options.date_order)):
         allowed = [way for way, word in ways.items() if given in (None, word)]
-        best = {name: _best_ways(evidence[name], allowed) for name in kinds if kinds[name] == kind}
+        best = {name: _best_ways(type_counts[name], allowed) for name in kinds if kinds[name] == kind}
         shown = {own[0] for own in best.values() if len(own) == 1}
         if kind == "date" and not shown:
-            shown = {way for name, own in best.items() for way in own if evidence[name].calendar.is_monthly(way)}
+            shown = {way for name, own in best.items() for way in own if type_counts[name].calendar.is_monthly(way)}
         presumes = kind == "number" and point_is_usual and not shown
-        presumes = presumes and all(suits_point(form) for name in best for form in evidence[name].tallies)
+        presumes = presumes and all(suits_point(form) for name in best for form in type_counts[name].tallies)
         shown = {t.POINT} if presumes else shown
         for name, own in best.items():
             left = list(shown) if len(shown) == 1 and shown <= set(own) else own
-            forms = evidence[name].tallies
+            forms = type_counts[name].tallies
             torn = not given and any(form.traits & sum(ways) and not form.traits & left[0] for form in forms)
             unit = usual_unit(forms) if kind == "number" else ""
-            presumed = presumes and evidence[name].count(t.TWO_WAYS) > 0
-            verdicts[name] = ColumnParser(
+            presumed = presumes and type_counts[name].count(t.TWO_WAYS) > 0
+            parsers[name] = ColumnParser(
                 kinds[name],
                 left[0],
                 unit,
@@ -267,9 +267,9 @@ def decide(
                 presumed=presumed,
                 unsure=len(left) > 1 or torn,
                 untested=presumes and not presumed,
-                first_year=_first_year(evidence[name], left[0], options) if kind == "date" else None,
+                first_year=_first_year(type_counts[name], left[0], options) if kind == "date" else None,
             )
-    return verdicts
+    return parsers
 
 
 def _has_points(columns: list[TypeCounts], options: ReadOptions) -> bool:
@@ -278,8 +278,8 @@ def _has_points(columns: list[TypeCounts], options: ReadOptions) -> bool:
     return any(seen.count(t.POINT) > seen.count(t.COMMA) for seen in columns)
 
 
-def _first_year(evidence: TypeCounts, way: int, options: ReadOptions) -> int | None:
-    return options.first_year or (evidence.calendar.first_year(way) if evidence.count(t.SHORT_YEAR) else None)
+def _first_year(type_counts: TypeCounts, way: int, options: ReadOptions) -> int | None:
+    return options.first_year or (type_counts.calendar.first_year(way) if type_counts.count(t.SHORT_YEAR) else None)
 
 
 def suits_point(form: Form) -> bool:
@@ -289,25 +289,25 @@ def suits_point(form: Form) -> bool:
     return not (form.traits & t.HAS_COMMA or is_currency(form.tag))
 
 
-def kind_of(evidence: TypeCounts) -> ColumnType:
+def kind_of(type_counts: TypeCounts) -> ColumnType:
     """A column that is mostly numbers or dates is one of those, whatever else it holds."""
-    values = evidence.values()
+    values = type_counts.values()
     if all(form.traits & t.NUMBER and not form.traits & t.PADDED and not form.tag for form in values):
         return "number"
     if _is_boolean(values):
         return "boolean"
-    if evidence.is_lists() or 2 * evidence.count(t.RATIO) > sum(tally.n_cells for tally in values.values()):
+    if type_counts.is_lists() or 2 * type_counts.count(t.RATIO) > sum(tally.n_cells for tally in values.values()):
         return "category"
     numeric = _numeric_forms(values)
-    is_code = evidence.count(t.PADDED) and all(form.traits & t.DIGITS for form in numeric)
+    is_code = type_counts.count(t.PADDED) and all(form.traits & t.DIGITS for form in numeric)
     if not is_code and _prevail(numeric, values):
         return "number"
     dated = [form for form in values if form.traits & (t.DATE | t.DATE_LIKE)]
     only_months = all(form.traits & t.MONTH for form in dated)
     if only_months and any(form.traits & t.MONTH and not form.traits & t.DATE for form in values):
         return "category"
-    is_likely = evidence.count(t.LIKELY_DAY) > 0
-    if all(form.traits & t.MAYBE_DAY for form in dated) and evidence.calendar.are_days(is_likely=is_likely):
+    is_likely = type_counts.count(t.LIKELY_DAY) > 0
+    if all(form.traits & t.MAYBE_DAY for form in dated) and type_counts.calendar.are_days(is_likely=is_likely):
         return "category"
     return "date" if _prevail(dated, values) else "category"
 
@@ -350,11 +350,11 @@ def _prevail(forms: list[Form], values: Mapping[Form, FormCount]) -> bool:
     return 2 * cells >= all_cells or distinct >= 0.75 * all_distinct
 
 
-def _best_ways(evidence: TypeCounts, ways: list[int]) -> list[int]:
+def _best_ways(type_counts: TypeCounts, ways: list[int]) -> list[int]:
     """The ways that read the most cells."""
-    counts = {way: evidence.count(way) for way in ways}
+    counts = {way: type_counts.count(way) for way in ways}
     best = [way for way in ways if counts[way] == max(counts.values())]
-    if len(best) > 1 and t.YMD in best and evidence.count(t.YEAR_LAST):
+    if len(best) > 1 and t.YMD in best and type_counts.count(t.YEAR_LAST):
         best.remove(t.YMD)
     return best
 
