@@ -59,7 +59,8 @@ def test_a_name_keeps_its_meaning(client):
     forced = ok(client.post("/fit?wait=100&force=true", json=request))["model_id"]
     assert ok(client.get("/models/meaning"))["id"] == forced
     fit(client, dataset, target="log( price )", name="meaning")
-    refused(client.put(f"/models/{held}/names/meaning"), 409, "target_changed")
+    problem = refused(client.put(f"/models/{held}/names/meaning"), 409, "target_changed")
+    assert problem["remedies"] == [{"parameter": "force", "value": "true"}]
     refused(client.post("/models/import?name=meaning", content=client.get(f"/models/{held}/export").content), 409)
     assert ok(client.put(f"/models/{held}/names/meaning?force=true"))["names"] == ["meaning"]
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fitline.errors import ConflictError, Notice, quoted
+from fitline.errors import ConflictError, Notice, Remedy, quoted
 from fitline.store.headers import ModelHeader
 from fitline.store.records import JobRecord, ModelRecord
 from fitline.store.targets import Target
@@ -22,6 +22,7 @@ def check_move(name: str, holder: Holder | None, target: Target) -> None:
             "target_changed",
             f"The name {quoted(name)} belongs to a model of {holder.model.target}, and this one predicts {target}, "
             "so its callers' answers would change their meaning. Choose another name, or add ?force=true.",
+            Remedy(parameter="force", value="true"),
         )
 
 

@@ -4,7 +4,7 @@ import re
 import secrets
 from typing import Literal
 
-from fitline.errors import ConflictError, InvalidError, NotFoundError, quoted
+from fitline.errors import ConflictError, InvalidError, NotFoundError, Remedy, quoted
 
 Kind = Literal["dataset", "model", "job"]
 
@@ -56,4 +56,5 @@ def check_deletable(reference: str, names: list[str], force: bool) -> None:
             "model_in_use",
             f"The model {quoted(reference)} holds the name {', '.join(map(quoted, names[:10]))}. "
             "Move or remove the name first, or add ?force=true.",
+            Remedy(parameter="force", value="true"),
         )
