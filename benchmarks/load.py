@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +25,16 @@ function done(summary, latency)
   for _, count in pairs(summary.errors) do errors = errors + count end
   io.write(string.format("[%d, %d, %f, %f, %f]", summary.requests, errors,
     summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e3, latency.max / 1e3))
+end
+"""
+IN_TURN = """
+local requests, at = {}, 0
+function init()
+  for path in io.lines("paths") do requests[#requests + 1] = wrk.format(nil, path) end
+end
+function request()
+  at = at % #requests + 1
+  return requests[at]
 end
 """
 
@@ -57,16 +67,18 @@ class Load:
 
 
 def drive(
-    server: Server, request: Request, during: Callable[[], object], connections: int = 16, pause_ms: int = 0
+    server: Server, request: Request, during: Callable[[], object], connections: int = 16, pause_ms: int = 0, paths: Sequence[str] = (),
 ) -> Load:
-    """Send `request` over and over for as long as `during` runs."""
+    """Send `request` over and over for as long as `during` runs: to its own path, or to each of `paths` in turn."""
     if not shutil.which("wrk"):
         raise SystemExit("The benchmarks need wrk: apt-get install wrk")
     pause = f"function delay() return {pause_ms} end" if pause_ms else ""
     command = ["wrk", "-t1", f"-c{connections}", "-d1h", "--timeout=30s", "-sscript.lua", server.url + request.path]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "body").write_bytes(request.body)
-        Path(folder, "script.lua").write_text(SCRIPT.replace("MEDIA_TYPE", request.media_type) + pause)
+        Path(folder, "paths").write_text("\n".join(paths))
+        script = SCRIPT.replace("MEDIA_TYPE", request.media_type) + (IN_TURN if paths else "") + pause
+        Path(folder, "script.lua").write_text(script)
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as wrk:
             try:
                 time.sleep(0.2)  # wrk reports on an interrupt only once it has started
