@@ -67,7 +67,12 @@ class Load:
 
 
 def drive(
-    server: Server, request: Request, during: Callable[[], object], connections: int = 16, pause_ms: int = 0, paths: Sequence[str] = (),
+    server: Server,
+    request: Request,
+    during: Callable[[], object],
+    connections: int = 16,
+    pause_ms: int = 0,
+    paths: Sequence[str] = (),
 ) -> Load:
     """Send `request` over and over for as long as `during` runs: to its own path, or to each of `paths` in turn."""
     if not shutil.which("wrk"):

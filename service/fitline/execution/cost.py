@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -105,10 +106,18 @@ class LoopBudget(Budget):
         if cells > self.claims.get(kind, -1):
             raise OverBudgetError(cells, isolated)
 
-    def allow(self, claims: dict[Hashable, float]) -> None:
+    def allowing(self, claims: dict[Hashable, float]) -> "LoopBudget":
         """Steps of these kinds were quick, and so will be any of up to twice the size."""
-        for kind, cells in claims.items():
-            self.claims[kind] = min(max(2 * cells, self.claims.get(kind, 0)), self.cells)
+        raised = {kind: min(max(2 * cells, self.claims.get(kind, 0)), self.cells) for kind, cells in claims.items()}
+        return _loop_budget(self.cells, frozenset((self.claims | raised).items()))
+
+
+@lru_cache(maxsize=1024)
+def _loop_budget(cells: float, claims: frozenset[tuple[Hashable, float]]) -> LoopBudget:
+    """Models that are used alike share one, which then stays in a core's cache however many they are."""
+    budget = LoopBudget(cells)
+    budget.claims.update(claims)
+    return budget
 
 
 def _lowered(limits: Limits, cells: int) -> Limits:
@@ -148,7 +157,7 @@ def of_model(model: Model, *, with_covariance: bool = False) -> Cost:
 
 def prediction_cells(predictor: Predictor, n_rows: int) -> int:
     """The values of the design that predicting these rows computes."""
-    return n_rows * predictor.linear.design.n_values
+    return n_rows * predictor.n_values
 
 
 def claim_predictions(

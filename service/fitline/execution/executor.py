@@ -120,7 +120,7 @@ class Executor:
                 await asyncio.gather(running, return_exceptions=True)
                 raise
         if model is not None and seconds < _QUICK_SECONDS:
-            self._loop_budgets.setdefault(model, LoopBudget(LOOP_CELLS)).allow(budget.claims)
+            self._loop_budgets[model] = self._loop_budgets.get(model, LoopBudget(LOOP_CELLS)).allowing(budget.claims)
         return result
 
 

@@ -61,6 +61,7 @@ class LinearPredictor:
         # Where every input is a plain term, a slice takes them without a copy.
         self._plain = slice(None) if plain == list(position.values()) else np.array(plain, dtype=np.int64)
         self._plain_slots = slice(TARGET + 1, TARGET + 1 + len(plain))
+        self._has_derived = bool(design.derived)
         self._derived_from = {basis.variable.column: position[basis.variable.column] for basis in design.bases}
         in_data_units = self.by_slot(DoubleDouble.of(estimates)).high
         self._intercept, self._plain_slopes = in_data_units[[ONES]], np.zeros(len(self.numeric))
@@ -79,7 +80,7 @@ class LinearPredictor:
             return self._map(values, lambda tile: tile.times(self.slopes) * self.unit, precise=True)
         predictions: Floats = np.vecdot(values.numbers, self._plain_slopes)
         predictions += self._intercept
-        if self.design.derived:
+        if self._has_derived:
             for rows, part in self._parts(values, len(self.design.derived)):
                 self._add_derived(predictions[rows], part)
         return predictions

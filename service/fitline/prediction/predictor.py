@@ -29,7 +29,7 @@ from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Evaluation
 from fitline.tables.batch import InputBatch, as_arrow
 from fitline.tables.parsing.spellings import spellings_notice
-from fitline.tables.reader import BatchReader
+from fitline.tables.reader import BatchReader, shared_reader
 from fitline.tables.schema import ColumnType
 from fitline.terms.weights import are_frequencies, check_weights
 
@@ -71,8 +71,13 @@ class Predictor:
         self._types = {column.name: column.type for column in model.inputs}
         columns = (*model.inputs, model.internals.target, model.internals.weights)
         self._formats = {column.name: column.format for column in columns if column and column.format}
-        self._readers: dict[bool, BatchReader] = {}
         self._weights = [model.spec.weights.column] if model.spec.weights else []
+        # What every prediction needs is kept at hand. Among thousands of models, each further object that it has to
+        # visit is a miss of the processor's cache.
+        self.n_values = self.linear.design.n_values
+        self._target = model.spec.target
+        self._has_collinearities = bool(model.internals.collinearities)
+        self._reader = shared_reader(self._types, limits, self._formats)
 
     def reader(self, options: PredictOptions) -> BatchReader:
         """Reads the columns that predictions with these options need."""
@@ -81,11 +86,11 @@ class Predictor:
         if options.explain and self.model.is_plain:
             cause = "Contributions are measured from the training means, and a model of plain coefficients has none"
             raise InvalidError("no_contributions", f"{cause}. Predict without explain, or fit the model here.")
-        weighted = self._needs_weights(options)
-        if weighted not in self._readers:
-            types = self._with_weights(self._types) if weighted else self._types
-            self._readers[weighted] = BatchReader(types, self._limits, formats=self._formats)
-        return self._readers[weighted]
+        return self._weighted_reader if self._needs_weights(options) else self._reader
+
+    @cached_property
+    def _weighted_reader(self) -> BatchReader:
+        return shared_reader(self._with_weights(self._types), self._limits, self._formats)
 
     @cached_property
     def scoring_reader(self) -> BatchReader:
@@ -99,7 +104,7 @@ class Predictor:
         validated = self._validator.check(batch, scoring=scoring)
         linear = self._linear_for(validated)
         predictions = linear.predict(validated.values)
-        answer = Predictions(self.model.spec.target, {"predictions": self._family.mean(predictions)}, [*batch.warnings])
+        answer = Predictions(self._target, {"predictions": self._family.mean(predictions)}, [*batch.warnings])
         if options.interval:
             margins = self._margins(batch, validated, options)
             lower, upper = self._family.mean(predictions - margins), self._family.mean(predictions + margins)
@@ -116,7 +121,7 @@ class Predictor:
             answer.warnings += starmap(spellings_notice, validated.spellings.items())
         if validated.outside is not None:
             answer.warnings += self._validator.extrapolation(validated.outside, bad, batch)
-        if validated.averaged or self.model.internals.collinearities:
+        if validated.averaged or self._has_collinearities:
             caveats = Caveats()
             caveats.add(self._caveats(validated, batch), np.ones(len(predictions), np.bool_) if bad is None else ~bad)
             answer.warnings += caveats.warnings(len(predictions))

@@ -94,6 +94,7 @@ def imputes_average(model: Model) -> bool:
 class InputValidator:
     def __init__(self, model: Model, linear: LinearPredictor) -> None:
         self._inputs: list[Input] = [column for column in model.inputs if column.type != "category"]
+        self._n_inputs = len(self._inputs)
         # In the shape of a single row, which NumPy then compares without broadcasting, in a third of the time.
         self._least = np.array([[-np.inf if column.min is None else column.min for column in self._inputs]])
         self._greatest = np.array([[np.inf if column.max is None else column.max for column in self._inputs]])
@@ -109,10 +110,10 @@ class InputValidator:
 
         position = {name: at for at, name in enumerate(linear.numeric)}
         texts = {column.name: at for at, column in enumerate(c for c in model.inputs if c.type == "category")}
-        self._categories = [
+        self._categories = tuple(
             (name, levels, texts[name] if name in texts else position[name])
             for name, levels in linear.design.levels.items()
-        ]
+        )
         variables = dict.fromkeys(basis.variable for basis in linear.design.bases)
         self._transformed = [(variable, position[variable.column]) for variable in variables if variable.function]
         # Without a training range, only a look at each value shows that it lies in a function's domain.
@@ -123,7 +124,7 @@ class InputValidator:
         numbers, errors, codes = batch.numbers, [], {}
         averaged: list[RowError] = []
         spellings: dict[str, dict[str, str]] = {}
-        if numbers.shape[1] > len(self._inputs):
+        if numbers.shape[1] > self._n_inputs:
             numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
         if batch.unreadable:
             unreadable = _flags(list(batch.unreadable), len(numbers))

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from fitline.limits import MIB, Limits
 from fitline.prediction.model import Details, Model
 from fitline.prediction.predictor import Predictor
-from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Input
 from fitline.store.files import DetailsFile
 from fitline.store.records import ModelRecord
@@ -53,7 +52,6 @@ class ServedModel:
             + _BYTES_PER_COEFFICIENT * len(self.model.coefficients)
         )
         self.predictor = Predictor(self.model, load_details, limits)
-        self.predictor.reader(PredictOptions())
 
 
 def _compact(value: object) -> int:

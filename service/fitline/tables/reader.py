@@ -1,10 +1,11 @@
 """From a request's body to the rows that a model predicts from."""
 
 import copy
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -172,6 +173,18 @@ class BatchReader:
             sniffer, chunks = surveyed(table.names, cell_by_cell)
             found = sniffer.parsers()
         return sniffer, chunks, decided(sniffer, found)
+
+
+_in_use: WeakValueDictionary[Hashable, BatchReader] = WeakValueDictionary()
+
+
+def shared_reader(
+    columns: Mapping[str, ColumnType], limits: Limits, formats: Mapping[str, ColumnFormat]
+) -> BatchReader:
+    """One reader for all models with the same columns, such as one for each shop, which keeps it in a core's cache."""
+    # The reader holds its limits, so their id is theirs alone for as long as it lives.
+    key = (id(limits), *columns.items(), None, *formats.items())
+    return _in_use.get(key) or _in_use.setdefault(key, BatchReader(columns, limits, formats=formats))
 
 
 class _Batch(RawTable):

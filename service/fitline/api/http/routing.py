@@ -58,7 +58,7 @@ class Route(APIRoute):
         self._query_names = [field.alias for field in parameters if field.alias not in self.param_convertors]
         self.is_direct = hasattr(self.endpoint, "is_direct")
         self.at_once: Callable[..., Encoded | None] | None = getattr(self.endpoint, "at_once", None)
-        self._cached_options = lru_cache(maxsize=256)(self.options)
+        self._cached_options = lru_cache(maxsize=256)(self._read_options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -85,12 +85,15 @@ class Route(APIRoute):
 
     def answer(self, call: Call, path: dict[str, str]) -> Awaitable[Response]:
         """Call a direct route."""
-        options = self._cached_options if len(call.query_string) <= _CACHED_QUERY_BYTES else self.options
-        answer: Awaitable[Response] = self.endpoint(call=call, **path, **options(call.query_string))
+        answer: Awaitable[Response] = self.endpoint(call=call, **path, **self.options(call.query_string))
         return answer
 
     def options(self, query_string: bytes) -> dict[str, BaseModel]:
         """A direct route's arguments from the query."""
+        read = self._cached_options if len(query_string) <= _CACHED_QUERY_BYTES else self._read_options
+        return read(query_string)
+
+    def _read_options(self, query_string: bytes) -> dict[str, BaseModel]:
         query = self._parse_query(query_string)
         return {field.name: _validate(field.field_info.annotation, query) for field in self.dependant.query_params}
 
