@@ -16,6 +16,7 @@ from fitline.store.records import MAX_TRIES, JobRecord
 from fitline.store.sql.addresses import parse_url
 from fitline.store.sql.database import Database
 from fitline.store.sql.repository import SqlRepository
+from fitline.tables.schema import Column
 from tests.store.samples import a_dataset, a_job, a_model, predicting
 
 
@@ -314,3 +315,11 @@ def test_given_names_are_told_apart_from_removals(repository):
         remove()
         repository.add_model(a_model(), "c")
         assert repository.names_given(since) is None
+
+
+def test_a_list_counts_a_datasets_columns_and_leaves_them_out(repository):
+    columns = [Column(name=f"x{index}", type="number", missing=0) for index in range(500)]
+    added = repository.add_dataset(a_dataset().model_copy(update={"columns": columns, "n_rows": 7}), "wide")
+    (header,) = repository.list_datasets(1, None).items
+    assert (header.names, header.created_at, header.n_rows, header.n_columns) == (["wide"], added.created_at, 7, 500)
+    assert not hasattr(header, "columns")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
 from fitline.schemas.results import Progress
-from fitline.store.headers import ModelHeader
+from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import Holder, check_move, why_name_stays
 from fitline.store.names import Kind, check_deletable, name_not_held, not_found
 from fitline.store.paging import Page, page_of, read_cursor
@@ -100,9 +100,9 @@ class MemoryRepository:
         with self._lock:
             return self._datasets.get(reference)
 
-    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetRecord]:
+    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetHeader]:
         with self._lock:
-            return self._datasets.page(limit, cursor, lambda _: True)
+            return self._datasets.page(limit, cursor, lambda _: True).map(DatasetHeader.of)
 
     def delete_dataset(self, reference: str) -> None:
         with self._lock:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Protocol
 
 from fitline.schemas.results import Progress
-from fitline.store.headers import ModelHeader
+from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import Holder
 from fitline.store.paging import Page
 from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
@@ -23,7 +23,7 @@ class Repository(Protocol):
 
     def get_dataset(self, reference: str) -> DatasetRecord: ...
 
-    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetRecord]: ...
+    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetHeader]: ...
 
     def delete_dataset(self, reference: str) -> None:
         """Its names go with it. Its models stay."""

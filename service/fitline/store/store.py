@@ -15,7 +15,7 @@ from fitline.schemas.results import Progress
 from fitline.store.calls import Calls
 from fitline.store.files import DatasetFile, DetailsFile, explaining_full_disk, stamp_of, write_durably
 from fitline.store.folder import DataFolder
-from fitline.store.headers import ModelHeader
+from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import check_move
 from fitline.store.names import check_name, new_id, not_found
 from fitline.store.paging import Page
@@ -78,7 +78,7 @@ class Store:
     async def get_dataset(self, reference: str) -> DatasetRecord:
         return await self._call(self._repository.get_dataset, reference)
 
-    async def list_datasets(self, limit: int, cursor: str | None = None) -> Page[DatasetRecord]:
+    async def list_datasets(self, limit: int, cursor: str | None = None) -> Page[DatasetHeader]:
         return await self._call(self._repository.list_datasets, limit, cursor)
 
     async def delete_dataset(self, reference: str) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -68,10 +68,6 @@ class DatasetItem(BaseModel):
     n_rows: int
     n_columns: int
 
-    @classmethod
-    def of(cls, record: DatasetRecord, **more: Any) -> Self:
-        return cls(**vars(record), n_columns=len(record.columns), **more)
-
 
 class Dataset(DatasetItem):
     columns: list[Column]
@@ -131,7 +127,7 @@ async def list_datasets(
     services: CurrentServices, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
 ) -> Page[DatasetItem]:
     page = await services.store.list_datasets(limit, cursor)
-    return Page[DatasetItem](items=[DatasetItem.of(record) for record in page.items], next=page.next)
+    return Page[DatasetItem](items=[DatasetItem(**vars(header)) for header in page.items], next=page.next)
 
 
 @router.get("/datasets/{id}", tags=_TAGS)
@@ -168,7 +164,7 @@ async def delete_dataset(services: CurrentServices, id: DatasetReference) -> Non
 
 def _described(record: DatasetRecord) -> Dataset:
     skipped = {column.name: f"It {why}." for column in record.columns if (why := why_useless(column, record.n_rows))}
-    return Dataset.of(record, skipped=skipped)
+    return Dataset(**vars(record), n_columns=len(record.columns), skipped=skipped)
 
 
 def created(record: DatasetRecord) -> Response:

@@ -61,9 +61,9 @@ class SqlRepository:
         with self._database.reading() as connection:
             return _DATASETS.get(connection, reference)
 
-    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetRecord]:
+    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetHeader]:
         with self._database.reading() as connection:
-            return _DATASETS.page(connection, _DATASETS.record, limit, cursor)
+            return _DATASETS.page(connection, _DATASETS.header, limit, cursor)
 
     def delete_dataset(self, reference: str) -> None:
         with self._database.writing() as connection:
