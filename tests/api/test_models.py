@@ -6,7 +6,7 @@ from tests.api.helpers import HOUSES, ITS_PRICE, ONE_HOUSE, fit, ok, refused, up
 def test_a_model_shows_its_fit_and_none_of_its_internals(client, model):
     shown = ok(client.get(f"/models/{model}"))
     assert set(shown) == {
-        *("id", "names", "created_at", "dataset_id", "spec", "inputs"),
+        *("id", "names", "created_at", "dataset_id", "spec", "target_column", "inputs"),
         *("n_rows", "rows_dropped", "coefficients", "training", "warnings"),
     }
     assert shown["spec"]["features"] == ["area", "rooms"]

@@ -202,3 +202,14 @@ def test_a_name_takes_another_target_only_by_force(fitline, houses):
         fitline.fit(houses, "log(price)", name="client-meaning")
     logged = fitline.fit(houses, "log(price)", name="client-meaning", force=True)
     assert logged.names == fitline.give_name(prices, "client-meaning", force=True).names == ["client-meaning"]
+
+
+@pytest.mark.parametrize(
+    ("column", "target", "transform"),
+    [("y", "log(y)", np.log), ("y (kr)", "sqrt( `y (kr)` )", np.sqrt), ("log(y)", "log(y)", np.asarray)],
+)
+def test_a_transformed_target_is_scored_on_the_values_of_its_column(fitline, houses, column, target, transform):
+    model = fitline.fit(houses[["area", "price"]].rename(columns={"price": column}), target)
+    reference = smf.ols("y ~ area", houses.assign(y=transform(houses["price"]))).fit()
+    for features, values in [(houses[["area"]], houses["price"]), (houses["area"].to_numpy(), list(houses["price"]))]:
+        assert fitline.evaluate(model, features, values).r2 == pytest.approx(reference.rsquared)

@@ -235,7 +235,7 @@ class Client:
             model = self._described(model)
             if frames.lacks_names(data):
                 data = frames.as_inputs(data, [column.name for column in model.inputs])
-            data = frames.with_target(data, target, model.spec.target)
+            data = frames.with_target(data, target, model.target_column)
         path = f"/models/{segment(model)}/metrics"
         if dataset := self._stored(data):
             response = self._service.send("POST", path, {"dataset": dataset})

@@ -59,6 +59,7 @@ class ModelItem(Stored):
 class Model(Description, Stored):
     names: list[str]
     dataset_id: str | None
+    target_column: str
 
     @property
     def estimates(self) -> dict[str, float | None]:

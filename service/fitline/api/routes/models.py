@@ -40,9 +40,11 @@ class _Identity(BaseModel):
 class Model(Description, _Identity):
     """A fitted model. `spec` has every default filled in, and `n_rows` counts the training rows."""
 
+    target_column: str = Field(description="The column that the target is computed from: `price` for `log(price)`.")
+
     @classmethod
     def of(cls, record: ModelRecord) -> Self:
-        return cls(**vars(record), **vars(record.model))
+        return cls(**vars(record), **vars(record.model), target_column=record.model.internals.target.name)
 
 
 class ModelItem(_Identity):
