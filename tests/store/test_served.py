@@ -37,17 +37,20 @@ def loaded(model, limits):
 
 
 @pytest.mark.parametrize("n_features", [1, 10, 150])
-def test_a_model_counts_for_the_memory_that_it_takes(n_features):
-    model, limits = fitted(n_features)[0], Limits()
-    loaded(model, limits)
+@pytest.mark.parametrize("shares_reader", [False, True])
+def test_a_model_counts_for_the_memory_that_it_takes(n_features, shares_reader):
+    model = fitted(n_features)[0]
+    limits = [Limits()] * 20 if shares_reader else [Limits() for _ in range(20)]
+    first = loaded(model, limits[0])
     tracemalloc.start()
     try:
-        models = [loaded(model, limits) for _ in range(20)]
+        models = [loaded(model, each) for each in limits]
         taken = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
     assert 0.95 * taken < sum(served.size for served in models) < 2 * taken
-    assert models[0].model == model
+    assert models[-1].model == model
+    assert (models[-1].predictor.reader(PredictOptions()) is first.predictor.reader(PredictOptions())) == shares_reader
 
 
 def test_the_default_holds_50_000_small_models():
@@ -55,14 +58,16 @@ def test_the_default_holds_50_000_small_models():
 
 
 async def test_the_models_in_use_stay_and_the_others_make_room(tmp_path):
-    limits = Limits(max_served_bytes=int(4.5 * loaded(fitted()[0], Limits()).size))
+    limits = Limits(max_served_bytes=int(4.8 * loaded(fitted()[0], Limits()).size))
     async with open_store(None, tmp_path, limits) as store:
         names = [(await store.add_model(*fitted(), f"m{index}")).names[0] for index in range(20)]
         busy = await store.serve("m0")
         for name in names[1:]:
             assert store.served("m0") is busy
             await store.serve(name)
-        assert [name for name in names if store.served(name)] == ["m0", "m17", "m18", "m19"]
+        kept = [name for name in names if store.served(name)]
+        assert kept == ["m0", *names[1 - len(kept) :]]
+        assert 0.7 < sum(store.served(name).size for name in kept) / limits.max_served_bytes <= 1
         assert predict(await store.serve("m1")) == predict(busy)
 
 

@@ -6,6 +6,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from weakref import WeakSet
 
 from pydantic import BaseModel
 
@@ -18,10 +19,15 @@ from fitline.store.records import ModelRecord
 from fitline.tables.schema import ColumnFormat
 
 # What a predictor and its reader take, as measured. A test holds the sum against the memory really used.
-_PREDICTOR_BYTES = 11_500
-_BYTES_PER_TERM = 850
+_PREDICTOR_BYTES = 6_500
+_BYTES_PER_TERM = 550
+_READER_BYTES = 7_000
+_READER_BYTES_PER_INPUT = 350
 _BYTES_PER_COEFFICIENT = 400
 _FREEZING_BYTES = 8 * MIB
+
+# Models with the same columns share a reader, which counts for the first of them.
+_counted_readers: WeakSet[object] = WeakSet()
 
 
 class ServedModel:
@@ -52,6 +58,9 @@ class ServedModel:
             + _BYTES_PER_COEFFICIENT * len(self.model.coefficients)
         )
         self.predictor = Predictor(self.model, load_details, limits)
+        if (reader := self.predictor.reader(PredictOptions())) not in _counted_readers:
+            _counted_readers.add(reader)
+            self.size += _READER_BYTES + _READER_BYTES_PER_INPUT * len(self.model.inputs)
 
 
 def _compact(value: object) -> int:
