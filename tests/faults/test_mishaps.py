@@ -190,7 +190,7 @@ def test_serve_refuses_a_wrong_or_newer_store_and_changes_nothing(start_server, 
     if fault == "wrong":
         settings["store"] = f"sqlite:///{tmp_path}/another.db"
     else:
-        (server.data_dir / "fitline.json").write_text('{"format_version": 2}')
+        (server.data_dir / "fitline.json").write_text('{"format_version": 9000}')
     before = contents(server.data_dir)
     result = subprocess.run(
         [*FITLINE, "serve"], env=environment(**settings), capture_output=True, text=True, timeout=60

@@ -70,8 +70,16 @@ def test_a_newer_database_is_refused_untouched(location, tmp_path):
 
 def test_a_newer_folder_is_refused_untouched(tmp_path):
     prepare_store(None, tmp_path)
-    (tmp_path / "fitline.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "fitline.json").write_text(json.dumps({"format_version": 9000}))
     assert refusal(None, tmp_path).code == "store_too_new"
+
+
+def test_a_folder_of_format_1_is_marked_so_that_its_release_no_longer_opens_it(tmp_path):
+    prepare_store(None, tmp_path)
+    marker = json.loads((tmp_path / "fitline.json").read_text())
+    (tmp_path / "fitline.json").write_text(json.dumps(marker | {"format_version": 1}))
+    prepare_store(None, tmp_path)
+    assert json.loads((tmp_path / "fitline.json").read_text()) == marker | {"format_version": 2}
 
 
 def test_a_folder_refuses_any_store_but_its_own(tmp_path, postgres):

@@ -11,7 +11,8 @@ from fitline.machine import flush
 from fitline.store.files import write_durably
 from fitline.store.sql.database import Database
 
-FOLDER_FORMAT = 1
+# Format 2 adds fields to records that earlier releases would refuse one by one. Those of format 1 are read as they are.
+FOLDER_FORMAT = 2
 MARKER = "fitline.json"
 _PROPOSAL = "fitline.json.new"
 
@@ -75,12 +76,20 @@ def pair(root: Path, database: Database) -> None:
     store_id = _check(root, database)
     if store_id is None:
         store_id = secrets.token_hex(16)
-        marker = _Marker(format_version=FOLDER_FORMAT, store_id=store_id, store=database.label)
-        write_durably(root / _PROPOSAL, marker.model_dump_json(indent=2).encode() + b"\n")
-        flush(root)
+        _propose(root, _Marker(format_version=FOLDER_FORMAT, store_id=store_id, store=database.label))
     database.upgrade(store_id)
-    if not (root / MARKER).exists():
+    marker = _read_marker(root)
+    if marker is None:
         # A process with another folder may have reached the database first.
         _check(root, database)
-        (root / _PROPOSAL).rename(root / MARKER)
-        flush(root)
+    elif marker.format_version < FOLDER_FORMAT:
+        _propose(root, marker.model_copy(update={"format_version": FOLDER_FORMAT}))
+    else:
+        return
+    (root / _PROPOSAL).rename(root / MARKER)
+    flush(root)
+
+
+def _propose(root: Path, marker: _Marker) -> None:
+    write_durably(root / _PROPOSAL, marker.model_dump_json(indent=2).encode() + b"\n")
+    flush(root)
