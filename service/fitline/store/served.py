@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from fitline.limits import MIB, Limits
 from fitline.prediction.model import Details, Model
 from fitline.prediction.predictor import Predictor
+from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Input
 from fitline.store.files import DetailsFile
 from fitline.store.records import ModelRecord
