@@ -22,6 +22,7 @@ TRAINING = [
 
 
 # One test for each environment, so that parallel tests never build the same one.
+@pytest.mark.peers
 @pytest.mark.parametrize(("environment", "scripts"), [("mlserver", ["triton", "codecs"]), ("kserve", ["kserve"])])
 def test_real_clients_get_what_predict_gives(server, client, environment, scripts):
     fit(client, name="matrix")
