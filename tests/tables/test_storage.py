@@ -13,6 +13,9 @@ from pydantic import TypeAdapter, ValidationError
 from fitline.errors import FitlineError
 from fitline.limits import Limits
 from fitline.tables.batch import as_floats
+from fitline.tables.formats import open_table
+from fitline.tables.formats.raw import Request
+from fitline.tables.ingest import ingest_in_memory
 from fitline.tables.options import ReadOptions
 from fitline.tables.storage import writing
 from fitline.tables.storage.reading import VERSION_KEY, open_source, read_rows
@@ -169,3 +172,15 @@ def test_arrow_answers_hold_the_table():
 def test_a_senseless_option_is_refused(option):
     with pytest.raises(ValidationError):
         ReadOptions(**option)
+
+
+def test_a_table_kept_in_memory_has_the_rows_and_summary_of_its_upload(upload):
+    rows = (f"{row},{'Oslo' if row % 3 else 'OSLO'},g{row // 30_000}\n" for row in range(70_000))
+    body = "".join(["x,city,group\n", *rows]).encode()
+    stored = upload(body)
+    source = ingest_in_memory(open_table(body, None, Request(ReadOptions(), Limits())))
+    assert source.summary == stored.result
+    names = ["group", "city"]
+    for ours, theirs in zip(source.partitions, open_source(stored.path, stored.result).partitions, strict=True):
+        assert ours.offset == theirs.offset
+        assert next(ours.read(names)).to_pydict() == next(theirs.read(names)).to_pydict()

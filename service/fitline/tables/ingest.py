@@ -21,7 +21,8 @@ from fitline.tables.parsing.spellings import respelt, spellings_notice
 from fitline.tables.schema import Column, ColumnType, Summary, is_named_as_id
 from fitline.tables.sniffing.sniffer import TypeSniffer
 from fitline.tables.sniffing.types import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
-from fitline.tables.storage.reading import map_batches, without_dictionaries
+from fitline.tables.source import Source
+from fitline.tables.storage.reading import in_memory_source, without_dictionaries
 from fitline.tables.storage.summary import Summariser
 from fitline.tables.storage.writing import DatasetWriter, TooManyLevelsError
 from fitline.tables.subtotals import check_no_subtotals, total_levels
@@ -44,8 +45,13 @@ class Ingested(Summary):
 
 
 @dataclass
-class _Lessons:
-    """What earlier passes have shown: the final verdicts, the columns that are no numbers, and those of many levels."""
+class _Findings:
+    """What earlier passes over a table have found.
+
+    parsers: the final ones, if the first rows suggested others.
+    textual: the columns that must be read as text, rather than as numbers.
+    plain: the categories with too many levels for a dictionary.
+    """
 
     parsers: dict[str, ColumnParser] = field(default_factory=dict)
     textual: set[str] = field(default_factory=set)
@@ -60,16 +66,10 @@ class _Lessons:
 
 
 def ingest(body: Path, media_type: str | None, options: ReadOptions, destination: Path, limits: Limits) -> Ingested:
-    """Writes and syncs the table at `destination`, or raises and leaves nothing there.
-
-    Rows are stored as the first of them suggest. Only where the whole table says otherwise is it read again.
-    """
+    """Writes and syncs the table at `destination`, or raises and leaves nothing there."""
     table = open_table(body, media_type, Request(options, limits))
-    lessons = _Lessons()
     try:
-        while True:
-            with suppress(RereadError):
-                return _store(table, lessons, destination)
+        return _store(table, destination)[0]
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
@@ -77,52 +77,68 @@ def ingest(body: Path, media_type: str | None, options: ReadOptions, destination
         pa.default_memory_pool().release_unused()
 
 
+def ingest_in_memory(table: RawTable) -> Source:
+    """The same rows and summary as `ingest` stores, with no file."""
+    summary, writer = _store(table, None)
+    return in_memory_source(writer.batches(), summary)
+
+
 def declared_types(table: RawTable) -> dict[str, ColumnType]:
+    """The types that the format states, overruled by those that the options give."""
     given = {label(name): kind for name, kind in table.request.options.column_types.items()}
     for name in given.keys() - table.names:
         raise InvalidError("unknown_column", f"?types names column {quoted(name)}, which the table does not have.")
     return table.declared | given
 
 
-def _store(table: RawTable, lessons: _Lessons, destination: Path) -> Ingested:
-    """One pass. If it has to be made again, it adds to `lessons` and raises RereadError."""
+def _store(table: RawTable, destination: Path | None) -> tuple[Ingested, DatasetWriter]:
+    """Rows are stored as the first of them suggest. Only where the whole table says otherwise is it read again."""
+    findings = _Findings()
+    while True:
+        with suppress(RereadError):
+            return _store_once(table, findings, destination)
+
+
+def _store_once(table: RawTable, findings: _Findings, destination: Path | None) -> tuple[Ingested, DatasetWriter]:
+    """One pass. If it has to be made again, it adds to `findings` and raises RereadError."""
     sniffer = TypeSniffer(table, table.names, declared_types(table))
-    chunks = sniffer.chunks(lessons.textual)
+    chunks = sniffer.chunks(findings.textual)
     chunk = next(chunks, None)
     if chunk is None:
         hint = " If it was sent with `curl -d`, which strips line ends, use --data-binary."
         raise InvalidError("empty_table", "The table has no rows of data." + hint * (table.reading["format"] == "csv"))
     if not table.names:
         raise InvalidError("empty_table", "The table has no columns.")
-    parsers = lessons.parsers or sniffer.parsers()
-    if lessons.learn_textual(parsers) & chunk.parsed_with.keys():
+    parsers = findings.parsers or sniffer.parsers()
+    if findings.learn_textual(parsers) & chunk.parsed_with.keys():
         raise RereadError
     types = {name: parser.kind for name, parser in parsers.items()}
     try:
-        with DatasetWriter(destination, types, lessons.plain) as writer:
+        with DatasetWriter(destination, types, findings.plain) as writer:
             while chunk is not None:
                 writer.write([parser.convert(sniffer.cells(chunk, name)) for name, parser in parsers.items()])
                 chunk = next(chunks, None)
     except TooManyLevelsError as error:
-        lessons.plain.add(error.name)
+        findings.plain.add(error.name)
         raise RereadError from error
-    final = lessons.parsers or sniffer.parsers()
+    final = findings.parsers or sniffer.parsers()
     if not all(parsers[name].converts_as(parser) for name, parser in final.items()):
-        lessons.parsers, lessons.textual = final, set()
-        lessons.learn_textual(final)
+        findings.parsers = final
+        findings.textual = set()
+        findings.learn_textual(final)
         raise RereadError
     final = with_spellings(final, writer, table.request.options)
     if any(parser.spellings for parser in final.values()):
-        writer = _respell(destination, final)
+        writer = _respell(writer.batches(), final, destination)
     if table.is_handwritten and table.request.options.footer_rows != 0:
-        check_no_subtotals(destination, writer)
-    return describe(table, sniffer, final, writer)
+        check_no_subtotals(writer)
+    return describe(table, sniffer, final, writer), writer
 
 
 def with_spellings(
     parsers: Mapping[str, ColumnParser], totals: Totals, options: ReadOptions
 ) -> dict[str, ColumnParser]:
-    """The verdicts, with the spellings to merge in each category. Ids keep theirs, unless merging was asked for."""
+    """The parsers, with the spellings to merge in each category. Ids keep theirs, unless merging was asked for."""
     found = dict(parsers)
     for (name, parser), summariser in zip(parsers.items(), totals.summarisers, strict=True):
         wanted = options.spellings or ("keep" if is_named_as_id(name) else "merge")
@@ -131,18 +147,19 @@ def with_spellings(
     return found
 
 
-def _respell(stored: Path, parsers: Mapping[str, ColumnParser]) -> DatasetWriter:
-    """Writes the file again from itself, which is far quicker than reading the upload again."""
-    batches = map_batches(stored)
+def _respell(batches: list[pa.RecordBatch], parsers: Mapping[str, ColumnParser], stored: Path | None) -> DatasetWriter:
+    """Writes the stored batches again with their spellings merged, which is far quicker than a second reading."""
     plain = [column.name for column in batches[0].schema if column.type == pa.string()]
-    stored.unlink()
+    if stored:
+        stored.unlink()  # The batches keep the old file mapped.
     with DatasetWriter(stored, {name: parser.kind for name, parser in parsers.items()}, plain) as writer:
         for batch in map(without_dictionaries, batches):
             writer.write([respelt(batch[name], parser.spellings) for name, parser in parsers.items()])
     return writer
 
 
-def describe(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, ColumnParser], writer: Totals) -> Ingested:
+def describe(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, ColumnParser], totals: Totals) -> Ingested:
+    """The summary of a table that has been read to its end."""
     columns: list[Column] = []
     warnings = [*table.warnings, *sniffer.footer.warnings]
     declared = declared_types(table)
@@ -150,7 +167,7 @@ def describe(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, Column
         type_counts = sniffer.type_counts[name]
         # Typed times come as bare seconds, but later rows may write them as 13:08.
         is_time = parser.kind == "number" and name in table.declared_times
-        column = writer.summarisers[position].column(
+        column = totals.summarisers[position].column(
             (replace(parser, unit=CLOCK_UNIT) if is_time else parser).format(table.request.options),
             problem=parser.problem(name, type_counts),
             row_index=name in table.row_index,
@@ -162,9 +179,9 @@ def describe(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, Column
         if column.problem:
             warnings.append(Notice(code="column_unusable", message=column.problem))
         elif not column.row_index and declared.get(name) != "category":
-            warnings += [*parser.notices(name, type_counts), *_odd_levels(name, writer.levels(position))]
+            warnings += [*parser.notices(name, type_counts), *_odd_levels(name, totals.levels(position))]
     reading = _reading(table, sniffer, parsers)
-    return Ingested(n_rows=writer.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
+    return Ingested(n_rows=totals.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
 
 
 def _odd_levels(name: str, levels: list[str]) -> Iterator[Notice]:

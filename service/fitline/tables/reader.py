@@ -53,7 +53,7 @@ class BatchReader:
         self._required = [name for name in columns if name not in optional]
         self._numbers = [name for name, kind in columns.items() if kind != "category"]
         self._texts = [name for name, kind in columns.items() if kind == "category"]
-        self._quick = QuickReader(self._request(_DEFAULTS), self._formats)
+        self._quick = QuickReader(self.request(_DEFAULTS), self._formats)
 
     def within(self, limits: Limits) -> "BatchReader":
         """This reader, with other limits for the bodies that it cannot read quickly."""
@@ -65,7 +65,7 @@ class BatchReader:
         inputs = self.read_quickly(body, media_type, options)
         if inputs is None and options.spellings:
             self._check_spellings(options.spellings)
-        return inputs or self._parse(open_table(body, media_type, self._request(options)))
+        return inputs or self.read_table(open_table(body, media_type, self.request(options)))
 
     def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch | None:
         """None unless the body needs no thought and no unpacking, so that its size bounds the work."""
@@ -76,7 +76,7 @@ class BatchReader:
         inputs = self._quick.from_columns(columns)
         if inputs is not None:
             return inputs
-        return self._parse(JsonTable(self._request(_DEFAULTS), {name: _raw(each) for name, each in columns.items()}))
+        return self.read_table(JsonTable(self.request(_DEFAULTS), {name: _raw(each) for name, each in columns.items()}))
 
     def batches(self, source: Source) -> Iterator[InputBatch]:
         """A stored dataset, batch by batch. A row's place is its position in the dataset."""
@@ -92,13 +92,14 @@ class BatchReader:
         for partition in source.partitions:
             offset = partition.offset
             for batch in partition.read(list(stored)):
-                table = _Batch(self._request(_DEFAULTS), batch, offset)
-                inputs = self._quick.from_batch(batch) or self._parse(table)
+                table = _Batch(self.request(_DEFAULTS), batch, offset)
+                inputs = self._quick.from_batch(batch) or self.read_table(table)
                 inputs.first_row = offset
                 yield inputs
                 offset += batch.num_rows
 
-    def _request(self, options: ReadOptions) -> Request:
+    def request(self, options: ReadOptions) -> Request:
+        """What a table must be opened with, for `read_table`."""
         return Request(options, self._limits, self.columns, self._required, bool(self._formats))
 
     def _check_spellings(self, wanted: Spellings) -> None:
@@ -118,7 +119,8 @@ class BatchReader:
                 "missing_column", f"The table lacks column{'s' * (len(absent) > 1)} {listed}{more}.{hint}"
             )
 
-    def _parse(self, table: RawTable) -> InputBatch:
+    def read_table(self, table: RawTable) -> InputBatch:
+        """The general reader, which takes any table and explains whatever it refuses."""
         self._check_present(table.names)
         sniffer, chunks, parsers = self._survey(table)
         numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))

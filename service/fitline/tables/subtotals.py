@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables import compute as pc
 from fitline.tables.sniffing.footer import MENTIONS_TOTAL, is_total, mentions_total
-from fitline.tables.storage.reading import map_batches
 from fitline.tables.storage.writing import DatasetWriter
 
 _MAX_NUMERIC = 20
@@ -19,14 +17,14 @@ _MAX_TRIED = 10
 _MAX_GROUP_ROWS = 10_000
 
 
-def check_no_subtotals(stored: Path, writer: DatasetWriter) -> None:
+def check_no_subtotals(writer: DatasetWriter) -> None:
     """Refuses rows above or amid the data that sum up all the others, or the group next to them."""
     kinds = [summariser.kind for summariser in writer.summarisers]
     numeric = [position for position, kind in enumerate(kinds) if kind == "number"][:_MAX_NUMERIC]
     texts = [position for position, kind in enumerate(kinds) if kind == "category"]
     if not numeric or not texts:
         return
-    table = pa.Table.from_batches(map_batches(stored))
+    table = pa.Table.from_batches(writer.batches())
     numbers, groups = table.select(numeric), table.select(texts[:3])
     for position in texts:
         column, name = table[position], quoted(writer.summarisers[position].name)

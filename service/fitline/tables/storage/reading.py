@@ -28,6 +28,11 @@ def open_source(path: Path, summary: Summary) -> Source:
     return Source(summary, [_StoredPartition(file, index, offsets[index]) for index in range(len(batches))])
 
 
+def in_memory_source(batches: Sequence[pa.RecordBatch], summary: Summary) -> Source:
+    offsets = accumulate((batch.num_rows for batch in batches), initial=0)
+    return Source(summary, list(map(_MemoryPartition, batches, offsets)))
+
+
 def read_rows(path: Path, offset: int, limit: int) -> pa.Table:
     table = pa.Table.from_batches(map_batches(path))
     table = table.slice(min(offset, table.num_rows), min(limit, table.num_rows))
@@ -84,7 +89,17 @@ class _StoredPartition:
         yield batch
 
 
+@dataclass(frozen=True)
+class _MemoryPartition:
+    batch: pa.RecordBatch
+    offset: int
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        yield self.batch.select(list(columns))
+
+
 def map_batches(path: Path) -> list[pa.RecordBatch]:
+    """The record batches of a dataset's file, which stay on disk until they are read."""
     try:
         with pa.memory_map(str(path)) as mapping:
             reader = pa.ipc.open_file(mapping)

@@ -1,4 +1,4 @@
-"""Writing a dataset's file, and summarising its columns on the way."""
+"""Writing a dataset's rows, to its file or to memory, and summarising its columns on the way."""
 
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +13,7 @@ from fitline.limits import MIB
 from fitline.machine import flush
 from fitline.tables import compute as pc
 from fitline.tables.schema import ColumnType
-from fitline.tables.storage.reading import FORMAT_VERSION, VERSION_KEY
+from fitline.tables.storage.reading import FORMAT_VERSION, VERSION_KEY, map_batches
 from fitline.tables.storage.summary import Summariser
 
 _BATCH_ROWS = 65_536
@@ -33,10 +33,48 @@ def batch_rows(n_columns: int) -> int:
     return max(64, min(_BATCH_ROWS, _BATCH_BYTES // (8 * n_columns)) // 64 * 64)
 
 
-class DatasetWriter:
-    """Takes columns in their stored form, in runs of any length. On a clean exit the file is synced, else removed."""
+class _ArrowFile:
+    """A dataset's file while it is being written."""
 
-    def __init__(self, path: Path, types: Mapping[str, ColumnType], plain: Collection[str] = ()) -> None:
+    def __init__(self, path: Path, resources: ExitStack) -> None:
+        self._path = path
+        self._file = resources.enter_context(pa.OSFile(str(path), "wb"))
+        self._syncer = resources.enter_context(ThreadPoolExecutor(1))
+        self._writer: pa.RecordBatchFileWriter | None = None
+        self._syncing: Future[None] | None = None
+
+    def append(self, batch: pa.RecordBatch) -> None:
+        if self._writer is None:
+            schema = batch.schema.with_metadata({VERSION_KEY: str(FORMAT_VERSION)})
+            options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
+            self._writer = pa.ipc.new_file(self._file, schema, options=options)
+        self._writer.write_batch(batch)
+        if batch.num_rows == batch_rows(batch.num_columns):
+            self._sync_in_background()
+
+    def finish(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+        if self._syncing is not None:
+            self._syncing.result()
+        flush(self._path)
+
+    def _sync_in_background(self) -> None:
+        """Keeps the disk busy while the next rows are parsed, so that little is left for the last sync."""
+        if self._syncing is None or self._syncing.done():
+            if self._syncing is not None:
+                self._syncing.result()
+            self._syncing = self._syncer.submit(flush, self._path)
+
+
+class DatasetWriter:
+    """Gathers columns in their stored form, in runs of any length, into record batches.
+
+    On a clean exit the file is synced, and otherwise removed. Without a `path`, the batches stay in memory.
+    The categories in `plain` are stored as text, and the others as dictionaries if their values repeat.
+    """
+
+    def __init__(self, path: Path | None, types: Mapping[str, ColumnType], plain: Collection[str] = ()) -> None:
         self.summarisers = [Summariser(name, kind) for name, kind in types.items()]
         self.n_rows = 0
         self._path = path
@@ -48,16 +86,21 @@ class DatasetWriter:
         self._texts = [index for index, kind in enumerate(types.values()) if kind == "category"]
         self._levels: dict[int, pa.Array] = {}
         self._resources = ExitStack()
-        self._writer: pa.RecordBatchFileWriter | None = None
-        self._syncing: Future[None] | None = None
+        self._is_first_batch = True
+        self._file: _ArrowFile | None = None
+        self._in_memory: list[pa.RecordBatch] = []
+
+    def batches(self) -> list[pa.RecordBatch]:
+        """All that was written, once the writer has exited."""
+        return map_batches(self._path) if self._path else self._in_memory
 
     def levels(self, position: int) -> list[str]:
         """Those of a category that is stored as a dictionary."""
         return list(self._levels[position].to_pylist()) if position in self._levels else []
 
     def __enter__(self) -> Self:
-        self._file = self._resources.enter_context(pa.OSFile(str(self._path), "wb"))
-        self._syncer = self._resources.enter_context(ThreadPoolExecutor(1))
+        if self._path:
+            self._file = _ArrowFile(self._path, self._resources)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -68,7 +111,7 @@ class DatasetWriter:
                     self._finish()
                     finished = True
         finally:
-            if not finished:
+            if self._path and not finished:
                 self._path.unlink(missing_ok=True)
 
     def write(self, columns: Sequence[pa.Array]) -> None:
@@ -85,31 +128,16 @@ class DatasetWriter:
     def _finish(self) -> None:
         if self._waiting_rows:
             self._flush(self._waiting_rows)
-        if self._writer is not None:
-            self._writer.close()
-        if self._syncing is not None:
-            self._syncing.result()
-        flush(self._path)
+        if self._file:
+            self._file.finish()
 
     def _flush(self, n_rows: int) -> None:
         columns = [self._take(index, n_rows) for index in range(len(self._waiting))]
         self._waiting_rows -= n_rows
         self._waiting_text = 0
         batch = pa.record_batch(columns, names=[summariser.name for summariser in self.summarisers])
-        if self._writer is None:
-            schema = batch.schema.with_metadata({VERSION_KEY: str(FORMAT_VERSION)})
-            options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
-            self._writer = pa.ipc.new_file(self._file, schema, options=options)
-        self._writer.write_batch(batch)
-        if n_rows == self._batch_rows:
-            self._sync_in_background()
-
-    def _sync_in_background(self) -> None:
-        """Keeps the disk busy while the next rows are parsed, so that little is left for the last sync."""
-        if self._syncing is None or self._syncing.done():
-            if self._syncing is not None:
-                self._syncing.result()
-            self._syncing = self._syncer.submit(flush, self._path)
+        (self._file or self._in_memory).append(batch)
+        self._is_first_batch = False
 
     def _take(self, index: int, n_rows: int) -> pa.Array:
         """The next rows of a column as one array. They end within its last run; the others are let go at once."""
@@ -128,10 +156,10 @@ class DatasetWriter:
     def _encoded(self, index: int, texts: pa.Array) -> pa.Array:
         """Codes into one growing dictionary, if the first batch shows that the column's values repeat."""
         name = self.summarisers[index].name
-        if (self._writer is not None and index not in self._levels) or name in self._plain:
+        if (not self._is_first_batch and index not in self._levels) or name in self._plain:
             return texts
         local = texts.dictionary_encode()
-        if self._writer is None:
+        if self._is_first_batch:
             if not 0 < len(local.dictionary) <= max(len(texts) // 2, 256):
                 return texts
             self._levels[index] = local.dictionary
