@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 
 from fitline.expressions import apply
-from fitline.fitting.plan import plan_fit
+from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.pipeline.fit import fit
 from fitline.prediction.model import Internals

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from fitline.errors import FitlineError
-from fitline.fitting.plan import plan_fit
+from fitline.fitting.planning import plan_fit
 from fitline.inference.diagnostics import diagnose
 from fitline.limits import Limits
 from fitline.pipeline.fit import fit

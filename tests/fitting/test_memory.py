@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fitline.engine import Threads
-from fitline.fitting.plan import plan_fit
+from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.pipeline.fit import fit
 from fitline.schemas.fit import FitSpec

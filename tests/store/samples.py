@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from fitline.fitting.plan import plan_fit
+from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.pipeline.fit import fit
 from fitline.schemas.fit import FitSpec

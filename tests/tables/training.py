@@ -7,7 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from fitline.fitting.plan import plan_fit
+from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.pipeline.fit import fit
 from fitline.prediction.model import Model

@@ -18,7 +18,8 @@ from fitline.regression.linalg.tile import ONES
 from fitline.schemas.results import Input
 from fitline.tables.parsing.cells import COMMON_BLANKS
 from fitline.tables.sniffing.trained import marker_values
-from fitline.terms.design import Product, check_averages
+from fitline.terms.average import check_averages
+from fitline.terms.design import Product
 from fitline.terms.levels import MISSING_LEVEL, Levels
 
 # Terms that cancel can be far larger than the target, so a target near the end of float64 is summed in a larger unit.

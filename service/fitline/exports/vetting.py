@@ -6,7 +6,8 @@ import numpy as np
 
 from fitline.arrays import Floats
 from fitline.errors import InvalidError, quoted
-from fitline.fitting.plan import Plan, plan_fit
+from fitline.fitting.plan import Plan
+from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, Model

@@ -19,7 +19,8 @@ from fitline.fitting.split import FoldIds, Split
 from fitline.fitting.stats import StatsCollector, TrainingStats, distinct_values
 from fitline.regression.families import FAMILIES
 from fitline.tables.source import Partition, Source
-from fitline.terms.design import Design, check_averages
+from fitline.terms.average import check_averages
+from fitline.terms.design import Design
 from fitline.terms.levels import Levels
 from fitline.terms.weights import are_frequencies
 
@@ -138,7 +139,7 @@ class TrainingData:
         parts += [self._collect(collector, reading) for reading in self.readings[1:]]
         self.missing, self.rows_dropped = parts[0].missing, parts[0].dropped
         self.incomplete_validation_rows = sum(stats.dropped for stats in parts[1:])
-        plan.check_losses(self.missing, self.rows_dropped, self.rows_dropped + int(parts[0].rows.sum()))
+        plan.check_dropped(self.missing, self.rows_dropped, self.rows_dropped + int(parts[0].rows.sum()))
         self.stats: TrainingStats = total(parts)
         if not self.stats.n_rows(split.training):
             raise InvalidError("no_rows", "No complete row with a weight above 0 is left to train on.")

@@ -11,7 +11,7 @@ from fitline.arrays import Floats
 from fitline.engine import Engine, Threads
 from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.passes import PassRunner, with_enough_digits
-from fitline.fitting.plan import plan_fit
+from fitline.fitting.planning import plan_fit
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.training_data import TrainingData
 from fitline.inference.robust import FULL_LEVERAGE, check_leverage

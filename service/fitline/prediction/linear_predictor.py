@@ -14,7 +14,8 @@ from fitline.prediction.model import Details, Model
 from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, Tile, by_slot
-from fitline.terms.design import Design, Level, check_averages
+from fitline.terms.average import check_averages
+from fitline.terms.design import Design, Level
 from fitline.terms.levels import Levels
 
 Column = TypeVar("Column", Floats, Flags)

@@ -14,6 +14,7 @@ from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET
 from fitline.terms.bases import Category, NumericBasis
 from fitline.terms.bases.polynomial import LARGEST_EXPONENT
+from fitline.terms.contrasts import contrasted_categories
 from fitline.terms.levels import Levels
 from fitline.terms.term import ModelTerms, Term
 
@@ -32,7 +33,7 @@ class Level(NamedTuple):
     code: int
 
 
-class Regressor(NamedTuple):
+class DesignColumn(NamedTuple):
     """The column behind a coefficient: the product of its parts, from the feature with this number."""
 
     name: str
@@ -164,10 +165,10 @@ class Design:
                     result[by_level[rows == 0]] = mean
         return result
 
-    def regressors(self, present: Mapping[str, Flags] | None = None) -> list[Regressor]:
+    def regressors(self, present: Mapping[str, Flags] | None = None) -> list[DesignColumn]:
         """The columns of R's model.matrix under treatment contrasts, given the levels that training rows have."""
-        regressors = [Regressor(INTERCEPT, ONES, -1, ())] * self.intercept
-        contrasted = _contrasted(self.terms, self.intercept)
+        regressors = [DesignColumn(INTERCEPT, ONES, -1, ())] * self.intercept
+        contrasted = contrasted_categories(self.terms, self.intercept)
         for feature, term in enumerate(self.terms):
             choices: list[Sequence[BasisColumn | Level]] = []
             for factor in term.factors:
@@ -181,7 +182,7 @@ class Design:
             regressors += [self._regressor(feature, parts[::-1]) for parts in itertools.product(*choices[::-1])]
         return regressors
 
-    def _regressor(self, feature: int, parts: tuple[BasisColumn | Level, ...]) -> Regressor:
+    def _regressor(self, feature: int, parts: tuple[BasisColumn | Level, ...]) -> DesignColumn:
         names, columns, categories = [], [], []
         combined = 0
         for part in parts:
@@ -193,7 +194,7 @@ class Design:
                 names.append(part.basis.name(part.number))
                 columns.append(part)
         first = self._first_slots[Product(feature, tuple(columns), tuple(categories))]
-        return Regressor(":".join(names), first + combined, feature, parts)
+        return DesignColumn(":".join(names), first + combined, feature, parts)
 
     def _unit(self, product: Product) -> float:
         exponent = sum(basis.unit_exponent(number) for basis, number in product.columns)
@@ -202,36 +203,6 @@ class Design:
         return 2.0**exponent
 
 
-def check_averages(terms: Sequence[Term], levels: Mapping[str, Levels], with_average: Collection[str]) -> None:
-    """An average level for each of k categories makes their product up to 2^k times as wide."""
-    groups = [product.categories for product in products(terms)]
-    width = sum(math.prod(len(levels[name]) for name in group) for group in groups)
-    widened = sum(math.prod(len(levels[name]) + (name in with_average) for name in group) for group in groups)
-    if widened > max(4 * width, 2_000):
-        detail = "A product of this many categories cannot be averaged over unseen levels. Multiply fewer of them."
-        raise InvalidError("too_many_coefficients", detail)
-
-
 def out_of_range(term: str) -> InvalidError:
     detail = f"The values or the coefficient of {quoted(term)} lie beyond the range of float64. Rescale its column."
     return InvalidError("overflow", detail)
-
-
-def _contrasted(terms: Sequence[Term], intercept: bool) -> set[tuple[int, str]]:
-    """The (feature, category) pairs that leave out their reference level.
-
-    R's rule: with terms ordered by their number of factors, a category does so where the rest of its term is empty or
-    lies within an earlier term. Without an intercept, the first term with categories keeps all the levels of one of
-    them: that which the request names first.
-    """
-    earlier: list[frozenset[object]] = [frozenset()]
-    named = [factor for term in terms for factor in term.factors if isinstance(factor, Category)]
-    found, needs_all_levels = set(), not intercept
-    for feature, term in sorted(enumerate(terms), key=lambda pair: len(pair[1].factors)):
-        factors = frozenset(term.factors)
-        for factor in sorted((factor for factor in factors if isinstance(factor, Category)), key=named.index):
-            if not needs_all_levels and any(map((factors - {factor}).issubset, earlier)):
-                found.add((feature, factor.variable.column))
-            needs_all_levels = False
-        earlier.append(factors)
-    return found

@@ -19,7 +19,7 @@ from fitline.regression.linalg.moments import Moments
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, by_slot
 from fitline.regression.solvers.least_squares import Solution
 from fitline.schemas.results import Training
-from fitline.terms.design import Regressor
+from fitline.terms.design import DesignColumn
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class TrainingPart:
 
     fold_ids: FoldIds
     fills: Fills
-    regressors: list[Regressor]
+    regressors: list[DesignColumn]
     slots: Integers
     moments: Moments
 
