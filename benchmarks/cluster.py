@@ -23,8 +23,8 @@ from benchmarks.capping import capped, write_repeated
 from benchmarks.data import as_table, coefficients, linear
 from benchmarks.harness import MIB, Server, figure, free_port, launch, print_table, seconds, serve, spread
 from benchmarks.peers import HERE, python_of
-from fitline.tables.external.files import File, Identity
-from fitline.tables.external.manifest import Listed, spans
+from fitline.tables.external.files import File, Fingerprint
+from fitline.tables.external.manifest import ListedFile, spans
 from fitline.tables.external.roots import Roots
 
 N_FEATURES = 20
@@ -168,7 +168,7 @@ def measure_traffic(root: Path, port: int, folder: Path) -> list[int]:
 
 def print_estimate(row_seconds: float, partition_seconds: float, partition_bytes: float) -> None:
     n_rows, n_workers, group_rows = 10**9, 100, 10**6
-    one_file = Listed(File("", "", Roots()), Identity(0, "", 0), [group_rows] * (n_rows // group_rows))
+    one_file = ListedFile(File("", "", Roots()), Fingerprint(0, "", 0), [group_rows] * (n_rows // group_rows))
     n_partitions = len(list(spans([one_file], N_FEATURES + 1)))
     reading, handling = n_rows * row_seconds / n_workers, n_partitions * partition_seconds
     print(

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from fitline.tables.external.files import File, Identity
-from fitline.tables.external.manifest import Listed, spans
+from fitline.tables.external.files import File, Fingerprint
+from fitline.tables.external.manifest import ListedFile, spans
 from fitline.tables.external.roots import Roots
 from tests.api.helpers import fit, ok, refused
 from tests.cluster.helpers import (
@@ -188,7 +188,7 @@ def test_rows_are_found_deep_in_one_large_row_group(service, folder):
 def test_partitions_hold_every_row_once_and_in_order(seed):
     random = np.random.default_rng(seed)
     sizes = [random.choice([0, 1, 100_000, 5_000_000], random.integers(0, 9)).tolist() for _ in range(5)]
-    files = [Listed(File("", str(at), Roots()), Identity(0, "", 0), groups) for at, groups in enumerate(sizes)]
+    files = [ListedFile(File("", str(at), Roots()), Fingerprint(0, "", 0), groups) for at, groups in enumerate(sizes)]
     offset, covered = 0, []
     for span in spans(files, n_columns=20):
         groups = sizes[int(span.file.name)]

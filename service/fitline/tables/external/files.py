@@ -16,7 +16,7 @@ from fitline.tables.external.stores import Status
 
 
 @dataclass(frozen=True)
-class Identity:
+class Fingerprint:
     size: int
     version: str
     crc32: int
@@ -39,7 +39,7 @@ class File:
             return status.size
 
     @contextmanager
-    def opened(self, identity: Identity | None) -> Iterator[tuple[pa.NativeFile, Status]]:
+    def opened(self, fingerprint: Fingerprint | None) -> Iterator[tuple[pa.NativeFile, Status]]:
         """What was read in the block can be trusted once the block has ended."""
         address = resolved(f"{self.folder}/{self.name}")
         if not self.roots.hold(address):
@@ -48,7 +48,7 @@ class File:
             stream, before = stores.open_file(address)
             with stream:
                 try:
-                    if identity and not _is_same(address, before, identity):
+                    if fingerprint and not _is_same(address, before, fingerprint):
                         raise self._changed("has changed")
                     yield stream, before
                 except Exception:
@@ -72,7 +72,7 @@ def checksum(stream: pa.NativeFile) -> int:
     return crc32
 
 
-def _is_same(address: str, now: Status, then: Identity) -> bool:
+def _is_same(address: str, now: Status, then: Fingerprint) -> bool:
     """A file that was touched, copied back or restored is read through, once in each process, and judged by content."""
     if now.size != then.size:
         return False

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from fitline.limits import Limits
 from fitline.machine import flush
-from fitline.tables.external.files import File, Identity
+from fitline.tables.external.files import File, Fingerprint
 from fitline.tables.external.partitions import Conversion, ExternalPartition, Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.formats.raw import Request
@@ -29,15 +29,15 @@ _PARTITIONS = 1000
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedFile:
     """A file, and the number of rows in each of its row groups."""
 
     file: File
-    identity: Identity
+    fingerprint: Fingerprint
     groups: Sequence[int]
 
 
-class Header(BaseModel):
+class ManifestHeader(BaseModel):
     """Release 0.1.0 had no column formats, and wrote `missing` and each of the `columns`' way of being read here."""
 
     format: Literal["parquet"] = "parquet"
@@ -47,9 +47,9 @@ class Header(BaseModel):
     columns: dict[str, dict[str, str | None]] = Field({}, exclude=True)
 
 
-def write_manifest(path: Path, files: Sequence[Listed], spellings: Mapping[str, Mapping[str, str]]) -> None:
-    header = Header(folder=files[0].file.folder, spellings=spellings)
-    rows = [{"name": listed.file.name, **vars(listed.identity), "groups": listed.groups} for listed in files]
+def write_manifest(path: Path, files: Sequence[ListedFile], spellings: Mapping[str, Mapping[str, str]]) -> None:
+    header = ManifestHeader(folder=files[0].file.folder, spellings=spellings)
+    rows = [{"name": listed.file.name, **vars(listed.fingerprint), "groups": listed.groups} for listed in files]
     table = pa.Table.from_pylist(rows, metadata={VERSION_KEY: str(FORMAT_VERSION), _KEY: header.model_dump_json()})
     with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
@@ -75,7 +75,7 @@ def read_rows(path: Path, summary: Summary, roots: Roots, limits: Limits, offset
     return pa.concat_tables([schema.empty_table(), *tables])
 
 
-def spans(files: Sequence[Listed], n_columns: int) -> Iterator[Span]:
+def spans(files: Sequence[ListedFile], n_columns: int) -> Iterator[Span]:
     """The cuts follow from the files alone, so that sums round alike wherever they run. A row group is never cut."""
     n_cells = n_columns * sum(sum(listed.groups) for listed in files)
     most_rows = min(max(n_cells // _PARTITIONS, _PARTITION_CELLS.start), _PARTITION_CELLS.stop) // n_columns
@@ -85,16 +85,18 @@ def spans(files: Sequence[Listed], n_columns: int) -> Iterator[Span]:
         for stop, size in enumerate(listed.groups, 1):
             n_rows += size
             if n_rows and (stop == len(listed.groups) or n_rows + listed.groups[stop] > most_rows):
-                yield Span(listed.file, listed.identity, range(start, stop), first_row, n_rows, offset)
+                yield Span(listed.file, listed.fingerprint, range(start, stop), first_row, n_rows, offset)
                 start, first_row, offset, n_rows = stop, first_row + n_rows, offset + n_rows, 0
 
 
 def _partitions(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[ExternalPartition]:
     table = pa.Table.from_batches(map_batches(path))
-    header = Header.model_validate_json(table.schema.metadata[_KEY])
+    header = ManifestHeader.model_validate_json(table.schema.metadata[_KEY])
     files = [
-        Listed(
-            File(header.folder, row["name"], roots), Identity(row["size"], row["version"], row["crc32"]), row["groups"]
+        ListedFile(
+            File(header.folder, row["name"], roots),
+            Fingerprint(row["size"], row["version"], row["crc32"]),
+            row["groups"],
         )
         for row in table.to_pylist()
     ]

@@ -7,7 +7,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from fitline.limits import MIB
-from fitline.tables.external.files import File, Identity
+from fitline.tables.external.files import File, Fingerprint
 from fitline.tables.external.listing import folder_values
 from fitline.tables.external.roots import is_local
 from fitline.tables.formats.columnar import flattened
@@ -37,7 +37,7 @@ class Span:
     """Consecutive row groups of a file. `first_row` counts from the file's start, `offset` from the dataset's."""
 
     file: File
-    identity: Identity
+    fingerprint: Fingerprint
     groups: range
     first_row: int
     n_rows: int
@@ -48,8 +48,8 @@ class Span:
     ) -> Iterator[tuple[int, dict[str, TypedColumn]]]:
         """Runs of rows as the file types them, each with its length. Text in `coded` comes as dictionaries."""
         given = {label(key): value for key, value in folder_values(self.file.name).items()}
-        with self.file.opened(self.identity) as (stream, _):
-            cached = _reader_of(self.file, self.identity)
+        with self.file.opened(self.fingerprint) as (stream, _):
+            cached = _reader_of(self.file, self.fingerprint)
             if not cached:
                 cached.append(ParquetReader(stream))
             reader = cached[0]
@@ -140,7 +140,7 @@ class ExternalPartition:
 
 
 @lru_cache(maxsize=4)
-def _reader_of(file: File, identity: Identity) -> list[ParquetReader]:
+def _reader_of(file: File, fingerprint: Fingerprint) -> list[ParquetReader]:
     """A place for the file's reader, whose metadata every partition of a large file would otherwise parse again."""
     return []
 

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import Limits
-from fitline.tables.external.files import File, Identity, checksum
+from fitline.tables.external.files import File, Fingerprint, checksum
 from fitline.tables.external.listing import folder_values, list_files
-from fitline.tables.external.manifest import Listed, spans, write_manifest
+from fitline.tables.external.manifest import ListedFile, spans, write_manifest
 from fitline.tables.external.partitions import Span
 from fitline.tables.external.roots import Roots
 from fitline.tables.formats.columnar import ColumnarTable, flattened
@@ -53,7 +53,7 @@ class Listing:
         return any(total > size for total in accumulate(file.size() for file in self.files))
 
 
-class _Table(ColumnarTable):
+class _ExternalTable(ColumnarTable):
     """The columns of all the files, and the rows of at most one span. Folders' names give `folder_columns`."""
 
     span: Span | None = None
@@ -68,12 +68,12 @@ class _Table(ColumnarTable):
             row += count
 
     def sniffer(self, span: Span | None = None) -> TypeSniffer:
-        part = _Table(self.request)
+        part = _ExternalTable(self.request)
         vars(part).update(vars(self), span=span)
         return TypeSniffer(part, self.names, declared_types(self))
 
 
-class _Totals:
+class _Summaries:
     """The columns' summaries over some rows, and the first levels of each category."""
 
     def __init__(self, parsers: Mapping[str, ColumnParser]) -> None:
@@ -89,7 +89,7 @@ class _Totals:
                 levels |= dict.fromkeys(column.dictionary[: max(_MOST_LEVELS - len(levels), 0)].to_pylist())
             summariser.add(column)
 
-    def merge(self, later: "_Totals") -> None:
+    def merge(self, later: "_Summaries") -> None:
         self.n_rows += later.n_rows
         for index, summariser in enumerate(self.summarisers):
             summariser.merge(later.summarisers[index])
@@ -125,13 +125,13 @@ def register(listing: Listing, options: ReadOptions, destination: Path, limits: 
     return Registered(**vars(described) | {"columns": columns}, uri=listing.uri)
 
 
-def _inspect(request: Request, file: File) -> tuple[Listed, _Table]:
+def _inspect(request: Request, file: File) -> tuple[ListedFile, _ExternalTable]:
     with file.opened(None) as (stream, status):
         reader = ParquetReader(stream)
         stream.seek(0)
-        identity = Identity(status.size, status.version, checksum(stream))
+        fingerprint = Fingerprint(status.size, status.version, checksum(stream))
     schema = reader.schema
-    table, own = _Table(request), set(map(label, schema.names))
+    table, own = _ExternalTable(request), set(map(label, schema.names))
     keys = [key for key in folder_values(file.name) if label(key) not in own]
     try:
         table.describe(pa.schema([*schema, *(pa.field(key, pa.null()) for key in keys)], schema.metadata))
@@ -140,12 +140,14 @@ def _inspect(request: Request, file: File) -> tuple[Listed, _Table]:
     # They stay behind, since a field of a pandas type would import pandas wherever it is unpickled.
     table.fields = {}
     table.folder_columns = frozenset(map(label, keys))
-    return Listed(file, identity, [group.num_rows for group in reader.groups]), table
+    return ListedFile(file, fingerprint, [group.num_rows for group in reader.groups]), table
 
 
-def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tuple[_Table, list[Listed]]:
+def _gather(
+    inspected: Iterator[tuple[ListedFile, _ExternalTable]], request: Request
+) -> tuple[_ExternalTable, list[ListedFile]]:
     """Columns are matched by name. One that a file lacks is missing in that file's rows."""
-    table, files = _Table(request, format="parquet"), list[Listed]()
+    table, files = _ExternalTable(request, format="parquet"), list[ListedFile]()
     holders, first_without = Counter[str](), dict[str, File]()
     for listed, own in inspected:
         if not sum(listed.groups):
@@ -172,16 +174,16 @@ def _gather(inspected: Iterator[tuple[Listed, _Table]], request: Request) -> tup
     return table, files
 
 
-def _first_parsers(table: _Table, span: Span) -> dict[str, ColumnParser]:
+def _first_parsers(table: _ExternalTable, span: Span) -> dict[str, ColumnParser]:
     sniffer = table.sniffer(span)
     next(sniffer.chunks())
     return sniffer.parsers()
 
 
 def _summarise_all(
-    table: _Table, parts: Sequence[Span], parsers: Mapping[str, ColumnParser], run: Map
-) -> tuple[TypeSniffer, _Totals]:
-    sniffer, totals = table.sniffer(), _Totals(parsers)
+    table: _ExternalTable, parts: Sequence[Span], parsers: Mapping[str, ColumnParser], run: Map
+) -> tuple[TypeSniffer, _Summaries]:
+    sniffer, totals = table.sniffer(), _Summaries(parsers)
     for type_counts, later in run(partial(_summarise, table, parsers), parts):
         totals.merge(later)
         for name, seen in type_counts.items():
@@ -189,8 +191,10 @@ def _summarise_all(
     return sniffer, totals
 
 
-def _summarise(table: _Table, parsers: Mapping[str, ColumnParser], span: Span) -> tuple[dict[str, TypeCounts], _Totals]:
-    sniffer, totals = table.sniffer(span), _Totals(parsers)
+def _summarise(
+    table: _ExternalTable, parsers: Mapping[str, ColumnParser], span: Span
+) -> tuple[dict[str, TypeCounts], _Summaries]:
+    sniffer, totals = table.sniffer(span), _Summaries(parsers)
     for chunk in sniffer.chunks():
         totals.add([parser.convert(sniffer.cells(chunk, name)) for name, parser in parsers.items()])
     return sniffer.type_counts, totals

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fitline.errors import InvalidError
-from fitline.tables.formats.body import Body, Text
+from fitline.tables.formats.body import DecodedText, RawBody
 from fitline.tables.formats.columnar import ArrowTable, ParquetTable
 from fitline.tables.formats.delimited import DelimitedTable
 from fitline.tables.formats.documents import JsonLinesTable, JsonTable, is_json_lines
@@ -15,13 +15,13 @@ from fitline.tables.formats.ipc import STREAM_START, batch_sizes
 from fitline.tables.formats.raw import RawTable, Request, corrupt
 
 
-def _workbook(body: Body, request: Request) -> RawTable:
+def _workbook(body: RawBody, request: Request) -> RawTable:
     from fitline.tables.formats.workbook import WorkbookTable  # Workers read these; the server is spared calamine.
 
     return WorkbookTable(body, request)
 
 
-_BINARY: dict[bytes, Callable[[Body, Request], RawTable]] = {
+_BINARY: dict[bytes, Callable[[RawBody, Request], RawTable]] = {
     b"PAR1": ParquetTable,
     b"ARROW1": ArrowTable,
     STREAM_START: ArrowTable,
@@ -44,7 +44,7 @@ _is_json = re.compile(rb"(?:\s*+(?:```|//|#|/\*).*+)*+\s*(?:\{|\[\s*(?:[{\[\]\"\
 
 def open_table(content: bytes | Path, media_type: str | None, request: Request) -> RawTable:
     """What the bytes show comes first, since clients often send a wrong type or none."""
-    body = Body(content, request)
+    body = RawBody(content, request)
     table = _open(body, (media_type or "").lower(), request)
     table.reading["compression"] = "gzip" if body.is_gzipped else None
     return table
@@ -60,7 +60,7 @@ def is_packed(body: bytes) -> bool:
         return False
 
 
-def _open(body: Body, media_type: str, request: Request) -> RawTable:
+def _open(body: RawBody, media_type: str, request: Request) -> RawTable:
     if not body.start:
         raise InvalidError("empty_table", "The body is empty. Send a table, as with `curl --data-binary @houses.csv`.")
     for magic, reader in _BINARY.items():
@@ -74,7 +74,7 @@ def _open(body: Body, media_type: str, request: Request) -> RawTable:
     for word, kind in _BINARY_MEDIA.items():
         if word in media_type:
             raise corrupt(kind, "it does not begin as its Content-Type says it should.")
-    text = Text(body, request.options.encoding)
+    text = DecodedText(body, request.options.encoding)
     table = _open_text(text, media_type, request)
     # The first byte that needs a guess may come long after the table is opened.
     table.warnings += text.warnings
@@ -82,7 +82,7 @@ def _open(body: Body, media_type: str, request: Request) -> RawTable:
     return table
 
 
-def _open_text(text: Text, media_type: str, request: Request) -> RawTable:
+def _open_text(text: DecodedText, media_type: str, request: Request) -> RawTable:
     if not (_is_json(text.start) or ("json" in media_type and not re.search(rb"[,;\t].*[\r\n]", text.start[:4096]))):
         return DelimitedTable(text, request)
     return JsonLinesTable(text, request) if is_json_lines(text.start, media_type) else JsonTable.parse(text, request)

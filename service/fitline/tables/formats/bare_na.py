@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from fitline.errors import Notice, quoted
 from fitline.tables import compute as pc
-from fitline.tables.formats.header import Header
+from fitline.tables.formats.header import TableHeader
 from fitline.tables.formats.raw import RawTable, RereadError
 from fitline.tables.options import type_option
 from fitline.tables.parsing.cells import RawColumn
@@ -17,7 +17,7 @@ _SPELLINGS = ("NA", " NA")
 class BareNa:
     """For uploads alone: a model knows its levels, so it can tell for itself."""
 
-    def __init__(self, table: RawTable, header: Header, positions: Mapping[str, int]) -> None:
+    def __init__(self, table: RawTable, header: TableHeader, positions: Mapping[str, int]) -> None:
         self._warnings = table.warnings
         self._typed = [name for name, position in positions.items() if position in header.typed]
         excluded = {*self._typed, *table.row_index, *table.request.options.column_types}

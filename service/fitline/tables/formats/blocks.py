@@ -14,7 +14,7 @@ from pyarrow import csv
 from fitline.limits import MIB
 from fitline.tables import compute as pc
 from fitline.tables.formats.body import MAX_ROW_BYTES
-from fitline.tables.formats.dialect import Dialect
+from fitline.tables.formats.dialect import CsvDialect
 from fitline.tables.formats.raw import Request, corrupt
 from fitline.tables.formats.records import count_lines, has_leading_zeros, line_starts, record_lines, scan_quotes
 from fitline.tables.formats.rewrites import trim_around_quotes
@@ -45,7 +45,7 @@ class Block:
 class BlockParser:
     """Keeps no state between blocks, so any thread can call it."""
 
-    def __init__(self, dialect: Dialect, marks: Mapping[int, int], request: Request, *, keeps_na: bool) -> None:
+    def __init__(self, dialect: CsvDialect, marks: Mapping[int, int], request: Request, *, keeps_na: bool) -> None:
         """`marks` has the decimal mark of each column that is expected to hold bare numbers.
 
         With `keeps_na`, a block that has `NA` among those numbers gives them as text.

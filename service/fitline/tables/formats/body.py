@@ -20,7 +20,7 @@ HEAD_BYTES = MIB // 4
 MAX_ROW_BYTES = 64 * MIB
 
 
-class Body:
+class RawBody:
     def __init__(self, content: bytes | Path, request: Request) -> None:
         self._content = content
         self._request = request
@@ -31,52 +31,52 @@ class Body:
             self.is_gzipped = True
             self.start = self._first_bytes()
 
-    def pieces(self, size: int) -> Generator[bytes]:
+    def reads(self, size: int) -> Generator[bytes]:
         with ExitStack() as stack:
             content = self._content
             file = stack.enter_context(content.open("rb") if isinstance(content, Path) else io.BytesIO(content))
             stream = stack.enter_context(gzip.GzipFile(fileobj=file)) if self.is_gzipped else file
             total = 0
             try:
-                while piece := stream.read(size if self.is_gzipped else min(size, self.size)):
-                    total += len(piece)
+                while data := stream.read(size if self.is_gzipped else min(size, self.size)):
+                    total += len(data)
                     self._request.check("decompressed size", total * self.is_gzipped, "max_decompressed_bytes")
-                    yield piece
+                    yield data
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise corrupt("gzip", error) from error
 
     def buffer(self) -> pa.Buffer:
         """All of it, for the formats that are not read in order. A file is mapped, not read."""
         if self.is_gzipped:
-            return pa.py_buffer(self.whole(self.pieces(MIB)))
+            return pa.py_buffer(self.whole(self.reads(MIB)))
         if isinstance(self._content, bytes):
             return pa.py_buffer(self._content)
         with pa.memory_map(str(self._content)) as mapping:
             return mapping.read_buffer()
 
-    def whole(self, pieces: Iterator[bytes]) -> bytes:
+    def whole(self, reads: Iterator[bytes]) -> bytes:
         what = "size, for a format that is read whole (CSV, JSON Lines and Parquet are not),"
         self._request.check(what, self.size, "max_document_bytes")
         gathered = io.BytesIO()
-        for piece in pieces:
-            gathered.write(piece)
+        for data in reads:
+            gathered.write(data)
             self._request.check(what, gathered.tell(), "max_document_bytes")
         return gathered.getvalue()
 
     def _first_bytes(self) -> bytes:
-        with closing(self.pieces(64)) as pieces:
-            return next(pieces, b"")
+        with closing(self.reads(64)) as reads:
+            return next(reads, b"")
 
 
-class Text:
+class DecodedText:
     """A body as UTF-8, in blocks that end where lines do."""
 
-    def __init__(self, body: Body, encoding: str | None) -> None:
+    def __init__(self, body: RawBody, encoding: str | None) -> None:
         self.body = body
         self.warnings: list[Notice] = []
         self._encoding = encoding
-        with closing(self._decoded(HEAD_BYTES)) as pieces:
-            self.start = next(pieces, b"")
+        with closing(self._decoded(HEAD_BYTES)) as reads:
+            self.start = next(reads, b"")
 
     @property
     def encoding(self) -> str:
@@ -93,37 +93,37 @@ class Text:
     def blocks(self, size: int) -> Generator[bytes]:
         parts: list[bytes | memoryview] = []
         gathered = 0
-        for piece, following in pairwise(chain(self._decoded(min(size, 2 * MIB)), [None])):
-            assert piece is not None
-            gathered += len(piece)
+        for data, following in pairwise(chain(self._decoded(min(size, 2 * MIB)), [None])):
+            assert data is not None
+            gathered += len(data)
             # A carriage return at the very end may be half of a line end.
-            end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
             if end and gathered >= size and following is not None:
-                block = b"".join([*parts, memoryview(piece)[:end]])
-                parts, gathered = [piece[end:]], len(piece) - end
+                block = b"".join([*parts, memoryview(data)[:end]])
+                parts, gathered = [data[end:]], len(data) - end
                 yield block
             elif gathered > size + MAX_ROW_BYTES:
                 raise TooLargeError("line_too_long", f"The table has a line of over {MAX_ROW_BYTES // MIB} MiB.")
             else:
-                parts.append(piece)
+                parts.append(data)
         if gathered:
             yield b"".join(parts)
 
     def _decoded(self, size: int) -> Generator[bytes]:
         decoder, offset = None, 0
         try:
-            for piece, following in pairwise(chain(self.body.pieces(size), [b""])):
-                if self._encoding is None and not (piece.isascii() and b"\0" not in piece):
+            for data, following in pairwise(chain(self.body.reads(size), [b""])):
+                if self._encoding is None and not (data.isascii() and b"\0" not in data):
                     # ASCII reads the same in every encoding that is detected, so the first other byte can be awaited.
-                    # Its character, and the words that tell the most, may lie in the next piece.
-                    self._encoding, warning = detect(piece + following[:HEAD_BYTES])
+                    # Its character, and the words that tell the most, may lie in the next read.
+                    self._encoding, warning = detect(data + following[:HEAD_BYTES])
                     self.warnings += [warning] if warning else []
                 if self._encoding is not None:
-                    decoder = decoder or _decoder(self._encoding, piece)
-                    text = decoder.decode(piece)
-                utf8 = piece if self._encoding in (None, "utf-8", "utf-8-sig") else text.encode()
+                    decoder = decoder or _decoder(self._encoding, data)
+                    text = decoder.decode(data)
+                utf8 = data if self._encoding in (None, "utf-8", "utf-8-sig") else text.encode()
                 yield utf8.removeprefix(codecs.BOM_UTF8) if offset == 0 else utf8
-                offset += len(piece)
+                offset += len(data)
             if decoder:
                 decoder.decode(b"", final=True)
         except UnicodeError as error:
@@ -134,7 +134,7 @@ class Text:
             ) from error
 
 
-def _decoder(encoding: str, piece: bytes) -> codecs.IncrementalDecoder:
+def _decoder(encoding: str, data: bytes) -> codecs.IncrementalDecoder:
     """Western text often holds one of the five bytes that its code page leaves undefined. With zeros, it is no text."""
-    is_western = codecs.lookup(encoding).name == codecs.lookup(WESTERN).name and b"\0" not in piece
+    is_western = codecs.lookup(encoding).name == codecs.lookup(WESTERN).name and b"\0" not in data
     return codecs.getincrementaldecoder(encoding)("replace" if is_western else "strict")

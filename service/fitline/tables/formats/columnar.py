@@ -7,7 +7,7 @@ import orjson
 import pyarrow as pa
 
 from fitline.tables import compute as pc
-from fitline.tables.formats.body import Body
+from fitline.tables.formats.body import RawBody
 from fitline.tables.formats.ipc import batch_sizes
 from fitline.tables.formats.logical_types import as_unusable, interpreted, is_text, unsupported, value_type
 from fitline.tables.formats.parquet_reader import TEXT_COPIES, ParquetReader
@@ -86,7 +86,7 @@ class ColumnarTable(RawTable):
 
 
 class ArrowTable(ColumnarTable):
-    def __init__(self, body: Body, request: Request) -> None:
+    def __init__(self, body: RawBody, request: Request) -> None:
         super().__init__(request, format="arrow")
         self._buffer = body.buffer()
         self._is_file = body.start.startswith(b"ARROW1")
@@ -116,7 +116,7 @@ class ArrowTable(ColumnarTable):
 
 
 class ParquetTable(ColumnarTable):
-    def __init__(self, body: Body, request: Request) -> None:
+    def __init__(self, body: RawBody, request: Request) -> None:
         super().__init__(request, format="parquet")
         self._buffer = body.buffer()
         with _reading("Parquet"):

@@ -13,7 +13,7 @@ from fitline.limits import MIB
 from fitline.machine import cores
 from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
-from fitline.tables.formats.body import HEAD_BYTES, Text
+from fitline.tables.formats.body import HEAD_BYTES, DecodedText
 from fitline.tables.formats.dialect import NO_SEPARATOR, find_dialect
 from fitline.tables.formats.handwritten import HandwrittenTable
 from fitline.tables.formats.raw import Chunk, Request
@@ -30,7 +30,7 @@ _is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
 
 
 class DelimitedTable(HandwrittenTable):
-    def __init__(self, text: Text, request: Request) -> None:
+    def __init__(self, text: DecodedText, request: Request) -> None:
         self._text = text
         # A table whose rows are very long, or start far down, needs more to show its shape.
         head = text.first(HEAD_BYTES)

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from fitline.errors import InvalidError, Notice
-from fitline.tables.formats.header import HEAD_ROWS, Header, Row, find_header, usual_width
+from fitline.tables.formats.header import HEAD_ROWS, TableHeader, TextRow, find_header, usual_width
 from fitline.tables.formats.raw import Request
 from fitline.tables.formats.records import scan_quotes, unclosed_quote
 from fitline.tables.formats.rewrites import (
@@ -30,7 +30,7 @@ _QUOTED = r'"(?:[^"]|"")*+"'
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     """One way to split lines into fields: at `separator`, once `rewrites` have made plain CSV of them."""
 
     separator: str
@@ -45,18 +45,18 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     """`header.names` has one name for each field of a row of data.
 
     quotes_text: only the words that R leaves bare are outside quotes, so `NA` is text just where it is quoted.
     """
 
-    layout: Layout
-    header: Header
+    layout: CsvLayout
+    header: TableHeader
     quotes_text: bool = False
 
 
-def find_dialect(head: str, request: Request) -> Dialect:
+def find_dialect(head: str, request: Request) -> CsvDialect:
     if plain := _plain_dialect(head, request):
         return plain
     declared = re.match(r'"?sep=([^"\r\n\0-\b\x7f-\U0010ffff])"?[,;\t]*(?=[\r\n])', head, re.IGNORECASE)
@@ -74,19 +74,19 @@ def find_dialect(head: str, request: Request) -> Dialect:
     names_quoted = header_text.startswith('"') and not re.search(r"\w", re.sub(_QUOTED, "", header_text))
     quotes_text = names_quoted and _quotes_its_text("".join(lines[header.data_line - 1 :]))
     index_quoted = names_quoted and all(line.startswith('"') for line in lines[header.data_line - 1 :][:2])
-    return Dialect(best.layout, _fitted(header, separator, index_quoted), quotes_text)
+    return CsvDialect(best.layout, _fitted(header, separator, index_quoted), quotes_text)
 
 
-def _plain_dialect(head: str, request: Request) -> Dialect | None:
+def _plain_dialect(head: str, request: Request) -> CsvDialect | None:
     """Most bodies sent for prediction start with the model's inputs and a row of them, and need no closer look."""
     options = request.options
     found = re.match(r'([^"\r\n]+)\r?\n([^"\r\n]*)', head)
     if not found or not request.required or options.header_row not in (None, 1) or "'" in head:
         return None
     separator = options.separator or next(filter(found[1].__contains__, _SEPARATORS), NO_SEPARATOR)
-    names, first = Row(1, 1, found[1].split(separator)), Row(2, 2, found[2].split(separator))
+    names, first = TextRow(1, 1, found[1].split(separator)), TextRow(2, 2, found[2].split(separator))
     if len(names.fields) == len(first.fields) and set(names.cells).issuperset(request.required) and first.values:
-        return None if separator == " " else Dialect(Layout(separator), Header(names.cells, 1, 2, [first]))
+        return None if separator == " " else CsvDialect(CsvLayout(separator), TableHeader(names.cells, 1, 2, [first]))
     return None
 
 
@@ -94,13 +94,13 @@ def _plain_dialect(head: str, request: Request) -> Dialect | None:
 class _Trial:
     """The head of a file as one layout reads it."""
 
-    layout: Layout
+    layout: CsvLayout
     text: str
-    header: Header
+    header: TableHeader
     required: frozenset[str]
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[TextRow]:
         return self.header.rows[:40]
 
     @cached_property
@@ -157,7 +157,7 @@ def _best_trial(head: str, given: str | None, request: Request) -> _Trial:
     """The layout under which the rows are regular, have a header, and hold the most numbers and dates."""
     raw, refusal = head.encode(), InvalidError("empty_table", "The table is empty.")
 
-    def tried(layouts: Iterator[Layout]) -> Iterator[_Trial]:
+    def tried(layouts: Iterator[CsvLayout]) -> Iterator[_Trial]:
         nonlocal refusal
         for layout in layouts:
             text = layout.rewritten(raw).decode()
@@ -170,7 +170,7 @@ def _best_trial(head: str, given: str | None, request: Request) -> _Trial:
                 yield _Trial(layout, text, header, frozenset(request.required))
 
     separators = [given] if given else [*filter(head.__contains__, _SEPARATORS), NO_SEPARATOR]
-    trials = [trial for each in separators if each != " " for trial in tried(_quotings(Layout(each), raw, each))]
+    trials = [trial for each in separators if each != " " for trial in tried(_quotings(CsvLayout(each), raw, each))]
     if given == " " or (not given and re.search("[ \t]", head) and not any(each.leaves_no_doubt for each in trials)):
         # Among these the most regular wins: cutting `Route 66` in two would only seem to give more numbers.
         spaced = sorted(tried(_spaced_layouts(head)), key=lambda each: (each.rank[:3], each.regular), reverse=True)
@@ -183,22 +183,22 @@ def _best_trial(head: str, given: str | None, request: Request) -> _Trial:
     return max(trials, key=lambda trial: trial.rank)
 
 
-def _spaced_layouts(head: str) -> Iterator[Layout]:
+def _spaced_layouts(head: str) -> Iterator[CsvLayout]:
     """The ways to align a table, the quickest to read first."""
-    yield from _quotings(Layout(" ", (split_at_spaces,), is_spaced=True), head.encode(), " \t")
+    yield from _quotings(CsvLayout(" ", (split_at_spaces,), is_spaced=True), head.encode(), " \t")
     if re.search(r"\S[ \t]{2,}\S", head):
-        yield Layout("\t", (split_at_gaps,), is_spaced=True)
+        yield CsvLayout("\t", (split_at_gaps,), is_spaced=True)
     if "  " in head and (widths := FixedWidths.found_in(head)).gutters:
-        yield Layout("\t", (widths,), is_spaced=True)
+        yield CsvLayout("\t", (widths,), is_spaced=True)
 
 
-def _quotings(layout: Layout, head: bytes, separators: str) -> Iterator[Layout]:
+def _quotings(layout: CsvLayout, head: bytes, separators: str) -> Iterator[CsvLayout]:
     if (quotes := SingleQuotes(separators.encode())).are_used_in(head):
         yield replace(layout, rewrites=(quotes, *layout.rewrites))
     yield layout
 
 
-def _check_not_wrapped(header: Header) -> None:
+def _check_not_wrapped(header: TableHeader) -> None:
     """A spreadsheet that opens CSV with the wrong separator saves each whole row as one quoted value."""
     for mark in _SEPARATORS:
         count = header.names[0].count(mark) - header.names[0].count(mark + " ")
@@ -207,10 +207,10 @@ def _check_not_wrapped(header: Header) -> None:
             raise InvalidError("rows_quoted_whole", f"{detail}, or give ?separator=tab if it has one column.")
 
 
-def _is_spaced(header: Header) -> bool:
+def _is_spaced(header: TableHeader) -> bool:
     """Whether what would be a single name is several, aligned or quoted, or else a row of numbers."""
     words = header.names[0].split()
-    if len(Row(0, 0, words).values) > 1 and all(len(row.cells[0].split()) == len(words) for row in header.rows[:5]):
+    if len(TextRow(0, 0, words).values) > 1 and all(len(row.cells[0].split()) == len(words) for row in header.rows[:5]):
         return True
     return bool(re.search(r'\S  +\S| "[^"]+"$', header.names[0])) and not any(row.values for row in header.rows)
 
@@ -219,18 +219,18 @@ def _has_separator(text: str) -> bool:
     return any(mark in text for mark in _SEPARATORS)
 
 
-def _rows(head: str, separator: str, request: Request) -> list[Row]:
+def _rows(head: str, separator: str, request: Request) -> list[TextRow]:
     """The first rows. A wide table gives fewer."""
     lines = io.StringIO(head, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     line, start, skipped = 1, 0, request.options.header_row or 0
     try:
         for fields in reader:
             request.check_shape(0, len(fields))
             if line >= skipped and any(fields):
                 n_spaced = head.count(", ", start, lines.tell()) if separator == "," else 0
-                rows.append(Row(line, reader.line_num, fields, n_spaced))
+                rows.append(TextRow(line, reader.line_num, fields, n_spaced))
             line, start = reader.line_num + 1, lines.tell()
             if len(rows) >= HEAD_ROWS or (len(rows) >= 5 and lines.tell() > _HEAD_CHARACTERS):
                 break
@@ -239,7 +239,7 @@ def _rows(head: str, separator: str, request: Request) -> list[Row]:
     return rows
 
 
-def _fitted(header: Header, separator: str, index_quoted: bool) -> Header:
+def _fitted(header: TableHeader, separator: str, index_quoted: bool) -> TableHeader:
     """Allows for a separator that ends only the header or only the rows, and for R's unnamed row index."""
     if not header.rows:
         return header
@@ -261,7 +261,7 @@ def _fitted(header: Header, separator: str, index_quoted: bool) -> Header:
     return replace(header, names=names)
 
 
-def _has_index(names: list[str], rows: list[Row], separator: str, is_quoted: bool) -> bool:
+def _has_index(names: list[str], rows: list[TextRow], separator: str, is_quoted: bool) -> bool:
     """Whether the field that has no name is the first, and labels the rows."""
     cells = [row.cells[0] for row in rows]
     if is_quoted or len(set(cells)) < len(cells):
@@ -277,7 +277,7 @@ def _has_index(names: list[str], rows: list[Row], separator: str, is_quoted: boo
     return len(cells) > 1 and all(0 in row.words or re.match(r"\d{4}-", row.cells[0]) for row in rows)
 
 
-def _may_have_stray_comma(rows: list[Row]) -> bool:
+def _may_have_stray_comma(rows: list[TextRow]) -> bool:
     """Whether a comma in a text, between thousands or before decimals could explain a field too many in each row."""
     has_points = any(re.fullmatch(r"-?\d*\.\d+", cell) for row in rows for cell in row.cells)
     is_number = re.compile(r"\D*\d{1,3},\d{3}(?:\.\d+)?" if has_points else r"\D*\d+,\d+\D*").fullmatch

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitline.errors import InvalidError, TooLargeError, quoted
 from fitline.limits import MIB, Limits
-from fitline.tables.formats.body import Text
+from fitline.tables.formats.body import DecodedText
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.raw import Chunk, RawTable, Request, RereadError, chunk_rows
 
@@ -65,7 +65,7 @@ class JsonTable(RawTable):
             _check_absent(len(rows), sum(map(len, rows)), keys, request)
 
     @classmethod
-    def parse(cls, text: Text, request: Request) -> Self:
+    def parse(cls, text: DecodedText, request: Request) -> Self:
         columns, rows = _table_in(_decode(text.whole(), request.limits))
         table = cls(request, columns, rows)
         table.reading["encoding"] = text.encoding
@@ -90,7 +90,7 @@ class JsonTable(RawTable):
 
 
 class JsonLinesTable(RawTable):
-    def __init__(self, text: Text, request: Request) -> None:
+    def __init__(self, text: DecodedText, request: Request) -> None:
         super().__init__(request, format="jsonl")
         self._text = text
         self._learn(next(self._blocks(), ([], [], {}))[2] if request.columns is None else self._all_keys())

@@ -15,13 +15,13 @@ _words = re.compile(rb"[0-9@-\xff]+").findall
 _may_be_other_script = re.compile(rb"(?<![A-Za-z])(?!\xa0)(?:[\x81-\xff]{2}|(?:[\x81-\xc6][@-\xff]){2})").search
 
 
-def detect(piece: bytes) -> tuple[str, Notice | None]:
+def detect(data: bytes) -> tuple[str, Notice | None]:
     """The encoding of bytes that are not all ASCII, and a warning if it is a code page, which is always a guess."""
     import chardet  # Its models take time and memory to load, and most bodies are ASCII.
 
-    words = _foreign_words(piece)
+    words = _foreign_words(data)
     # Numbers and repeated levels would drown out the few words that tell. UTF-16 is told by its zeros instead.
-    sample = piece if b"\0" in piece else b"\n".join([*words, b""])
+    sample = data if b"\0" in data else b"\n".join([*words, b""])
     is_western = 2 * sum(1 for word in words if _may_be_other_script(word)) < len(words)
     candidates = _USUAL if is_western else _USUAL + _OTHER_SCRIPTS
     found = chardet.detect(sample, include_encodings=candidates, prefer_superset=True, no_match_encoding=WESTERN)
@@ -36,11 +36,11 @@ def detect(piece: bytes) -> tuple[str, Notice | None]:
     return encoding, Notice(code="encoding_guessed", message=message)
 
 
-def _foreign_words(piece: bytes) -> list[bytes]:
+def _foreign_words(data: bytes) -> list[bytes]:
     """The first distinct words that are not ASCII, none of them cut short."""
-    first = re.search(rb"[\x80-\xff]", piece)
-    start = max(first.start() - 40, 0) if first else len(piece)
-    words = _words(piece, start, start + _SAMPLE_BYTES)
-    if start + _SAMPLE_BYTES < len(piece) and not all(map(bytes.isascii, words[:-1])):
+    first = re.search(rb"[\x80-\xff]", data)
+    start = max(first.start() - 40, 0) if first else len(data)
+    words = _words(data, start, start + _SAMPLE_BYTES)
+    if start + _SAMPLE_BYTES < len(data) and not all(map(bytes.isascii, words[:-1])):
         words.pop()
     return [word for word in dict.fromkeys(words) if not word.isascii()]

@@ -1,6 +1,6 @@
 """What CSV files and sheets share: names that are found among the rows, and may be empty."""
 
-from fitline.tables.formats.header import Header
+from fitline.tables.formats.header import TableHeader
 from fitline.tables.formats.raw import RawTable, RereadError
 
 
@@ -9,7 +9,7 @@ class HandwrittenTable(RawTable):
 
     is_handwritten = True
 
-    def take_header(self, header: Header) -> None:
+    def take_header(self, header: TableHeader) -> None:
         self.reading["header_row"] = header.line
         self.warnings += header.warnings
         self._header = header

@@ -38,7 +38,7 @@ _MAX_HEADER_ROWS = 4
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     """A row's fields as written, and the lines on which it starts and ends."""
 
     line: int
@@ -75,13 +75,13 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     """`line` is 0 where the table has no names of its own. `rows` are the first rows of data."""
 
     names: list[str]
     line: int
     data_line: int
-    rows: list[Row]
+    rows: list[TextRow]
     is_convincing: bool = True
     warnings: tuple[Notice, ...] = ()
 
@@ -112,13 +112,13 @@ class Header:
             )
 
 
-def find_header(rows: Sequence[Row], given: int | None, expected: Collection[str] = ()) -> Header:
+def find_header(rows: Sequence[TextRow], given: int | None, expected: Collection[str] = ()) -> TableHeader:
     """The header of these first rows: on line `given`, else the row of the `expected` names, else found by shape."""
     rows = [row for row in rows if row.filled]
     if not rows:
         raise InvalidError("empty_table", "The table is empty.")
     if given == 0:
-        return Header([f"column{number + 1}" for number in range(len(rows[0].fields))], 0, 1, rows)
+        return TableHeader([f"column{number + 1}" for number in range(len(rows[0].fields))], 0, 1, rows)
     shape = _Shape(rows, expected, is_sure=given is not None or bool(expected))
     if given is not None:
         index = next((index for index, row in enumerate(rows) if row.line == given), None)
@@ -133,14 +133,14 @@ def find_header(rows: Sequence[Row], given: int | None, expected: Collection[str
     return shape.header_at(shape.top_of_names(index), is_convincing=shape.could_be_names(index))
 
 
-def typed_columns(rows: Sequence[Row]) -> set[int]:
+def typed_columns(rows: Sequence[TextRow]) -> set[int]:
     """Where these rows hold numbers, dates or booleans rather than words."""
     values = Counter(position for row in rows for position in row.values)
     words = Counter(position for row in rows for position in row.words)
     return {position for position, count in values.items() if count >= words[position]}
 
 
-def usual_width(rows: Sequence[Row]) -> int:
+def usual_width(rows: Sequence[TextRow]) -> int:
     """The commonest number of fields, where later rows count for more, and the wider wins a tie."""
     widths = Counter(len(row.fields) for row in [*rows, *rows[len(rows) // 2 : -1]])
     return max(widths, key=lambda width: (widths[width], width))
@@ -149,7 +149,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 class _Shape:
     """What the body of a table looks like, as its later rows show it."""
 
-    def __init__(self, rows: Sequence[Row], expected: Collection[str], *, is_sure: bool) -> None:
+    def __init__(self, rows: Sequence[TextRow], expected: Collection[str], *, is_sure: bool) -> None:
         """With `is_sure`, a row under the names is left out only where it cannot be a faulty row of data."""
         self.rows = rows
         self._expected = set(expected)
@@ -204,7 +204,7 @@ class _Shape:
             index -= 1
         return index
 
-    def header_at(self, index: int, *, is_convincing: bool) -> Header:
+    def header_at(self, index: int, *, is_convincing: bool) -> TableHeader:
         """The names that start at this row. The data start under whatever else belongs to them."""
         top = self.rows[index]
         names, last, below, warnings = top, top, list(self.rows[index + 1 :]), []
@@ -215,7 +215,7 @@ class _Shape:
                 break
             row, later = below[0], below[1:]
             if last is not top and self._names_index(row):
-                names = Row(top.line, row.last_line, [row.cells[0], *names.cells[1:]])
+                names = TextRow(top.line, row.last_line, [row.cells[0], *names.cells[1:]])
             elif self._is_subheading(row, later) and self._completes(names, row):
                 names = _joined(names, row)
                 message = f"The names span lines {top.line} to {row.line}, and were joined: {quoted(names.cells[-1])}."
@@ -232,9 +232,9 @@ class _Shape:
             else:
                 break
             last = below.pop(0)
-        return Header(names.cells, top.line, last.last_line + 1, below, is_convincing, tuple(warnings))
+        return TableHeader(names.cells, top.line, last.last_line + 1, below, is_convincing, tuple(warnings))
 
-    def _is_subheading(self, row: Row, later: Sequence[Row]) -> bool:
+    def _is_subheading(self, row: TextRow, later: Sequence[TextRow]) -> bool:
         """Has words or years over the numbers, which the rows below never repeat. `<5` is a value of a kind."""
         over = row.filled & self.typed
         if row.values:
@@ -243,7 +243,7 @@ class _Shape:
         is_new = not any(_recurs(row, at, later) or row.cells[at][0] in "<>≤≥~" for at in over)
         return is_new and bool(over & row.words)
 
-    def _completes(self, upper: Row, lower: Row) -> bool:
+    def _completes(self, upper: TextRow, lower: TextRow) -> bool:
         """Whether these rows tell the columns apart better together than either does alone."""
         if lower.line != upper.last_line + 1 or not len(upper.fields) == len(lower.fields) == self.width:
             return False
@@ -255,16 +255,16 @@ class _Shape:
         # A row with no word over the numbers is data. One with a single word may be, and names of groups leave gaps.
         return keeps_expected and is_better and len(lower.filled & self.typed) > 1
 
-    def _are_years(self, row: Row) -> bool:
+    def _are_years(self, row: TextRow) -> bool:
         return all(_is_year(row.cells[position]) for position in row.values)
 
-    def _count_faults(self, row: Row) -> int:
+    def _count_faults(self, row: TextRow) -> int:
         """How many columns it leaves without a name of their own. One that counts the rows needs none."""
         is_counted = _count_up([each.cells[0] for each in self.body])
         names = [row.cells[position] for position in self.used if position or not is_counted]
         return len(names) - len(set(names) - {""})
 
-    def _is_second_header(self, row: Row, later: Sequence[Row]) -> bool:
+    def _is_second_header(self, row: TextRow, later: Sequence[TextRow]) -> bool:
         if row.values or not row.words:
             return False
         for each in (row, later[0]):
@@ -272,11 +272,11 @@ class _Shape:
                 return not each.values
         return not self._is_sure and len(row.words & self.typed) > 1 and self._is_subheading(row, later)
 
-    def _names_index(self, row: Row) -> bool:
+    def _names_index(self, row: TextRow) -> bool:
         """Under names of several rows, pandas gives the name of the index a row of its own."""
         return row.filled == row.words == {0} and self.width > 2 and (0 in self.typed or not self._is_sure)
 
-    def _is_rule(self, row: Row) -> bool:
+    def _is_rule(self, row: TextRow) -> bool:
         """The dashes that database shells and Markdown put under the names, or that stand for no unit.
 
         In a row to predict from, single dashes are missing values.
@@ -284,31 +284,31 @@ class _Shape:
         is_long = (len(row.filled) > 1 and not self._expected) or "---" in "".join(row.cells)
         return is_long and all(re.fullmatch(r":?[-=+]+:?", row.cells[position]) for position in row.filled)
 
-    def _spans_table(self, row: Row) -> bool:
+    def _spans_table(self, row: TextRow) -> bool:
         # The column of a row index has no name.
         is_all_but_index = len(row.fields) == self.width and self.used - row.filled == {0}
         return 2 * len(row.filled) > len(self.used) or is_all_but_index or self._lacks_only_index(row)
 
-    def _lacks_only_index(self, row: Row) -> bool:
+    def _lacks_only_index(self, row: TextRow) -> bool:
         return (
             len(row.filled) == len(row.fields) == self.width - 1
             and row is self.rows[0]
             and not self._is_names(self.rows[1])
         )
 
-    def _is_complete(self, row: Row) -> bool:
+    def _is_complete(self, row: TextRow) -> bool:
         named = [text for text in row.cells if text]
         return self.used - row.filled <= {0} and len(set(named)) == len(named) and len(row.fields) <= self.width + 1
 
-    def _is_names(self, row: Row) -> bool:
+    def _is_names(self, row: TextRow) -> bool:
         """Has a word over every column of numbers or dates, and a name for every column."""
         typed = self.typed - ({0} - row.filled)
         return bool(typed) and typed <= row.words and self._is_complete(row) and not self._is_units(row)
 
-    def _is_data(self, row: Row) -> bool:
+    def _is_data(self, row: TextRow) -> bool:
         return len(row.fields) == self.width and bool(row.values & self.typed) and not row.words & self.typed
 
-    def _is_preamble(self, rows: Sequence[Row], following: Row) -> bool:
+    def _is_preamble(self, rows: Sequence[TextRow], following: TextRow) -> bool:
         if all(_is_remark(row) or not (self._is_complete(row) or self._is_data(row)) for row in rows):
             return True
         if self._is_title(rows[-1], following) and not any(map(self._is_data, rows)):
@@ -316,7 +316,7 @@ class _Shape:
         is_set_apart = following.line > rows[-1].last_line + 1
         return is_set_apart and not any(self._is_data(row) for row in rows[1:])
 
-    def _is_title(self, row: Row, following: Row) -> bool:
+    def _is_title(self, row: TextRow, following: TextRow) -> bool:
         """Has as many fields as the table, but reads less like names than the next row: `Sales, Oslo`, `Year,2024`."""
 
         def only_here(mentions: Callable[[str], object]) -> bool:
@@ -328,7 +328,7 @@ class _Shape:
         # Over a single column of numbers, the next row may be data with a stray word.
         return (is_likely and len(self.typed) > 1) or (only_here(_mentions_day) and not row.values >= self.typed)
 
-    def _is_units(self, row: Row) -> bool:
+    def _is_units(self, row: TextRow) -> bool:
         units = {position for position in row.words if _is_unit(row.cells[position].lower())}
         is_telling = any(len(row.cells[position]) > 1 or not row.cells[position].isalpha() for position in units)
         return is_telling and not row.values and units == row.words and bool(units & self.typed)
@@ -342,18 +342,18 @@ def _count_up(cells: Sequence[str]) -> bool:
     return len(steps) == 1 and min(steps) > 0
 
 
-def _recurs(row: Row, position: int, later: Sequence[Row]) -> bool:
+def _recurs(row: TextRow, position: int, later: Sequence[TextRow]) -> bool:
     return any(position in each.filled and each.cells[position] == row.cells[position] for each in later)
 
 
-def _joined(upper: Row, lower: Row) -> Row:
+def _joined(upper: TextRow, lower: TextRow) -> TextRow:
     """`Spring` over `rain` is `Spring rain`. A group's name reaches over the gaps to its right."""
     groups: Iterable[str] = accumulate(upper.cells, lambda group, cell: cell or group)
     cells = zip(groups, upper.cells, lower.cells, strict=True)
     names = [f"{group} {name}".strip() if name else own for group, own, name in cells]
-    return Row(upper.line, lower.last_line, names)
+    return TextRow(upper.line, lower.last_line, names)
 
 
-def _is_remark(row: Row) -> bool:
+def _is_remark(row: TextRow) -> bool:
     first = row.cells[min(row.filled)]
     return first.endswith(":") or (first.startswith(("#", "//")) and first != "#")

@@ -27,7 +27,7 @@ def batch_sizes(buffer: pa.Buffer, *, is_file: bool) -> list[BatchSize]:
         raise ValueError("a message points outside itself") from error
 
 
-class _Table:
+class _FlatBufferTable:
     """A FlatBuffers table."""
 
     def __init__(self, data: memoryview, pointer: int) -> None:
@@ -44,8 +44,8 @@ class _Table:
     def number(self, field: int) -> int:
         return (at := self.locate(field)) and self._read("<q", at)
 
-    def table(self, field: int) -> "_Table":
-        return _Table(self._data, self.locate(field))
+    def table(self, field: int) -> "_FlatBufferTable":
+        return _FlatBufferTable(self._data, self.locate(field))
 
     def structs(self, field: int, layout: str) -> Iterator[tuple[int, ...]]:
         if not (at := self.locate(field)):
@@ -65,14 +65,14 @@ class _Table:
 
 def _file_messages(buffer: pa.Buffer) -> Iterator[pa.Message]:
     data = memoryview(buffer)
-    footer = _Table(data[-10 - struct.unpack_from("<i", data, len(data) - 10)[0] :], 0)
+    footer = _FlatBufferTable(data[-10 - struct.unpack_from("<i", data, len(data) - 10)[0] :], 0)
     for blocks in (2, 3):
         for (offset,) in footer.structs(blocks, "<q16x"):
             yield pa.ipc.read_message(buffer.slice(min(max(offset, 0), len(data))))
 
 
 def _size(message: pa.Message) -> BatchSize:
-    header = _Table(memoryview(message.metadata), 0).table(2)
+    header = _FlatBufferTable(memoryview(message.metadata), 0).table(2)
     is_dictionary = message.type == "dictionary"
     batch = header.table(1) if is_dictionary else header
     n_rows = 0 if is_dictionary else max(batch.number(0), 0)

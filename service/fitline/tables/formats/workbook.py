@@ -16,9 +16,9 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.limits import MIB
 from fitline.tables.formats.bare_na import BareNa
-from fitline.tables.formats.body import Body
+from fitline.tables.formats.body import RawBody
 from fitline.tables.formats.handwritten import HandwrittenTable
-from fitline.tables.formats.header import HEAD_ROWS, Header, Row, find_header
+from fitline.tables.formats.header import HEAD_ROWS, TableHeader, TextRow, find_header
 from fitline.tables.formats.raw import Chunk, Request, chunk_rows, corrupt
 from fitline.tables.parsing.cells import RawColumn
 from fitline.tables.parsing.labels import label, spell
@@ -30,7 +30,7 @@ _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 @dataclass(frozen=True)
 class _Sheet:
     cells: CalamineSheet
-    header: Header
+    header: TableHeader
 
     def rank(self, expected: Collection[str]) -> tuple[bool, ...]:
         """A cover or a page of notes ranks below a table of numbers."""
@@ -44,7 +44,7 @@ class WorkbookTable(HandwrittenTable):
     # Numbers come as such. One that is stored as text has kept the marks of whoever typed it.
     point_is_usual = False
 
-    def __init__(self, body: Body, request: Request) -> None:
+    def __init__(self, body: RawBody, request: Request) -> None:
         super().__init__(request, format="xlsx")
         request.check("size, for a workbook,", body.size, "max_document_bytes")
         buffer = body.buffer()
@@ -95,11 +95,11 @@ class WorkbookTable(HandwrittenTable):
             for part in parts:
                 n_rows = n_columns = 0
                 with archive.open(part) as stream:
-                    while piece := stream.read(4 * MIB):
-                        if cells := _FILLED_CELL.findall(piece):
+                    while data := stream.read(4 * MIB):
+                        if cells := _FILLED_CELL.findall(data):
                             n_rows = max(n_rows, int(cells[-1][1]))
                             n_columns = max(n_columns, *map(_column_number, {cell[0] for cell in cells}))
-                        is_uncalculated |= b't="str"' not in piece and bool(_UNCALCULATED.search(piece))
+                        is_uncalculated |= b't="str"' not in data and bool(_UNCALCULATED.search(data))
                 self.request.check("area, at 8 bytes a cell,", 8 * n_rows * n_columns, "max_document_bytes")
         if is_uncalculated:
             message = (
@@ -142,10 +142,10 @@ class WorkbookTable(HandwrittenTable):
     def _load(self, workbook: CalamineWorkbook, name: str) -> _Sheet:
         cells = workbook.get_sheet_by_name(name, load_merged_cells=True)
         given = self.request.options.header_row
-        head: list[Row] = []
+        head: list[TextRow] = []
         for line, row in _rows(cells, given or 1, merged=False):
             if any(cell is not None for cell in row):
-                head.append(Row(line, line, [spell(cell) or "" for cell in row]))
+                head.append(TextRow(line, line, [spell(cell) or "" for cell in row]))
             if len(head) >= max(12, min(HEAD_ROWS, 20_000 // len(row))):
                 break
         return _Sheet(cells, find_header(head, given, self.request.required))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, Notice, quoted
-from fitline.tables.formats.header import Row, typed_columns
+from fitline.tables.formats.header import TextRow, typed_columns
 from fitline.tables.formats.raw import Chunk, RawTable
 from fitline.tables.options import MAX_FOOTER_ROWS
 from fitline.tables.parsing.cells import Missing, ParsedColumn, read_labels
@@ -59,8 +59,8 @@ class _Row:
         return [label(text) for text in self.chunk.texts(self.index)]
 
     @cached_property
-    def shape(self) -> Row:
-        return Row(0, 0, self.cells)
+    def shape(self) -> TextRow:
+        return TextRow(0, 0, self.cells)
 
     @cached_property
     def label(self) -> tuple[str, str] | None:
@@ -198,10 +198,10 @@ class Footer:
         return is_over_note or is_sentence or (" " in text and (is_misplaced or row.is_apart_from(above)))
 
     @cached_property
-    def _sample(self) -> list[Row]:
+    def _sample(self) -> list[TextRow]:
         """A few rows that lie well above the end."""
         chunk = self._held[0]
-        return [Row(0, 0, chunk.texts(index)) for index in range(min(20, max(len(chunk) // 2, 1)))]
+        return [TextRow(0, 0, chunk.texts(index)) for index in range(min(20, max(len(chunk) // 2, 1)))]
 
     @cached_property
     def _typed(self) -> set[int]:
