@@ -4,7 +4,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from fitline.api.routes.predictions import Predictions
+from fitline.schemas.predict import Predictions
 from tests.api.helpers import HOUSES, HOUSES_CSV, ITS_PRICE, ONE_HOUSE, fit, ok, refused, upload
 
 ARROW = "application/vnd.apache.arrow.stream"

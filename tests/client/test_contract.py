@@ -4,15 +4,17 @@ import json
 import socket
 import subprocess
 import sys
+from types import UnionType
+from typing import Literal, Union, get_args, get_origin
 
 import httpx
 import pytest
 
-from fitline.client import Client, FitlineError, options, results
+from fitline.client import Client, FitlineError, options
 from fitline.errors import InvalidError, UnavailableError
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.predict import PredictOptions
-from fitline.tables.synthetic import LinearSpec, PolynomialSpec
+from fitline.schemas.requests import LinearRequest, PolynomialRequest
 
 
 def answering(respond, url="http://localhost"):
@@ -27,19 +29,30 @@ def test_importing_the_client_imports_no_server():
     assert not loaded & {"fastapi", "starlette", "sqlalchemy", "numba", "scipy", "pandas", "polars", *ours}
 
 
-@pytest.mark.parametrize("name", ["Dataset", "DatasetItem", "Health", "Job", "Model", "ModelItem"])
-def test_results_have_the_fields_that_the_service_documents(client, name):
-    documented = client.get("/openapi.json").json()["components"]["schemas"][name]["properties"]
-    assert set(getattr(results, name).model_fields) == set(documented)
+def accepted(annotation):
+    """The members of a union, with each value of a Literal as one. A container stands for its items' type."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return set(arguments)
+    if origin in (Union, UnionType):
+        return set().union(*map(accepted, arguments))
+    return {arguments} if origin else {annotation}
 
 
-def test_every_option_is_a_keyword():
-    assert set(options.FitOptions.__annotations__) == set(FitSpec.model_fields) - {"dataset", "target"}
-    assert set(options.PredictOptions.__annotations__) == set(PredictOptions.model_fields)
-    assert {"kind", *options.SyntheticOptions.__annotations__} == {
-        *LinearSpec.model_fields,
-        *PolynomialSpec.model_fields,
-    }
+@pytest.mark.parametrize(
+    ("keywords", "declarations", "positional"),
+    [
+        (options.FitKeywords, [FitSpec], {"dataset", "target"}),
+        (options.PredictKeywords, [PredictOptions], set()),
+        (options.SyntheticKeywords, [LinearRequest, PolynomialRequest], {"kind", "name"}),
+    ],
+)
+def test_keywords_are_the_declared_fields_with_their_types(keywords, declarations, positional):
+    declared = {name: field for each in declarations for name, field in each.model_fields.items()}
+    assert set(keywords.__annotations__) == set(declared) - positional
+    for name, annotation in keywords.__annotations__.items():
+        # Only a keyword takes a plain mapping in place of a model.
+        assert accepted(annotation) - accepted(options.Fields) == accepted(declared[name].annotation), name
 
 
 def test_fields_that_a_newer_service_adds_are_kept(client, fitline, houses):

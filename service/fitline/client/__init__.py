@@ -2,7 +2,7 @@
 
 from fitline.client.client import Client
 from fitline.client.notices import FitlineWarning
-from fitline.client.results import Dataset, DatasetItem, Health, Job, Model, ModelItem
 from fitline.errors import FitlineError
+from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, Model, ModelItem
 
 __all__ = ["Client", "Dataset", "DatasetItem", "FitlineError", "FitlineWarning", "Health", "Job", "Model", "ModelItem"]

@@ -17,10 +17,10 @@ from fitline.client import frames
 from fitline.client.bodies import ARROW, JSON, File, body_of
 from fitline.client.connection import Connection, Reference, id_of, segment
 from fitline.client.notices import warn
-from fitline.client.options import FitOptions, PredictOptions, Read, SyntheticOptions, as_json, read_query
+from fitline.client.options import FitKeywords, PredictKeywords, Read, SyntheticKeywords, as_json, read_query
 from fitline.client.progress import Watcher, watching
-from fitline.client.results import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
 from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundError, Notice, quoted
+from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
 from fitline.schemas.results import Diagnostics, Evaluation, History, Metrics
 
 T = TypeVar("T")
@@ -90,7 +90,7 @@ class Client:
         return dataset
 
     def synthetic(
-        self, kind: Literal["linear", "polynomial"], name: str | None = None, **options: Unpack[SyntheticOptions]
+        self, kind: Literal["linear", "polynomial"], name: str | None = None, **options: Unpack[SyntheticKeywords]
     ) -> Dataset:
         """Have the service draw a table from a known model, whose coefficients are its `truth`."""
         return self._service.read(Dataset, self._post("/datasets/synthetic", {"kind": kind, "name": name, **options}))
@@ -125,7 +125,7 @@ class Client:
         force: bool = False,
         read: Read = None,
         progress: bool | Watcher = True,
-        **options: Unpack[FitOptions],
+        **options: Unpack[FitKeywords],
     ) -> Model:
         """`submit`, then `wait`. An interruption cancels the job, and a fit that fails leaves no upload behind."""
         with watching(progress) as show, ExitStack() as undo:
@@ -143,7 +143,7 @@ class Client:
         name: str | None = None,
         force: bool = False,
         read: Read = None,
-        **options: Unpack[FitOptions],
+        **options: Unpack[FitKeywords],
     ) -> Job:
         """Start a fit, on a stored dataset or on a table, which is uploaded first. So is `validation["dataset"]`.
 
@@ -174,7 +174,9 @@ class Client:
     # Predictions
 
     @overload
-    def predict(self, model: Reference, table: File, *, read: Read = ..., **options: Unpack[PredictOptions]) -> Any: ...
+    def predict(
+        self, model: Reference, table: File, *, read: Read = ..., **options: Unpack[PredictKeywords]
+    ) -> Any: ...
     @overload
     def predict(
         self,
@@ -182,20 +184,20 @@ class Client:
         table: Sequence[Mapping[str, Any]],
         *,
         read: Read = ...,
-        **options: Unpack[PredictOptions],
+        **options: Unpack[PredictKeywords],
     ) -> list[Row]: ...
     @overload
     def predict(
-        self, model: Reference, table: Mapping[str, Any], *, read: Read = ..., **options: Unpack[PredictOptions]
+        self, model: Reference, table: Mapping[str, Any], *, read: Read = ..., **options: Unpack[PredictKeywords]
     ) -> dict[str, Any]: ...
     @overload
     def predict(
-        self, model: Reference, table: NDArray[Any], *, read: Read = ..., **options: Unpack[PredictOptions]
+        self, model: Reference, table: NDArray[Any], *, read: Read = ..., **options: Unpack[PredictKeywords]
     ) -> NDArray[Any]: ...
     @overload
-    def predict(self, model: Reference, table: T, *, read: Read = ..., **options: Unpack[PredictOptions]) -> T: ...
+    def predict(self, model: Reference, table: T, *, read: Read = ..., **options: Unpack[PredictKeywords]) -> T: ...
 
-    def predict(self, model: Reference, table: Table, *, read: Read = None, **options: Unpack[PredictOptions]) -> Any:
+    def predict(self, model: Reference, table: Table, *, read: Read = None, **options: Unpack[PredictKeywords]) -> Any:
         """One row for each of the table's, as the same kind of table; a file gives Arrow.
 
         Its columns are `prediction`, `lower` and `upper` with `interval`, and `baseline` and `contribution:FEATURE`
@@ -211,7 +213,7 @@ class Client:
         table: Table,
         *,
         read: Read = None,
-        **options: Unpack[PredictOptions],
+        **options: Unpack[PredictKeywords],
     ) -> bytes:
         """The predictions as the service writes them, ready to be saved."""
         if frames.lacks_names(table):

@@ -3,16 +3,17 @@
 import re
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from fitline.client.results import R, Stored, parse
 from fitline.errors import FitlineError, InvalidError, UnavailableError, quoted
 from fitline.schemas.problems import Failure
+from fitline.schemas.resources import Stored
 
+R = TypeVar("R", bound=BaseModel)
 Reference = Stored | str
 
 _CONNECT_SECONDS = 10
@@ -63,7 +64,7 @@ class Connection:
 
     def read(self, kind: type[R], response: httpx.Response) -> R:
         try:
-            return parse(kind, response.content)
+            return _parse(kind, response.content)
         except ValidationError as error:
             detail = f"The answer from {self.url} is no {kind.__name__}. Is it fitline, and is this client as new?"
             raise FitlineError("unexpected_answer", detail) from error
@@ -77,13 +78,18 @@ class Connection:
 
     def _refusal(self, response: httpx.Response) -> FitlineError:
         try:
-            return parse(Failure, response.content).as_error()
+            return _parse(Failure, response.content).as_error()
         except ValidationError:
             # From a proxy, or from another program on that port.
             said = f"It points to {response.headers['location']}" if response.has_redirect_location else ""
             detail = f"{self.url} answered {response.status_code} {response.reason_phrase}, and not as fitline does. "
             detail += said or quoted(response.text, 200)
             return Failure(status=response.status_code, code="unexpected_answer", detail=detail).as_error()
+
+
+def _parse(kind: type[R], document: bytes) -> R:
+    """Fields that a newer service adds are kept, even in the types that refuse them in a request."""
+    return kind.model_validate_json(document, extra="allow")
 
 
 def id_of(reference: Reference) -> str:

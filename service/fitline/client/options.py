@@ -1,4 +1,7 @@
-"""Options as keyword arguments, and as they are sent. It is the service that judges their values."""
+"""Options as keyword arguments, and as they are sent. The service validates their values.
+
+A type checker cannot derive keywords from a model, so these repeat the fields of schemas/. A test holds them equal.
+"""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +16,7 @@ Fields = Mapping[str, Any]
 Read = ReadOptions | Fields | None
 
 
-class FitOptions(TypedDict, total=False):
+class FitKeywords(TypedDict, total=False):
     features: Iterable[str] | None
     exclude: Iterable[str]
     intercept: bool
@@ -27,19 +30,19 @@ class FitOptions(TypedDict, total=False):
     penalty: Penalty | Fields | None
 
 
-class PredictOptions(TypedDict, total=False):
+class PredictKeywords(TypedDict, total=False):
     interval: Literal["confidence", "prediction"] | None
     level: float
     explain: bool
     invalid: Literal["error", "null"]
 
 
-class SyntheticOptions(TypedDict, total=False):
+class SyntheticKeywords(TypedDict, total=False):
     n_rows: int
     noise: float
     seed: int
     degree: int
-    coefficients: Sequence[float]
+    coefficients: Sequence[float] | None
     n_features: int
 
 

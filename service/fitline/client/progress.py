@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from fitline.client.results import Job
+from fitline.schemas.resources import Job
 
 Watcher = Callable[[Job], object]
 

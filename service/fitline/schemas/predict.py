@@ -1,8 +1,11 @@
-"""What a user asks of a prediction."""
+"""What a user asks of a prediction, and the answer in JSON."""
 
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from fitline.errors import Notice
+from fitline.schemas.results import Result
 
 
 class PredictOptions(BaseModel):
@@ -14,3 +17,18 @@ class PredictOptions(BaseModel):
     level: float = Field(0.95, gt=0, lt=1, description="The interval's coverage.")
     explain: bool = Field(False, description="Add `baseline` and each feature's `contributions`.")
     invalid: Literal["error", "null"] = Field("error", description="`null` answers a bad row with null, not a 422.")
+
+
+class Predictions(Result):
+    """One value for each row, in order."""
+
+    model_id: str
+    target: str
+    predictions: list[float | None]
+    lower: list[float | None] | None = None
+    upper: list[float | None] | None = None
+    baseline: float | None = Field(None, description="The mean training prediction.")
+    contributions: dict[str, list[float | None]] | None = Field(
+        None, description="By feature. With `baseline` they add up to each prediction."
+    )
+    warnings: list[Notice]

@@ -5,12 +5,13 @@ import threading
 from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
+from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import Holder, check_move, why_name_stays
 from fitline.store.names import Kind, check_deletable, name_not_held, not_found
 from fitline.store.paging import Page, page_of, read_cursor
-from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord, NamedRecord, Record
+from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, NamedRecord, Record
 from fitline.store.repository import Transition
 
 R = TypeVar("R", bound=Record)

@@ -9,11 +9,10 @@ from fitline.errors import ConflictError, FitlineError, Notice
 from fitline.prediction.model import Model
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.problems import Failure
+from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.targets import Target
 from fitline.tables.schema import Summary
-
-JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 MAX_TRIES = 4
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection
 from typing import Protocol
 
+from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import Holder
 from fitline.store.paging import Page
-from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
+from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 
 Transition = Callable[[JobRecord], JobRecord]
 

@@ -11,6 +11,7 @@ from typing import Self, TypeVar
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
 from fitline.prediction.model import Details, Model
+from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.calls import Calls
 from fitline.store.files import DatasetFile, DetailsFile, explaining_full_disk, stamp_of, write_durably
@@ -19,7 +20,7 @@ from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import check_move
 from fitline.store.names import check_name, new_id, not_found
 from fitline.store.paging import Page
-from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
+from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 from fitline.store.repository import Repository, Transition
 from fitline.store.served import ServedModel, ServedModels
 from fitline.store.sync import Sync

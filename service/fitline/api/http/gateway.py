@@ -12,7 +12,6 @@ from typing import cast
 from urllib.parse import unquote
 
 from fastapi import Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from starlette.requests import ClientDisconnect, empty_receive, empty_send
 from starlette.types import Message, Receive, Scope, Send
@@ -115,7 +114,7 @@ class Gateway:
             return None
         try:
             arguments = parameters | self._options[route.label](query_string)
-        except (FitlineError, RequestValidationError):
+        except FitlineError:
             return None
 
         def answer(headers: Headers, body: bytes) -> Encoded | None:

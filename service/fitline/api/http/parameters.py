@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import Path, Query, Response
 from fastapi.openapi.models import Example
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from fitline.api.codecs import media_types
+from fitline.schemas.requests import FORCE_DESCRIPTION
 from fitline.store import paging
 
 T = TypeVar("T")
@@ -24,16 +25,9 @@ DatasetReference = Annotated[str, Path(description="A dataset's id or name.", op
 ModelReference = Annotated[str, Path(description="A model's id or name.", openapi_examples=example("prices"))]
 PageSize = Annotated[int, Query(ge=1, le=1000, description="The most items in a page.")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
-Force = Annotated[bool, Query(description="Move the name even from a model of another target or scale.")]
+Force = Annotated[bool, Query(description=FORCE_DESCRIPTION)]
 
 PAGE_SIZE = 100
-
-
-class Page(BaseModel, Generic[T]):
-    """Newest first."""
-
-    items: list[T]
-    next: str | None = Field(description="The `cursor` of the next page, if there is one.")
 
 
 async def page_response(page: paging.Page[T], item_of: Callable[[T], BaseModel]) -> Response:

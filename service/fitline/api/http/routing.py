@@ -7,9 +7,8 @@ from urllib.parse import parse_qs
 
 from fastapi import Request, Response
 from fastapi.dependencies.utils import get_flat_params
-from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.datastructures import Headers
 
 from fitline.api.http.bodies import read_json
@@ -17,6 +16,7 @@ from fitline.api.http.buffers import Encoded
 from fitline.api.http.call import SCOPE_KEY, Call
 from fitline.api.http.guards import Access
 from fitline.errors import InvalidError, quoted
+from fitline.schemas.faults import validated
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Response]])
 
@@ -104,11 +104,7 @@ def _validate(model: Any, query: dict[str, list[str]]) -> BaseModel:
         for name, field in model.model_fields.items()
         if name in query
     }
-    try:
-        options: BaseModel = model.model_validate(given, strict=False)
-    except ValidationError as error:
-        raise RequestValidationError([{**fault, "loc": ("query", *fault["loc"])} for fault in error.errors()]) from None
-    return options
+    return validated(model, given, part="query", strict=False)
 
 
 class _JsonRequest(Request):

@@ -1,29 +1,28 @@
 """Datasets: upload, generate, read and delete."""
 
 import asyncio
-from datetime import datetime
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.api import work
 from fitline.api.codecs import media_types
 from fitline.api.http.bodies import read_table
 from fitline.api.http.call import CurrentCall, CurrentServices
 from fitline.api.http.framework import CLEANING_UP
-from fitline.api.http.parameters import PAGE_SIZE, Cursor, DatasetReference, Page, PageSize
+from fitline.api.http.parameters import PAGE_SIZE, Cursor, DatasetReference, PageSize
 from fitline.api.http.routing import Route, direct
-from fitline.errors import InvalidError, Notice
+from fitline.errors import InvalidError
 from fitline.execution import cost
 from fitline.execution.executor import plain
 from fitline.fitting.default_features import why_useless
+from fitline.schemas.requests import LinearRequest, Naming, PolynomialRequest
+from fitline.schemas.resources import Dataset, DatasetItem, Page, Rows
 from fitline.store.names import check_name
 from fitline.store.records import DatasetRecord
 from fitline.tables import synthetic
-from fitline.tables.options import Reading, ReadOptions
-from fitline.tables.schema import Column
+from fitline.tables.options import ReadOptions
 
 router = APIRouter(route_class=Route)
 
@@ -45,43 +44,6 @@ _SYNTHETIC: dict[str, Any] = {
     "curve": {"value": {"kind": "polynomial", "n_rows": 2001, "degree": 6, "noise": 0.1, "seed": 42, "name": "curve"}},
     "plane": {"value": {"kind": "linear", "n_rows": 10000, "n_features": 5, "noise": 50, "seed": 0, "name": "plane"}},
 }
-
-
-class Naming(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True)
-
-    name: str | None = Field(None, description="A name to use in place of the id.", examples=["houses"])
-
-
-class PolynomialRequest(Naming, synthetic.PolynomialSpec):
-    """Columns `x`, evenly spaced over -1..1, and `y`, a polynomial of it plus noise."""
-
-
-class LinearRequest(Naming, synthetic.LinearSpec):
-    """Columns `x1`..`xk` from N(0, 1), and `y`, their sum with slopes from U(0, 100), plus noise."""
-
-
-class DatasetItem(BaseModel):
-    id: str
-    names: list[str]
-    created_at: datetime
-    n_rows: int
-    n_columns: int
-
-
-class Dataset(DatasetItem):
-    columns: list[Column]
-    skipped: dict[str, str] = Field(description="The columns that a fit's default features leave out, and why.")
-    warnings: list[Notice]
-    reading: Reading | None = Field(description="How an upload was read.")
-    uri: str | None = Field(description="Where an external dataset's files lie.")
-    truth: dict[str, float] | None = Field(description="The true coefficients of synthetic data, by term.")
-
-
-class Rows(BaseModel):
-    rows: list[dict[str, float | str | bool | None]]
-    offset: int
-    n_rows: int = Field(description="Of the whole dataset.")
 
 
 @router.post(

@@ -11,12 +11,14 @@ from fitline.api.http.call import CurrentCall
 from fitline.api.http.guards import PREDICT_KEY
 from fitline.api.http.parameters import ModelReference
 from fitline.api.http.routing import Route, direct
-from fitline.api.routes.models import Model, ModelNaming
+from fitline.api.routes.models import shown
 from fitline.execution import cost
 from fitline.execution.executor import plain
 from fitline.exports.document import from_json
 from fitline.exports.formats import MEDIA_TYPES, ExportOptions, export
 from fitline.exports.summary import summarize
+from fitline.schemas.requests import ModelNaming
+from fitline.schemas.resources import Model
 from fitline.store.names import check_name
 
 router = APIRouter(route_class=Route, tags=["exports"])
@@ -69,4 +71,4 @@ async def import_model(call: CurrentCall, naming: Annotated[ModelNaming, Query()
         plain(from_json, body, call.services.limits), cost.of_body(body)._replace(isolated=True)
     )
     record = await call.services.store.add_model(model, details, naming.name, naming.force)
-    return Response(Model.of(record).model_dump_json(), 201, {"Location": f"/models/{record.id}"}, media_types.JSON)
+    return Response(shown(record).model_dump_json(), 201, {"Location": f"/models/{record.id}"}, media_types.JSON)

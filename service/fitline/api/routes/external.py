@@ -3,29 +3,19 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import ConfigDict, Field
 
 from fitline.api.http.call import CurrentCall
 from fitline.api.http.routing import Route
-from fitline.api.routes.datasets import Dataset, Naming, created
+from fitline.api.routes.datasets import created
 from fitline.execution.cost import UNKNOWN
 from fitline.execution.executor import plain
 from fitline.jobs.registering import register_files
+from fitline.schemas.requests import ExternalRequest
+from fitline.schemas.resources import Dataset
 from fitline.store.names import check_name
 from fitline.tables.options import ReadOptions
 
 router = APIRouter(route_class=Route)
-
-
-class ExternalRequest(Naming):
-    model_config = ConfigDict(extra="forbid")
-
-    uri: str = Field(
-        min_length=1,
-        max_length=4096,
-        description="A Parquet file or a folder of them, as a path or URL at or under one of FITLINE_DATA_ROOTS.",
-        examples=["/data/sales"],
-    )
 
 
 @router.post("/datasets/external", tags=["datasets"], status_code=201, response_model=Dataset)

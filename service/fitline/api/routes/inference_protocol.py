@@ -4,7 +4,6 @@ from importlib.metadata import version as installed_version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
-from pydantic import BaseModel, Field
 
 from fitline.api.codecs import media_types
 from fitline.api.codecs.tensor import BINARY, HEADER_LENGTH, OUTPUT, TensorCodec
@@ -18,6 +17,18 @@ from fitline.api.http.routing import Route, direct, or_at_once
 from fitline.api.http.services import Services
 from fitline.api.routes.predictions import answer, answer_at_once
 from fitline.errors import NotFoundError, quoted
+from fitline.schemas.inference_protocol import (
+    Inference,
+    Liveness,
+    ModelConfiguration,
+    ModelMetadata,
+    ModelReadiness,
+    ProtocolError,
+    Readiness,
+    ServerMetadata,
+    TensorConfig,
+    TensorMetadata,
+)
 from fitline.schemas.problems import Problem
 from fitline.store.served import ServedModel
 
@@ -48,76 +59,6 @@ _REQUEST = {
 }
 _EXAMPLE = {"inputs": [{"name": "x", "shape": [1, 2], "datatype": "FP64", "data": [120, 4]}]}
 _BODY = {"required": True, "content": {media_types.JSON: {"schema": _REQUEST, "example": _EXAMPLE}}}
-
-
-class ProtocolError(BaseModel):
-    error: str
-
-
-class ServerMetadata(BaseModel):
-    name: str
-    version: str
-    extensions: list[str]
-
-
-class Liveness(BaseModel):
-    live: bool
-
-
-class Readiness(BaseModel):
-    ready: bool
-
-
-class ModelReadiness(Readiness):
-    name: str
-
-
-class TensorMetadata(BaseModel):
-    name: str
-    datatype: str
-    shape: list[int]
-
-
-class ModelMetadata(BaseModel):
-    name: str
-    versions: list[str]
-    platform: str
-    inputs: list[TensorMetadata] = Field(description="In the order of the columns of an `[n, p]` tensor.")
-    outputs: list[TensorMetadata]
-
-
-class TensorConfig(BaseModel):
-    name: str
-    data_type: str
-    dims: list[int]
-
-    @classmethod
-    def of(cls, tensor: TensorMetadata) -> "TensorConfig":
-        data_type = "TYPE_STRING" if tensor.datatype == "BYTES" else f"TYPE_{tensor.datatype}"
-        return cls(name=tensor.name, data_type=data_type, dims=tensor.shape)
-
-
-class ModelConfiguration(BaseModel):
-    """The model's metadata as Triton's configuration spells it."""
-
-    name: str
-    platform: str
-    backend: str
-    max_batch_size: int = Field(description="0, since `dims` includes the rows.")
-    input: list[TensorConfig]
-    output: list[TensorConfig]
-
-
-class OutputTensor(TensorMetadata):
-    data: list[float | None]
-
-
-class Inference(BaseModel):
-    model_name: str
-    model_version: str = Field(description="The id of the model that answered.")
-    id: str | None = None
-    parameters: dict[str, str] | None = Field(None, description="`warnings`, as JSON, if there are any.")
-    outputs: list[OutputTensor]
 
 
 _ERROR: dict[str, Any] = {"model": ProtocolError, "description": "The request cannot be honoured."}

@@ -2,23 +2,20 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import aclosing, suppress
-from datetime import datetime
 from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.api.http.call import Call, CurrentCall, CurrentServices
-from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, Page, PageSize, example, page_response
+from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, PageSize, example, page_response
 from fitline.api.http.problems import HttpError
 from fitline.api.http.routing import Route
-from fitline.errors import BusyError, InvalidError, Notice, UnavailableError
+from fitline.errors import BusyError, InvalidError, UnavailableError
 from fitline.limits import Limits
-from fitline.schemas.fit import FitSpec
-from fitline.schemas.problems import Failure
-from fitline.schemas.results import Progress
-from fitline.store.records import JobRecord, JobStatus
+from fitline.schemas.requests import FitRequest
+from fitline.schemas.resources import Job, JobStatus, Page
+from fitline.store.records import JobRecord
 
 router = APIRouter(route_class=Route, tags=["fitting"])
 
@@ -40,28 +37,6 @@ Wait = Annotated[
     float | None,
     Query(ge=0, allow_inf_nan=False, description="Seconds to wait for the job to end.", openapi_examples=example(30)),
 ]
-
-
-class FitRequest(FitSpec):
-    """What to fit, and how."""
-
-    name: str | None = Field(None, description="Given to the model when the job succeeds.")
-
-
-class Job(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
-    id: str
-    status: JobStatus
-    progress: Progress
-    model_id: str | None
-    error: Failure | None
-    warnings: list[Notice]
-    name: str | None
-    spec: FitSpec
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
 
 
 async def _job(
@@ -101,8 +76,7 @@ async def fit(
 ) -> Job:
     """Start a fit. If it fails within `wait`, the answer is its error."""
     _check_wait(wait, call.services.limits)
-    spec = FitSpec(**{field: getattr(request, field) for field in request.model_fields_set - {"name"}})
-    job = await _waited(call, await call.services.runner.submit(spec, request.name, force), wait)
+    job = await _waited(call, await call.services.runner.submit(request.spec(), request.name, force), wait)
     location = {"Location": f"/jobs/{job.id}"}
     if job.error:
         raise HttpError(job.error.status, job.error.code, job.error.detail, *job.error.remedies, headers=location)
@@ -110,20 +84,20 @@ async def fit(
         raise HttpError(409, "job_cancelled", f"The job {job.id} was cancelled.", headers=location)
     response.headers.update(location)
     response.status_code = 200 if job.finished else 202
-    return Job.model_validate(job)
+    return _shown(job)
 
 
 @router.get("/jobs", response_model=Page[Job])
 async def list_jobs(
     services: CurrentServices, status: JobStatus | None = None, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
 ) -> Response:
-    return await page_response(await services.store.list_jobs(limit, cursor, status), Job.model_validate)
+    return await page_response(await services.store.list_jobs(limit, cursor, status), _shown)
 
 
 @router.get("/jobs/{id}")
 async def get_job(call: CurrentCall, job: Annotated[JobRecord, Depends(_job)], wait: Wait = None) -> Job:
     _check_wait(wait, call.services.limits)
-    return Job.model_validate(await _waited(call, job, wait))
+    return _shown(await _waited(call, job, wait))
 
 
 class _EventsRoute(Route):
@@ -145,7 +119,7 @@ async def follow_job(services: CurrentServices, job: Annotated[JobRecord, Depend
     with suppress(UnavailableError):
         async with aclosing(services.runner.watch(job.id)) as states:
             async for state in states:
-                event = ServerSentEvent(data=Job.model_validate(state), id=_LAST_EVENT if state.finished else None)
+                event = ServerSentEvent(data=_shown(state), id=_LAST_EVENT if state.finished else None)
                 yield cast(Job, event)  # FastAPI takes either, and documents the annotation as the events' data.
 
 
@@ -163,7 +137,11 @@ router.add_api_route(
 async def cancel_job(
     services: CurrentServices, id: Annotated[str, Path(description="The id of a queued or running job.")]
 ) -> Job:
-    return Job.model_validate(await services.runner.cancel(id))
+    return _shown(await services.runner.cancel(id))
+
+
+def _shown(job: JobRecord) -> Job:
+    return Job(**vars(job))
 
 
 def _check_wait(seconds: float | None, limits: Limits) -> None:

@@ -1,24 +1,21 @@
 """Models: read, name and delete."""
 
 import asyncio
-from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel, Field
 
 from fitline.api import work
 from fitline.api.codecs import media_types
 from fitline.api.http.call import CurrentCall, CurrentServices
 from fitline.api.http.framework import CLEANING_UP
 from fitline.api.http.guards import PREDICT_KEY
-from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, ModelReference, Page, PageSize, example, page_response
+from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, ModelReference, PageSize, example, page_response
 from fitline.api.http.routing import Route
-from fitline.api.routes.datasets import Naming
 from fitline.execution.cost import UNKNOWN
 from fitline.execution.executor import plain
-from fitline.schemas.fit import FitSpec
-from fitline.schemas.results import Description, Diagnostics, History, Metrics, Training
+from fitline.schemas.resources import Model, ModelItem, Page
+from fitline.schemas.results import Diagnostics, History, Metrics
 from fitline.store.records import ModelRecord
 
 router = APIRouter(route_class=Route)
@@ -26,32 +23,8 @@ router = APIRouter(route_class=Route)
 Name = Annotated[str, Path(openapi_examples=example("production"))]
 
 
-class ModelNaming(Naming):
-    force: bool = Field(False, description="Move the name even from a model of another target or scale.")
-
-
-class _Identity(BaseModel):
-    id: str
-    names: list[str]
-    created_at: datetime
-    dataset_id: str | None = Field(description="Null for a model that was not fitted here.")
-
-
-class Model(Description, _Identity):
-    """A fitted model. `spec` has every default filled in, and `n_rows` counts the training rows."""
-
-    target_column: str = Field(description="The column that the target is computed from: `price` for `log(price)`.")
-
-    @classmethod
-    def of(cls, record: ModelRecord) -> Self:
-        return cls(**vars(record), **vars(record.model), target_column=record.model.internals.target.name)
-
-
-class ModelItem(_Identity):
-    spec: FitSpec
-    n_rows: int | None
-    training: Training | None
-    metrics: Metrics
+def shown(record: ModelRecord) -> Model:
+    return Model(**vars(record), **vars(record.model), target_column=record.model.internals.target.name)
 
 
 @router.get("/models", tags=["models"], response_model=Page[ModelItem], openapi_extra=PREDICT_KEY)
@@ -68,7 +41,7 @@ async def list_models(
 
 @router.get("/models/{id}", tags=["models"], openapi_extra=PREDICT_KEY)
 async def get_model(services: CurrentServices, id: ModelReference) -> Model:
-    return Model.of(await services.store.get_model(id))
+    return shown(await services.store.get_model(id))
 
 
 @router.get("/models/{id}/metrics", tags=["models"], openapi_extra=PREDICT_KEY)
@@ -96,7 +69,7 @@ async def get_diagnostics(call: CurrentCall, id: ModelReference) -> Diagnostics:
 @router.put("/models/{id}/names/{name}", tags=["models"])
 async def give_name(services: CurrentServices, id: ModelReference, name: Name, force: Force = False) -> Model:
     """Move a name to this model, to promote it or to roll back to it."""
-    return Model.of(await services.store.put_name(id, name, force))
+    return shown(await services.store.put_name(id, name, force))
 
 
 @router.delete("/models/{id}/names/{name}", tags=["models"], status_code=204)

@@ -1,21 +1,14 @@
 """What an operator's tools ask: health, readiness and Prometheus metrics."""
 
-from typing import Literal
-
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel
 
 from fitline.api.http.call import CurrentServices
 from fitline.api.http.guards import PUBLIC
 from fitline.api.http.routing import Route
+from fitline.schemas.resources import Health
 
 router = APIRouter(route_class=Route, tags=["monitoring"])
-
-
-class Health(BaseModel):
-    status: Literal["ok", "degraded"]
-    detail: str | None = None
 
 
 @router.get("/healthz", openapi_extra=PUBLIC, response_model_exclude_none=True)

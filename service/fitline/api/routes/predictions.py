@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.api import work
 from fitline.api.codecs import media_types, table
@@ -16,9 +15,10 @@ from fitline.api.http.call import Call, CurrentCall
 from fitline.api.http.guards import PREDICT_KEY
 from fitline.api.http.parameters import ModelReference
 from fitline.api.http.routing import Route, direct, or_at_once
-from fitline.errors import InvalidError, Notice, Remedy
+from fitline.errors import InvalidError, Remedy
 from fitline.execution import cost
-from fitline.schemas.predict import PredictOptions
+from fitline.schemas.predict import Predictions, PredictOptions
+from fitline.schemas.requests import EvaluateOptions
 from fitline.schemas.results import Evaluation
 from fitline.store.served import ServedModel
 from fitline.tables.options import ReadOptions
@@ -29,27 +29,6 @@ _HEADERS = {
     "X-Model-ID": {"description": "With CSV and Arrow: the model that answered.", "schema": {"type": "string"}},
     "X-Warnings": {"description": "With CSV and Arrow: the warnings, as JSON.", "schema": {"type": "string"}},
 }
-
-
-class Predictions(BaseModel):
-    """One value for each row, in order."""
-
-    model_id: str
-    target: str
-    predictions: list[float | None]
-    lower: list[float | None] | None = None
-    upper: list[float | None] | None = None
-    baseline: float | None = Field(None, description="The mean training prediction.")
-    contributions: dict[str, list[float | None]] | None = Field(
-        None, description="By feature. With `baseline` they add up to each prediction."
-    )
-    warnings: list[Notice]
-
-
-class Scoring(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    dataset: str | None = Field(None, description="A stored dataset to score on, in place of a body.")
 
 
 async def answer(call: Call, served: ServedModel, codec: Codec, body: bytes | Path) -> Encoded:
@@ -115,7 +94,7 @@ async def predict(
 async def evaluate(
     call: CurrentCall,
     id: ModelReference,
-    scoring: Annotated[Scoring, Query()],
+    scoring: Annotated[EvaluateOptions, Query()],
     reading: Annotated[ReadOptions, Query()],
 ) -> Response:
     """Score the model on a table that holds its target. Incomplete rows are dropped and counted."""

@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, bindparam, func, literal, select, union
 
+from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import Holder, check_move, why_name_stays
 from fitline.store.names import check_deletable, name_not_held
 from fitline.store.paging import Page
-from fitline.store.records import DatasetRecord, JobRecord, JobStatus, ModelRecord
+from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 from fitline.store.repository import Transition
 from fitline.store.sql.database import Database
 from fitline.store.sql.record_tables import NamedRecordTable, RecordTable, batches, sendable

@@ -1,9 +1,9 @@
-"""What the service answers. Only the envelopes are declared here; what they hold are the service's own types."""
+"""What a service keeps, as it shows it: datasets, models and jobs, singly and in pages."""
 
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import Field
 
 from fitline.errors import Notice
 from fitline.schemas.fit import FitSpec
@@ -13,17 +13,13 @@ from fitline.tables.options import Reading
 from fitline.tables.schema import Column
 
 T = TypeVar("T")
-R = TypeVar("R", bound=BaseModel)
 
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-def parse(kind: type[R], document: bytes | str) -> R:
-    """Fields that a newer service adds are kept, even in the types that refuse them in a request."""
-    return kind.model_validate_json(document, extra="allow")
-
-
 class Stored(Result):
+    """Anything that a service keeps under an id."""
+
     id: str
     created_at: datetime
 
@@ -37,29 +33,42 @@ class DatasetItem(Stored):
 
 
 class Dataset(DatasetItem):
+    """A stored table."""
+
     columns: list[Column]
-    skipped: dict[str, str]
+    skipped: dict[str, str] = Field(description="The columns that a fit's default features leave out, and why.")
     warnings: list[Notice]
-    reading: Reading | None
-    truth: dict[str, float] | None
-    uri: str | None = None
+    reading: Reading | None = Field(description="How an upload was read.")
+    uri: str | None = Field(None, description="Where an external dataset's files lie.")
+    truth: dict[str, float] | None = Field(description="The true coefficients of synthetic data, by term.")
 
 
-class ModelItem(Stored):
+class Rows(Result):
+    """Consecutive rows of a dataset."""
+
+    rows: list[dict[str, float | str | bool | None]]
+    offset: int
+    n_rows: int = Field(description="Of the whole dataset.")
+
+
+class _NamedModel(Stored):
+    names: list[str]
+    dataset_id: str | None = Field(description="Null for a model that was not fitted here.")
+
+
+class ModelItem(_NamedModel):
     """A model, as lists show it."""
 
-    names: list[str]
-    dataset_id: str | None
     spec: FitSpec
     n_rows: int | None
     training: Training | None
     metrics: Metrics
 
 
-class Model(Description, Stored):
-    names: list[str]
-    dataset_id: str | None
-    target_column: str
+class Model(Description, _NamedModel):
+    """A fitted model. `spec` has every default filled in, and `n_rows` counts the training rows."""
+
+    target_column: str = Field(description="The column that the target is computed from: `price` for `log(price)`.")
 
     @property
     def estimates(self) -> dict[str, float | None]:
@@ -68,6 +77,8 @@ class Model(Description, Stored):
 
 
 class Job(Stored):
+    """A fit, and how far it has come."""
+
     status: JobStatus
     progress: Progress
     model_id: str | None
@@ -83,11 +94,13 @@ class Job(Stored):
         return self.status not in ("queued", "running")
 
 
+class Page(Result, Generic[T]):
+    """Part of a list, newest first."""
+
+    items: list[T]
+    next: str | None = Field(description="The `cursor` of the next page, if there is one.")
+
+
 class Health(Result):
     status: Literal["ok", "degraded"]
     detail: str | None = None
-
-
-class Page(Result, Generic[T]):
-    items: list[T]
-    next: str | None
