@@ -36,8 +36,8 @@ FULL_ROW = {f"x{number}": 0.5 for number in range(1, 701)}
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    settings = {"request_processes": 1, "max_queue_seconds": 1, "max_buffered_bytes": 100 * MIB}
-    with closing(Server(tmp_path_factory.mktemp("cost"), **settings)) as server:
+    limits = {"max_queue_seconds": 1, "max_answer_bytes": 256 * MIB, "max_buffered_bytes": 60 * MIB}
+    with closing(Server(tmp_path_factory.mktemp("cost"), request_processes=1, **limits)) as server:
         client = server.start().client
         fit(client, name="prices")
         fit(client, generate(client, n_rows=800, n_features=700), "y", name="wide", missing="impute")
@@ -140,10 +140,10 @@ def test_every_answer_is_limited_by_the_bytes_of_its_own_form(start_server):
 
 
 def test_unread_answers_share_one_bound_and_leave_room_for_smaller_ones(own):
-    path, body = "/models/prices/predict?explain=true", houses_as_parquet(2_000_000)
+    path, body = "/models/prices/predict?explain=true", houses_as_parquet(400_000)
     with unharmed(own), ExitStack() as stalled:
         statuses = []
-        for _ in range(5):
+        for _ in range(10):
             connection = stalled.enter_context(unfinished_post(own, path, len(body), body))
             statuses.append(int(connection.recv(12, socket.MSG_WAITALL)[9:]))
         assert statuses == sorted(statuses)

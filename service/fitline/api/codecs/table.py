@@ -7,10 +7,11 @@ from typing import Protocol
 import msgspec
 import orjson
 
-from fitline.api.codecs import media_types
+from fitline.api.codecs import media_types, output
 from fitline.errors import TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
+from fitline.execution.spool import spool_for
 from fitline.limits import Limits
 from fitline.prediction.predictor import Predictions, Predictor
 from fitline.schemas.predict import PredictOptions
@@ -22,12 +23,13 @@ from fitline.tables.reader import BatchReader
 _HEADER_BYTES = 3_000
 _BINARY_VALUE_BYTES = 8
 _TEXT_VALUE_BYTES = 20
+_TEXT_TYPES = (media_types.JSON, media_types.CSV)
 
 
 class Answer(msgspec.Struct, gc=False):
     """Encoded predictions. Headers carry what the format has no place for."""
 
-    content: bytes
+    content: bytes | Path
     media_type: str
     n_rows: int
     headers: tuple[tuple[bytes, bytes], ...] = ()
@@ -40,7 +42,7 @@ class Codec(Protocol):
 
     def decode(self, predictor: Predictor, budget: Budget) -> tuple[InputBatch, PredictOptions]: ...
 
-    def encode(self, predictions: Predictions, n_rows: int) -> Answer: ...
+    def encode(self, predictions: Predictions, n_rows: int, spool: Path | None) -> Answer: ...
 
 
 def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) -> Answer:
@@ -49,22 +51,22 @@ def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) 
     n_outputs = 3 if options.interval else 1
     if options.explain:
         n_outputs += 1 + len(predictor.model.spec.features or ())
-    if n_rows * n_outputs * _TEXT_VALUE_BYTES > limits.max_answer_bytes:
-        _check_size(n_rows, n_outputs, codec.media_type, limits)
+    is_text = codec.media_type in _TEXT_TYPES
+    size = n_rows * n_outputs * (_TEXT_VALUE_BYTES if is_text else _BINARY_VALUE_BYTES)
+    if size > limits.max_answer_bytes:
+        raise _too_large(size, n_rows, is_text, limits)
     cost.claim_predictions(budget, predictor, n_rows, options, codec.media_type, n_outputs)
-    return codec.encode(predictor.predict(batch, options), n_rows)
+    spool = spool_for(size, budget, limits)
+    return codec.encode(predictor.predict(batch, options), n_rows, spool)
 
 
-def _check_size(n_rows: int, n_outputs: int, media_type: str, limits: Limits) -> None:
-    is_text = media_type in (media_types.JSON, media_types.CSV)
-    row_bytes = n_outputs * (_TEXT_VALUE_BYTES if is_text else _BINARY_VALUE_BYTES)
-    if n_rows * row_bytes > limits.max_answer_bytes:
-        raise TooLargeError(
-            "limit_exceeded",
-            f"The answer would have about {n_rows * row_bytes:,} bytes, over {limits.describe('max_answer_bytes')}. "
-            f"Send at most {limits.max_answer_bytes // row_bytes:,} rows at once"
-            + (", or ask for a binary answer." if is_text else "."),
-        )
+def _too_large(size: int, n_rows: int, is_text: bool, limits: Limits) -> TooLargeError:
+    return TooLargeError(
+        "limit_exceeded",
+        f"The answer would have about {size:,} bytes, over {limits.describe('max_answer_bytes')}. "
+        f"Send at most {limits.max_answer_bytes * n_rows // size:,} rows at once"
+        + (", or ask for a binary answer." if is_text else "."),
+    )
 
 
 def read_batch(
@@ -97,17 +99,17 @@ class TableCodec(msgspec.Struct, gc=False):
         reader = predictor.reader(self.options)
         return read_batch(reader, self.body, self.sent_as, self.reading, self.limits, budget), self.options
 
-    def encode(self, predictions: Predictions, n_rows: int) -> Answer:
+    def encode(self, predictions: Predictions, n_rows: int, spool: Path | None) -> Answer:
         if self.media_type == media_types.JSON:
             document = {"model_id": self.model_id, **predictions.as_json()}
-            return Answer(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY), media_types.JSON, n_rows)
+            return Answer(output.as_json(document, spool), media_types.JSON, n_rows)
         warnings = [vars(notice) for notice in predictions.warnings]
         about: dict[str, str | bytes] = {
             "model_id": self.model_id,
             "target": predictions.target,
             "warnings": orjson.dumps(warnings),
         }
-        content = media_types.encode(predictions.as_table(about), self.media_type)
+        content = output.as_table(predictions.as_table(about), self.media_type, spool)
         headers = (
             (b"x-model-id", self.model_id.encode()),
             (b"x-warnings", _for_a_header(warnings) if warnings else b"[]"),

@@ -7,8 +7,9 @@ import msgspec
 import orjson
 from pydantic import ValidationError
 
-from fitline.api.codecs import media_types, tensor_requests
+from fitline.api.codecs import media_types, output, tensor_requests
 from fitline.api.codecs.table import Answer
+from fitline.arrays import Floats
 from fitline.errors import InvalidError, listed, quoted
 from fitline.execution import cost
 from fitline.execution.cost import Budget
@@ -57,20 +58,21 @@ class TensorCodec(msgspec.Struct, gc=False):
         options = _options(request.parameters) if request.parameters else _DEFAULTS
         return tensor_requests.to_batch(request, binary, predictor.reader(options), self.limits, budget), options
 
-    def encode(self, predictions: Predictions, n_rows: int) -> Answer:
+    def encode(self, predictions: Predictions, n_rows: int, spool: Path | None) -> Answer:
         outputs, blocks = self._outputs(predictions)
         document: dict[str, Any] = {"model_name": self.name, "model_version": self.model_id, "outputs": outputs}
         if self.request_id is not None:
             document["id"] = self.request_id
         if predictions.warnings:  # The protocol's parameters are scalars.
             document["parameters"] = {"warnings": orjson.dumps([vars(each) for each in predictions.warnings]).decode()}
-        content = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+        content = output.as_json(document, spool)
         if not blocks:
             return Answer(content, media_types.JSON, n_rows)
-        return Answer(b"".join([content, *blocks]), BINARY, n_rows, ((HEADER_LENGTH, b"%d" % len(content)),))
+        header = (HEADER_LENGTH, b"%d" % output.size_of(content))
+        return Answer(output.with_arrays(content, blocks), BINARY, n_rows, (header,))
 
-    def _outputs(self, predictions: Predictions) -> tuple[list[dict[str, Any]], list[bytes]]:
-        """The output tensors, and the bytes of those that were asked for in binary."""
+    def _outputs(self, predictions: Predictions) -> tuple[list[dict[str, Any]], list[Floats]]:
+        """The output tensors, and the values of those that were asked for in binary."""
         columns = predictions.columns
         if predictions.baseline is not None:
             table = predictions.as_table()
@@ -80,13 +82,13 @@ class TensorCodec(msgspec.Struct, gc=False):
             if (values := columns.get(OUTPUT if name in _USUAL_OUTPUTS else name)) is None:
                 detail = f"There is no output {quoted(name)}. With these parameters there are {listed(list(columns))}."
                 raise InvalidError("invalid_request", detail)
-            output: dict[str, Any] = {"name": name, "datatype": "FP64", "shape": values.shape}
+            tensor: dict[str, Any] = {"name": name, "datatype": "FP64", "shape": values.shape}
             if is_binary:
-                blocks.append(values.astype("<f8", copy=False).tobytes())
-                output["parameters"] = {"binary_data_size": values.nbytes}
+                blocks.append(values)
+                tensor["parameters"] = {"binary_data_size": values.nbytes}
             else:
-                output["data"] = values
-            outputs.append(output)
+                tensor["data"] = values
+            outputs.append(tensor)
         return outputs, blocks
 
 

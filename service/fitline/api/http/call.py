@@ -6,12 +6,13 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
 from fitline.api.http.buffers import PIECE_BYTES, Encoded
 from fitline.api.http.services import Services
+from fitline.api.http.spooled import Spooled
 from fitline.execution.cost import Cost
 from fitline.execution.executor import Task
 
@@ -66,8 +67,10 @@ class Call:
         """Have the executor run a task, for as long as the client stays."""
         return await self.services.executor.run(task, cost, self, model)
 
-    def respond(self, content: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> Encoded:
-        """An answer that may be large, and then counts among the server's buffers until it has been read."""
+    def respond(self, content: bytes | Path, media_type: str, *headers: tuple[bytes, bytes]) -> Response:
+        """An answer that may be large. Unless it is in a file, it then counts among the buffers until it is read."""
+        if not isinstance(content, bytes):
+            return Spooled(self, content, media_type, *headers)
         if len(content) > PIECE_BYTES:
             self.cleanups.enter_context(self.services.buffers.holding(len(content)))
         return Encoded(content, media_type, *headers)

@@ -31,7 +31,7 @@ _HEADERS = {
 }
 
 
-async def answer(call: Call, served: ServedModel, codec: Codec, body: bytes | Path) -> Encoded:
+async def answer(call: Call, served: ServedModel, codec: Codec, body: bytes | Path) -> Response:
     """The handler of every protocol's predictions."""
     limits = call.services.limits
     task = work.OnModel(served, limits, partial(table.predict, codec, limits))
@@ -47,7 +47,7 @@ def answer_at_once(call: Call, served: ServedModel, codec: Codec) -> Encoded | N
     if (budget := services.executor.loop_budget(served)) is None:
         return None
     result = table.predict(codec, services.limits, served.predictor, budget)
-    if len(result.content) > PIECE_BYTES:
+    if not isinstance(result.content, bytes) or len(result.content) > PIECE_BYTES:
         return None
     services.meter.rows_predicted += result.n_rows
     return Encoded(result.content, result.media_type, *result.headers)
