@@ -1,8 +1,10 @@
 """The one family of errors, and the warnings that accompany a result."""
 
+import operator
+from typing import Any
 from urllib.parse import quote
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Remedy(BaseModel):
@@ -84,6 +86,13 @@ class Notice(BaseModel):
 
     code: str
     message: str
+    remedies: tuple[Remedy, ...] = Field(
+        default_factory=tuple, exclude_if=operator.not_, description="The options that `message` suggests, if any."
+    )
+
+    def as_json(self) -> dict[str, Any]:
+        """What `model_dump` gives, quickly enough for a single prediction."""
+        return self.model_dump() if self.remedies else {"code": self.code, "message": self.message}
 
 
 def quoted(value: object, limit: int = 60) -> str:

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from fitline.client import Client
-from fitline.errors import FitlineError, InvalidError, Remedy
+from fitline.errors import FitlineError, InvalidError, Notice, Remedy
 from fitline.schemas.problems import Failure
 from tests.api.helpers import refused
 
@@ -32,3 +32,11 @@ def test_the_client_raises_them(status, kind):
 def test_they_come_back_from_a_worker_and_are_stored_with_a_job():
     error = pickle.loads(pickle.dumps(InvalidError("ambiguous", "Half a pair: \udc80.", *REMEDIES)))
     assert Failure.model_validate_json(Failure.of(error).model_dump_json()).as_error().remedies == REMEDIES
+
+
+@pytest.mark.parametrize("remedies", [(), REMEDIES])
+def test_a_warning_shows_them_only_where_it_has_some(remedies):
+    notice = Notice(code="assumed", message="The decimal mark was assumed.", remedies=remedies)
+    assert notice.as_json() == notice.model_dump()
+    assert ("remedies" in notice.as_json()) == bool(remedies)
+    assert Notice.model_validate_json(notice.model_dump_json(), strict=True) == notice

@@ -46,7 +46,7 @@ class Predictions:
 
     def as_json(self) -> dict[str, Any]:
         """For orjson, which writes NumPy arrays, and NaN as null."""
-        warnings = list(map(vars, self.warnings))
+        warnings = list(map(Notice.as_json, self.warnings))
         answer: dict[str, Any] = {"target": self.target, **self.columns, "warnings": warnings}
         if self.baseline is not None:
             answer |= {"baseline": self.baseline, "contributions": self.contributions}

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 import orjson
@@ -103,7 +103,7 @@ class TableCodec(msgspec.Struct, gc=False):
         if self.media_type == media_types.JSON:
             document = {"model_id": self.model_id, **predictions.as_json()}
             return Answer(output.as_json(document, spool), media_types.JSON, n_rows)
-        warnings = [vars(notice) for notice in predictions.warnings]
+        warnings = [notice.as_json() for notice in predictions.warnings]
         about: dict[str, str | bytes] = {
             "model_id": self.model_id,
             "target": predictions.target,
@@ -117,7 +117,7 @@ class TableCodec(msgspec.Struct, gc=False):
         return Answer(content, self.media_type, n_rows, headers)
 
 
-def _for_a_header(warnings: list[dict[str, str]]) -> bytes:
+def _for_a_header(warnings: list[dict[str, Any]]) -> bytes:
     """JSON in printable ASCII, so that users' text is safe, and short enough for the 4 kB that proxies allow."""
     text = json.dumps(warnings)
     if len(text) > _HEADER_BYTES:

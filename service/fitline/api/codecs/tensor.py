@@ -64,7 +64,9 @@ class TensorCodec(msgspec.Struct, gc=False):
         if self.request_id is not None:
             document["id"] = self.request_id
         if predictions.warnings:  # The protocol's parameters are scalars.
-            document["parameters"] = {"warnings": orjson.dumps([vars(each) for each in predictions.warnings]).decode()}
+            document["parameters"] = {
+                "warnings": orjson.dumps([each.as_json() for each in predictions.warnings]).decode()
+            }
         content = output.as_json(document, spool)
         if not blocks:
             return Answer(content, media_types.JSON, n_rows)
