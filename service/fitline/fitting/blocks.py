@@ -18,7 +18,7 @@ from fitline.tables.batch import as_floats
 from fitline.tables.source import Partition
 from fitline.terms.design import Design
 from fitline.terms.levels import Levels
-from fitline.terms.weights import check_weights
+from fitline.terms.weights import check_weights, counted_rows
 
 UNUSED = -1
 # Values in a tile, which then stays in the cache, and in a block's derived columns.
@@ -30,7 +30,10 @@ _FEW_GROUPS = 8
 
 @dataclass(frozen=True)
 class RowBlock:
-    """Consecutive rows. `fold_ids` is UNUSED for those that are incomplete or weigh nothing."""
+    """Consecutive rows, from row `offset` on. Every array is (rows,).
+
+    fold_ids: UNUSED for the rows that do not count. gaps: by column, the rows that are dropped for lacking it.
+    """
 
     offset: int
     numbers: Mapping[str, Floats]
@@ -48,7 +51,7 @@ class RowBlock:
 
 @dataclass(frozen=True)
 class Scan:
-    """How to read one dataset for a fit. A second dataset is all `held_out`."""
+    """How to read one dataset for a fit. A validation dataset is all `held_out`."""
 
     numeric: list[str]
     levels: Mapping[str, Levels]
@@ -89,34 +92,33 @@ class Scan:
         if self.weights:
             weights = as_floats(columns[self.weights.column])
             check_weights(self.weights, weights, lambda row: f"row {offset + row}")
-            fold_ids[weights == 0] = UNUSED
-            gaps = {name: gap & (weights != 0) for name, gap in gaps.items()}
-        if gaps:
-            fold_ids[np.logical_or.reduce(list(gaps.values()))] = UNUSED
+        if gaps or weights is not None:
+            counted, gaps = counted_rows(count, weights, gaps)
+            fold_ids[~counted] = UNUSED
         return RowBlock(offset, numbers, codes, weights, fold_ids, gaps)
 
 
 def as_labels(column: pa.Array, levels: Levels) -> pa.Array | Floats:
     if levels.type != "category":
         return as_floats(column)
-    # A second dataset's empty column has no type of its own.
+    # A validation dataset's empty column has no type of its own.
     return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else column
 
 
 def grouped_rows(fold_ids: Integers, groups: Integers, n_values: int) -> Iterator[tuple[int, Integers]]:
-    """Each group's rows, a tile's worth at a time. `groups` maps cells, and last UNUSED, to groups or to UNUSED."""
+    """Each group's rows, a tile's worth at a time. `groups` maps fold ids, and last UNUSED, to groups or UNUSED."""
     # BLAS needs more rows than columns to run well.
     size = max(_TILE_VALUES // n_values, 2 * n_values)
-    for group, rows in _stretches(fold_ids, groups, size):
+    for group, rows in _runs_by_group(fold_ids, groups, size):
         # An odd multiple of 8 keeps a tile's columns off each other's cache sets.
         step = len(rows) // max(round(len(rows) / size), 1) // 16 * 16 + 24
         for first in range(0, len(rows), step):
             yield group, rows[first : first + step]
 
 
-def _stretches(fold_ids: Integers, groups: Integers, size: int) -> Iterator[tuple[int, Integers]]:
+def _runs_by_group(fold_ids: Integers, groups: Integers, size: int) -> Iterator[tuple[int, Integers]]:
     """Groups take turns within a stretch of rows, so that the stretch is fetched from memory once."""
-    # Most blocks are all one cell. Each NumPy call saved here is one less wait for the interpreter's lock.
+    # Most blocks are all one fold. Each NumPy call saved here is one less wait for the interpreter's lock.
     if fold_ids.tobytes() == fold_ids[:1].tobytes() * len(fold_ids):
         if groups[fold_ids[0]] != UNUSED:
             yield int(groups[fold_ids[0]]), _all_rows(len(fold_ids))

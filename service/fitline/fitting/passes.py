@@ -9,8 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 from fitline.arrays import Floats, Integers
-from fitline.engine import Engine, blas_threads
+from fitline.engine import Engine, Threads, blas_threads
 from fitline.fitting.blocks import UNUSED, RowBlock, Tiler
+from fitline.fitting.memory import most_threads
 from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills, TrainingData, total, visit
 from fitline.machine import cores
@@ -32,8 +33,9 @@ class PassRunner:
     shift: (width,), a typical row of the design, which tiles come less of. See `Moments`.
     """
 
-    def __init__(self, data: TrainingData, precise: bool) -> None:
+    def __init__(self, data: TrainingData, engine: Engine, precise: bool) -> None:
         self.data = data
+        self.engine = engine
         self.precise = precise
         self.shift = np.zeros(data.design.width)
         self._by_fold: GramAccumulator | None = None
@@ -45,34 +47,32 @@ class PassRunner:
         return "double-double" if self.precise else "float64"
 
     def moments(self, fold_ids: FoldIds, slots: Integers, fills: Fills) -> Moments:
-        """The moments of some training folds, over these slots, which run from the ones to the target."""
-        if self.data.refills:
-            return self.select(self.products(fold_ids, fills), slots)
+        """The moments of some folds over these slots. One pass serves all training folds, unless their fills differ."""
+        if self.data.imputes_training_rows or fold_ids == self.data.split.held_out:
+            return self.select(self.run(partial(_sum_products, 1), [fold_ids], fills), slots)
         if self._by_fold is None:
             training = self.data.split.training
             self._by_fold = self.run(partial(_sum_products, len(training)), [(fold_id,) for fold_id in training], fills)
         return self.select(self._by_fold, slots, fold_ids)
 
-    def products(self, fold_ids: FoldIds, fills: Fills) -> GramAccumulator:
-        """The cross-products of these folds' rows, from a pass of their own."""
-        return self.run(partial(_sum_products, 1), [fold_ids], fills)
-
     def select(self, products: GramAccumulator, slots: Integers, groups: FoldIds = (0,)) -> Moments:
+        """The moments of these slots and groups, from a pass's cross-products."""
         return Moments(products.total(groups, slots), self.shift[slots], self.precise)
 
     def run(self, task: Task[T], groups: Sequence[FoldIds], fills: Fills) -> T:
         """The sum of a task's results over the rows of these groups of folds. Its tiles say which they are from."""
-        return total(self.results(task, groups, fills, self.data.engine))
+        return total(self.results(task, groups, fills, self.engine))
 
     def results(self, task: Task[T], groups: Sequence[FoldIds], fills: Fills, engine: Engine) -> Iterator[T]:
+        """As `run`, but each partition's result on its own, in the order of the rows."""
         on_blocks = partial(task, self._tiler(groups))
         wanted = {fold_id for fold_ids in groups for fold_id in fold_ids}
-        for reading in self.data.readings:
+        for dataset in self.data.scans:
             if wanted.intersection(
-                self.data.split.held_out if reading.scan.held_out else range(self.data.split.n_fold_ids)
+                self.data.split.held_out if dataset.scan.held_out else range(self.data.split.n_fold_ids)
             ):
-                scan = replace(reading.scan, fills=fills, n_derived=len(self.data.design.derived))
-                yield from self.data.map(partial(visit, scan, on_blocks), reading.partitions, engine)
+                scan = replace(dataset.scan, fills=fills, n_derived=len(self.data.design.derived))
+                yield from self.data.map(partial(visit, scan, on_blocks), dataset.partitions, engine)
 
     def _tiler(self, groups: Sequence[FoldIds]) -> Tiler:
         lookup = np.full(self.data.split.n_fold_ids + 1, UNUSED, dtype=np.int16)
@@ -84,20 +84,25 @@ class PassRunner:
 
     def _typical_row(self) -> Floats:
         """The medians of a few training rows from the first partition that has any."""
-        training, reading = self.data.split.training, self.data.readings[0]
-        scan = replace(reading.scan, fills=self.data.fills(training), n_derived=len(self.data.design.derived))
+        training, dataset = self.data.split.training, self.data.scans[0]
+        scan = replace(dataset.scan, fills=self.data.fills(training), n_derived=len(self.data.design.derived))
         task = partial(visit, scan, partial(_medians, self._tiler([training])))
-        rows = (row for partition in reading.partitions for row in list(self.data.engine.map(task, [partition])))
+        rows = (row for partition in dataset.partitions for row in list(self.engine.map(task, [partition])))
         return next(row for row in rows if row is not None)
 
 
-def with_enough_digits(data: TrainingData, work: Callable[[PassRunner], T]) -> T:
-    """The work's result in float64 or, where that turns out not to be enough, in double-double."""
+def with_enough_digits(data: TrainingData, bytes_per_pair: int, work: Callable[[PassRunner], T]) -> T:
+    """The work's result in float64 or, where that turns out not to be enough, in double-double.
+
+    `bytes_per_pair` is the memory that the work takes, as in `Estimator`. Passes get the threads that fit beside it.
+    """
+    threads = most_threads(data.plan, data.design.width, data.split, bytes_per_pair)
+    engine = Threads(min(data.engine.count, threads)) if isinstance(data.engine, Threads) else data.engine
     with blas_threads(cores() if data.design.width > _WIDE else 1):
         if data.plan.n_rows * data.design.n_values**2 > _SMALL_PROBLEM:
             with suppress(TooFewDigitsError):
-                return work(PassRunner(data, precise=False))
-        return work(PassRunner(data, precise=True))
+                return work(PassRunner(data, engine, precise=False))
+        return work(PassRunner(data, engine, precise=True))
 
 
 def _sum_products(n_groups: int, tiler: Tiler, blocks: Iterable[RowBlock]) -> GramAccumulator:

@@ -14,8 +14,7 @@ from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills
 from fitline.regression.families import Family
 from fitline.regression.linalg.double_double import DoubleDouble
-from fitline.regression.linalg.moments import Moments
-from fitline.regression.linalg.tile import Relations, Tile, by_slot
+from fitline.regression.linalg.tile import Relations, Tile
 from fitline.regression.scores import ErrorSums
 
 
@@ -30,7 +29,7 @@ class FoldScorer:
     unseen: Mapping[str, Flags]
     relations: Relations | None
 
-    def doubts(self, block: RowBlock, rows: Integers, tile: Tile) -> Counter[str]:
+    def caveats(self, block: RowBlock, rows: Integers, tile: Tile) -> Counter[str]:
         """How many of these rows have an unseen level, and how many break a collinearity of the training part."""
         is_unseen = np.zeros(len(rows), dtype=np.bool_)
         for name, unseen in self.unseen.items():
@@ -41,7 +40,7 @@ class FoldScorer:
 
 @dataclass(frozen=True)
 class ScoringGroup:
-    """Folds, and who scores them: the model that they trained, or one that never saw them, or both."""
+    """Folds, and what scores them: the fit that they trained, or one that never saw them, or both."""
 
     fold_ids: FoldIds
     trained: FoldScorer | None = None
@@ -52,20 +51,20 @@ class ScoringGroup:
 class FitScores:
     """Sums in working units. `gradient` is the training rows' sum of w·r·x, by slot.
 
-    `doubts` counts validation rows by the code of their warning.
+    `caveats` counts validation rows by the code of their warning.
     """
 
     gradient: Floats
     train: ErrorSums = field(default_factory=ErrorSums)
     validation: ErrorSums = field(default_factory=ErrorSums)
-    doubts: Counter[str] = field(default_factory=Counter)
+    caveats: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "FitScores") -> "FitScores":
         return FitScores(
             self.gradient + other.gradient,
             self.train + other.train,
             self.validation + other.validation,
-            self.doubts + other.doubts,
+            self.caveats + other.caveats,
         )
 
 
@@ -85,22 +84,5 @@ def _score(family: Family, groups: Sequence[ScoringGroup], tiler: Tiler, blocks:
             if group.out_of_fold:
                 scored.validation += family.error_sums(tiler.fitted_rows(block, rows, tile, group.out_of_fold.residual))
                 if group.out_of_fold.unseen or group.out_of_fold.relations:
-                    scored.doubts += group.out_of_fold.doubts(block, rows, tile)
+                    scored.caveats += group.out_of_fold.caveats(block, rows, tile)
     return scored
-
-
-def held_out_moments(passes: PassRunner, slots: Integers, fills: Fills) -> Moments | None:
-    """The moments of the held-out rows, from which descent draws its validation curve."""
-    if not passes.data.split.held_out:
-        return None
-    with passes.data.progress.paused():
-        products = passes.products(passes.data.split.held_out, fills)
-    counts, width = passes.data.stats.level_counts(passes.data.split.training), passes.data.design.width
-    if all(rows.all() for rows in counts.values()):
-        moments = passes.select(products, slots)
-    else:
-        # A row with an unseen level has each level's share in that level's column.
-        columns = passes.data.design.averaged(by_slot(DoubleDouble.of(np.eye(len(slots))), slots, width), counts)
-        crossed = columns.transpose() @ (products.total([0], np.arange(width)) @ columns)
-        moments = Moments(crossed, passes.shift[slots], passes.precise)
-    return moments if moments.weight > 0 else None

@@ -42,16 +42,17 @@ def permuted(rows: Integers, n: int, seed: int) -> Integers:
 
 @dataclass(frozen=True)
 class Split:
-    """Divides rows into cells, whose moments are summed apart so that any training part is a sum of cells.
+    """Gives each row a fold id. Moments are summed by fold id, so that those of any training part are a sum of them.
 
-    A cell is a part (training and validation, or one of the folds) crossed with an inner fold for choosing alpha.
+    parts: the request's own folds; or 2, for training and held-out rows; or 1 without validation.
+    inner_folds: into how many each part is cut again, for choosing alpha. A fold id is part × inner_folds + inner fold.
     """
 
     n_rows: int
     seed: int
     validation: Validation | None
     parts: int
-    inner: int
+    inner_folds: int
 
     @classmethod
     def of(cls, spec: FitSpec, n_rows: int, named_folds: int = 0) -> "Split":
@@ -63,7 +64,7 @@ class Split:
 
     @property
     def n_fold_ids(self) -> int:
-        return self.parts * self.inner
+        return self.parts * self.inner_folds
 
     @property
     def has_folds(self) -> bool:
@@ -74,12 +75,12 @@ class Split:
         return round(self.validation.fraction * self.n_rows) if self.validation and self.validation.fraction else 0
 
     def fold_ids(self, offset: int, count: int, named_folds: Integers | None = None) -> Integers:
-        """The cell of each of `count` rows from `offset` on."""
+        """The fold ids (count,) of the rows from `offset` on. `named_folds` has their codes in the fold column."""
         drawn = _random_fold_ids(self, offset, count)
-        return drawn.copy() if named_folds is None else drawn + (named_folds * self.inner).astype(np.int16)
+        return drawn.copy() if named_folds is None else drawn + (named_folds * self.inner_folds).astype(np.int16)
 
     def part(self, number: int) -> FoldIds:
-        return tuple(range(number * self.inner, (number + 1) * self.inner))
+        return tuple(range(number * self.inner_folds, (number + 1) * self.inner_folds))
 
     @property
     def training(self) -> FoldIds:
@@ -90,23 +91,23 @@ class Split:
         return self.part(1) if self.parts > 1 and not self.has_folds else ()
 
     def folds(self, fold_ids: FoldIds) -> list[tuple[FoldIds, FoldIds]]:
-        """(training, held out) for each fold of these cells: the request's own, where they span two or more."""
-        parts = sorted({fold_id // self.inner for fold_id in fold_ids})
+        """(training, held out) for each fold among these ids: the request's own, where they span two or more."""
+        parts = sorted({fold_id // self.inner_folds for fold_id in fold_ids})
         held_out = [self.part(part) for part in parts] if len(parts) > 1 else [(fold_id,) for fold_id in fold_ids]
         return [(tuple(fold_id for fold_id in fold_ids if fold_id not in fold), fold) for fold in held_out]
 
 
 @lru_cache(maxsize=64)
 def _random_fold_ids(split: Split, offset: int, count: int) -> Integers:
-    """What chance decides of the rows' cells. Each pass asks again, and drawing costs as much as the rest of one."""
+    """Assigns rows to folds at random. Cached, since each pass asks again and drawing costs as much as a pass."""
     fold_ids = np.zeros(count, dtype=np.int16)
     random_folds = split.validation and split.validation.folds
-    if split.n_held_out or random_folds or split.inner > 1:
+    if split.n_held_out or random_folds or split.inner_folds > 1:
         places = permuted(np.arange(offset, offset + count), split.n_rows, split.seed)
         if random_folds:
             places, fold_ids[:] = np.divmod(places, split.parts)
         else:
             fold_ids += places < split.n_held_out
-        if split.inner > 1:
-            fold_ids[:] = fold_ids * split.inner + places % split.inner
+        if split.inner_folds > 1:
+            fold_ids[:] = fold_ids * split.inner_folds + places % split.inner_folds
     return fold_ids

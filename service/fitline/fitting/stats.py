@@ -32,7 +32,7 @@ def distinct_values(wanted: Mapping[str, Levels], partition: Partition) -> dict[
 
 @dataclass(frozen=True)
 class StatsCollector:
-    """Takes a survey. `numeric` is empty where the dataset's summary already gives the training ranges."""
+    """The task that takes `TrainingStats` from blocks. `numeric` is empty where the summary has the ranges."""
 
     plan: Plan
     split: Split
@@ -50,11 +50,9 @@ class StatsCollector:
 
     def _count(self, stats: "TrainingStats", block: RowBlock) -> None:
         used = block.fold_ids != UNUSED
-        fold_ids, weights, n_fold_ids = (
-            block.fold_ids[used].astype(np.int64),
-            block.weights_of(used),
-            self.split.n_fold_ids,
-        )
+        fold_ids = block.fold_ids[used].astype(np.int64)
+        weights = block.weights_of(used)
+        n_fold_ids = self.split.n_fold_ids
         stats.rows += np.bincount(fold_ids, minlength=n_fold_ids) if n_fold_ids > 1 else len(fold_ids)
         if weights is not None:
             stats.weight += np.bincount(fold_ids, weights, n_fold_ids)
@@ -99,7 +97,12 @@ class StatsCollector:
 
 
 class TrainingStats:
-    """Sums by cell, and the training rows' ranges."""
+    """Sums by fold id, and the training rows' ranges. They merge by addition.
+
+    rows, weight, log_weight: (fold ids,). by_level: by category, its rows as (fold ids, levels).
+    least, greatest, imputed: (numeric,). sums, known_weight: (fold ids, numeric), over the values that are not missing.
+    missing: by column, the rows that were dropped for lacking it.
+    """
 
     def __init__(self, n_fold_ids: int, numeric: list[str], n_levels: Mapping[str, int]) -> None:
         self.numeric = numeric
@@ -124,15 +127,15 @@ class TrainingStats:
         return int(self.rows[list(fold_ids)].sum())
 
     def level_counts(self, fold_ids: FoldIds) -> dict[str, Floats]:
-        """Each category's rows in these cells, by level. A frequency weight counts as so many rows."""
+        """Each category's rows in these folds, by level. A frequency weight counts as so many rows."""
         return {name: counts[list(fold_ids)].sum(axis=0) for name, counts in self.by_level.items()}
 
     def present(self, fold_ids: FoldIds) -> dict[str, Flags]:
-        """Which of each category's levels these cells have."""
+        """Which of each category's levels these folds have."""
         return {name: counts > 0 for name, counts in self.level_counts(fold_ids).items()}
 
     def means(self, fold_ids: FoldIds) -> dict[str, float]:
-        """Each numeric column's weighted mean over these cells. One with no value there gets its least value."""
+        """Each numeric column's weighted mean over these folds. One with no value there gets its least value."""
         sums, weights = self.sums[list(fold_ids)].sum(axis=0), self.known_weight[list(fold_ids)].sum(axis=0)
         means = np.divide(sums, weights, out=self.least.copy(), where=weights > 0)
         return dict(zip(self.numeric, means.clip(self.least, self.greatest).tolist(), strict=True))

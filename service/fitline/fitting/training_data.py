@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from fitline.engine import Engine, Threads
+from fitline.engine import Engine
 from fitline.errors import InvalidError, quoted
 from fitline.fitting.blocks import RowBlock, Scan
-from fitline.fitting.memory import most_threads
+from fitline.fitting.columns import roles
+from fitline.fitting.markers import without_markers
 from fitline.fitting.plan import Plan
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.split import FoldIds, Split
@@ -39,7 +40,7 @@ class DatasetScan:
 class TrainingData:
     """The levels, the split, the statistics by fold and the design. None of them changes once it is built.
 
-    readings: the training dataset, and then any validation dataset.
+    scans: the training dataset, and then any validation dataset.
     missing: by column, the rows of the training dataset that were dropped for lacking it.
     """
 
@@ -51,23 +52,25 @@ class TrainingData:
         self.engine = engine
         self.progress = progress
         progress.stage(0.05)
-        self.levels = self._find_levels(data, validation)
+        labels = (name for name, role in roles(plan.spec).items() if role != "weights")
+        self.levels = self._with_levels_of(data, {name: self._levels(name, ()) for name in (*plan.categories, *labels)})
+        if validation:
+            categories = {name: self.levels[name] for name in plan.categories}
+            validation = without_markers(validation, plan.columns, categories)
+            self.levels |= self._with_levels_of(validation, categories)
         fold_column = plan.spec.validation and plan.spec.validation.fold_column
         named_folds = self._count_folds(fold_column) if isinstance(fold_column, str) else 0
         self.split = Split.of(plan.spec, plan.n_rows, named_folds)
 
         scan = Scan(plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split)
-        self.readings = [DatasetScan(scan, data.partitions)]
+        self.scans = [DatasetScan(scan, data.partitions)]
         if validation:
-            self.readings.append(DatasetScan(self._second_scan(scan, validation), validation.partitions))
+            self.scans.append(DatasetScan(self._validation_scan(scan, validation), validation.partitions))
         self._collect_stats()
         self.terms = plan.terms.learned(self.ranges)
         self.design = Design(self.terms, plan.spec.intercept, self.levels)
         if plan.spec.unseen == "average":
             check_averages(plan.features, self.levels, plan.categories)
-        threads = most_threads(plan, self.design.width, self.split.n_fold_ids, self.split.has_folds)
-        if isinstance(engine, Threads):
-            self.engine = Threads(min(engine.count, threads))
 
     def count(self, fold_ids: FoldIds) -> int:
         """The number of observations: rows, or the sum of frequency weights."""
@@ -82,7 +85,7 @@ class TrainingData:
         return {name: mean for name, mean in self.stats.means(fold_ids).items() if name != self.plan.target.column}
 
     @property
-    def refills(self) -> bool:
+    def imputes_training_rows(self) -> bool:
         """Some training rows are imputed, so each training part needs a pass of its own."""
         spec, columns = self.plan.spec, self.plan.columns
         return spec.missing == "impute" and any(columns[name].missing for name in self.plan.numeric[1:])
@@ -93,25 +96,19 @@ class TrainingData:
             self.progress.advance(done / len(partitions))
             yield result
 
-    def _find_levels(self, data: Source, validation: Source | None) -> dict[str, Levels]:
-        plan, spec = self.plan, self.plan.spec
-        labels = [spec.covariance.column, spec.validation and spec.validation.fold_column]
-        names = dict.fromkeys([*plan.categories, *(name for name in labels if isinstance(name, str))])
-        found: dict[str, set[Any]] = {name: set() for name in names}
+    def _with_levels_of(self, source: Source, known: Mapping[str, Levels]) -> dict[str, Levels]:
+        """The `known` levels and a dataset's own. Its `OSLO` is a known `Oslo`, where spellings are merged."""
+        found = {name: set(levels.values) for name, levels in known.items()}
+        task = partial(distinct_values, {name: Levels(levels.type, []) for name, levels in known.items()})
+        for values in self.map(task, source.partitions, self.engine) if known else ():
+            for name, levels in known.items():
+                found[name].update(levels.others(values[name]))
+            self.plan.check_width({name: len(found[name]) for name in self.plan.categories})
+        return {name: self._levels(name, values) for name, values in found.items()}
 
-        def levels(name: str) -> Levels:
-            column = plan.columns[name]
-            return Levels.sorted(column.type, found[name], name not in plan.required, column.format)
-
-        for source, wanted in ((data, list(names)), (validation, plan.categories)):
-            # A validation dataset's `OSLO` is the training data's `Oslo`, and no level of its own.
-            known = {name: levels(name) for name in wanted}
-            task = partial(distinct_values, {name: Levels(plan.columns[name].type, []) for name in wanted})
-            for values in self.map(task, source.partitions, self.engine) if source and wanted else ():
-                for name in wanted:
-                    found[name].update(known[name].others(values[name]))
-                plan.check_width({name: len(found[name]) for name in plan.categories})
-        return {name: levels(name) for name in names}
+    def _levels(self, name: str, values: Iterable[str | float | None]) -> Levels:
+        column = self.plan.columns[name]
+        return Levels.sorted(column.type, values, name not in self.plan.required, column.format)
 
     def _count_folds(self, column: str) -> int:
         folds = len(self.levels[column])
@@ -120,7 +117,7 @@ class TrainingData:
             raise InvalidError("invalid_validation", f"Column {quoted(column)} names one fold; two or more are needed.")
         return folds
 
-    def _second_scan(self, scan: Scan, validation: Source) -> Scan:
+    def _validation_scan(self, scan: Scan, validation: Source) -> Scan:
         """Validation rows need no cluster, and weigh the same where their dataset has no weights."""
         is_weighted = scan.weights and any(column.name == scan.weights.column for column in validation.summary.columns)
         levels = {name: self.levels[name] for name in self.plan.categories}
@@ -135,8 +132,8 @@ class TrainingData:
             parts = [collector([])]
             parts[0].rows[0] = plan.n_rows
         else:
-            parts = [self._collect(collector, self.readings[0])]
-        parts += [self._collect(collector, reading) for reading in self.readings[1:]]
+            parts = [self._collect(collector, self.scans[0])]
+        parts += [self._collect(collector, dataset) for dataset in self.scans[1:]]
         self.missing, self.rows_dropped = parts[0].missing, parts[0].dropped
         self.incomplete_validation_rows = sum(stats.dropped for stats in parts[1:])
         plan.check_dropped(self.missing, self.rows_dropped, self.rows_dropped + int(parts[0].rows.sum()))
@@ -150,10 +147,10 @@ class TrainingData:
                 raise InvalidError("missing_values", f"Column {quoted(name)} has no value in any training row.")
             self.ranges[name] = float(least), float(greatest)
 
-    def _collect(self, collector: StatsCollector, reading: DatasetScan) -> TrainingStats:
-        needs_numbers = collector.numeric or reading.scan.held_out
-        scan = reading.scan if needs_numbers else replace(reading.scan, numeric=reading.scan.numeric[:1])
-        return total(chain([collector([])], self.map(partial(visit, scan, collector), reading.partitions, self.engine)))
+    def _collect(self, collector: StatsCollector, dataset: DatasetScan) -> TrainingStats:
+        needs_numbers = collector.numeric or dataset.scan.held_out
+        scan = dataset.scan if needs_numbers else replace(dataset.scan, numeric=dataset.scan.numeric[:1])
+        return total(chain([collector([])], self.map(partial(visit, scan, collector), dataset.partitions, self.engine)))
 
 
 def total(results: Iterable[T]) -> T:

@@ -10,6 +10,7 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.engine import Engine, Threads
 from fitline.fitting.blocks import RowBlock, Tiler
+from fitline.fitting.estimators import LeastSquares, TrainingPart
 from fitline.fitting.passes import PassRunner, with_enough_digits
 from fitline.fitting.planning import plan_fit
 from fitline.fitting.progress import ProgressTracker
@@ -33,8 +34,8 @@ _ROWS_LISTED = 10
 
 
 @dataclass(frozen=True)
-class _Probe:
-    """Factors by slot, for shifted tiles. `whitener` is None where the model is not least squares."""
+class _Factors:
+    """What the pass needs of the model. Factors are by slot, for shifted tiles; without a `whitener`, no leverages."""
 
     residual: DoubleDouble
     whitener: DoubleDouble | None
@@ -44,15 +45,19 @@ class _Probe:
 
 
 @dataclass
-class _Findings:
-    """`variance` holds the moments of the regression of squared residuals on the design."""
+class _DiagnosticSums:
+    """What the pass sums.
+
+    variance: the cross-products for the regression of squared residuals on the design.
+    left_out: the leave-one-out errors. candidates: the rows of the greatest leverage or Cook's distance so far.
+    """
 
     variance: GramAccumulator
     shape: ResidualMoments
     left_out: ErrorSums
     candidates: list[Influence]
 
-    def __iadd__(self, later: "_Findings") -> "_Findings":
+    def __iadd__(self, later: "_DiagnosticSums") -> "_DiagnosticSums":
         self.variance += later.variance
         self.add(later.shape, later.left_out, later.candidates)
         return self
@@ -77,14 +82,15 @@ def diagnose(model: Model, details: Details, data: Source, limits: Limits, engin
     with np.errstate(all="ignore"):
         plan = plan_fit(spec.model_copy(update=changes), data.summary, None, limits, model.terms())
         training = TrainingData(plan, data, None, engine or Threads(), ProgressTracker(lambda _: None))
-        return with_enough_digits(training, partial(_diagnose, model, LinearPredictor(model, lambda: details)))
+        work = partial(_diagnose, model, LinearPredictor(model, lambda: details))
+        return with_enough_digits(training, LeastSquares.bytes_per_pair, work)
 
 
 def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diagnostics:
-    spec, fold_ids, width = model.spec, passes.data.split.training, passes.data.design.width
-    regressors = passes.data.design.regressors(passes.data.stats.present(fold_ids))[spec.intercept :]
-    slots, fills = np.array([ONES, *(regressor.slot for regressor in regressors), TARGET]), passes.data.fills(fold_ids)
-    moments = passes.moments(fold_ids, slots, fills)
+    spec = model.spec
+    width = passes.data.design.width
+    part = TrainingPart.of(passes, passes.data.split.training)
+    slots, moments = part.slots, part.moments
     solution = solve(moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
 
     residual = -linear.slopes[[ONES, *(regressor.slot for regressor in linear.regressors[spec.intercept :]), TARGET]]
@@ -94,14 +100,14 @@ def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diag
         residual = residual * 0.0
     is_least_squares = model.training is not None and model.training.converged and not model.training.alpha
     noise = ((model.metrics.statistics.residual_std_error or 0.0) / linear.unit) ** 2
-    probe = _Probe(
+    factors = _Factors(
         by_slot(moments.shifted(residual), slots, width),
         by_slot(solution.whitener.transpose(), slots, width) if is_least_squares else None,
         are_frequencies(spec.weights),
         len(solution.effects) * noise,
         linear.unit,
     )
-    found = passes.run(partial(_examine, probe), [fold_ids], fills)
+    sums = passes.run(partial(_sum_diagnostics, factors), [part.fold_ids], part.fills)
 
     # With an intercept, inflation is measured against each column's variance; without one, against its mean square.
     products = moments.products
@@ -109,15 +115,18 @@ def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diag
         products[np.diag_indices(len(slots))] - products[ONES] * products[ONES] / products[ONES, ONES] * spec.intercept
     )
     vif = np.where(solution.kept, solution.inflation(moments) * sizes.high / products.high.diagonal(), np.nan)
-    statistic, skewness, kurtosis = found.shape.jarque_bera()
+    statistic, skewness, kurtosis = sums.shape.jarque_bera()
     return Diagnostics(
-        vif={regressor.name: finite(value) for regressor, value in zip(regressors, vif[1:-1], strict=True)},
-        breusch_pagan=_breusch_pagan(passes.select(found.variance, slots)),
-        durbin_watson=finite(found.shape.durbin_watson),
+        vif={
+            regressor.name: finite(value)
+            for regressor, value in zip(part.regressors[spec.intercept :], vif[1:-1], strict=True)
+        },
+        breusch_pagan=_breusch_pagan(passes.select(sums.variance, slots)),
+        durbin_watson=finite(sums.shape.durbin_watson),
         jarque_bera=JarqueBera(**vars(_test(statistic, 2)), skewness=finite(skewness), kurtosis=finite(kurtosis)),
-        leave_one_out=scores(found.left_out, linear.unit, spec.weights) if found.left_out.rows else None,
-        leverage=found.greatest("leverage") if is_least_squares else None,
-        cooks_distance=found.greatest("cooks_distance") if is_least_squares else None,
+        leave_one_out=scores(sums.left_out, linear.unit, spec.weights) if sums.left_out.rows else None,
+        leverage=sums.greatest("leverage") if is_least_squares else None,
+        cooks_distance=sums.greatest("cooks_distance") if is_least_squares else None,
     )
 
 
@@ -133,42 +142,44 @@ def _breusch_pagan(moments: Moments) -> ChiSquared:
     return _test(np.nan if is_constant else moments.weight * (effects[1:] @ effects[1:]) / variation, len(effects) - 1)
 
 
-def _examine(probe: _Probe, tiler: Tiler, blocks: Iterable[RowBlock]) -> _Findings:
-    found = _Findings(GramAccumulator(1, tiler.design.width), ResidualMoments(np.zeros(5)), ErrorSums(), [])
+def _sum_diagnostics(factors: _Factors, tiler: Tiler, blocks: Iterable[RowBlock]) -> _DiagnosticSums:
+    sums = _DiagnosticSums(GramAccumulator(1, tiler.design.width), ResidualMoments(np.zeros(5)), ErrorSums(), [])
     for block in blocks:
         weights, ones = block.weights, np.ones(len(block))
-        repeats, precisions = (ones, ones) if weights is None else (weights, ones) if probe.repeats else (ones, weights)
+        repeats, precisions = (
+            (ones, ones) if weights is None else (weights, ones) if factors.repeats else (ones, weights)
+        )
         residuals, leverage = np.full((2, len(block)), np.nan)
         for _, rows, tile in tiler.tiles(block):
-            residuals[rows] = tile.times(probe.residual)
-            if probe.whitener is not None:
-                leverage[rows] = precisions[rows] * tile.squared_norms(probe.whitener)
+            residuals[rows] = tile.times(factors.residual)
+            if factors.whitener is not None:
+                leverage[rows] = precisions[rows] * tile.squared_norms(factors.whitener)
             tile.values[TARGET] = precisions[rows] * residuals[rows] ** 2
             if tile.low is not None:
                 tile.low[TARGET] = 0
-            found.variance.add(0, tile, repeats[rows] if probe.repeats else None)
+            sums.variance.add(0, tile, repeats[rows] if factors.repeats else None)
 
         check_leverage(leverage, tiler.precise)
         rows = np.flatnonzero(~np.isnan(residuals))
         # A row of leverage 1 cannot be predicted without itself.
         left_out = np.where(leverage < FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
-        distances = precisions * left_out**2 * leverage / probe.explained_noise
+        distances = precisions * left_out**2 * leverage / factors.explained_noise
         scored = np.flatnonzero(~np.isnan(left_out))
         candidates = [
             Influence(
                 row=block.offset + row,
-                residual=finite(residuals[row] * probe.unit),
+                residual=finite(residuals[row] * factors.unit),
                 leverage=min(leverage[row], 1.0),
                 cooks_distance=finite(distances[row]),
             )
             for row in {*_largest(leverage), *_largest(distances)}
         ]
-        found.add(
+        sums.add(
             ResidualMoments.of((residuals * np.sqrt(precisions))[rows], repeats[rows]),
-            ErrorSums.of(tiler.target(block)[scored] / probe.unit, left_out[scored], block.weights_of(scored)),
+            ErrorSums.of(tiler.target(block)[scored] / factors.unit, left_out[scored], block.weights_of(scored)),
             candidates,
         )
-    return found
+    return sums
 
 
 def _largest(values: Floats) -> list[int]:

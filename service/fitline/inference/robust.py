@@ -58,10 +58,8 @@ def robust_covariance(passes: PassRunner, fitted: Estimate, solution: Solution, 
     n, k = passes.data.count(fitted.part.fold_ids), len(solution.effects)
     whitener = by_slot(solution.whitener.transpose(), fitted.part.slots, width)
     inflation = float(solution.inflation(fitted.part.moments).sum())
-    residual, repeats = (
-        by_slot(fitted.residual, fitted.part.slots, width),
-        are_frequencies(passes.data.plan.spec.weights),
-    )
+    residual = by_slot(fitted.residual, fitted.part.slots, width)
+    repeats = are_frequencies(passes.data.plan.spec.weights)
     sandwich = _Sandwich(passes.data.family, residual, whitener, inflation > _ILL_CONDITIONED, repeats)
 
     if covariance.column is None:
@@ -134,7 +132,7 @@ def _cluster_sums(passes: PassRunner, fitted: Estimate, sandwich: _Sandwich, col
     )
     sums, is_present = np.zeros((n_clusters, sandwich.width)), np.zeros(n_clusters, dtype=np.bool_)
     for parts in passes.results(
-        partial(_sum_by_cluster, sandwich, column), [fitted.part.fold_ids], fitted.part.fills, passes.data.engine
+        partial(_sum_by_cluster, sandwich, column), [fitted.part.fold_ids], fitted.part.fills, passes.engine
     ):
         for clusters, part in parts:
             sums[clusters] += part

@@ -26,7 +26,7 @@ _CANCELLATION = 1e5
 
 
 @dataclass
-class Inferred:
+class Inference:
     """NaN stands for undefined. `columns` are the coefficients' fields, and `factors` give intervals later."""
 
     statistics: dict[str, float]
@@ -36,7 +36,7 @@ class Inferred:
     warnings: list[Notice] = field(default_factory=list)
 
 
-def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Floats) -> Inferred:
+def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Floats) -> Inference:
     data, solution = passes.data, fitted.factorisation
     spec, unit = data.plan.spec, float(data.design.units[TARGET])
     deviance = data.family.deviance(scored.train)
@@ -44,7 +44,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
     if not spec.intercept:
         statistics["r2_uncentered"] = 1 - deviance / fitted.part.moments.products.high[-1, -1]
     if not (solution and fitted.rank):
-        return Inferred(statistics)
+        return Inference(statistics)
     whitener = _unshifted_whitener(fitted, solution)
     statistics |= _goodness(data, fitted, solution, scored, whitener.high)
     if not (df := data.count(fitted.part.fold_ids) - len(solution.effects)):
@@ -54,7 +54,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
                 f"With as many coefficients as rows, every row has leverage 1, so {spec.covariance.type} errors are "
                 "undefined. Use fewer features or more rows, or leave covariance out.",
             )
-        return Inferred(statistics)
+        return Inference(statistics)
 
     covariance, warnings = CoefficientCovariance(data.family.dispersion(deviance, df), df), []
     errors = covariance.errors(whitener.high.T)
@@ -67,7 +67,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
     statistics["residual_std_error"] = math.sqrt(covariance.noise) * unit
     statistics["f_statistic"], statistics["f_p_value"] = covariance.wald_test(solution.effects, first=spec.intercept)
     columns = _tests(covariance, estimates, errors * (unit / data.design.units[fitted.part.slots]))
-    return Inferred(statistics, columns, _covariance_factors(fitted, whitener, covariance), covariance.df, warnings)
+    return Inference(statistics, columns, _covariance_factors(fitted, whitener, covariance), covariance.df, warnings)
 
 
 def _degenerate(data: TrainingData, fitted: Estimate, vanishing: Flags) -> Notice:

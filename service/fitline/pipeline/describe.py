@@ -24,11 +24,11 @@ def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[M
     spec, unit = data.plan.spec, float(data.design.units[TARGET])
     slopes = -fitted.part.moments.unshifted(fitted.residual)
     estimates = _in_data_units(fitted, slopes.high, unit / data.design.units[fitted.part.slots])
-    inferred = infer(passes, fitted, scored, estimates)
+    inference = infer(passes, fitted, scored, estimates)
     metrics = Metrics(
         train=scores(scored.train, unit, spec.weights),
         validation=scores(scored.validation, unit, spec.weights) if scored.validation.rows else None,
-        statistics=Statistics.model_validate({name: finite(value) for name, value in inferred.statistics.items()}),
+        statistics=Statistics.model_validate({name: finite(value) for name, value in inference.statistics.items()}),
     )
     levels = _training_levels(data, fitted)
     model = Model(
@@ -36,13 +36,13 @@ def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[M
         inputs=[_input(data, fitted, levels, name) for name in data.plan.inputs],
         n_rows=data.stats.n_rows(fitted.part.fold_ids),
         rows_dropped=data.rows_dropped,
-        coefficients=_coefficients(fitted, {"estimate": estimates, **inferred.columns}),
+        coefficients=_coefficients(fitted, {"estimate": estimates, **inference.columns}),
         training=fitted.training,
-        warnings=[*data.plan.warnings, *fit_warnings(data, fitted, scored), *fitted.warnings, *inferred.warnings],
+        warnings=[*data.plan.warnings, *fit_warnings(data, fitted, scored), *fitted.warnings, *inference.warnings],
         metrics=metrics,
-        internals=_internals(data, fitted, levels, slopes, inferred.df),
+        internals=_internals(data, fitted, levels, slopes, inference.df),
     )
-    return model, Details(inferred.factors, fitted.curves)
+    return model, Details(inference.factors, fitted.curves)
 
 
 def _in_data_units(fitted: Estimate, slopes: Floats, factors: Floats) -> Floats:

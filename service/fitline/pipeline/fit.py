@@ -1,6 +1,7 @@
 """The fit pipeline: take the rows' statistics, form their moments, solve, score, and describe the model."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -25,16 +26,15 @@ def fit(
     engine: Engine | None = None,
 ) -> tuple[Model, Details]:
     """Fit a model. `report` is called often; an exception from it stops the fit."""
+    estimator = estimator_for(plan)
     # Results that overflow or are undefined become null, or a refusal, where the model is described.
     with np.errstate(all="ignore"):
-        return with_enough_digits(
-            TrainingData(plan, data, validation, engine or Threads(), ProgressTracker(report)), _fit
-        )
+        training = TrainingData(plan, data, validation, engine or Threads(), ProgressTracker(report))
+        return with_enough_digits(training, estimator.bytes_per_pair, partial(_fit, estimator))
 
 
-def _fit(passes: PassRunner) -> tuple[Model, Details]:
+def _fit(estimator: Estimator, passes: PassRunner) -> tuple[Model, Details]:
     data = passes.data
-    estimator = estimator_for(data.plan)
     data.progress.stage(estimator.share_of_moments)
     fitted = estimator.fit(passes, data.split.training)
     scored = _score_folds(passes, estimator, fitted) if data.split.has_folds else _score(passes, fitted)
@@ -63,9 +63,9 @@ def _score_folds(passes: PassRunner, estimator: Estimator, fitted: Estimate) -> 
         without = estimator.fit(passes, training)
         out_of_fold = without.scorer(data)
         # A pass fills missing values one way, so a fold with fills of its own needs a pass of its own.
-        if data.refills:
+        if data.imputes_training_rows:
             scored_apart.append(score(passes, [ScoringGroup(held_out, out_of_fold=out_of_fold)], without.part.fills))
-        groups.append(ScoringGroup(held_out, scorer, None if data.refills else out_of_fold))
+        groups.append(ScoringGroup(held_out, scorer, None if data.imputes_training_rows else out_of_fold))
         data.progress.advance(1.0)
     data.progress.stage(0.97)
     return sum(scored_apart, score(passes, groups, fitted.part.fills))

@@ -91,7 +91,7 @@ def _features(data: TrainingData, fitted: Estimate, chosen: Flags) -> tuple[str,
 
 
 def _validation(data: TrainingData, scored: FitScores) -> Iterator[Notice]:
-    for code, count in scored.doubts.items():
+    for code, count in scored.caveats.items():
         yield caveat(code, count, scored.validation.rows, "They count in the validation scores.")
     if data.incomplete_validation_rows or (data.plan.spec.validation and not scored.validation.rows):
         message = (

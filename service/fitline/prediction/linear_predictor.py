@@ -14,7 +14,7 @@ from fitline.prediction.model import Details, Model
 from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, Tile, by_slot
-from fitline.terms.average import check_averages
+from fitline.terms.average import averaged_factor, check_averages
 from fitline.terms.design import Design, Level
 from fitline.terms.levels import Levels
 
@@ -176,7 +176,7 @@ class LinearPredictor:
     def by_slot(self, by_coefficient: DoubleDouble) -> DoubleDouble:
         """A factor for tiles, from one with a row for each coefficient."""
         factor = by_slot(by_coefficient, self._slots, self.design.width)
-        return self.design.averaged(factor, self._level_counts) if self._with_average else factor
+        return averaged_factor(self.design, factor, self._level_counts) if self._with_average else factor
 
     @cached_property
     def _level_counts(self) -> dict[str, Floats]:

@@ -11,6 +11,7 @@ from pydantic import Field
 from fitline.arrays import Floats
 from fitline.regression.families import FamilyName
 from fitline.schemas.results import Description, History, Input, Metrics, Result, finite
+from fitline.tables.schema import ColumnFormat
 from fitline.terms.format1 import terms_from_text
 from fitline.terms.term import ModelTerms, Ranges
 
@@ -54,6 +55,11 @@ class Model(Description):
             return self.internals.terms
         types = {column.name: column.type for column in (self.internals.target, *self.inputs)}
         return terms_from_text(self.spec.target, self.spec.features or (), types).learned(self.ranges())
+
+    def formats(self) -> dict[str, ColumnFormat]:
+        """By column, how the training data wrote it. A model of format 1 has none."""
+        columns = (*self.inputs, self.internals.target, self.internals.weights)
+        return {column.name: column.format for column in columns if column and column.format}
 
     def ranges(self) -> Ranges:
         columns = (self.internals.target, *self.inputs)

@@ -16,6 +16,7 @@ from fitline.tables.batch import InputBatch
 from fitline.tables.reader import BatchReader
 from fitline.tables.schema import ColumnType
 from fitline.tables.source import Source
+from fitline.terms.weights import counted_rows
 
 # One array per field, all of one length: `row`, `held_out`, `actual`, `predicted`, `residual`, `weight` (NaN in a
 # table without weights) and, for a model of one input, `x`: its value, or its level's position.
@@ -50,7 +51,7 @@ def _batches(
     types |= {c.name: c.type for c in source.summary.columns if c.name in extra and c.name not in types}
     numeric = [name for name, kind in types.items() if kind != "category"]
     textual = [name for name, kind in types.items() if kind == "category"]
-    for batch in BatchReader(types, limits).batches(source):
+    for batch in BatchReader(types, limits, formats=model.formats()).batches(source):
         yield batch, dict(zip((*numeric, *textual), (*batch.numbers.T, *batch.texts), strict=True))
 
 
@@ -72,9 +73,9 @@ def _points(predictor: Predictor, batch: InputBatch, columns: Columns, held_out:
         levels = linear.design.levels.get(name)
         points["x"] = columns[name] if levels is None else _positions(levels.encode(columns[name]))
 
-    counted = np.isfinite(points["residual"]) & (points["weight"] != 0)
-    for name in roles(model.spec).keys() & columns.keys():
-        counted &= ~_missing(columns[name])
+    gaps = {name: _missing(columns[name]) for name in roles(model.spec).keys() & columns.keys()}
+    gaps[linear.design.target.column] = ~np.isfinite(points["residual"])
+    counted, _ = counted_rows(len(actual), points["weight"], gaps)
     return select(points, counted)
 
 

@@ -13,25 +13,25 @@ EXTREMES = {"residual": 25, "predicted": 5}
 
 
 class Sample:
-    """Each row draws a lot, and those with the lowest stay. So memory is bounded, and batches make no difference."""
+    """A reservoir sample: each row draws a random key, and the lowest stay. So batches make no difference."""
 
     def __init__(self, seed: int) -> None:
         self._generator = np.random.default_rng(seed)
         self._kept: Points = {}
 
     def add(self, points: Points) -> None:
-        points = points | {"lot": self._generator.random(len(points["row"]))}
+        points = points | {"key": self._generator.random(len(points["row"]))}
         if self._kept:
             points = {field: np.concatenate([kept, points[field]]) for field, kept in self._kept.items()}
         if len(points["row"]) > MOST_POINTS:
-            lots = points["lot"].copy()
-            lots[np.concatenate(list(_extremes(points)))] = -1
-            points = select(points, np.sort(np.argpartition(lots, MOST_POINTS)[:MOST_POINTS]))
+            keys = points["key"].copy()
+            keys[np.concatenate(list(_extremes(points)))] = -1
+            points = select(points, np.sort(np.argpartition(keys, MOST_POINTS)[:MOST_POINTS]))
         self._kept = points
 
     @property
     def points(self) -> Points:
-        return {field: values for field, values in self._kept.items() if field != "lot"}
+        return {field: values for field, values in self._kept.items() if field != "key"}
 
 
 def _extremes(points: Points) -> Iterator[NDArray[np.intp]]:

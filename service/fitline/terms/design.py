@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.arrays import Flags, Floats, Integers
 from fitline.errors import InvalidError, quoted
-from fitline.regression.linalg.double_double import Array, DoubleDouble
+from fitline.regression.linalg.double_double import Array
 from fitline.regression.linalg.tile import ONES, TARGET
 from fitline.terms.bases import Category, NumericBasis
 from fitline.terms.bases.polynomial import LARGEST_EXPONENT
@@ -149,21 +149,6 @@ class Design:
         """A product's slots, with an axis for each of its categories."""
         first, shape = self._first_slots[product], self._shape(product.categories)
         return np.arange(first, first + math.prod(shape)).reshape(shape)
-
-    def averaged(self, factor: DoubleDouble, counts: Mapping[str, Floats]) -> DoubleDouble:
-        """A factor (width, ...) in which each code without training rows stands for the average level.
-
-        `counts` has each category's number of training rows by code. A prediction is linear in the factor, so the mean
-        of a row's predictions over the levels is its prediction from the mean of their factors.
-        """
-        result = DoubleDouble(factor.high.copy(), factor.low.copy())
-        for product in self.derived:
-            for axis, rows in enumerate(counts[name] for name in product.categories):
-                if not rows.all():
-                    by_level = np.moveaxis(self.slots_of(product), axis, 0)
-                    mean = (result[by_level].transpose() @ (DoubleDouble.of(rows) / rows.sum())).transpose()
-                    result[by_level[rows == 0]] = mean
-        return result
 
     def regressors(self, present: Mapping[str, Flags] | None = None) -> list[DesignColumn]:
         """The columns of R's model.matrix under treatment contrasts, given the levels that training rows have."""

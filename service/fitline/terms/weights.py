@@ -1,14 +1,17 @@
-"""What weights may be, and how weighted rows count."""
+"""What weights may be, which rows count, and for how much."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Flags, Floats
 from fitline.errors import InvalidError, quoted
 from fitline.regression.scores import ErrorSums
 from fitline.schemas.fit import Weights
 from fitline.schemas.results import Scores, finite
+
+K = TypeVar("K")
 
 
 def are_frequencies(weights: Weights | None) -> bool:
@@ -28,13 +31,26 @@ def check_weights(weights: Weights, values: Floats, place: Callable[[int], str])
         raise InvalidError("invalid_weights", detail)
 
 
-def scores(tally: ErrorSums, unit: float, weights: Weights | None) -> Scores:
-    """Scores in the target's units, from a tally in multiples of `unit`."""
-    mse = tally.squared_error / tally.weight
+def counted_rows(n_rows: int, weights: Floats | None, gaps: Mapping[K, Flags]) -> tuple[Flags, dict[K, Flags]]:
+    """The rows that count in fits, scores and reports: those that are complete and whose weight is not 0.
+
+    `gaps` flags the rows that lack each required value. They come back less the rows of weight 0, since those are as
+    if absent, and so are never reported as dropped.
+    """
+    counted = np.ones(n_rows, dtype=np.bool_) if weights is None else weights != 0
+    dropped = {key: gap & counted for key, gap in gaps.items()}
+    for gap in dropped.values():
+        counted &= ~gap
+    return counted, dropped
+
+
+def scores(sums: ErrorSums, unit: float, weights: Weights | None) -> Scores:
+    """Scores in the target's units, from sums in multiples of `unit`."""
+    mse = sums.squared_error / sums.weight
     return Scores(
-        n=round(tally.weight) if are_frequencies(weights) else tally.rows,
+        n=round(sums.weight) if are_frequencies(weights) else sums.rows,
         mse=finite(mse * unit * unit),
         rmse=finite(mse**0.5 * unit),
-        mae=finite(tally.absolute_error / tally.weight * unit),
-        r2=finite(tally.r2),
+        mae=finite(sums.absolute_error / sums.weight * unit),
+        r2=finite(sums.r2),
     )

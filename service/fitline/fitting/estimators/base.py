@@ -19,6 +19,7 @@ from fitline.regression.linalg.moments import Moments
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, by_slot
 from fitline.regression.solvers.least_squares import Solution
 from fitline.schemas.results import Training
+from fitline.terms.average import average_products, averaged_factor
 from fitline.terms.design import DesignColumn
 
 
@@ -38,8 +39,9 @@ class TrainingPart:
     @classmethod
     def of(cls, passes: PassRunner, fold_ids: FoldIds) -> Self:
         data = passes.data
+        if not data.stats.n_rows(fold_ids):
+            raise InvalidError("invalid_validation", "All usable rows are in one fold, which leaves none to train on.")
         regressors = data.design.regressors(data.stats.present(fold_ids))
-        _check_rows(data, fold_ids, len(regressors))
         slots = np.array([ONES, *(regressor.slot for regressor in regressors[data.plan.spec.intercept :]), TARGET])
         fills = data.fills(fold_ids)
         return cls(fold_ids, fills, regressors, slots, passes.moments(fold_ids, slots, fills))
@@ -48,6 +50,16 @@ class TrainingPart:
     def positions(self) -> slice:
         """Where the regressors are among the columns."""
         return slice(len(self.slots) - 1 - len(self.regressors), -1)
+
+    def held_out_moments(self, passes: PassRunner, fold_ids: FoldIds) -> Moments:
+        """The moments of other folds over this part's columns, with the levels that it lacks at the average."""
+        design = passes.data.design
+        counts = passes.data.stats.level_counts(self.fold_ids)
+        if all(rows.all() for rows in counts.values()):
+            return passes.moments(fold_ids, self.slots, self.fills)
+        moments = passes.moments(fold_ids, np.arange(design.width), self.fills)
+        average_products(design, moments.products, counts)
+        return moments.of_columns(self.slots)
 
 
 @dataclass(frozen=True)
@@ -77,7 +89,7 @@ class Estimate:
         relations = None
 
         def for_tiles(factor: DoubleDouble) -> DoubleDouble:
-            return data.design.averaged(by_slot(factor, self.part.slots, data.design.width), counts)
+            return averaged_factor(data.design, by_slot(factor, self.part.slots, data.design.width), counts)
 
         if len(self.relations.sizes):
             shifted = self.part.moments.shifted(DoubleDouble.of(self.relations.factors.T)).transpose()
@@ -91,6 +103,8 @@ class Estimator(ABC):
 
     # The share of the whole fit's progress that is done once the model's moments are summed.
     share_of_moments = 0.6
+    # Its peak memory in bytes for each pair of the design's columns, as measured on a category of 1,500 levels.
+    bytes_per_pair = 192
 
     @abstractmethod
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate: ...
@@ -98,19 +112,6 @@ class Estimator(ABC):
     def refined(self, estimate: Estimate, gradient: Floats) -> Estimate:
         """The estimate, improved if it can be by the gradient (width,) that the scoring pass found at it."""
         return estimate
-
-
-def _check_rows(data: TrainingData, fold_ids: FoldIds, n_coefficients: int) -> None:
-    n = data.count(fold_ids)
-    if not n:
-        raise InvalidError("invalid_validation", "All usable rows are in one fold, which leaves none to train on.")
-    if n_coefficients > n and not data.plan.is_penalized:
-        part = "training rows" if fold_ids == data.split.training else "rows of a fold's training part"
-        raise InvalidError(
-            "too_few_rows",
-            f"{n:,} {part} cannot determine {n_coefficients:,} coefficients. "
-            'Use fewer features or more rows, or add a penalty, such as {"alpha": "cv"}.',
-        )
 
 
 def residual_factor(moments: Moments, coefficients: Coefficients, balanced: bool) -> DoubleDouble:

@@ -14,7 +14,6 @@ from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart, residual_factor
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.progress import ProgressTracker
-from fitline.fitting.scoring import held_out_moments
 from fitline.fitting.split import FoldIds
 from fitline.regression.linalg.mean_covariance import CentredRows, Coefficients
 from fitline.regression.linalg.moments import Moments
@@ -26,13 +25,14 @@ from fitline.schemas.results import finite
 
 
 class Descent(Estimator):
-    """Descends on the columns that the `exact` estimator keeps, whose answer serves only to judge convergence."""
+    """Descends on the columns that the `exact` estimator keeps, whose answer serves only to test convergence."""
 
     share_of_moments = 0.15
 
     def __init__(self, solver: GradientDescent, exact: Estimator) -> None:
         self._solver = solver
         self._exact = exact
+        self.bytes_per_pair = max(self.bytes_per_pair, exact.bytes_per_pair)
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
         data, exact = passes.data, self._exact.fit(passes, fold_ids)
@@ -64,7 +64,7 @@ def _problem(passes: PassRunner, exact: Estimate, columns: Integers, moments: Mo
     data, part = passes.data, exact.part
     slots = part.slots[columns]
     units = data.design.units[slots[1:]]
-    held_out = held_out_moments(passes, slots, part.fills) if part.fold_ids == data.split.training else None
+    held_out = _held_out_moments(passes, part)
     best = -moments.unshifted(exact.residual[columns]).high
     request, alpha = data.plan.spec.penalty, exact.training.alpha
     return descent.DescentProblem(
@@ -72,11 +72,20 @@ def _problem(passes: PassRunner, exact: Estimate, columns: Integers, moments: Mo
         intercept=data.plan.spec.intercept,
         penalty=ElasticNet(alpha, request.l1_ratio, request.standardize) if request and alpha else None,
         minimiser=Coefficients(float(best[ONES]), best[1:-1]),
-        validation=held_out.mean_covariance(units, for_scoring=True) if held_out else None,
+        validation=held_out.of_columns(columns).mean_covariance(units, for_scoring=True) if held_out else None,
         rows=partial(_rows, passes, part, slots[1:]),
         n_rows=data.stats.n_rows(part.fold_ids),
         max_epochs=data.plan.limits.max_epochs,
     )
+
+
+def _held_out_moments(passes: PassRunner, part: TrainingPart) -> Moments | None:
+    """What the validation curve is drawn from, where rows are held out."""
+    held_out = passes.data.split.held_out
+    if not passes.data.stats.n_rows(held_out):
+        return None
+    with passes.data.progress.paused():
+        return part.held_out_moments(passes, held_out)
 
 
 def _report(progress: ProgressTracker, share: float, epoch: int, train: float, validation: float, r2: float) -> None:

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.arrays import Floats
+from fitline.errors import InvalidError
 from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.split import FoldIds
+from fitline.fitting.training_data import TrainingData
 from fitline.regression.linalg.moments import RANK_TOLERANCE, Moments
 from fitline.regression.linalg.tile import Relations
 from fitline.regression.solvers.least_squares import Solution, solve
@@ -15,8 +17,14 @@ from fitline.schemas.results import Training
 
 
 class LeastSquares(Estimator):
+    """Ordinary or weighted least squares, from one factorisation of the moments."""
+
+    bytes_per_pair = 128
+
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
-        spec, part = passes.data.plan.spec, TrainingPart.of(passes, fold_ids)
+        spec = passes.data.plan.spec
+        _check_rows(passes.data, fold_ids)
+        part = TrainingPart.of(passes, fold_ids)
         solution = solve(part.moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
         return Estimate(
             part,
@@ -33,6 +41,18 @@ class LeastSquares(Estimator):
         if estimate.part.moments.precise or estimate.factorisation is None:
             return estimate
         return replace(estimate, residual=estimate.factorisation.refined(gradient[estimate.part.slots]))
+
+
+def _check_rows(data: TrainingData, fold_ids: FoldIds) -> None:
+    n = data.count(fold_ids)
+    # The design's width bounds the coefficients, so that they need counting only in a short table.
+    if 0 < n < data.design.width and n < (n_coefficients := len(data.design.regressors(data.stats.present(fold_ids)))):
+        part = "training rows" if fold_ids == data.split.training else "rows of a fold's training part"
+        raise InvalidError(
+            "too_few_rows",
+            f"{n:,} {part} cannot determine {n_coefficients:,} coefficients. "
+            'Use fewer features or more rows, or add a penalty, such as {"alpha": "cv"}.',
+        )
 
 
 def _relations(solution: Solution, moments: Moments) -> Relations:

@@ -22,10 +22,12 @@ _LIGHTEST_RIDGE = 1e-23
 
 
 class Penalized(Estimator):
-    """Scales and alpha, like all else, are learned from the training part alone."""
+    """The exact minimiser of a penalised loss. Scales and alpha are learned from the training part alone."""
 
     def __init__(self, request: Penalty) -> None:
         self._request = request
+        if request.alpha == "cv":
+            self.bytes_per_pair = 304
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
         part = TrainingPart.of(passes, fold_ids)
@@ -58,7 +60,7 @@ class Penalized(Estimator):
             return request.alpha
         # The path runs down to all but no penalty.
         _check_digits(passes, stats, np.flatnonzero(stats.covariance.high.diagonal()[:-1]), ridge=0.0)
-        folds = _alpha_folds(passes, part, stats.units)
+        folds = _alpha_folds(passes, part.fold_ids)
         intercept = data.plan.spec.intercept
         return choose_alpha(stats, folds, intercept, request.l1_ratio, request.standardize, data.progress.advance)
 
@@ -92,15 +94,17 @@ def _check_ridge_decides(part: TrainingPart, intercept: bool, stats: MeanCovaria
         )
 
 
-def _alpha_folds(
-    passes: PassRunner, part: TrainingPart, units: Floats
-) -> Iterator[tuple[MeanCovariance, MeanCovariance]]:
-    for training, held_out in passes.data.split.folds(part.fold_ids):
+def _alpha_folds(passes: PassRunner, fold_ids: FoldIds) -> Iterator[tuple[MeanCovariance, MeanCovariance]]:
+    """(training, held out) for each fold, over the columns that a fit without that fold would have."""
+    for training, held_out in passes.data.split.folds(fold_ids):
         if not passes.data.stats.n_rows(training):
             raise InvalidError("too_few_rows", "There are too few rows to choose alpha by folds. Give it as a number.")
         if passes.data.stats.n_rows(held_out):
-            fills = passes.data.fills(training)
-            yield (
-                passes.moments(training, part.slots, fills).mean_covariance(units),
-                passes.moments(held_out, part.slots, fills).mean_covariance(units, for_scoring=True),
-            )
+            yield _alpha_fold(passes, TrainingPart.of(passes, training), held_out)
+
+
+def _alpha_fold(passes: PassRunner, part: TrainingPart, held_out: FoldIds) -> tuple[MeanCovariance, MeanCovariance]:
+    """A function of its own, so that the moments are freed before the fold's path is solved."""
+    units = passes.data.design.units[part.slots[1:]]
+    scored = part.held_out_moments(passes, held_out).mean_covariance(units, for_scoring=True)
+    return part.moments.mean_covariance(units), scored

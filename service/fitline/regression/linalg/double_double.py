@@ -40,7 +40,7 @@ class DoubleDouble:
     high: Floats
     low: Floats
 
-    # Makes `array * doubled` an error instead of an array of objects.
+    # Makes `array * double_double` an error instead of an array of objects.
     __array_ufunc__ = None
 
     @classmethod

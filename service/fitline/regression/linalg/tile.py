@@ -81,9 +81,9 @@ class Tile:
 
 def by_slot(factor: DoubleDouble, slots: Integers, width: int) -> DoubleDouble:
     """A factor for `Tile.times`, from one whose rows belong to just these slots."""
-    stats = DoubleDouble.of(np.zeros((width, *factor.high.shape[1:])))
-    stats[slots] = factor
-    return stats
+    result = DoubleDouble.of(np.zeros((width, *factor.high.shape[1:])))
+    result[slots] = factor
+    return result
 
 
 def squared_norms(rows: Floats) -> Floats:

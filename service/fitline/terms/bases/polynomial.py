@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -40,7 +40,7 @@ class Polynomial(NumericBasis):
     def learned(self, least: float, greatest: float) -> Self:
         low, high = self.variable.values(np.array([least, greatest])) if self.variable.function else (least, greatest)
         exponent = math.frexp(max(abs(low), abs(high)))[1]
-        return replace(self, exponent=min(max(exponent, -LARGEST_EXPONENT), LARGEST_EXPONENT))
+        return type(self)(self.variable, self.degree, min(max(exponent, -LARGEST_EXPONENT), LARGEST_EXPONENT))
 
     @property
     def width(self) -> int:

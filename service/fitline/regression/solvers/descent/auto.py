@@ -83,10 +83,8 @@ def _conjugate(objective: Objective, point: Floats) -> Iterator[Floats]:
         bend = objective.gram.high @ direction + objective.l2 * direction
         if not (curvature := direction @ bend) > 1e-12 * (diagonal @ direction**2):
             return
-        point, negative_gradient = (
-            point + steepness / curvature * direction,
-            negative_gradient - steepness / curvature * bend,
-        )
+        point = point + steepness / curvature * direction
+        negative_gradient = negative_gradient - steepness / curvature * bend
         yield point
         previous, steepness = steepness, negative_gradient @ (negative_gradient / diagonal)
         direction = negative_gradient / diagonal + steepness / previous * direction

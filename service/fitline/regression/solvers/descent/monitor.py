@@ -1,4 +1,4 @@
-"""Watches a run: keeps its curves, reports its progress, and judges when it has converged."""
+"""Watches a run: keeps its curves, reports its progress, and tests whether it has converged."""
 
 import time
 

@@ -36,7 +36,7 @@ class DescentProblem:
     training: MeanCovariance
     intercept: bool
     penalty: ElasticNet | None
-    minimiser: Coefficients  # judges convergence, and never steers a step
+    minimiser: Coefficients  # serves to test convergence, and never steers a step
     validation: MeanCovariance | None  # in the working units of `training`
     rows: Callable[[], CentredRows]  # called once, and only for mini-batches
     n_rows: int

@@ -35,7 +35,7 @@ def choose_alpha(
 ) -> float:
     """The alpha on the path of `whole` with the least pooled error over the (training, held-out) pairs.
 
-    All the spreads share their working units.
+    A pair shares its columns, which may be fewer than those of `whole`. All share the target's working unit.
     """
     path = AlphaPath.of(Quadratic.of(whole, intercept, standardize), l1_ratio)
     errors = np.zeros(len(path.alphas))

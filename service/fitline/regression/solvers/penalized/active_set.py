@@ -65,7 +65,7 @@ class ActiveSet:
     def _step(self, face: Integers, root: Floats) -> bool:
         """Take Newton's step, bending it wherever a coefficient reaches 0. Says if none did, and so `root` holds."""
         self._tick()
-        whitened = root @ self._downhill()[face]
+        whitened = root @ self._negative_gradient()[face]
         point, signs = self._point[face], self._signs[face]
         step = whitened @ root
         intact = True
@@ -84,11 +84,11 @@ class ActiveSet:
         self._point[face], self._signs[face] = point + step, signs
         return intact
 
-    def _downhill(self) -> Floats:
+    def _negative_gradient(self) -> Floats:
         """The negative gradient on the face; elsewhere, that of all but the L1 term."""
         pull = self._objective.l1 * self._signs
         if self._precise:
-            return (self._objective.precise_downhill(self._point) - pull).high
+            return (self._objective.precise_negative_gradient(self._point) - pull).high
         return self._objective.negative_gradient(self._point.high) - pull
 
     def _admit(self) -> bool:
@@ -96,7 +96,7 @@ class ActiveSet:
         outside = ~self._smooth & (self._signs == 0)
         if not outside.any():
             return False
-        negative_gradient = self._downhill()
+        negative_gradient = self._negative_gradient()
         rounding = (1e-28 if self._precise else 1e-14) * np.abs(self._point.high).max()
         excess = np.where(outside, np.abs(negative_gradient) - self._objective.l1 * (1 + 1e-13) - rounding, 0)
         # Most of a crowd would only leave again, one at a time.

@@ -1,6 +1,6 @@
 """The preconditioner that evens out a Hessian's curvature.
 
-A root of the Hessian H is a matrix W with W·H·Wᵀ ≈ I, so that WᵀW times the downhill direction is Newton's step. One
+A root of the Hessian H is a matrix W with W·H·Wᵀ ≈ I, so that WᵀW times the negative gradient is Newton's step. One
 from float64 resolves curvatures down to 1e-14 of the largest. Factoring W·H·Wᵀ again, formed in double-double, resolves
 the rest at BLAS speed (after Rump, "Inversion of extremely ill-conditioned matrices in floating-point", 2009).
 """

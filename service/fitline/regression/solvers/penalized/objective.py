@@ -99,7 +99,7 @@ class Objective:
         """The negative gradient of all but the L1 term."""
         return self.cross.high - self.gram.high @ point - self.l2 * point
 
-    def precise_downhill(self, point: DoubleDouble) -> DoubleDouble:
+    def precise_negative_gradient(self, point: DoubleDouble) -> DoubleDouble:
         return self.cross - self.gram @ point - point * self.l2
 
     def hessian(self, face: Integers) -> Floats:
@@ -135,7 +135,7 @@ def mean_residuals(stats: MeanCovariance, slopes: Floats, target: float = 1.0) -
 
 
 def mean_squared_errors(stats: MeanCovariance, intercepts: Floats, slopes: Floats, target: float = 1.0) -> Floats:
-    """The mean of (target·y - intercept - x·b)² for m lines, in working units; infinite where it overflows."""
+    """The means (m,) of (target·y - intercept - x·b)², in working units; infinite where they overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
         bias = (mean_residuals(stats, slopes, target) - intercepts).high
         factors = np.column_stack([slopes, np.full(len(slopes), -target)])
