@@ -126,6 +126,14 @@ def test_a_column_that_folders_give_is_marked(service, folder):
         write(folder / f"day={day}" / "area=9" / "part-0.parquet", LINE)
     dataset = register(service, folder)
     assert [column["name"] for column in dataset["columns"] if column["partition"]] == ["day"]
+    assert "'day'" in codes(answer(service, dataset))["partition_feature"]
+
+
+def test_repeated_and_empty_names_are_made_distinct(service, folder):
+    write(folder / "a.parquet", pa.table([[1.5], ["a"], [2.5]], names=["x", "x", ""]))
+    dataset = register(service, folder)
+    assert rows(service, dataset) == [{"x_1": 1.5, "x_2": "a", "column3": 2.5}]
+    assert list(codes(dataset)) == ["columns_renamed"]
 
 
 def test_every_name_that_writers_give_their_parts_is_read_and_an_empty_file_is_passed_over(service, folder):
@@ -211,8 +219,6 @@ def test_what_is_no_table_is_refused_with_the_cause(service, folder):
     for damaged in (b"price,area\n1,2\n", whole[:-100], whole[:4] + b"\xff" * 200 + whole[204:]):
         (folder / "b.parquet").write_bytes(damaged)
         refused(post(service, folder), 422, "malformed_table", "b.parquet")
-    write(folder / "b.parquet", pa.table([[1], [2]], names=["x", "x"]))
-    refused(post(service, folder), 422, "duplicate_column", "b.parquet")
     (folder / "_delta_log").mkdir()
     refused(post(service, folder), 422, "Delta")
 

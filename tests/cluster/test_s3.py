@@ -56,7 +56,9 @@ def test_objects_are_registered_fitted_and_watched_as_files_are(s3, start_server
     uploaded = upload_parquet(client, table.append_column("half", [[0] * 3000 + [1] * 3000]))
     assert external["warnings"] == []
     assert rows(client, external, offset=2995) == rows(client, uploaded, offset=2995)
-    assert_alike(answer(client, external, validation={"folds": 3}), answer(client, uploaded, validation={"folds": 3}))
+    fitted = answer(client, external, validation={"folds": 3})
+    fitted["warnings"].remove(next(each for each in fitted["warnings"] if each["code"] == "partition_feature"))
+    assert_alike(fitted, answer(client, uploaded, validation={"folds": 3}))
     assert register(client, "s3://lake/open/sales2/part.parquet")["n_rows"] == 6000
 
     refused(post(client, "s3://lake/open2"), 422, "outside_data_roots")

@@ -240,3 +240,20 @@ def test_a_key_that_first_comes_late_in_json_lines_is_kept(upload):
     rows = [{"a": number, "pad": "x" * 200} for number in range(12_000)] + [{"late": 5}]
     dataset = upload("\n".join(map(json.dumps, rows)))
     assert (dataset["late"].missing, dataset["late"].max) == (12_000, 5)
+
+
+@pytest.mark.parametrize("encoding", [None, "DELTA_BYTE_ARRAY"])
+def test_repeated_and_empty_names_in_parquet_keep_their_own_values(upload, encoding):
+    nested = [{"a": 1, "b": [2]}] * 2
+    columns = [nested, ["p", "q"], pa.array([7, 8]).dictionary_encode(), [1.5, 2.5], ["r", "s"], ["t", "u"]]
+    table = pa.table(columns, names=["n", "x", "x", "x", "", ""])
+    dataset = upload(as_parquet(table, use_dictionary=not encoding, column_encoding=encoding and {"": encoding}))
+    del dataset.values["n"]
+    assert dataset.values == {
+        "x_1": ["p", "q"],
+        "x_2": ["7", "8"],
+        "x_3": [1.5, 2.5],
+        "column5": ["r", "s"],
+        "column6": ["t", "u"],
+    }
+    assert "columns_renamed" in dataset.warnings

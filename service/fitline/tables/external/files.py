@@ -17,6 +17,8 @@ from fitline.tables.external.stores import Status
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """What a file was when it was registered. `version` is as in `stores.Status`."""
+
     size: int
     version: str
     crc32: int
@@ -73,7 +75,7 @@ def checksum(stream: pa.NativeFile) -> int:
 
 
 def _is_same(address: str, now: Status, then: Fingerprint) -> bool:
-    """A file that was touched, copied back or restored is read through, once in each process, and judged by content."""
+    """A file that was touched, copied back or restored is read through, once in each process, for its checksum."""
     if now.size != then.size:
         return False
     if not now.version:

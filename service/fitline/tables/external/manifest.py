@@ -62,7 +62,8 @@ def open_source(path: Path, summary: Summary, roots: Roots, limits: Limits) -> S
 
 
 def read_rows(path: Path, summary: Summary, roots: Roots, limits: Limits, offset: int, limit: int) -> pa.Table:
-    names, stop = [column.name for column in summary.columns], offset + limit
+    names = [column.name for column in summary.columns]
+    stop = offset + limit
     partitions = _partitions(path, summary, roots, limits)
     tables = [
         without_dictionaries(pa.Table.from_batches([batch]))
@@ -86,7 +87,10 @@ def spans(files: Sequence[ListedFile], n_columns: int) -> Iterator[Span]:
             n_rows += size
             if n_rows and (stop == len(listed.groups) or n_rows + listed.groups[stop] > most_rows):
                 yield Span(listed.file, listed.fingerprint, range(start, stop), first_row, n_rows, offset)
-                start, first_row, offset, n_rows = stop, first_row + n_rows, offset + n_rows, 0
+                start = stop
+                first_row += n_rows
+                offset += n_rows
+                n_rows = 0
 
 
 def _partitions(path: Path, summary: Summary, roots: Roots, limits: Limits) -> list[ExternalPartition]:

@@ -12,7 +12,7 @@ from fitline.tables.external.listing import folder_values
 from fitline.tables.external.roots import is_local
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.parquet_reader import ParquetReader
-from fitline.tables.formats.raw import INDEX_NAME, Request, chunk_rows
+from fitline.tables.formats.raw import Request, chunk_rows
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import Missing, read_cells, read_labels
 from fitline.tables.parsing.labels import label
@@ -53,15 +53,15 @@ class Span:
             if not cached:
                 cached.append(ParquetReader(stream))
             reader = cached[0]
-            fields = {label(field.name) or INDEX_NAME: field for field in reader.schema}
-            wanted = [fields[name].name for name in names if name in fields]
+            fields = reader.fields
+            wanted = [name for name in names if name in fields]
             is_remote = not is_local(self.file.folder + "/")
             batches = reader.batches(
                 stream,
                 list(self.groups),
                 wanted,
                 max(chunk_rows(len(names)), 1024),
-                coded=[fields[name].name for name in coded if name in fields],
+                coded=coded,
                 use_threads=False,
                 buffer_size=max(is_remote * _AHEAD_BYTES // (len(wanted) + 4), 16_384),
                 pre_buffer=is_remote and self.n_rows * len(wanted) <= _FETCHED_CELLS,
@@ -69,7 +69,7 @@ class Span:
             for batch in batches:
                 batch.validate(full=True)
                 count = batch.num_rows
-                own = {name: (batch[fields[name].name], fields[name]) for name in names if name in fields}
+                own = {name: (batch[name], fields[name]) for name in wanted}
                 yield count, {name: own.get(name) or (_repeated(given.get(name), count), None) for name in names}
 
 
@@ -114,6 +114,8 @@ class Conversion:
 
 @dataclass(frozen=True)
 class ExternalPartition:
+    """A span as a fit reads it: a `Partition` of a dataset, and nothing to do with folders such as `day=3`."""
+
     span: Span
     conversions: Mapping[str, Conversion]
     request: Request

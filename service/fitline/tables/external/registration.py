@@ -1,4 +1,4 @@
-"""Registering files: one pass identifies them, and one surveys and summarises their rows as an upload's are."""
+"""Registering files: one pass identifies them, and one types and summarises their rows as an upload's are."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -34,11 +34,15 @@ _MOST_LEVELS = 1000
 
 
 class Registered(Ingested):
+    """What registration found, and the resolved address."""
+
     uri: str
 
 
 @dataclass(frozen=True)
 class Listing:
+    """The files at an address, in the order of their rows."""
+
     uri: str
     files: list[File]
     warnings: list[Notice]
@@ -61,7 +65,8 @@ class _ExternalTable(ColumnarTable):
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         assert self.span is not None
-        row, unit = self.span.first_row, f"file {self.span.file.label}, row"
+        row = self.span.first_row
+        unit = f"file {self.span.file.label}, row"
         for count, columns in self.span.batches(names):
             flat = {name: flattened(column, self.request, field) for name, (column, field) in columns.items()}
             yield Chunk(flat, range(row, row + count), unit)
@@ -131,7 +136,8 @@ def _inspect(request: Request, file: File) -> tuple[ListedFile, _ExternalTable]:
         stream.seek(0)
         fingerprint = Fingerprint(status.size, status.version, checksum(stream))
     schema = reader.schema
-    table, own = _ExternalTable(request), set(map(label, schema.names))
+    table = _ExternalTable(request)
+    own = {*map(label, schema.names), *reader.fields}
     keys = [key for key in folder_values(file.name) if label(key) not in own]
     try:
         table.describe(pa.schema([*schema, *(pa.field(key, pa.null()) for key in keys)], schema.metadata))
@@ -147,8 +153,10 @@ def _gather(
     inspected: Iterator[tuple[ListedFile, _ExternalTable]], request: Request
 ) -> tuple[_ExternalTable, list[ListedFile]]:
     """Columns are matched by name. One that a file lacks is missing in that file's rows."""
-    table, files = _ExternalTable(request, format="parquet"), list[ListedFile]()
-    holders, first_without = Counter[str](), dict[str, File]()
+    table = _ExternalTable(request, format="parquet")
+    files: list[ListedFile] = []
+    holders = Counter[str]()
+    first_without: dict[str, File] = {}
     for listed, own in inspected:
         if not sum(listed.groups):
             continue
@@ -161,6 +169,7 @@ def _gather(
         table.declared_times |= own.declared_times
         table.row_index |= own.row_index
         table.folder_columns |= own.folder_columns
+        table.warnings = table.warnings or own.warnings
         files.append(listed)
     if not holders:
         raise InvalidError("empty_table", "The files have no rows of data.")
@@ -183,7 +192,8 @@ def _first_parsers(table: _ExternalTable, span: Span) -> dict[str, ColumnParser]
 def _summarise_all(
     table: _ExternalTable, parts: Sequence[Span], parsers: Mapping[str, ColumnParser], run: Map
 ) -> tuple[TypeSniffer, _Summaries]:
-    sniffer, totals = table.sniffer(), _Summaries(parsers)
+    sniffer = table.sniffer()
+    totals = _Summaries(parsers)
     for type_counts, later in run(partial(_summarise, table, parsers), parts):
         totals.merge(later)
         for name, seen in type_counts.items():
@@ -194,7 +204,8 @@ def _summarise_all(
 def _summarise(
     table: _ExternalTable, parsers: Mapping[str, ColumnParser], span: Span
 ) -> tuple[dict[str, TypeCounts], _Summaries]:
-    sniffer, totals = table.sniffer(span), _Summaries(parsers)
+    sniffer = table.sniffer(span)
+    totals = _Summaries(parsers)
     for chunk in sniffer.chunks():
         totals.add([parser.convert(sniffer.cells(chunk, name)) for name, parser in parsers.items()])
     return sniffer.type_counts, totals

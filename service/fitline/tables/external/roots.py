@@ -16,6 +16,8 @@ _CONTAINER_SCHEMES = ("abfs", "abfss")
 
 @dataclass(frozen=True)
 class Roots:
+    """The folders and URLs of FITLINE_DATA_ROOTS, resolved."""
+
     addresses: tuple[str, ...] = ()
 
     @classmethod

@@ -54,7 +54,7 @@ def flattened(column: pa.Array, request: Request, field: pa.Field | None = None)
 
 
 class ColumnarTable(RawTable):
-    """What the two formats share."""
+    """A table whose columns are Arrow arrays. `describe` takes its names and declared types from a schema."""
 
     def describe(self, schema: pa.Schema) -> None:
         self.positions = self.name_columns(schema.names)
@@ -71,7 +71,7 @@ class ColumnarTable(RawTable):
                 self.declared_times.add(name)
 
     def slices(self, batch: pa.RecordBatch, names: Sequence[str], offset: int) -> Iterator[Chunk]:
-        """Takes a batch of just these columns."""
+        """A batch of just these columns as chunks. `offset` is the number of its first row."""
         batch.validate(full=True)
         # A model without formats learned from the stored values, and must go on getting those.
         fields = self.fields if self.request.columns is None or self.request.has_formats else {}
@@ -128,20 +128,19 @@ class ParquetTable(ColumnarTable):
             self.describe(reader.schema)
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
-        columns = [self.fields[name].name for name in names]
-        if not columns:
+        if not names:
             yield Chunk({}, range(self._n_rows))
             return
         source = pa.BufferReader(self._buffer)
-        n_rows = max(chunk_rows(len(columns)), 1024)
+        n_rows = max(chunk_rows(len(names)), 1024)
         offset = 0
         with _reading("Parquet"):
             for group in range(len(self._reader.groups)):
                 # Text is read as codes, so that its size is known before a long value is repeated over many rows.
                 for batch in self._reader.batches(
-                    source, [group], columns, n_rows, coded=columns, use_threads=True, limited_by=self.request
+                    source, [group], names, n_rows, coded=names, use_threads=True, limited_by=self.request
                 ):
-                    yield from self.slices(batch.select(columns), names, offset)
+                    yield from self.slices(batch.select(names), names, offset)
                     offset += batch.num_rows
 
 

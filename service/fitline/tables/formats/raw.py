@@ -1,7 +1,6 @@
 """A table as a format hands it over: named columns in runs of rows, not yet typed."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -11,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.errors import InvalidError, Notice, TooLargeError, quoted
+from fitline.errors import InvalidError, Notice, Remedy, TooLargeError, quoted
 from fitline.limits import Limits
+from fitline.tables.formats.names import distinct_names, is_index_name, written_names
 from fitline.tables.options import ReadOptions
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import Missing, ParsedColumn, RawColumn, read_cells
-from fitline.tables.parsing.labels import label, spell
+from fitline.tables.parsing.labels import spell
 from fitline.tables.schema import ColumnType
 
-INDEX_NAME = "(index)"
 CHUNK_CELLS = 1 << 20
 
 
@@ -99,11 +98,13 @@ class RawTable(ABC):
     """A format's reader.
 
     names: the columns that can be used. declared: the types that the format itself states.
-    reading: the fields of `Reading` that the format knows.
+    reading: the fields of `Reading` that the format knows. row_index: the columns that only label the rows.
+    declared_text, declared_times: the columns that the format calls text, and those it calls times or durations.
     """
 
     # Whether it was laid out by hand, so that text stands for missing values, and notes may follow the rows.
     is_handwritten = False
+    # Whether 1.234 has a decimal point, where nothing in the table says otherwise.
     point_is_usual = True
 
     def __init__(self, request: Request, **reading: Any) -> None:
@@ -122,29 +123,21 @@ class RawTable(ABC):
         """The rows from the start, with at least the columns `names`. Those in `textual` hold no numbers."""
 
     def name_columns(self, header: Sequence[str], empty: Collection[int] = ()) -> dict[str, int]:
-        """Sets `names`, and gives each one's position. Unnamed columns that are `empty` are left out.
-
-        A name that repeats is numbered wherever it stands, so that the bare name picks none of its columns.
-        """
+        """Sets `names`, and gives each one's position. Unnamed columns that are `empty` are left out."""
         self.request.check_shape(0, len(header))
         self.width = len(header)
         inputs = self.request.columns
-        written = dict(enumerate(map(label, header)))
-        first = next((at for at, name in written.items() if name or at not in empty), None)
-        if first is not None and not written[first]:
-            written[first] = INDEX_NAME
-        names = _distinct(written)
+        written = written_names(header, empty)
+        names = dict(enumerate(distinct_names(written)))
         renamed = [at for at, name in names.items() if name != written[at]]
         for at in renamed:
+            if written[at] in (inputs or ()):
+                raise self._repeated_input(written, at)
             if not written[at] and at in empty and names[at] not in (inputs or ()):
                 del names[at]
-            elif written[at] in (inputs or ()) or (inputs is None and self._finds_columns_by_name):
-                raise self._not_distinct(written, at)
-        self._note_renamed({at: names[at] for at in renamed if at in names and (inputs is None or names[at] in inputs)})
+        self._warn_renamed({at: names[at] for at in renamed if at in names and (inputs is None or names[at] in inputs)})
         self.names = list(names.values())
-        self.row_index |= {
-            name for name in self.names if name == INDEX_NAME or name.startswith(("Unnamed: 0", "__index_level_"))
-        }
+        self.row_index.update(filter(is_index_name, self.names))
         return {name: at for at, name in names.items()}
 
     @property
@@ -152,50 +145,35 @@ class RawTable(ABC):
         """Each row to predict from gets an answer, even one that has nothing but missing values."""
         return self.request.columns is not None
 
-    @property
-    def _finds_columns_by_name(self) -> bool:
-        """Parquet's reader does, for an upload and for an external file, which states no format."""
-        return self.reading.get("format") in ("parquet", None)
-
-    def _not_distinct(self, written: Mapping[int, str], position: int) -> InvalidError:
+    def _repeated_input(self, written: Sequence[str], position: int) -> InvalidError:
         name = written[position]
-        if not name:
-            return InvalidError("unnamed_column", f"Column {position + 1} has values but no name.")
-        twin = next(at for at, other in written.items() if other == name and at != position)
-        detail = f"Columns {position + 1} and {twin + 1} are both named {quoted(name)}. Rename one."
-        return InvalidError("duplicate_column", detail + self._header_hint())
+        twin = written.index(name, position + 1)
+        hint, remedies = self._header_hint()
+        detail = f"Columns {position + 1} and {twin + 1} are both named {quoted(name)}. Rename one.{hint}"
+        return InvalidError("duplicate_column", detail, *remedies)
 
-    def _note_renamed(self, names: Mapping[int, str]) -> None:
+    def _warn_renamed(self, names: Mapping[int, str]) -> None:
         self.warnings[:] = [warning for warning in self.warnings if warning.code != "columns_renamed"]
         if names:
             listed = ", ".join(f"column {at + 1} is {quoted(name)}" for at, name in islice(names.items(), 10))
             more = f", and {len(names) - 10:,} more alike" if len(names) > 10 else ""
-            message = f"Some names were repeated or empty, so {listed}{more}.{self._header_hint()}"
-            self.warnings.append(Notice(code="columns_renamed", message=message))
+            hint, remedies = self._header_hint()
+            message = f"Some names were repeated or empty, so {listed}{more}.{hint}"
+            self.warnings.append(Notice(code="columns_renamed", message=message, remedies=remedies))
 
-    def _header_hint(self) -> str:
-        line = self.reading.get("header_row")
-        return f" The names were taken from line {line}; if they are on another, give ?header_row=." if line else ""
-
-
-def _distinct(written: Mapping[int, str]) -> dict[int, str]:
-    """`x` twice becomes `x_1` and `x_2`, and an empty third name `column3`."""
-    counts, seen = Counter(written.values()), Counter[str]()
-    names, taken = dict(written), set(counts)
-    for position, name in written.items():
-        if not name or counts[name] > 1:
-            seen[name] += 1
-            fresh = f"{name}_{seen[name]}" if name else f"column{position + 1}"
-            while fresh in taken:
-                fresh += "_"
-            names[position] = fresh
-            taken.add(fresh)
-    return names
+    def _header_hint(self) -> tuple[str, tuple[Remedy, ...]]:
+        """A sentence to add where odd names may mean that the wrong line was taken for them, and its remedy."""
+        if not (line := self.reading.get("header_row")):
+            return "", ()
+        other = Remedy(parameter="header_row")
+        return f" The names were taken from line {line}; if they are on another, give {other}.", (other,)
 
 
 def chunk_rows(n_columns: int) -> int:
+    """How many rows a chunk of this width should have."""
     return max(256, min(65_536, CHUNK_CELLS // max(n_columns, 1)))
 
 
 def corrupt(kind: str, error: BaseException | str) -> InvalidError:
+    """The refusal of a damaged body. `kind` names its format."""
     return InvalidError("malformed_table", f"The body is not valid {kind}, or is cut short: {str(error)[:200].strip()}")
