@@ -2,27 +2,36 @@
 
 import json
 import random
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from fitline.errors import FitlineError, InvalidError
+from fitline.errors import InvalidError
 from fitline.limits import Limits
 from fitline.tables.options import ReadOptions
 from fitline.tables.reader import BatchReader
 from fitline.tables.storage.reading import open_source
 from tests.tables.helpers import as_arrow, as_parquet, xlsx
+from tests.tables.training import as_csv
 
 NAN = float("nan")
-# Any option turns the short cuts off, and this one changes nothing else.
+# Any option turns the fast path off, and this one changes nothing else.
 GENERAL = {"sheet": "1"}
 
 
-def read(columns, body, optional=(), **options):
+def encoded(body):
     body = body if isinstance(body, str | bytes) else json.dumps(body)
-    body = body.encode() if isinstance(body, str) else body
-    return BatchReader(columns, Limits(), optional).read(body, None, ReadOptions(**options))
+    return body.encode() if isinstance(body, str) else body
+
+
+def read(columns, body, optional=(), **options):
+    return BatchReader(columns, Limits(), optional).read(encoded(body), None, ReadOptions(**options))
+
+
+def read_quickly(columns, body, optional=()):
+    return BatchReader(columns, Limits(), optional).read_quickly(encoded(body), None, ReadOptions())
 
 
 def contents(batch):
@@ -88,15 +97,65 @@ def test_a_value_of_another_type_is_unreadable_in_its_row_alone(kind, good, bad)
         assert "row 1" in unreadable[1]
 
 
-def outcome(*arguments, **options):
-    try:
-        return contents(read(*arguments, **options))
-    except FitlineError as error:
-        return error.detail
+KINDS = {"x": "number", "on": "boolean", "day": "date", "g": "category"}
+ROW = {"x": 1.5, "on": True, "day": "1970-01-03", "g": "a"}
+FLOATS = {"x": 1.5, "on": True, "day": 2}
+BODIES = {
+    "rows": lambda rows: {"rows": rows},
+    "bare rows": lambda rows: rows,
+    "rows with other keys": lambda rows: [row | {"other": 1} for row in rows],
+    "columns": lambda rows: {"columns": pa.Table.from_pylist(rows).to_pydict()},
+    "arrow": lambda rows: as_arrow(pa.Table.from_pylist(rows), max_chunksize=30),
+    "csv": lambda rows: as_csv([row | {"other": 1} for row in rows]),
+}
 
 
-def test_the_short_cuts_agree_with_the_general_reader():
+@pytest.mark.parametrize("names", [["x"], ["x", "g"], ["x", "on"], list(KINDS)], ids=" ".join)
+@pytest.mark.parametrize("shape", BODIES)
+def test_what_applications_send_takes_the_fast_path(shape, names, monkeypatch):
+    monkeypatch.delattr(BatchReader, "read_table")
+    for n_rows in (1, 2 if shape == "csv" else 40):
+        batch = read(
+            {name: KINDS[name] for name in names}, BODIES[shape]([{name: ROW[name] for name in names}] * n_rows)
+        )
+        numbers = [FLOATS[name] for name in names if name != "g"]
+        assert contents(batch) == ([numbers] * n_rows, [["a"] * n_rows] * ("g" in names), {})
+
+
+def test_decoded_columns_and_stored_datasets_take_the_fast_path(upload, monkeypatch):
+    monkeypatch.delattr(BatchReader, "read_table")
+    reader = BatchReader(KINDS, Limits())
+    dataset = upload(as_csv([ROW]))
+    (stored,) = reader.batches(open_source(dataset.path, dataset.result))
+    decoded = reader.from_columns({name: [value] for name, value in ROW.items()} | {"x": np.array([1.5])})
+    assert contents(stored) == contents(decoded) == ([list(FLOATS.values())], [["a"]], {})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *[b"", b" null", b"[1]", b"[{", b'{"a": 1}', b'{"columns": 1}', b'{"columns": [1]}', b'{"rows": 1}'],
+        *[b'[{"x": 1, "g": "\xff"}]', b'[{"x": 1, "g": {}}]', b'[{"x": "a", "g": "a"}]', b"[" * 5000],
+        *[b"x,g\n1,\xff\n", b"x,g\n1\n", b"x,h\n1,a\n", b"x,g\none,a\n", b"x,g\n1,null\n"],
+        *[as_arrow({"x": [1.5], "g": ["a"]})[:-20], as_arrow({"x": [1.5]}), as_arrow({"x": [1.5], "g": [[1]]})],
+    ],
+    ids=range(20),
+)
+def test_the_fast_path_declines_what_is_not_plain(body):
+    assert read_quickly({"x": "number", "g": "category"}, body) is None
+    assert read_quickly({"x": "number", "g": "category", 'q"': "date"}, body, ['q"']) is None
+
+
+def test_a_stored_date_is_a_level_to_a_model_that_takes_a_category(upload):
+    dataset = upload("x,g\n1.5,2024-01-31\n")
+    reader = BatchReader({"x": "number", "g": "category", "h": "category"}, Limits(), ["h"])
+    (batch,) = reader.batches(open_source(dataset.path, dataset.result))
+    assert contents(batch) == ([[1.5]], [["2024-01-31"], [None]], {})
+
+
+def test_the_fast_path_agrees_with_the_general_reader():
     draw = random.Random(0)
+    n_taken = Counter()
     usual = {"number": [1, -2.5, 1e300, 2**53 + 1], "boolean": [True, False], "category": ["a", "é", "x:y"],
              "date": ["2024-01-05", "2024-01-05T10:00:00.000001"]}  # fmt: skip
     odd = [None, "", " a", "e\u0301", "6.0", 6.0, 1, True, "1", [], {}, "2024-01-05T10:00:00Z", NAN, "NA"]
@@ -113,7 +172,10 @@ def test_the_short_cuts_agree_with_the_general_reader():
         if sent and n_rows:
             bodies.append("\n".join(",".join(map(str, row)) for row in [sent, *zip(*columns.values(), strict=True)]))
         for body in bodies:
-            assert outcome(kinds, body, ["b"]) == outcome(kinds, body, ["b"], **GENERAL), body
+            if (batch := read_quickly(kinds, body, ["b"])) is not None:
+                assert contents(batch) == contents(read(kinds, body, ["b"], **GENERAL)), body
+                n_taken[type(body)] += 1
+    assert min(n_taken[shape] for shape in (list, dict, bytes, str)) >= 20, n_taken
 
 
 @pytest.mark.parametrize(
@@ -183,7 +245,7 @@ def test_a_row_of_bare_separators_is_a_row_of_missing_values(body):
 
 
 @pytest.mark.parametrize("body", ["[]", '{"rows": []}', '{"columns": {"x": [], "g": []}}', "x,g\n"])
-def test_no_rows_give_an_empty_frame(body):
+def test_no_rows_give_an_empty_batch(body):
     batch = read({"x": "number", "g": "category"}, body)
     assert (batch.numbers.shape, len(batch.texts[0])) == ((0, 1), 0)
 
@@ -212,7 +274,7 @@ def test_decoded_columns_are_read_like_any_others():
     assert (numbers, texts, list(unreadable)) == ([[1, 1], [None, 0]], [["6", "8"]], [1])
 
 
-def test_a_stored_dataset_gives_frames_of_the_models_types(upload):
+def test_a_stored_dataset_gives_batches_of_the_models_types(upload):
     dataset = upload("x,cyl,bad\n" + "1.5,6,1\n" * 70_000 + "2.5,8,oops\n")
     source = open_source(dataset.path, dataset.result)
     _, last = BatchReader({"x": "number", "cyl": "category"}, Limits()).batches(source)
