@@ -69,7 +69,7 @@ FACTOR = ["model", "internals", "terms", "features", 0, "factors", 0]
         (["extra"], 1, "unknown field `extra`"),
         (["model", "extra"], 1, "model.extra"),
         (["model", "n_rows"], 10**30, "n_rows is no count"),
-        (["model", "coefficients", 1, "estimate"], float("nan"), "not an exported model"),
+        (["model", "coefficients", 1, "estimate"], float("nan"), "not a model"),
         (["model", "coefficients", 1, "estimate"], 1e308, "too large"),
         (["model", "coefficients", 1, "term"], "z", "not those of the model's features"),
         (["model", "spec", "features"], None, "features are not listed"),

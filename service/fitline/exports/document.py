@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from fitline.arrays import Floats
 from fitline.errors import InvalidError, TooLargeError, quoted
+from fitline.exports.plain import PlainCoefficients, from_coefficients
 from fitline.exports.vetting import check_model, require, unsound
 from fitline.limits import Limits
 from fitline.prediction.model import Details, Model
@@ -20,7 +21,14 @@ VERSION = 2
 _FLOAT64 = np.dtype("<f8")
 # Three factors of the covariance, at 8 bytes a number and 4 characters for 3 bytes.
 _BYTES_PER_COEFFICIENT_PAIR = 32
-_ADVICE = "Send what GET /models/{id}/export?format=json gave."
+_ADVICE = 'Give a JSON export, or plain coefficients such as {"intercept": 50, "coefficients": {"area": 2.5}}.'
+
+
+class _Keys(msgspec.Struct):
+    """The keys that tell an export from plain coefficients."""
+
+    format: msgspec.Raw = msgspec.Raw()
+    coefficients: msgspec.Raw = msgspec.Raw()
 
 
 class _Header(msgspec.Struct):
@@ -51,8 +59,12 @@ def to_json(model: Model, details: Details) -> bytes:
 
 
 def from_json(body: bytes | Path, limits: Limits) -> tuple[Model, Details]:
-    """Nothing in the document is trusted. What is returned works wherever a fitted model does."""
+    """A model from its export, or from plain coefficients. Nothing in the document is trusted."""
     document = _decode(body, limits)
+    if isinstance(document, PlainCoefficients):
+        model = from_coefficients(document, limits)
+        check_model(model, {}, limits)
+        return model, Details()
     if len(document.model) > limits.max_document_bytes:
         raise _too_large(limits)
     try:
@@ -65,13 +77,18 @@ def from_json(body: bytes | Path, limits: Limits) -> tuple[Model, Details]:
     return model, Details.from_arrays(arrays)
 
 
-def _decode(body: bytes | Path, limits: Limits) -> _Document:
+def _decode(body: bytes | Path, limits: Limits) -> _Document | PlainCoefficients:
     size = body.stat().st_size if isinstance(body, Path) else len(body)
     if size > limits.max_document_bytes + _BYTES_PER_COEFFICIENT_PAIR * limits.max_coefficients**2:
         raise _too_large(limits)
     content = body.read_bytes() if isinstance(body, Path) else body
     content = content.removeprefix(b"\xef\xbb\xbf")
     try:
+        keys = msgspec.json.decode(content, type=_Keys)
+        if keys.coefficients and not keys.format:
+            if size > limits.max_document_bytes:
+                raise _too_large(limits)
+            return msgspec.json.decode(content, type=PlainCoefficients)
         header = msgspec.json.decode(content, type=_Header)
         if header.format != FORMAT:
             raise InvalidError("invalid_model", f"The format {quoted(header.format)} is not {FORMAT}. {_ADVICE}")
@@ -80,7 +97,7 @@ def _decode(body: bytes | Path, limits: Limits) -> _Document:
             raise InvalidError("unsupported_version", f"{detail} Import it into a later release.")
         return msgspec.json.decode(content, type=_Document)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        detail = f"The body is not an exported model: {str(error)[:200]}. {_ADVICE}"
+        detail = f"The document is not a model: {str(error)[:200]}. {_ADVICE}"
         raise InvalidError("invalid_model", detail) from None
 
 

@@ -17,6 +17,7 @@ from fitline.tables.batch import MICROSECONDS_PER_DAY
 from fitline.tables.parsing.labels import label
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category
+from fitline.terms.bases.polynomial import LARGEST_EXPONENT
 from fitline.terms.levels import MISSING_LEVEL, Levels
 from fitline.terms.term import ModelTerms
 
@@ -38,15 +39,32 @@ def require(condition: object, cause: str) -> None:
 
 @np.errstate(all="ignore")
 def check_model(model: Model, arrays: Mapping[str, Floats], limits: Limits) -> None:
+    _check_uses(model, checked_plan(model, limits))
+    _check_training(model)
+    _check_coefficients(model)
+    _check_covariance(model, {name: array for name, array in arrays.items() if name not in History.model_fields})
+    _check_history({name: array for name, array in arrays.items() if name in History.model_fields})
+
+
+def checked_plan(model: Model, limits: Limits) -> Plan:
+    """The checks that come before a model's design is laid out, since they bound its size."""
     _check_counts(model, limits)
     for column in (model.internals.target, *model.inputs):
         _check_column(column, model.internals.level_values.get(column.name))
     plan = _plan(model, limits)
-    _check_uses(model, plan)
     _check_name_lengths(model, plan)
-    _check_coefficients(model)
-    _check_covariance(model, {name: array for name, array in arrays.items() if name not in History.model_fields})
-    _check_history({name: array for name, array in arrays.items() if name in History.model_fields})
+    return plan
+
+
+def _check_training(model: Model) -> None:
+    """A model tells all of its training or, if it came as plain coefficients, nothing."""
+    spec, internals = model.spec, model.internals
+    told = (model.n_rows, model.rows_dropped, model.metrics.train)
+    require(all((part is None) == model.is_plain for part in told), "it tells of its training only in part")
+    if model.is_plain:
+        learned = (spec.weights, spec.validation, model.metrics.validation, internals.level_counts, internals.df)
+        is_bare = all(part is None for part in learned) and spec.unseen == "error" and not internals.collinearities
+        require(is_bare, "it had no training, but has what only training gives")
 
 
 def _check_counts(model: Model, limits: Limits) -> None:
@@ -110,10 +128,14 @@ def _terms(model: Model) -> ModelTerms:
 
 def _plan(model: Model, limits: Limits) -> Plan:
     """Holds the terms to all that a request to fit them would be held to."""
-    columns = [
-        Column(name=c.name, type=c.type, missing=0, min=c.min, max=c.max, distinct=len(c.levels or ()))
-        for c in (model.internals.target, *model.inputs)
-    ]
+
+    def as_column(column: Input) -> Column:
+        # A plan refuses a least value outside a function's domain. Where that is unknown, 1 is inside every domain.
+        least = 1.0 if model.is_plain else column.min
+        distinct = len(column.levels or ())
+        return Column(name=column.name, type=column.type, missing=0, min=least, max=column.max, distinct=distinct)
+
+    columns = list(map(as_column, (model.internals.target, *model.inputs)))
     require(len({column.name for column in columns}) == len(columns), "a column is listed twice")
     terms = _terms(model)
     spec = FitSpec(dataset="", target=model.spec.target, features=model.spec.features, intercept=model.spec.intercept)
@@ -130,7 +152,10 @@ def _check_uses(model: Model, plan: Plan) -> None:
     names = [column.name for column in columns]
     require(names == [plan.target.column, *plan.inputs], "its target and inputs are not the columns of its terms")
     ranged = {column.name for column in columns if column.min is not None}
-    require(ranged == set(plan.numeric), "the inputs with a range are not those used as numbers")
+    expected = set() if model.is_plain else set(plan.numeric)
+    require(ranged == expected, "the inputs with a range are not those used as numbers")
+    bases = (plan.terms.target, *(basis for term in plan.features for basis in term.numeric))
+    require(all(abs(basis.unit_exponent(0)) <= LARGEST_EXPONENT for basis in bases), "a term's unit is beyond float64")
     require(plan.terms == plan.terms.learned(model.ranges()), "its terms were not learned from its inputs' ranges")
     require(model.internals.level_values.keys() == set(plan.categories), "level_values does not list the categories")
     if (counts := model.internals.level_counts) is not None:
@@ -160,7 +185,8 @@ def _check_name_lengths(model: Model, plan: Plan) -> None:
 
 def _check_coefficients(model: Model) -> None:
     internals, n = model.internals, len(model.coefficients)
-    require(len(internals.corrections) == len(internals.means) == n, "corrections and means are not one a coefficient")
+    lengths = (len(internals.corrections), len(internals.means))
+    require(lengths == (n, 0 if model.is_plain else n), "corrections and means are not one a coefficient")
     try:
         slopes = LinearPredictor(model, Details).slopes
     except ValueError as error:
