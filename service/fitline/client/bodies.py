@@ -1,16 +1,17 @@
-"""A table as a request's body: a file as it is, and a table in memory as Arrow, a piece at a time."""
+"""A table as a request's body: a file as it is, and a table in memory as Arrow, a chunk at a time."""
 
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 
-from fitline.client.frames import to_arrow
+from fitline.client.options import as_json
+from fitline.client.tables import Table, to_arrow
 from fitline.limits import MIB
 
 JSON = "application/json"
@@ -18,39 +19,67 @@ ARROW = "application/vnd.apache.arrow.stream"
 
 File = str | os.PathLike[str] | bytes | BinaryIO
 
-# httpcore copies what is left of a piece after each partial write, so one huge piece takes quadratic time.
-_PIECE_BYTES = MIB
+# httpcore copies what is left of a chunk after each partial write, so one huge chunk takes quadratic time.
+_CHUNK_BYTES = MIB
 _BATCH_BYTES = 32 * MIB
 _BATCH_ROWS = 65_536
 _FEW_ROWS = 16
 _PLAIN = (float, int, str, bool, type(None))
 
 
-class Body(NamedTuple):
+class RequestBody(NamedTuple):
     content: bytes | Iterator[bytes]
     headers: dict[str, str]
 
 
-def body_of(table: Any) -> Body:
-    # The service tells a file's format from its bytes, but one JSON Lines row looks like any JSON.
-    media_type = "application/octet-stream"
-    if isinstance(table, str | os.PathLike):
-        pieces = _path_pieces(path := Path(table).expanduser())
-        media_type = "application/jsonl" if {".jsonl", ".ndjson"} & set(path.suffixes) else media_type
-    elif isinstance(table, bytes):
-        pieces = _file_pieces(io.BytesIO(table))
-    elif hasattr(table, "read"):
-        pieces = _file_pieces(table)
-    elif document := _few_rows(table):
-        return Body(document, {"Content-Type": JSON})
+@runtime_checkable
+class Exportable(Protocol):
+    """A model of the library's, which the client does not import."""
+
+    def export(self) -> bytes: ...
+
+
+Importable = File | Mapping[str, Any] | Exportable
+
+
+def body_of(table: Table) -> RequestBody:
+    if is_file(table):
+        chunks = file_chunks(table)
+        media_type = media_type_of(table)
+    elif document := few_rows(table):
+        return RequestBody(document, {"Content-Type": JSON})
     else:
-        pieces, media_type = _arrow_pieces(to_arrow(table)), ARROW
+        chunks = _arrow_chunks(to_arrow(table))
+        media_type = ARROW
     # A body that comes whole takes the service's quickest route.
-    first = list(islice(pieces, 2))
-    return Body(chain(first, pieces) if len(first) > 1 else b"".join(first), {"Content-Type": media_type})
+    first = list(islice(chunks, 2))
+    return RequestBody(chain(first, chunks) if len(first) > 1 else b"".join(first), {"Content-Type": media_type})
 
 
-def _few_rows(table: Any) -> bytes | None:
+def model_document(model: Importable) -> File:
+    """The JSON that an import takes, as a file."""
+    if isinstance(model, Mapping):
+        # A pandas Series of coefficients has their names in its index.
+        return as_json({key: dict(value) if hasattr(value, "keys") else value for key, value in model.items()})
+    if isinstance(model, Exportable):
+        return model.export()
+    if not is_file(model):
+        raise TypeError(f"A {type(model).__name__} is no model. Give a LinearModel, its export, or a dict.")
+    return model
+
+
+def is_file(table: Table) -> bool:
+    # A pandas frame has each of its columns as an attribute, and one may be named `read`.
+    return isinstance(table, str | os.PathLike | bytes) or callable(getattr(table, "read", None))
+
+
+def media_type_of(file: File) -> str:
+    """The service tells a file's format from its bytes, but one JSON Lines row looks like any JSON."""
+    is_json_lines = isinstance(file, str | os.PathLike) and {".jsonl", ".ndjson"} & set(Path(file).suffixes)
+    return "application/jsonl" if is_json_lines else "application/octet-stream"
+
+
+def few_rows(table: Table) -> bytes | None:
     """A few rows of plain values as JSON, which for them is quicker at both ends."""
     rows = [table] if type(table) is dict else table
     if type(rows) is not list or not 0 < len(rows) <= _FEW_ROWS or any(type(row) is not dict for row in rows):
@@ -63,25 +92,28 @@ def _few_rows(table: Any) -> bytes | None:
         return None
 
 
-def _path_pieces(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from _file_pieces(file)
+def file_chunks(file: File) -> Iterator[bytes]:
+    if isinstance(file, str | os.PathLike):
+        with Path(file).expanduser().open("rb") as opened:
+            yield from _read_chunks(opened)
+    else:
+        yield from _read_chunks(io.BytesIO(file) if isinstance(file, bytes) else file)
 
 
-def _file_pieces(file: BinaryIO) -> Iterator[bytes]:
-    while piece := file.read(_PIECE_BYTES):
-        if not isinstance(piece, bytes):
+def _read_chunks(file: BinaryIO) -> Iterator[bytes]:
+    while chunk := file.read(_CHUNK_BYTES):
+        if not isinstance(chunk, bytes):
             raise TypeError("Open the file in binary mode, or give its path.")
-        yield piece
+        yield chunk
 
 
-def _arrow_pieces(table: pa.Table) -> Iterator[bytes]:
+def _arrow_chunks(table: pa.Table) -> Iterator[bytes]:
     rows = _BATCH_BYTES * table.num_rows // max(table.get_total_buffer_size(), 1)
     sink = io.BytesIO()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         for batch in table.to_batches(min(max(rows, 1024), _BATCH_ROWS)):
             writer.write_batch(batch)
-            if sink.tell() >= _PIECE_BYTES:
+            if sink.tell() >= _CHUNK_BYTES:
                 yield from _drained(sink)
     yield from _drained(sink)
 
@@ -91,5 +123,5 @@ def _drained(sink: io.BytesIO) -> Iterator[bytes]:
     size = sink.tell()
     sink.seek(0)
     while left := size - sink.tell():
-        yield sink.read(min(left, _PIECE_BYTES))
+        yield sink.read(min(left, _CHUNK_BYTES))
     sink.seek(0)

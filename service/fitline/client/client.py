@@ -13,23 +13,24 @@ import httpx
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.client import frames
-from fitline.client.bodies import ARROW, JSON, File, body_of
+from fitline.client import tables
+from fitline.client.bodies import ARROW, JSON, File, Importable, body_of, model_document
 from fitline.client.connection import Connection, Reference, id_of, segment
-from fitline.client.notices import warn
+from fitline.client.notices import OnWarning, warn
 from fitline.client.options import FitKeywords, PredictKeywords, Read, SyntheticKeywords, as_json, read_query
-from fitline.client.progress import Watcher, watching
+from fitline.client.progress import watching
+from fitline.client.tables import Table
 from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundError, Notice, quoted
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
-from fitline.schemas.results import Diagnostics, Evaluation, History, Metrics
+from fitline.schemas.results import Diagnostics, Evaluation, History, Metrics, Progress
 
 T = TypeVar("T")
-Table = Any
 Row = dict[str, float | None]
+Watcher = Callable[[Job], object]
 
 _MEDIA_TYPES = {"json": JSON, "csv": "text/csv", "arrow": ARROW}
 _PAGE_SIZE = 1000
-_GLANCE_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _WAIT_SECONDS = 5.0
 _RESTART_SECONDS = 30
 
@@ -51,7 +52,7 @@ class Client:
         api_key: str | None = None,
         *,
         timeout: float | None = 600,
-        on_warning: Callable[[Notice], object] = warn,
+        on_warning: OnWarning = warn,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         url = url or os.environ.get("FITLINE_URL") or "http://localhost:8000"
@@ -82,9 +83,9 @@ class Client:
     ) -> Dataset:
         """Store a table. `columns` names those of a NumPy array, which are otherwise `x1`, `x2` and so on."""
         if columns is not None:
-            if not frames.lacks_names(table):
+            if not tables.lacks_names(table):
                 raise TypeError("`columns` is for a NumPy array. This table has names of its own.")
-            table = frames.to_arrow(table, list(columns))
+            table = tables.to_arrow(table, list(columns))
         dataset = self._upload(table, name, read)
         self._warn(dataset.warnings)
         return dataset
@@ -108,7 +109,8 @@ class Client:
         return self._list(Page[DatasetItem], "/datasets", limit)
 
     def rows(self, dataset: Reference, offset: int = 0, limit: int = 100) -> pa.Table:
-        path, query = f"/datasets/{segment(dataset)}/rows", {"offset": offset, "limit": limit}
+        path = f"/datasets/{segment(dataset)}/rows"
+        query = {"offset": offset, "limit": limit}
         return pa.ipc.open_stream(self._service.send("GET", path, query, headers={"Accept": ARROW}).content).read_all()
 
     def delete_dataset(self, dataset: Reference) -> None:
@@ -128,7 +130,7 @@ class Client:
         **options: Unpack[FitKeywords],
     ) -> Model:
         """`submit`, then `wait`. An interruption cancels the job, and a fit that fails leaves no upload behind."""
-        with watching(progress) as show, ExitStack() as undo:
+        with watching(progress, _progress_of) as show, ExitStack() as undo:
             job = self._submit(undo, data, target, name, force, read, options)
             undo.callback(_if_possible, self.cancel, job)
             model_id = self._outcome(job, show)
@@ -157,7 +159,7 @@ class Client:
 
     def wait(self, job: Reference, *, progress: bool | Watcher = True) -> Model:
         """The job's model, or its error. `progress` is a bar on a terminal, or a function that is given the job."""
-        with watching(progress) as show:
+        with watching(progress, _progress_of) as show:
             model_id = self._outcome(job if isinstance(job, Job) else self.job(job), show)
         return self._fitted(model_id)
 
@@ -204,7 +206,7 @@ class Client:
         with `explain`. A NumPy array's columns follow the model's `inputs`.
         """
         answer = self.predict_as("arrow", model, table, read=read, **options)
-        return frames.like(table, pa.ipc.open_stream(answer).read_all())
+        return tables.like(table, pa.ipc.open_stream(answer).read_all())
 
     def predict_as(
         self,
@@ -216,11 +218,12 @@ class Client:
         **options: Unpack[PredictKeywords],
     ) -> bytes:
         """The predictions as the service writes them, ready to be saved."""
-        if frames.lacks_names(table):
+        if tables.lacks_names(table):
             model = self._described(model)
-            table = frames.as_inputs(table, [column.name for column in model.inputs])
+            table = tables.with_names(table, model.inputs)
         content, headers = body_of(table)
-        path, query = f"/models/{segment(model)}/predict", {**read_query(read), **options}
+        path = f"/models/{segment(model)}/predict"
+        query = {**read_query(read), **options}
         response = self._service.send("POST", path, query, content, headers | {"Accept": _MEDIA_TYPES[format]})
         notices = response.json()["warnings"] if format == "json" else json.loads(response.headers["x-warnings"])
         self._warn(map(Notice.model_validate, notices))
@@ -235,9 +238,7 @@ class Client:
         """
         if target is not None:
             model = self._described(model)
-            if frames.lacks_names(data):
-                data = frames.as_inputs(data, [column.name for column in model.inputs])
-            data = frames.with_target(data, target, model.target_column)
+            data = tables.with_target(tables.with_names(data, model.inputs), target, model.target_column)
         path = f"/models/{segment(model)}/metrics"
         if dataset := self._stored(data):
             response = self._service.send("POST", path, {"dataset": dataset})
@@ -282,11 +283,12 @@ class Client:
         path = f"/models/{segment(model)}/export"
         return self._service.send("GET", path, {"format": format, "dialect": dialect}).content
 
-    def import_model(self, export: File, name: str | None = None, *, force: bool = False) -> Model:
-        """Store a model from its JSON export. `force` is as in `give_name`."""
-        content, headers = body_of(export).content, {"Content-Type": JSON}
+    def import_model(self, export: Importable, name: str | None = None, *, force: bool = False) -> Model:
+        """Store a model of the library's, a JSON export, or plain coefficients. `force` is as in `give_name`."""
+        content = body_of(model_document(export)).content
         query = {"name": name, "force": force or None}
-        return self._service.read(Model, self._service.send("POST", "/models/import", query, content, headers))
+        response = self._service.send("POST", "/models/import", query, content, {"Content-Type": JSON})
+        return self._service.read(Model, response)
 
     def give_name(self, model: Reference, name: str, *, force: bool = False) -> Model:
         """Move a name to this model, to promote it or roll back. From a model of another target, that takes `force`."""
@@ -331,7 +333,7 @@ class Client:
         """The id or name, if this is a stored dataset and not a table."""
         if isinstance(data, Stored):
             return data.id
-        if not isinstance(data, str) or _is_file(data):
+        if not isinstance(data, str) or _is_path(data):
             return None
         if "/" not in data and "." not in data:
             return data
@@ -357,9 +359,7 @@ class Client:
             self._warn(dataset.warnings)
             return dataset.id
 
-        if not isinstance(target, str):
-            values, target = target, str(getattr(target, "name", None) or "y")
-            data = frames.with_target(data, values, target)
+        data, target = tables.with_named_target(data, target)
         request = {**options, "dataset": store(data), "target": target, "name": name}
         if isinstance(validation := request.get("validation"), Mapping) and validation.get("dataset") is not None:
             request["validation"] = {**validation, "dataset": store(validation["dataset"])}
@@ -368,7 +368,7 @@ class Client:
     def _outcome(self, job: Job, show: Watcher | None) -> str:
         """Follow a job to its end, and return its model's id."""
         while not job.finished:
-            job = self._next(job, min(_GLANCE_SECONDS, self._longest_wait) if show else self._longest_wait)
+            job = self._next(job, min(_POLL_SECONDS, self._longest_wait) if show else self._longest_wait)
             if show:
                 show(job)
         if job.error:
@@ -386,7 +386,7 @@ class Client:
             except FitlineError as error:
                 if error.status not in (502, 503, 504) or time.monotonic() > deadline:
                     raise
-            time.sleep(_GLANCE_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
     def _fitted(self, model_id: str) -> Model:
         model = self.model(model_id)
@@ -394,7 +394,14 @@ class Client:
         return model
 
 
-def _is_file(text: str) -> bool:
+def _progress_of(job: Job) -> Progress:
+    """Until a job runs, its status is all there is to tell."""
+    if job.status == "running" or job.progress.message:
+        return job.progress
+    return job.progress.model_copy(update={"message": job.status})
+
+
+def _is_path(text: str) -> bool:
     """Pipes count, as in the shell's `<(zcat houses.csv.gz)`."""
     path = Path(text).expanduser()
     return path.exists() and not path.is_dir()

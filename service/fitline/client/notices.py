@@ -2,8 +2,11 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 
 from fitline.errors import Notice
+
+OnWarning = Callable[[Notice], object]
 
 
 class FitlineWarning(UserWarning):
@@ -19,10 +22,11 @@ class FitlineWarning(UserWarning):
 
 
 def warn(notice: Notice) -> None:
-    """Warn at the line that called the client."""
+    """Warn at the line that called fitline."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fitline."):
         frame = frame.f_back
     # `warnings.warn` would remember every text to show it only once, and these quote the values of each request.
-    warning, module = FitlineWarning(notice.code, notice.message), frame.f_globals.get("__name__", "<unknown>")
+    warning = FitlineWarning(notice.code, notice.message)
+    module = frame.f_globals.get("__name__", "<unknown>")
     warnings.warn_explicit(warning, FitlineWarning, frame.f_code.co_filename, frame.f_lineno, module)

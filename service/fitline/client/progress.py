@@ -1,46 +1,55 @@
-"""A job's progress as a bar on standard error."""
+"""A fit's progress as a bar on standard error."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBar
 
-from fitline.schemas.resources import Job
+from fitline.schemas.results import Progress
 
-Watcher = Callable[[Job], object]
+T = TypeVar("T")
 
 _DELAY_SECONDS = 0.3
 
 
-def watching(progress: bool | Watcher) -> AbstractContextManager[Watcher | None]:
-    """The caller's own function, or a bar if there is a terminal or a notebook to show it."""
+def watching(
+    progress: bool | Callable[[T], object], progress_of: Callable[[T], Progress]
+) -> AbstractContextManager[Callable[[T], object] | None]:
+    """A function to call with each update: the caller's own, or a bar's if a terminal or a notebook can show one."""
     if not isinstance(progress, bool):
         return nullcontext(progress)
-    console = Console(stderr=True)
-    return _bar(console) if progress and (console.file.isatty() or console.is_jupyter) else nullcontext()
+    if progress and ((console := Console(stderr=True)).file.isatty() or console.is_jupyter):
+        return _bar(console, progress_of)
+    return nullcontext()
 
 
 @contextmanager
-def _bar(console: Console) -> Iterator[Watcher]:
-    """It appears only once the work has proved slow."""
+def _bar(console: Console, progress_of: Callable[[T], Progress]) -> Iterator[Callable[[T], object]]:
+    """A bar that appears only once the work has proved slow."""
     text = TextColumn("{task.description}", markup=False)
     columns = (BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(), text)
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    bar = ProgressBar(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("preparing", total=None)
+
+    def show(update: T) -> None:
+        progress = progress_of(update)
+        bar.update(task, total=1, completed=progress.fraction, description=_describe(progress))
+
     appearing = threading.Timer(_DELAY_SECONDS, bar.start)
     appearing.start()
     try:
-        yield lambda job: bar.update(task, total=1, completed=job.progress.fraction, description=_describe(job))
+        yield show
     finally:
         appearing.cancel()
         appearing.join()
         bar.live.stop()
 
 
-def _describe(job: Job) -> str:
-    progress = job.progress
+def _describe(progress: Progress) -> str:
     if progress.message:
         return "".join(filter(str.isprintable, progress.message))
     figures = [
@@ -48,4 +57,4 @@ def _describe(job: Job) -> str:
         ("loss {:.6g}", progress.train_loss),
         ("validation R² {:.4f}", progress.validation_r2),
     ]
-    return ", ".join(form.format(value) for form, value in figures if value is not None) or job.status
+    return ", ".join(form.format(value) for form, value in figures if value is not None) or "running"

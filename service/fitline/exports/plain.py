@@ -1,4 +1,4 @@
-"""A model from elsewhere, given as plain coefficients. Nothing is known of its training rows, and nothing is made up."""
+"""A model from elsewhere, given as plain coefficients. Nothing is known of its training rows, or made up."""
 
 import math
 import re

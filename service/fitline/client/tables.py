@@ -10,6 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.errors import InvalidError, quoted
+from fitline.schemas.results import Input
+from fitline.tables.batch import as_arrow
+
+Table = Any
 
 
 def to_arrow(table: Any, columns: Sequence[str] | None = None) -> pa.Table:
@@ -55,11 +59,22 @@ def lacks_names(table: Any) -> bool:
     return table.dtype.names is None if isinstance(table, np.ndarray) else isinstance(table, list) and not table
 
 
-def as_inputs(table: Any, inputs: Sequence[str]) -> pa.Table:
-    """Names for a table that lacks them: the inputs in order, but `x3` is the third column, as it was in the fit."""
+def with_names(table: Table, inputs: Sequence[Input]) -> Table:
+    """A table that lacks names gets a model's inputs in order, but `x3` is the third column, as it was in the fit."""
+    if not lacks_names(table):
+        return table
+    names = [column.name for column in inputs]
     if isinstance(table, list):
-        return _from_columns((name, []) for name in inputs)
-    return _from_numpy(table, None if set(inputs) <= set(_numbered(table)) else inputs)
+        return _from_columns((name, []) for name in names)
+    return _from_numpy(table, None if set(names) <= set(_numbered(table)) else names)
+
+
+def with_named_target(table: Table, target: str | Iterable[Any]) -> tuple[Table, str]:
+    """A table that holds its target, and the target as a fit takes it, from a target given as text or as values."""
+    if isinstance(target, str):
+        return table, target
+    name = str(getattr(target, "name", None) or "y")
+    return with_target(table, target, name), name
 
 
 def with_target(features: Any, values: Any, name: str) -> pa.Table:
@@ -70,7 +85,8 @@ def with_target(features: Any, values: Any, name: str) -> pa.Table:
         and not features.index.equals(values.index)
     ):
         raise InvalidError("invalid_table", "The target's index is not the table's, so their rows may not match.")
-    table, target = to_arrow(features), _column(name, values)
+    table = to_arrow(features)
+    target = _column(name, values)
     _check_length(name, target, table.num_rows)
     if str(getattr(values, "name", None)) == name and name in table.column_names:
         table = table.drop_columns(name)
@@ -126,7 +142,8 @@ def _from_stream(source: Any) -> pa.Table:
 
 
 def _from_columns(columns: Iterable[tuple[Any, Any]]) -> pa.Table:
-    names, arrays = [], []
+    names = []
+    arrays = []
     for name, values in columns:
         names.append(str(name))
         arrays.append(_column(name, values))
@@ -147,6 +164,8 @@ def _column(name: object, values: Any) -> pa.Array:
         raise InvalidError("invalid_table", f"Column {quoted(name)} needs one value for each row.")
     if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind in "biuf":
         values = values.to_numpy() if hasattr(values, "to_numpy") else values  # Arrow is slow to unwrap a Series.
+        if dtype == np.float64 and type(values) is np.ndarray:
+            return as_arrow(values)  # It finds NaN in a third of the time.
     elif hasattr(values, "sparse"):
         values = values.sparse.to_dense()
     try:

@@ -1,0 +1,159 @@
+"""A model in this process, and `fitline.load`."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+from fitline.client import tables
+from fitline.client.bodies import Importable, file_chunks, model_document
+from fitline.client.notices import OnWarning, warn
+from fitline.client.options import PredictKeywords, Read
+from fitline.client.tables import Table
+from fitline.errors import ConflictError, Notice
+from fitline.exports.document import from_json
+from fitline.exports.formats import ExportOptions, export
+from fitline.exports.summary import summarize
+from fitline.library import calls
+from fitline.library.coefficients import CoefficientTable
+from fitline.library.tables import as_batch
+from fitline.limits import Limits
+from fitline.prediction.model import Details, Model
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.fit import FitSpec
+from fitline.schemas.predict import PredictOptions
+from fitline.schemas.results import Diagnostics, Evaluation, History, Input, Metrics, Training
+from fitline.tables.source import Source
+
+
+class LinearModel:
+    """A model that `fitline.fit` or `fitline.load` gave. Threads may share it.
+
+    Its attributes are the fields of the service's model, and its methods are the client's, without the model argument.
+    """
+
+    def __init__(
+        self, model: Model, details: Details, limits: Limits, on_warning: OnWarning, data: Source | None = None
+    ) -> None:
+        self._model = model
+        self._details = details
+        self._limits = limits
+        self._on_warning = on_warning
+        self._data = data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy holds no training rows."""
+        return LinearModel, (self._model, self._details, self._limits, self._on_warning)
+
+    def __repr__(self) -> str:
+        return f"<LinearModel of {self.spec.target!r}, with {len(self.coefficients):,} coefficients>"
+
+    @property
+    def spec(self) -> FitSpec:
+        """The fields of its fit, with every default filled in."""
+        return self._model.spec
+
+    @property
+    def inputs(self) -> list[Input]:
+        return self._model.inputs
+
+    @property
+    def target_column(self) -> str:
+        """The column that the target is computed from: `price` for `log(price)`."""
+        return self._model.internals.target.name
+
+    @property
+    def n_rows(self) -> int | None:
+        return self._model.n_rows
+
+    @property
+    def rows_dropped(self) -> int | None:
+        return self._model.rows_dropped
+
+    @property
+    def coefficients(self) -> CoefficientTable:
+        return CoefficientTable(self._model.coefficients)
+
+    @property
+    def estimates(self) -> dict[str, float | None]:
+        """The coefficients by term. A collinear one is None."""
+        return {coefficient.term: coefficient.estimate for coefficient in self._model.coefficients}
+
+    @property
+    def training(self) -> Training | None:
+        return self._model.training
+
+    @property
+    def metrics(self) -> Metrics:
+        return self._model.metrics
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return self._model.warnings
+
+    def predict(self, table: Table, *, read: Read = None, **options: Unpack[PredictKeywords]) -> Any:
+        """One row for each of the table's, as the same kind of table; a file gives Arrow.
+
+        Its columns are `prediction`, `lower` and `upper` with `interval`, and `baseline` and `contribution:FEATURE`
+        with `explain`. A NumPy array's columns follow the model's `inputs`.
+        """
+        with calls.worded_for_python():
+            asked = calls.from_query(PredictOptions, options)
+            reader = self._predictor.reader(asked)
+            inputs = as_batch(tables.with_names(table, self.inputs), reader, calls.read_options(read))
+            predictions = self._predictor.predict(inputs, asked)
+        calls.pass_on(predictions.warnings, self._on_warning)
+        return tables.like(table, predictions.as_table())
+
+    def evaluate(self, table: Table, target: Iterable[Any] | None = None, *, read: Read = None) -> Evaluation:
+        """Scores on a table. Where that lacks the target's column, `target` gives its values."""
+        with calls.worded_for_python():
+            if target is not None:
+                table = tables.with_target(tables.with_names(table, self.inputs), target, self.target_column)
+            inputs = as_batch(table, self._predictor.scoring_reader, calls.read_options(read))
+            scores = self._predictor.evaluate([inputs])
+        calls.pass_on(scores.warnings, self._on_warning)
+        return scores
+
+    def summary(self) -> str:
+        """The text table of coefficients and scores."""
+        return summarize(self._model)
+
+    def history(self) -> History:
+        """Losses by epoch. Empty for the closed form."""
+        return self._details.history()
+
+    def diagnostics(self) -> Diagnostics:
+        """Tests of the model's assumptions, and its most influential rows."""
+        from fitline.inference.diagnostics import diagnose  # It loads Numba, which predictions do without.
+
+        if self._data is None:
+            detail = "Diagnostics need the training rows, which a loaded or copied model lacks. Fit it again."
+            raise ConflictError("dataset_deleted", detail)
+        return diagnose(self._model, self._details, self._data, self._limits)
+
+    def export(self, format: Literal["json", "onnx", "sql"] = "json", *, dialect: str | None = None) -> bytes:
+        """The model as JSON for `fitline.load` or a service, as an ONNX graph, or as a SQL expression."""
+        options = calls.from_query(ExportOptions, {"format": format, "dialect": dialect})
+        return export(self._model, lambda: self._details, options)
+
+    def save(self, path: str | os.PathLike[str], *, dialect: str | None = None) -> None:
+        """Write the JSON export or, to a file named `.onnx` or `.sql`, that one."""
+        file = Path(path).expanduser()
+        by_suffix: dict[str, Literal["onnx", "sql"]] = {".onnx": "onnx", ".sql": "sql"}
+        file.write_bytes(self.export(by_suffix.get(file.suffix.lower()) or "json", dialect=dialect))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._model, lambda: self._details, self._limits)
+
+
+def load(source: Importable, *, on_warning: OnWarning = warn) -> LinearModel:
+    """A model from its JSON export, or from plain coefficients: `{"intercept": 50, "coefficients": {"area": 2.5}}`.
+
+    `source` is a path, bytes, an open file or a dict. It is checked as the service checks an import, and never run.
+    """
+    limits = calls.current_limits()
+    model, details = from_json(b"".join(file_chunks(model_document(source))), limits)
+    return LinearModel(model, details, limits, on_warning)

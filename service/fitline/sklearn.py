@@ -1,0 +1,144 @@
+"""fitline as a scikit-learn estimator. It needs the extra `sklearn`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils import Tags
+    from sklearn.utils.validation import (
+        check_array,
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
+except ImportError as error:
+    raise ImportError("fitline.sklearn needs scikit-learn 1.6 or later: pip install '.[sklearn]'.") from error
+
+from fitline.arrays import Floats
+from fitline.client.notices import warn
+from fitline.client.tables import to_arrow
+from fitline.errors import InvalidError, Notice
+from fitline.library.fitting import fit
+from fitline.tables.parsing.labels import label
+from fitline.terms.design import INTERCEPT
+
+Fields = Mapping[str, Any]
+
+
+class InvalidValueError(InvalidError, ValueError):
+    """A refusal of fitline's, as the ValueError that scikit-learn expects."""
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Linear regression, whose parameters are the fields of a fit.
+
+    `X` is an array of numbers, whose columns terms call `x1`, `x2` and so on, or a data frame, which may have
+    categories and dates. Incomplete rows are refused unless `missing` says otherwise, as by other estimators.
+    `weights={"kind": "frequency"}` says what `sample_weight` is.
+
+    After `fit`, `model_` is the `fitline.LinearModel`, with its tests, intervals and exports. `coef_` (terms,) has the
+    estimates of `terms_`. Where every term is a plain column, those are all the columns of `X`, with 0 for unused ones.
+    """
+
+    def __init__(
+        self,
+        *,
+        features: Iterable[str] | None = None,
+        exclude: Iterable[str] = (),
+        intercept: bool = True,
+        solver: Fields | None = None,
+        validation: Fields | None = None,
+        missing: Literal["drop", "error", "impute"] = "error",
+        unseen: Literal["error", "average"] = "error",
+        seed: int = 0,
+        weights: Fields | None = None,
+        covariance: Fields | None = None,
+        penalty: Fields | None = None,
+    ) -> None:
+        self.features = features
+        self.exclude = exclude
+        self.intercept = intercept
+        self.solver = solver
+        self.validation = validation
+        self.missing = missing
+        self.unseen = unseen
+        self.seed = seed
+        self.weights = weights
+        self.covariance = covariance
+        self.penalty = penalty
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # noqa: N803
+        """`X` is (rows, columns); `y` and `sample_weight` are (rows,)."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        table = self._table(X, reset=True)
+        table, target = self._with_column(table, y, getattr(y, "name", None), "y")
+        if sample_weight is not None:
+            weights = dict(self.weights or {})
+            if "column" in weights:
+                raise ValueError("Give sample_weight, or a column in weights, but not both.")
+            if np.isscalar(sample_weight):
+                sample_weight = np.full(table.num_rows, sample_weight)
+            table, column = self._with_column(table, sample_weight, None, "sample_weight")
+            options["weights"] = {**weights, "column": column}
+        elif self.weights and "column" not in dict(self.weights):
+            del options["weights"]
+        try:
+            self.model_ = fit(table, target, progress=False, on_warning=_warn, **options)
+        except InvalidError as error:
+            raise InvalidValueError(error.code, error.detail, *error.remedies) from None
+
+        estimates = self.model_.estimates
+        self.intercept_ = estimates.pop(INTERCEPT, None) or 0.0
+        columns = list(map(label, table.column_names[: self.n_features_in_]))
+        self.terms_ = columns if estimates.keys() <= set(columns) else list(estimates)
+        self.coef_ = np.array([estimates.get(term) or 0.0 for term in self.terms_])
+        return self
+
+    def predict(self, X: Any) -> Floats:  # noqa: N803
+        """One prediction for each row: (rows,)."""
+        check_is_fitted(self)
+        try:
+            return np.array(self.model_.predict(self._table(X, reset=False))["prediction"])
+        except InvalidError as error:
+            raise InvalidValueError(error.code, error.detail, *error.remedies) from None
+
+    def _table(self, X: Any, *, reset: bool) -> pa.Table:  # noqa: N803
+        """The columns by position, under the names that they had in `fit`."""
+        is_frame = hasattr(X, "columns")
+        finite = True if self.missing == "error" else "allow-nan"
+        table = to_arrow(validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite=finite))
+        names = getattr(self, "feature_names_in_", [f"x{at + 1}" for at in range(self.n_features_in_)])
+        # Any further columns are a named index's, which the metadata marks.
+        renamed = table.rename_columns([*names, *table.column_names[len(names) :]])
+        return renamed.replace_schema_metadata(table.schema.metadata)
+
+    def _with_column(self, table: pa.Table, values: Any, name: object, role: str) -> tuple[pa.Table, str]:
+        """The table with one more column, and that column's name, which no other has."""
+        finite = True if self.missing == "error" else "allow-nan"
+        numbers = check_array(values, ensure_2d=False, dtype=np.float64, ensure_all_finite=finite, input_name=role)
+        check_consistent_length(range(table.num_rows), numbers)
+        free = (label(name) if isinstance(name, str) else "") or role
+        while free in map(label, table.column_names):
+            free += "_"
+        return table.append_column(free, pa.array(column_or_1d(numbers, warn=True), from_pandas=True)), free
+
+
+def _warn(notice: Notice) -> None:
+    """Nearly every fold of a cross-validation has a row outside the range of the others, so that is no news."""
+    if notice.code != "extrapolation":
+        warn(notice)
