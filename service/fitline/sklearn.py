@@ -94,7 +94,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if np.isscalar(sample_weight):
                 sample_weight = np.full(table.num_rows, sample_weight)
             table, column = self._with_column(table, sample_weight, None, "sample_weight")
+            if not table[column].to_numpy().any():
+                raise ValueError("Every sample weight is zero, which leaves no row to fit.")
             options["weights"] = {**weights, "column": column}
+            options["exclude"] = [*self.exclude, column]
         elif self.weights and "column" not in dict(self.weights):
             del options["weights"]
         try:
@@ -117,11 +120,16 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         except InvalidError as error:
             raise InvalidValueError(error.code, error.detail, *error.remedies) from None
 
+    @property
+    def _finiteness(self) -> bool | str:
+        """What scikit-learn's checks are to require of an array's values."""
+        return self.missing == "error" or "allow-nan"
+
     def _table(self, X: Any, *, reset: bool) -> pa.Table:  # noqa: N803
         """The columns by position, under the names that they had in `fit`."""
         is_frame = hasattr(X, "columns")
-        finite = True if self.missing == "error" else "allow-nan"
-        table = to_arrow(validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite=finite))
+        checks = {"ensure_all_finite": self._finiteness, "ensure_min_samples": 2 if reset else 1}
+        table = to_arrow(validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks))
         names = getattr(self, "feature_names_in_", [f"x{at + 1}" for at in range(self.n_features_in_)])
         # Any further columns are a named index's, which the metadata marks.
         renamed = table.rename_columns([*names, *table.column_names[len(names) :]])
@@ -129,8 +137,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _with_column(self, table: pa.Table, values: Any, name: object, role: str) -> tuple[pa.Table, str]:
         """The table with one more column, and that column's name, which no other has."""
-        finite = True if self.missing == "error" else "allow-nan"
-        numbers = check_array(values, ensure_2d=False, dtype=np.float64, ensure_all_finite=finite, input_name=role)
+        numbers = check_array(
+            values, ensure_2d=False, dtype=np.float64, ensure_all_finite=self._finiteness, input_name=role
+        )
         check_consistent_length(range(table.num_rows), numbers)
         free = (label(name) if isinstance(name, str) else "") or role
         while free in map(label, table.column_names):

@@ -91,7 +91,8 @@ def test_arrays_of_several_batches_with_their_target_apart(service):
     theirs = service.fit(x, y)
     assert_same_model(ours, service, theirs)
     assert_same_table(ours.predict(x), service.predict(theirs, x))
-    assert ours.evaluate(x, y) == service.evaluate(theirs, x, y)
+    # BLAS sums a long vector on as many threads as this process has, and on one in the service.
+    assert ours.evaluate(x, y).mse == pytest.approx(service.evaluate(theirs, x, y).mse, rel=1e-14)
 
 
 @pytest.mark.parametrize("convert", [lambda frame: frame, pa.table], ids=["pandas", "arrow"])
@@ -131,7 +132,8 @@ def test_coefficients_convert_to_frames_and_agree_with_statsmodels(houses):
         np.testing.assert_allclose(frame["estimate"], truth.params)
         np.testing.assert_allclose(frame["std_error"], truth.bse)
     penalised = fitline.fit(houses, "price", penalty={"alpha": 1}).coefficients
-    assert pd.DataFrame(penalised)["p_value"].dtype == np.float64
+    assert penalised.to_pandas()["p_value"].dtype == np.float64
+    assert pa.table(penalised)["p_value"].null_count == len(penalised)
 
 
 def test_a_model_is_saved_loaded_pickled_and_deployed(service, houses, tmp_path):

@@ -99,7 +99,8 @@ def test_another_librarys_numbers_under_any_column_names(houses):
     names = ["weight (kg)", "length [m]", "Time: s", "y", "a, b", "exp(x)"]
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 6)), columns=names).assign(flag=houses["rooms"] > 3)
     theirs = LinearRegression().fit(x, houses["price"])
-    ours = fitline.load({"intercept": theirs.intercept_, "coefficients": pd.Series(theirs.coef_, x.columns)})
+    coefficients = pd.Series(theirs.coef_, x.columns)
+    ours = fitline.load({"intercept": theirs.intercept_, "coefficients": coefficients, "types": {"flag": "boolean"}})
     np.testing.assert_allclose(ours.predict(x)["prediction"], theirs.predict(x))
     assert ours.evaluate(x, houses["price"]).r2 == pytest.approx(theirs.score(x, houses["price"]))
     assert fitline.load({"intercept": 1, "coefficients": {"`a:b`": 2}}).predict({"a:b": 3}) == {"prediction": 7}
@@ -134,6 +135,7 @@ def test_a_fits_own_names_read_back(features, houses):
         ({"intercept": None}, "Expected `float`"),
         ({"target": "a"}, "has a coefficient"),
         ({"target": "b:c"}, "not a column"),
+        ({"types": {"b": "date"}}, "no coefficient takes"),
         ({"r2": 0.9}, "unknown field"),
     ],
 )

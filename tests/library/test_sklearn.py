@@ -17,7 +17,11 @@ import fitline
 from fitline.schemas.fit import FitSpec
 from fitline.sklearn import Regressor
 
-EXPECTED_FAILURES = {}
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "It fits more columns than rows. fitline refuses that without a penalty, where others pick one of many fits."
+    )
+}
 
 
 @pytest.fixture

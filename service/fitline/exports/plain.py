@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -34,9 +34,12 @@ _LARGEST_EXPONENT = 100
 
 
 class PlainCoefficients(msgspec.Struct, forbid_unknown_fields=True):
+    """`types` names the columns that count as numbers but are booleans (0 and 1) or dates (days since 1970)."""
+
     intercept: float
     coefficients: dict[str, float]
     target: str | None = None
+    types: dict[str, Literal["number", "boolean", "date"]] = {}
 
 
 class _Factor(NamedTuple):
@@ -124,11 +127,13 @@ def _without_coefficients(
     def as_input(name: str) -> Input:
         if name in levels:
             return Input(name=name, type="category", levels=levels[name].labels, format=ColumnFormat())
-        return Input(name=name, type="number", format=ColumnFormat())
+        return Input(name=name, type=given.types.get(name, "number"), format=ColumnFormat())
 
     features = _features(factors.values())
     inputs = list(dict.fromkeys(basis.variable.column for term in features for basis in term.factors))
     text, target = _target(given, inputs)
+    if unused := given.types.keys() - ({target.variable.column, *inputs} - levels.keys()):
+        raise _invalid(f"types names {quoted(min(unused))}, which no coefficient takes as a number")
     internals = Internals(
         terms=ModelTerms(target, features),
         target=as_input(target.variable.column),

@@ -1,38 +1,33 @@
 """A model's coefficients, as rows that data frames take."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from fitline.schemas.results import Coefficient
 
 _SCHEMA = pa.schema((name, pa.string() if name == "term" else pa.float64()) for name in Coefficient.model_fields)
 
 
-@dataclass(frozen=True, eq=False)
-class CoefficientTable:
-    """One `Coefficient` for each term. `pandas.DataFrame`, `polars.DataFrame` and `pyarrow.table` convert it."""
+class CoefficientRow(Coefficient, Mapping[str, Any]):
+    """A `Coefficient` that is also a mapping, which is how pandas learns the names of its fields."""
 
-    rows: list[Coefficient]
+    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
+        return iter(vars(self))
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(vars(self))
 
-    def __iter__(self) -> Iterator[Coefficient]:
-        return iter(self.rows)
-
-    def __getitem__(self, index: int) -> Coefficient:
-        return self.rows[index]
+    def __getitem__(self, field: str) -> Any:
+        return vars(self)[field]
 
     def __eq__(self, other: object) -> bool:
-        return self.rows == (other.rows if isinstance(other, CoefficientTable) else other)
+        return vars(self) == (vars(other) if isinstance(other, Coefficient) else other)
 
-    def __repr__(self) -> str:
-        return repr(self.rows)
+
+class CoefficientTable(list[CoefficientRow]):
+    """One row for each term. `pandas.DataFrame`, `polars.DataFrame` and `pyarrow.table` convert it."""
 
     def to_pandas(self) -> Any:
         """A DataFrame with the terms as its index."""
@@ -41,10 +36,5 @@ class CoefficientTable:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._arrow().__arrow_c_stream__(requested_schema)
 
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[np.object_]:
-        """The rows as dicts, which is how pandas' constructor learns the columns' names."""
-        rows = [{name: np.nan if value is None else value for name, value in row} for row in self.rows]
-        return np.array(rows, dtype=object)
-
     def _arrow(self) -> pa.Table:
-        return pa.Table.from_pylist(list(map(vars, self.rows)), _SCHEMA)
+        return pa.Table.from_pylist(list(map(vars, self)), _SCHEMA)

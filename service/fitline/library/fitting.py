@@ -7,7 +7,7 @@ from fitline.client.notices import OnWarning, warn
 from fitline.client.options import FitKeywords, Read
 from fitline.client.progress import watching
 from fitline.client.tables import Table, with_named_target
-from fitline.fitting.plan import plan_fit
+from fitline.fitting.planning import plan_fit
 from fitline.library import calls
 from fitline.library.model import LinearModel
 from fitline.library.tables import as_dataset

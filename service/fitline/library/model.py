@@ -16,7 +16,7 @@ from fitline.exports.document import from_json
 from fitline.exports.formats import ExportOptions, export
 from fitline.exports.summary import summarize
 from fitline.library import calls
-from fitline.library.coefficients import CoefficientTable
+from fitline.library.coefficients import CoefficientRow, CoefficientTable
 from fitline.library.tables import as_batch
 from fitline.limits import Limits
 from fitline.prediction.model import Details, Model
@@ -71,9 +71,9 @@ class LinearModel:
     def rows_dropped(self) -> int | None:
         return self._model.rows_dropped
 
-    @property
+    @cached_property
     def coefficients(self) -> CoefficientTable:
-        return CoefficientTable(self._model.coefficients)
+        return CoefficientTable(CoefficientRow(**vars(row)) for row in self._model.coefficients)
 
     @property
     def estimates(self) -> dict[str, float | None]:
