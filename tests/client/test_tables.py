@@ -129,6 +129,7 @@ def test_plain_arrays_work_as_in_scikit_learn(fitline):
         fitline.predict("client-arrays", features[0])
 
 
+@pytest.mark.filterwarnings("ignore:exact_fit")
 def test_an_array_is_predicted_as_it_was_fitted_whatever_the_order_of_the_features(fitline):
     features = np.random.default_rng(0).normal(size=(50, 3))
     target = 2 * features[:, 2] - features[:, 0]

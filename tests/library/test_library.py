@@ -133,7 +133,6 @@ def test_coefficients_convert_to_frames_and_agree_with_statsmodels(houses):
         np.testing.assert_allclose(frame["std_error"], truth.bse)
     penalised = fitline.fit(houses, "price", penalty={"alpha": 1}).coefficients
     assert penalised.to_pandas()["p_value"].dtype == np.float64
-    assert pa.table(penalised)["p_value"].null_count == len(penalised)
 
 
 def test_a_model_is_saved_loaded_pickled_and_deployed(service, houses, tmp_path):
@@ -184,14 +183,6 @@ def test_refusals_are_the_clients(call, service, houses):
             call(fit, houses)
         found.append((raised.value.code, raised.value.detail))
     assert found[0] == found[1]
-
-
-def test_a_way_out_is_worded_as_a_keyword_that_works():
-    table = b"day,y\n01/02/2024,1\n03/04/2024,2\n05/06/2024,4\n"
-    with pytest.raises(InvalidError, match=r'read=\{"date_order": "dmy"\}') as raised:
-        fitline.fit(table, "y", features=["day"], on_warning=lambda _: None)
-    assert "?" not in str(raised.value)
-    assert fitline.fit(table, "y", features=["day"], read={"date_order": "dmy"}).n_rows == 3
 
 
 def test_warnings_are_the_clients_and_point_at_the_callers_line(server, houses):

@@ -34,7 +34,7 @@ def export(model: Model, load_details: Callable[[], Details], options: ExportOpt
     if options.format == "sql":
         return to_sql(model, options.dialect or "sqlite").encode() + b"\n"
     if find_spec("onnx") is None:
-        detail = "This service lacks the package onnx. Install fitline with its extra: pip install '.[onnx]'."
+        detail = "The package onnx is not installed. Install fitline with its extra: pip install '.[onnx]'."
         raise InvalidError("onnx_not_installed", detail)
     from fitline.exports.graph import to_onnx  # It is optional, and too large for the server process.
 

@@ -27,14 +27,8 @@ class CoefficientRow(Coefficient, Mapping[str, Any]):
 
 
 class CoefficientTable(list[CoefficientRow]):
-    """One row for each term. `pandas.DataFrame`, `polars.DataFrame` and `pyarrow.table` convert it."""
+    """One row for each term. `pandas.DataFrame` and `polars.DataFrame` convert it."""
 
     def to_pandas(self) -> Any:
         """A DataFrame with the terms as its index."""
-        return self._arrow().to_pandas().set_index("term")
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._arrow().__arrow_c_stream__(requested_schema)
-
-    def _arrow(self) -> pa.Table:
-        return pa.Table.from_pylist(list(map(vars, self)), _SCHEMA)
+        return pa.Table.from_pylist(list(map(vars, self)), _SCHEMA).to_pandas().set_index("term")
