@@ -3,6 +3,7 @@
 import random
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import psutil
@@ -22,8 +23,8 @@ HEAD_BYTES = 64 * 1024
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     """Every wait on a client is one second, and one unread large answer leaves no room for another."""
-    waits = {"max_head_seconds": 1, "max_silence_seconds": 1, "keep_alive_seconds": 1}
-    with closing(Server(tmp_path_factory.mktemp("server"), store="memory", max_buffered_bytes=MIB, **waits)) as server:
+    limits = {"max_head_seconds": 1, "max_silence_seconds": 1, "keep_alive_seconds": 1, "max_buffered_bytes": 16 * MIB}
+    with closing(Server(tmp_path_factory.mktemp("server"), store="memory", **limits)) as server:
         server.start().client.headers["Connection"] = "close"
         fit(server.client, name="prices")
         yield server
@@ -180,6 +181,37 @@ def test_a_pipeline_that_is_never_read_takes_bounded_memory(service, wire):
     with predictions_flowing(service), pytest.raises((TimeoutError, ConnectionError)):
         wire.send(HEALTH * 1_000_000)
     assert resident_bytes(service) < before + 50 * MIB
+
+
+def test_unread_pipelines_hold_few_parsed_requests_each(service):
+    before = resident_bytes(service)
+    with ExitStack() as stack:
+        for _ in range(40):
+            wire = stack.enter_context(connect(service))
+            wire.send(request("/docs", b"", method="GET") + HEALTH * 4000)
+            wire.socket.recv(1)
+        assert resident_bytes(service) < before + 50 * MIB
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_pipeline_of_all_sizes_and_chunkings_is_answered_in_order(wire, seed):
+    rng = random.Random(seed)
+    sent = []
+    for number in range(150):
+        body = ROW + b" " * rng.choice([0, 0, 0, 3000, 40_000, 300_000])
+        extra = f"X-Request-ID: {number}\r\n"
+        if rng.random() < 0.7:
+            sent.append(request(body=body, extra=extra))
+            continue
+        step = rng.choice([1, 7, 5000]) if len(body) < 50_000 else 5000
+        parts = [*(body[start : start + step] for start in range(0, len(body), step)), b""]
+        head = request(body=b"", extra=extra).replace(b"Content-Length: 0", b"Transfer-Encoding: chunked")
+        sent.append(head + b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in parts))
+    with ThreadPoolExecutor(1) as sender:
+        sender.submit(wire.send, b"".join(sent))
+        for number in range(len(sent)):
+            assert_price(answer := wire.answer())
+            assert answer.headers["x-request-id"] == str(number)
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,22 @@
 """uvicorn's HTTP connection, with a bound on everything that a client can make it hold or wait for."""
 
 import asyncio
-from collections.abc import Sized
 from time import monotonic
 from typing import Any, Literal, cast
 
 from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from fitline.api.http.problems import HttpError
 from fitline.errors import FitlineError
 from fitline.limits import Limits
+from fitline.server.flow import ReadFlow
 from fitline.server.shortcut import ShortcutProtocol
 from fitline.server.transport import BufferedTransport
+
+_HEAD_SLICE_BYTES = 4096
+_BODY_SLICE_BYTES = 32_768
+_TURN_SECONDS = 0.002
 
 
 class HttpConnection(ShortcutProtocol):
@@ -22,6 +25,7 @@ class HttpConnection(ShortcutProtocol):
     It sets no timer: `server.watchdog` asks every connection for its `lateness`, which costs requests nothing.
     """
 
+    flow: ReadFlow
     url = b""
     _expecting: Literal["request", "head", "body"] = "head"
     # Bytes received since a head last ended or a body grew. The parser keeps them, be they headers or trailers.
@@ -38,7 +42,7 @@ class HttpConnection(ShortcutProtocol):
         self._buffered = BufferedTransport(transport, self.loop)
         self._waiting_since = monotonic()
         self.transport = cast(asyncio.Transport, self._buffered)
-        self.flow = _PipelineFlow(transport, self.pipeline)
+        self.flow = ReadFlow(transport, self.pipeline, self._parse_in_slices)
         self.app.watchdog.admit(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -47,6 +51,7 @@ class HttpConnection(ShortcutProtocol):
             self._answering.disconnected = True
             self._answering.message_event.set()
         self.pipeline.clear()
+        self._buffered.is_closed = True
         super().connection_lost(exc)
 
     def eof_received(self) -> bool:  # type: ignore[override]
@@ -59,22 +64,12 @@ class HttpConnection(ShortcutProtocol):
         self._buffered.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        if self._refusal or self._buffered.is_closed:
-            return
-        self._pending_bytes += len(data)
-        # A head that lies within one small packet needs no measuring.
-        self._measures_head = self._expecting == "head" or len(data) > self._limits.max_head_bytes
-        try:
-            try:
-                self.feed(data)
-            except HttpParserUpgrade as upgrade:
-                self._decline_upgrades(memoryview(data)[upgrade.args[0] :])
-        except HttpParserError as error:
-            cause = error.__context__ if isinstance(error, HttpParserCallbackError) else error
-            self.refuse(cause if isinstance(cause, FitlineError) else _malformed(cause))
+        self.may_take_shortcut = True
+        if len(data) <= _HEAD_SLICE_BYTES:
+            self._parse(data)
+            self.hand_over()
         else:
-            if self._pending_bytes > self._limits.max_head_bytes:
-                self.refuse(self._head_too_large())
+            self._parse_in_slices(memoryview(data))
 
     def on_message_begin(self) -> None:
         if self._expecting == "request":
@@ -146,6 +141,7 @@ class HttpConnection(ShortcutProtocol):
 
     def refuse(self, error: FitlineError) -> None:
         """Give this error as the connection's last answer, after those to the requests that came before."""
+        self.hand_over()
         self._refusal = error.with_traceback(None)  # Its frames would keep the packet until the next collection.
         if self._expecting == "body":  # The fault is in a request that the app has already.
             is_due = self.cycle is self._answering and not self.cycle.response_started
@@ -160,6 +156,36 @@ class HttpConnection(ShortcutProtocol):
 
     def abort(self) -> None:
         self._buffered.abort()
+
+    def _parse_in_slices(self, data: memoryview) -> None:
+        """One packet can hold thousands of requests, or of chunks. Other connections get their turns in between."""
+        until = monotonic() + _TURN_SECONDS
+        while data:
+            size = _BODY_SLICE_BYTES if self._expecting == "body" else _HEAD_SLICE_BYTES
+            self._parse(data[:size])
+            data = data[size:]
+            if data and (self.pipeline or monotonic() > until):
+                self.flow.defer(data)
+                break
+        self.hand_over()
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        if self._refusal or self._buffered.is_closed:
+            return
+        self._pending_bytes += len(data)
+        # A head that lies within one small slice needs no measuring.
+        self._measures_head = self._expecting == "head" or len(data) > self._limits.max_head_bytes
+        try:
+            try:
+                self.parser.feed_data(data)
+            except HttpParserUpgrade as upgrade:
+                self._decline_upgrades(memoryview(data)[upgrade.args[0] :])
+        except HttpParserError as error:
+            cause = error.__context__ if isinstance(error, HttpParserCallbackError) else error
+            self.refuse(cause if isinstance(cause, FitlineError) else _malformed(cause))
+        else:
+            if self._pending_bytes > self._limits.max_head_bytes:
+                self.refuse(self._head_too_large())
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle
@@ -176,9 +202,9 @@ class HttpConnection(ShortcutProtocol):
             self._declines_upgrade = False
             self.parser = HttpRequestParser(self)
             self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn sets up its own.
-            self.feed(b"\r\n".join([start, *headers, b"\r\n"]))
+            self.parser.feed_data(b"\r\n".join([start, *headers, b"\r\n"]))
             try:
-                return self.feed(rest)
+                return self.parser.feed_data(rest)
             except HttpParserUpgrade as upgrade:
                 rest = rest[upgrade.args[0] :]
 
@@ -190,18 +216,6 @@ class HttpConnection(ShortcutProtocol):
         if self._expecting == "head" and len(self.url) > self._limits.max_head_bytes // 2:
             return HttpError(414, "limit_exceeded", f"The URL, with the headers, has more bytes than {limit}.")
         return HttpError(431, "limit_exceeded", f"The headers, with the URL, have more bytes than {limit}.")
-
-
-class _PipelineFlow(FlowControl):
-    """Reads nothing more while requests wait their turn. uvicorn's would read on after each answer, without end."""
-
-    def __init__(self, transport: asyncio.Transport, pipeline: Sized) -> None:
-        super().__init__(transport)
-        self._pipeline = pipeline
-
-    def resume_reading(self) -> None:
-        if not self._pipeline:
-            super().resume_reading()
 
 
 def _malformed(cause: BaseException | None) -> HttpError:

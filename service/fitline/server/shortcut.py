@@ -15,16 +15,9 @@ class ShortcutProtocol(HttpToolsProtocol):
     """
 
     _shortcut: Shortcut | None = None
-    _body = b""
-    # One for each packet, so that a pipeline of requests cannot keep the loop from other connections.
-    _may_take_shortcut = False
-
-    def feed(self, data: bytes | memoryview) -> None:
-        self._may_take_shortcut = True
-        try:
-            self.parser.feed_data(data)
-        finally:
-            self._hand_over()
+    _body_parts: list[bytes]
+    # Set once for each packet, so that a pipeline of requests cannot keep the loop from other connections.
+    may_take_shortcut = False
 
     def write_response(self, response: Response) -> None:
         head = b"\r\n".join(map(b": ".join, self.server_state.default_headers + response.raw_headers))
@@ -35,33 +28,34 @@ class ShortcutProtocol(HttpToolsProtocol):
         is_free = self.cycle is None or self.cycle.response_complete
         is_usual = parser.get_method() == b"POST" and parser.get_http_version() == "1.1" and parser.should_keep_alive()
         is_special = self.expect_100_continue or len(self.url) > _LONGEST_URL or self.flow.write_paused
-        if self._may_take_shortcut and is_free and is_usual and not is_special:
+        if self.may_take_shortcut and is_free and is_usual and not is_special:
             self._shortcut = self.app.gateway.shortcut(self.url)
-        self._may_take_shortcut = False
+            self._body_parts = []
+        self.may_take_shortcut = False
         if self._shortcut is None:
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        if self._shortcut is not None and not self._body:
-            self._body = body
-        else:
-            self._hand_over()
+        if self._shortcut is None:
             super().on_body(body)
+        else:
+            self._body_parts.append(body)
 
     def on_message_complete(self) -> None:
-        if self._shortcut is None or (response := self._shortcut(self.headers, self._body)) is None:
-            self._hand_over()
+        if self._shortcut is None or (response := self._shortcut(self.headers, b"".join(self._body_parts))) is None:
+            self.hand_over()
             super().on_message_complete()
             return
         self._shortcut = None
-        self._body = b""
+        self._body_parts.clear()
         self.write_response(response)
         self.on_response_complete()
 
-    def _hand_over(self) -> None:
+    def hand_over(self) -> None:
+        """Tell uvicorn of the request that was held for the shortcut, if any. Call it at the end of each packet."""
         if self._shortcut is not None:
             self._shortcut = None
-            body, self._body = self._body, b""
             super().on_headers_complete()
-            if body:
-                super().on_body(body)
+            if self._body_parts:
+                super().on_body(b"".join(self._body_parts))
+                self._body_parts.clear()
