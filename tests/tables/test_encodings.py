@@ -17,6 +17,8 @@ WORDS = [
     ("cp874", "เมือง กรุงเทพ เชียงใหม่"),
     ("cp932", "都市 東京 さいたま"),
     ("cp932", "メーカー トヨタ ホンダ"),
+    ("euc-jp", "都市 東京 さいたま"),
+    ("cp866", "Город Москва Казань"),
     ("gbk", "城市 北京 上海"),
     ("big5", "城市 臺北 高雄"),
     ("cp949", "도시 서울 부산"),
@@ -62,7 +64,7 @@ def test_an_undefined_byte_spoils_only_itself(upload, stray):
     ],
 )
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_the_first_accent_may_straddle_two_pieces(upload, encoding, word, before, boundary, pack):
+def test_the_first_accent_may_straddle_two_reads(upload, encoding, word, before, boundary, pack):
     n_rows, rest = divmod(boundary - before - len("g,y\n"), 1000)
     body = "g,y\n" + "a" * rest + ("a" * 997 + ",1\n") * n_rows + f"{word},2\n"
     assert read_rows(upload(pack(body.encode(encoding))).path, n_rows, 1)["g"].to_pylist() == [word]

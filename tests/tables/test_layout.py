@@ -1,14 +1,65 @@
 """Where a table starts and ends, and what is refused on the way."""
 
 import gzip
+import re
 
 import pyarrow as pa
 import pytest
 
+from fitline.errors import InvalidError
 from tests.tables.helpers import as_arrow, xlsx
 
 ROWS_AB = {"g": ["a", "b"], "x": [1, 3], "y": [2, 5]}
+# Enough rows to show that a word over the numbers is the only one.
+LONGER = "".join(f"town {n},{n}.5\n" for n in range(10))
+TOWNS = {"g": [f"town {n}" for n in range(10)], "y": [n + 0.5 for n in range(10)]}
 LAID_OUT = {
+    "questions over one column of numbers": ("g,y\nWhere do you live?,How old are you?\n" + LONGER, TOWNS),
+    "a ticker over one column of numbers": ("g,y\n,AB\n" + LONGER, TOWNS),
+    "the names twice": ("g,x,y\ng,x,y\na,1,2\nb,3,5\n", ROWS_AB),
+    "a title with a quarter": ("Sales,Q1 2024\ng,y\n" + LONGER, TOWNS),
+    "a title with a bare date": ("Sales,31.01.2024\ng,y\n" + LONGER, TOWNS),
+    "a title over periods": ("Yields,As of 31.01.2024\n1m,3m\n1,2\n3,5\n4,4\n", {"1m": [1, 3, 4], "3m": [2, 5, 4]}),
+    "a title over years": (
+        "People,As of 31.01.2024,Final\ng,2019,2020\na,1,2\nb,3,5\nc,4,4\n",
+        {"g": ["a", "b", "c"], "2019": [1, 3, 4], "2020": [2, 5, 4]},
+    ),
+    "a survey's boxes to tick": (
+        "Age?,Travel,\nOpen-Ended Response,Bus,Car\n31,Bus,\n45,Bus,Car\n",
+        {"Age?": [31, 45], "Travel Bus": ["Bus", "Bus"], "Travel Car": [None, "Car"]},
+    ),
+    "pandas' pivot table": (",v,v\nkind,x,y\ng,,\na,1,2\nb,3,5\n", ROWS_AB),
+    "a heading under the units": (
+        "g,x,y\n,(kg),(m)\nEurope,,\na,1,2\nb,3,5\n",
+        {"g": ["Europe", "a", "b"], "x": [None, 1, 3], "y": [None, 2, 5]},
+    ),
+    "right-aligned words, first": (
+        "    city  y\nNew York  1\n    Oslo  2\nNew York  3\n",
+        {"city": ["New York", "Oslo", "New York"], "y": [1, 2, 3]},
+    ),
+    "right-aligned words, after numbers": (
+        "  y     city\n1.5 New York\n2.5     Oslo\n  3 New York\n",
+        {"y": [1.5, 2.5, 3], "city": ["New York", "Oslo", "New York"]},
+    ),
+    "one rule under aligned names": (
+        "g         y\n------------\nNew York  1\nOslo      2\nRome\n",
+        {"g": ["New York", "Oslo", "Rome"], "y": [1, 2, None]},
+    ),
+    "spaced names over tabs": ("g x y\na\t1\t2\nb\t3\t5\n", ROWS_AB),
+    "aligned words beside one number": (
+        "a  b  c  d  y\n" + "p  q  r  s  1\n" * 5,
+        {"a": ["p"] * 5, "b": ["q"] * 5, "c": ["r"] * 5, "d": ["s"] * 5, "y": [1] * 5},
+    ),
+    "single quotes around the names alone": ("'g','y'\n" + LONGER, TOWNS),
+    "quotes as Python writes them": ("'g','y'\n\"L'Aquila\",1\n'Rome',2\n", {"g": ["L'Aquila", "Rome"], "y": [1, 2]}),
+    "a count of records below": ("g,x,y\na,1,2\nb,3,5\n2 records\n", ROWS_AB),
+    "a stamp below": ("g,x,y\na,1,2\nb,3,5\nExported:,2024-01-31,\n", ROWS_AB),
+    "a source under one column": ("y\n1\n2\n\nSource: registry\n", {"y": [1, 2]}),
+    "a chance sum after a cell of two lines": (
+        'g,y\na,100\nb,22\n"c\nd",1\ne,123\n',
+        {"g": ["a", "b", "c\nd", "e"], "y": [100, 22, 1, 123]},
+    ),
+    "a chance sum where an empty line follows each row": ("y\n\n100\n\n22\n\n1\n\n123\n", {"y": [100, 22, 1, 123]}),
     "years as names": (
         "country,2019,2020\nNO,1.5,2\nSE,3,4\n",
         {"country": ["NO", "SE"], "2019": [1.5, 3], "2020": [2, 4]},
@@ -190,6 +241,12 @@ LAID_OUT = {
     "totals in JSON": ('{"columns": {"g": ["a", "b", "Total"], "y": [1, 2, 3]}}', {"g": ["a", "b"], "y": [1, 2]}),
 }
 REFUSED = [
+    (
+        "g,v,x,y\nB,p,4,1\nA,p,52,300.5\nA,q,55,411\nA,,107,711.5\nC,p,9,2\n",
+        ["ambiguous_totals", "nothing in column 'v'"],
+    ),
+    ("g,v,x\nB,p,4\nA,p,52\nA,q,55\nA,All,107\nC,p,9\n", ["ambiguous_totals", "'All'"]),
+    ("g,x\nB,4\nA,52\nA,55\nA Ergebnis,107\nC,9\n", ["ambiguous_totals", "'A Ergebnis'"]),
     ("a,b\n1,2\n\n3\n4,5\n", ["ragged_row", "Line 4"]),
     ("a,b\n1,2\n3,4\n5", ["ragged_row", "Line 4"]),
     ("a,b\nx,2\ny,4\nz", ["ragged_row", "Line 4"]),
@@ -302,13 +359,32 @@ def test_what_was_assumed_is_told(upload, name, code, words):
     assert words in warning.message
 
 
+def test_a_stray_word_in_the_first_row_of_a_known_level_is_data(upload):
+    assert upload("g,y\ntown 3,ask\n" + LONGER).result.n_rows == 11
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["a,b\n1,2\n3\n4,5\n", "1.5,2\n3,4\n", "g,y\na,1\nb,2\nTotal,50\n", "a,a\nNA,NA\nx,1\nNote: y\n", b"g\nK\xf6ln\n"],
+)
+def test_each_option_that_a_message_suggests_is_a_remedy(upload, body):
+    try:
+        told = [(warning.message, warning.remedies) for warning in upload(body).result.warnings]
+    except InvalidError as error:
+        told = [(error.detail, error.remedies)]
+    assert told
+    for text, remedies in told:
+        suggested = re.findall(r"\?(\w+)=", text)
+        assert set(suggested) == {remedy.parameter for remedy in remedies}
+
+
 def test_a_label_like_a_subtotals_is_pointed_out(upload):
     assert upload("g,y\nA,1\nA,2\nA Total,9\nB,4\n").warnings == ["totals_among_rows"]
 
 
 @pytest.mark.parametrize(
     ("cells", "is_index"),
-    [("abcdef", True), ("012012", True), ("730391", True), ("ababab", False), ("555777", False)],
+    [("abcdef", True), ("012012", True), ("730391", True), ("ababab", False), ("555777", False), ("567567", False)],
 )
 def test_an_unnamed_first_column_is_no_row_index_if_it_labels_groups(upload, cells, is_index):
     dataset = upload(",y\n" + "".join(f"{cell},1.5\n" for cell in cells))

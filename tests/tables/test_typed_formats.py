@@ -257,3 +257,8 @@ def test_repeated_and_empty_names_in_parquet_keep_their_own_values(upload, encod
         "column6": ["t", "u"],
     }
     assert "columns_renamed" in dataset.warnings
+
+
+def test_damage_to_a_pandas_type_is_refused(refusal):
+    bins = pa.Table.from_pandas(pd.DataFrame({"v": pd.interval_range(0, 2)}))
+    assert "malformed_table" in refusal(as_arrow(bins).replace(b'"closed": "right"', b'"closed": "rigid"'))

@@ -9,10 +9,14 @@ from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables import compute as pc
-from fitline.tables.sniffing.footer import MENTIONS_TOTAL, is_total, mentions_total
+from fitline.tables.sniffing.footer.labels import MAY_LABEL_SUBTOTAL, is_total, may_label_subtotal
+from fitline.tables.sniffing.footer.tail import KEEP_ALL_ROWS
+from fitline.tables.sniffing.footer.totals import count_digits
 from fitline.tables.storage.writing import DatasetWriter
 
 _MAX_NUMERIC = 20
+# How many of the first columns of text may name the groups.
+_MAX_GROUPING = 3
 _MAX_TRIED = 10
 _MAX_GROUP_ROWS = 10_000
 
@@ -25,21 +29,25 @@ def check_no_subtotals(writer: DatasetWriter) -> None:
     if not numeric or not texts:
         return
     table = pa.Table.from_batches(writer.batches())
-    numbers, groups = table.select(numeric), table.select(texts[:3])
+    numbers = table.select(numeric)
+    groups = table.select(texts[:_MAX_GROUPING])
     for position in texts:
-        column, name = table[position], quoted(writer.summarisers[position].name)
-        levels = writer.levels(position) or (_first_totals(column) if position in texts[:3] else [])
-        if totals := list(filter(mentions_total, levels)):
+        column = table[position]
+        name = quoted(writer.summarisers[position].name)
+        is_grouping = position in texts[:_MAX_GROUPING]
+        levels = writer.levels(position) or (_first_totals(column) if is_grouping else [])
+        if totals := list(filter(may_label_subtotal, levels)):
             is_marked = pc.is_in(column, pa.array(totals))
             if _are_few(is_marked) and (_sum_the_rest(numbers, is_marked) or _sum_groups(numbers, is_marked, groups)):
                 raise _refusal(f"{quoted(totals[0])} or the like in column {name}")
-    first = table[texts[0]]
-    if first.null_count and _are_few(first.is_null()) and _sum_groups(numbers, first.is_null(), None):
-        raise _refusal(f"nothing in column {quoted(writer.summarisers[texts[0]].name)}")
+        if is_grouping and column.null_count:
+            is_marked = column.is_null()
+            if _are_few(is_marked) and _sum_groups(numbers, is_marked, None):
+                raise _refusal(f"nothing in column {name}")
 
 
 def total_levels(name: str, levels: list[str]) -> Iterator[Notice]:
-    """`Total`, or `Oslo Total` beside `Oslo`."""
+    """A warning if a level looks like the label of a total: `Total`, or `Oslo Total` beside `Oslo`."""
     known = set(levels)
     for level in levels:
         group, _, last = level.rpartition(" ")
@@ -50,14 +58,14 @@ def total_levels(name: str, levels: list[str]) -> Iterator[Notice]:
 
 
 def _refusal(mark: str) -> InvalidError:
-    detail = f"The rows that have {mark} sum up others. Remove them, or give ?footer_rows=0 if they are data."
-    return InvalidError("ambiguous_totals", detail)
+    detail = f"The rows that have {mark} sum up others. Remove them, or give {KEEP_ALL_ROWS} if they are data."
+    return InvalidError("ambiguous_totals", detail, KEEP_ALL_ROWS)
 
 
 def _first_totals(column: pa.ChunkedArray) -> list[str]:
     """The labels of totals among the first rows of a column that has too many values to keep its levels."""
     head = column.slice(0, _MAX_GROUP_ROWS).cast(pa.string())
-    return list(head.filter(pc.match_substring_regex(head, MENTIONS_TOTAL, ignore_case=True)).unique().to_pylist())
+    return list(head.filter(pc.match_substring_regex(head, MAY_LABEL_SUBTOTAL, ignore_case=True)).unique().to_pylist())
 
 
 def _are_few(is_marked: pa.ChunkedArray) -> bool:
@@ -94,12 +102,13 @@ def _is_sum(numbers: pa.Table, rows: range, groups: pa.Table | None) -> bool:
     if len(rows) < 3:
         return False
     values = np.nan_to_num(np.column_stack([column.to_numpy() for column in _take(numbers, rows).itercolumns()]))
-    own, terms = values[0], values[1:]
+    own = values[0]
+    terms = values[1:]
     with np.errstate(all="ignore"):
         # A lone term among zeros is no sum.
         agrees = np.isclose(terms.cumsum(axis=0), own, rtol=1e-9, atol=0) & ((terms != 0).cumsum(axis=0) > 1)
     agrees &= own != 0
-    digits = agrees @ np.array([len(f"{abs(number):.9g}".replace(".", "").strip("0")) for number in own])
+    digits = agrees @ np.array(list(map(count_digits, own)))
     is_likely = digits >= 6
     if groups is not None:
         is_likely |= (digits >= 2) & _group_ends(_take(groups, rows[1:]))

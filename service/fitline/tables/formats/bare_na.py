@@ -4,18 +4,17 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from fitline.errors import Notice, quoted
+from fitline.errors import Notice, Remedy, quoted
 from fitline.tables import compute as pc
 from fitline.tables.formats.header import TableHeader
 from fitline.tables.formats.raw import RawTable, RereadError
-from fitline.tables.options import type_option
 from fitline.tables.parsing.cells import RawColumn
 
 _SPELLINGS = ("NA", " NA")
 
 
 class BareNa:
-    """For uploads alone: a model knows its levels, so it can tell for itself."""
+    """Makes `NA` missing in the columns of text. For uploads alone: a model knows its levels, and tells for itself."""
 
     def __init__(self, table: RawTable, header: TableHeader, positions: Mapping[str, int]) -> None:
         self._warnings = table.warnings
@@ -47,11 +46,12 @@ class BareNa:
                     self._warn(name)
 
     def _warn(self, name: str) -> None:
+        as_level = Remedy(parameter="types", value=f"{name}:category")
         message = (
             f"Column {quoted(name)} has 'NA' read as missing, since the table writes a missing number so. "
-            f"If it is a level, give {type_option(name, 'category')}."
+            f"If it is a level, give {as_level}."
         )
-        self._warnings.append(Notice(code="read_as_missing", message=message))
+        self._warnings.append(Notice(code="read_as_missing", message=message, remedies=(as_level,)))
 
 
 def _are_codes(cells: list[str]) -> bool:

@@ -27,7 +27,7 @@ from fitline.tables.parsing.traits import mask
 
 @dataclass
 class Block:
-    """Lines count from 0.
+    """The rows of a block, the line on which each starts (from 0), and the fields of those that are `ragged`.
 
     gaps: the lines that were skipped as empty.
     rest: the text of a last record whose quotes are still open. is_broken: they can no longer be closed.
@@ -43,7 +43,7 @@ class Block:
 
 
 class BlockParser:
-    """Keeps no state between blocks, so any thread can call it."""
+    """Parses the blocks of one file. It keeps no state between blocks, so any thread can call it."""
 
     def __init__(self, dialect: CsvDialect, marks: Mapping[int, int], request: Request, *, keeps_na: bool) -> None:
         """`marks` has the decimal mark of each column that is expected to hold bare numbers.
@@ -86,7 +86,8 @@ class BlockParser:
 
     def _plain(self, text: bytes) -> Block | None:
         """The usual block, in which each line is one row."""
-        table, n_lines = self._table(text), count_lines(text)
+        table = self._table(text)
+        n_lines = count_lines(text)
         if table is None or len(table) != n_lines or len(_possibly_empty(table)):
             return None
         if b'"' in text:
@@ -97,7 +98,8 @@ class BlockParser:
 
     def _careful(self, text: bytes) -> Block:
         """A block with empty or ragged rows, or line ends within quotes."""
-        quoting, starts = scan_quotes(text, self._separator), line_starts(text)
+        quoting = scan_quotes(text, self._separator)
+        starts = line_starts(text)
         lines = record_lines(text, starts, quoting, with_empty=self._lines_are_rows)
         end = len(starts) - 1 if quoting.open_at is None else int(lines[starts[lines] <= quoting.open_at][-1])
         lines = lines[lines < end]
@@ -109,7 +111,8 @@ class BlockParser:
             kept[row] = bool(text[starts[line] : starts[line + 1]].decode().strip(self._filler))
         # Each ragged row becomes a row of nulls, so that the footer can be told from a fault in the data.
         ragged = {record: fields for record, fields in irregular.items() if fields}
-        nulls, gaps = list(ragged), list[int]()
+        nulls = list(ragged)
+        gaps: list[int] = []
         if self._keeps_empty:
             # Bare separators are a row of missing values, even where there are too few or too many of them.
             bounds = ((record, starts[lines[record]], starts[lines[record] + 1]) for record in irregular)

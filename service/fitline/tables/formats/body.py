@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fitline.errors import InvalidError, Notice, TooLargeError
+from fitline.errors import InvalidError, Notice, Remedy, TooLargeError
 from fitline.limits import MIB
 from fitline.tables.formats.encoding import WESTERN, detect
 from fitline.tables.formats.raw import Request, corrupt
@@ -21,6 +21,8 @@ MAX_ROW_BYTES = 64 * MIB
 
 
 class RawBody:
+    """A body as it was sent. `start` is its first few bytes, unzipped, and `size` its length before that."""
+
     def __init__(self, content: bytes | Path, request: Request) -> None:
         self._content = content
         self._request = request
@@ -32,6 +34,7 @@ class RawBody:
             self.start = self._first_bytes()
 
     def reads(self, size: int) -> Generator[bytes]:
+        """Its bytes in order, unzipped, `size` at a time."""
         with ExitStack() as stack:
             content = self._content
             file = stack.enter_context(content.open("rb") if isinstance(content, Path) else io.BytesIO(content))
@@ -100,7 +103,8 @@ class DecodedText:
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
             if end and gathered >= size and following is not None:
                 block = b"".join([*parts, memoryview(data)[:end]])
-                parts, gathered = [data[end:]], len(data) - end
+                parts = [data[end:]]
+                gathered = len(data) - end
                 yield block
             elif gathered > size + MAX_ROW_BYTES:
                 raise TooLargeError("line_too_long", f"The table has a line of over {MAX_ROW_BYTES // MIB} MiB.")
@@ -110,7 +114,8 @@ class DecodedText:
             yield b"".join(parts)
 
     def _decoded(self, size: int) -> Generator[bytes]:
-        decoder, offset = None, 0
+        decoder = None
+        offset = 0
         try:
             for data, following in pairwise(chain(self.body.reads(size), [b""])):
                 if self._encoding is None and not (data.isascii() and b"\0" not in data):
@@ -127,11 +132,12 @@ class DecodedText:
             if decoder:
                 decoder.decode(b"", final=True)
         except UnicodeError as error:
-            raise InvalidError(
-                "wrong_encoding",
+            named = Remedy(parameter="encoding")
+            detail = (
                 f"The body is not {self._encoding} text near byte {offset + getattr(error, 'start', 0):,}. It is "
-                "damaged, is no table, or is in an encoding that ?encoding= must name.",
-            ) from error
+                f"damaged, is no table, or is in an encoding that {named} must name."
+            )
+            raise InvalidError("wrong_encoding", detail, named) from error
 
 
 def _decoder(encoding: str, data: bytes) -> codecs.IncrementalDecoder:

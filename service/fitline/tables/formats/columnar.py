@@ -104,7 +104,8 @@ class ArrowTable(ColumnarTable):
         )
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
-        positions, offset = [self.positions[name] for name in names], 0
+        positions = [self.positions[name] for name in names]
+        offset = 0
         with _reading("Arrow"):
             reader = self._open()
             for batch in map(reader.get_batch, range(reader.num_record_batches)) if self._is_file else reader:
@@ -150,7 +151,8 @@ def _reading(kind: str) -> Iterator[None]:
         yield
     except pa.ArrowNotImplementedError as error:
         raise unsupported("The body", error) from error
-    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
+    # Where pandas has registered its types with PyArrow, it checks their stored parameters with `assert`.
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError, AssertionError) as error:
         raise corrupt(kind, error) from error
 
 
@@ -175,7 +177,8 @@ def _decoded(column: pa.DictionaryArray, request: Request, field: pa.Field | Non
 def _timestamps(column: pa.Array) -> pa.Array:
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
-    ticks, scale = column.view(pa.int64()), _MICROSECONDS[column.type.unit]
+    ticks = column.view(pa.int64())
+    scale = _MICROSECONDS[column.type.unit]
     if scale < 1:
         return column.view(pa.timestamp("ns")).cast(pa.timestamp("us"), safe=False)
     low, high = (bound.as_py() or 0 for bound in pc.min_max(ticks).values())

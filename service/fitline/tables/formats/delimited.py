@@ -14,8 +14,9 @@ from fitline.machine import cores
 from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
 from fitline.tables.formats.body import HEAD_BYTES, DecodedText
-from fitline.tables.formats.dialect import NO_SEPARATOR, find_dialect
+from fitline.tables.formats.dialect import find_dialect
 from fitline.tables.formats.handwritten import HandwrittenTable
+from fitline.tables.formats.layouts import NO_SEPARATOR
 from fitline.tables.formats.raw import Chunk, Request
 from fitline.tables.formats.records import unclosed_quote
 from fitline.tables.parsing import traits as t
@@ -53,7 +54,8 @@ class DelimitedTable(HandwrittenTable):
             self.request,
             keeps_na=self._bare_na is not None and self._bare_na.is_open,
         )
-        line, first_row, last_row, gap = self._dialect.header.data_line, 0, 0, 0
+        line = self._dialect.header.data_line
+        first_row = last_row = gap = 0
         for block in _lengthened(_in_order(parser, self._data_blocks())):
             if block.is_broken:
                 raise unclosed_quote(line + block.n_lines)
@@ -64,7 +66,8 @@ class DelimitedTable(HandwrittenTable):
                 self._bare_na.apply(columns)
             yield Chunk(columns, lines, "line", block.ragged, marks)
             if len(lines):
-                first_row, last_row = first_row or lines[0], lines[-1]
+                first_row = first_row or lines[0]
+                last_row = lines[-1]
             gap = gap or next((line + each for each in block.gaps if 0 < first_row < line + each), 0)
             line += block.n_lines
         self.reading["encoding"] = self._text.encoding
@@ -97,7 +100,8 @@ class DelimitedTable(HandwrittenTable):
         for block in blocks:
             start = 0
             for end in islice(re.finditer(rb"\r\n?|\n|\Z", block), skip):
-                start, skip = end.end(), skip - bool(end[0])
+                start = end.end()
+                skip -= bool(end[0])
             if start < len(block):
                 yield block[start:]
 
@@ -120,7 +124,8 @@ def _lengthened(blocks: Iterator[Block]) -> Iterator[Block]:
             run = []
         run.append(block)
         if block.is_broken or len(run) == _MAX_JOINED or sum(len(each.lines) for each in run) > _SHORT_ROWS:
-            block, run = joined(run), []
+            block = joined(run)
+            run = []
             yield block
     if run:
         yield joined(run)

@@ -26,9 +26,11 @@ def count_byte(text: bytes, byte: bytes) -> int:
     if len(text) < 4096:
         return text.count(byte)
     # Leaping from one to the next is fastest where they are rare, as brackets and colons are among long columns.
-    count, at = 0, text.find(byte)
+    count = 0
+    at = text.find(byte)
     while at >= 0 and count < 32:
-        count, at = count + 1, text.find(byte, at + 1)
+        count += 1
+        at = text.find(byte, at + 1)
     return count if at < 0 else count + int(np.count_nonzero(np.frombuffer(text, np.uint8, offset=at) == byte[0]))
 
 
@@ -54,7 +56,8 @@ class JsonTable(RawTable):
 
     def __init__(self, request: Request, columns: Mapping[str, Any] | None, rows: Sequence[Any] = ()) -> None:
         super().__init__(request, format="json")
-        self._columns, self._rows = columns, rows
+        self._columns = columns
+        self._rows = rows
         self._n_rows = len(rows) if columns is None else _common_length(columns)
         keys = list(_keys(rows, range(len(rows)), "row") if columns is None else columns)
         if not self._n_rows and not keys:

@@ -2,12 +2,14 @@
 
 import re
 
-from fitline.errors import Notice, quoted
+from fitline.errors import Notice, Remedy, quoted
 
 WESTERN = "windows-1252"
 _USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", WESTERN)
 # Other Latin code pages are left out: on a table's few words, no detector tells them from the Western one.
-_OTHER_SCRIPTS = ("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "gb18030", "big5", "cp949")
+_OTHER_SCRIPTS = (
+    "cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "euc-jp", "gb18030", "big5", "cp949",
+)  # fmt: skip
 _SAMPLE_BYTES = 1 << 16
 # The second byte of an East Asian character may be an ASCII digit or letter.
 _words = re.compile(rb"[0-9@-\xff]+").findall
@@ -29,11 +31,12 @@ def detect(data: bytes) -> tuple[str, Notice | None]:
     if encoding.startswith("utf") or not words:
         return encoding, None
     word = max(words[:20], key=len).decode(encoding, "replace")
+    example = Remedy(parameter="encoding", value="windows-1250")
     message = (
         f"The text is not UTF-8. It was read as {encoding}, which gives {quoted(word)}. "
-        "If that is garbled, name the code page, as in ?encoding=windows-1250."
+        f"If that is garbled, name the code page, as in {example}."
     )
-    return encoding, Notice(code="encoding_guessed", message=message)
+    return encoding, Notice(code="encoding_guessed", message=message, remedies=(example, Remedy(parameter="encoding")))
 
 
 def _foreign_words(data: bytes) -> list[bytes]:

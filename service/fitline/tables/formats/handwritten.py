@@ -5,7 +5,10 @@ from fitline.tables.formats.raw import RawTable, RereadError
 
 
 class HandwrittenTable(RawTable):
-    """positions: of each named column. left_out: an upload's columns that have no name and, so far, no value."""
+    """A table that a person may have laid out.
+
+    positions: of each named column. left_out: an upload's columns that have no name and, so far, no value.
+    """
 
     is_handwritten = True
 
@@ -13,7 +16,7 @@ class HandwrittenTable(RawTable):
         self.reading["header_row"] = header.line
         self.warnings += header.warnings
         self._header = header
-        self._name(set() if all(header.names) else header.empty_columns(len(header.names)))
+        self._name(set() if all(header.names) else header.empty_columns())
 
     def take_in(self, positions: set[int]) -> None:
         """Names these columns, which were left out but have values further down, and has the table read again."""

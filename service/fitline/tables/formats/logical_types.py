@@ -71,7 +71,8 @@ def unsupported(what: str, error: pa.ArrowNotImplementedError) -> InvalidError:
 
 def _extension(field: pa.Field) -> tuple[str, Parameters]:
     """PyArrow makes a type of an extension that this process has registered, and leaves any other in the metadata."""
-    kind, metadata = value_type(field.type), field.metadata or {}
+    kind = value_type(field.type)
+    metadata = field.metadata or {}
     if isinstance(kind, pa.OpaqueType):
         return kind.extension_name, {"type_name": kind.type_name}
     if isinstance(kind, pa.BaseExtensionType):

@@ -47,7 +47,8 @@ def unclosed_quote(line: int) -> InvalidError:
 
 def count_lines(block: bytes) -> int:
     """Of a block that ends with a line end."""
-    count, has_returns = 0, b"\r" in block
+    count = 0
+    has_returns = b"\r" in block
     for codes in _windows(block):
         count += int(np.count_nonzero(codes[1:-1] == ord("\n")))
         if has_returns:

@@ -11,6 +11,7 @@ _QUOTED = rb'"(?:[^"]++|"")*+"'
 _EDGES = rb",;|\t\r\n "
 _QUOTED_FIELD = re.compile(rb"(?<![^%b])%b(?![^%b])" % (_EDGES, _QUOTED, _EDGES))
 _LINE = re.compile(r"[^\r\n]+")
+_is_numeric = re.compile(r"[-\d.,]*|NaN|NA").fullmatch
 _MAX_TITLE_LINES = 8
 _SAMPLE_LINES = 200
 
@@ -55,20 +56,27 @@ class SingleQuotes:
         return re.sub(self._pattern(), _double_quoted, text)
 
     def are_used_in(self, text: bytes) -> bool:
-        """Unlike apostrophes they all close, and they are either common or needed."""
-        fields = re.findall(self._pattern(), text) if b"'" in text else []
-        if not fields or re.search(self._start() + rb"['\"]", re.sub(self._pattern(), b"", text)):
+        """Unlike apostrophes they all close, and they are common, or needed, or stand around all the names."""
+        fields = list(filter(None, re.findall(self._pattern(), text))) if b"'" in text else []
+        rest = re.sub(self._pattern(), b"", text) if fields else b""
+        if not fields or re.search(self._start() + rb"['\"]", rest):
             return False
-        return 2 * len(fields) >= len(text.splitlines()) or any(set(field) & set(self.separators) for field in fields)
+        is_needed = any(set(field) & set(self.separators) for field in fields)
+        are_around_names = re.match(rb"'.*'[\r\n]", text) and re.match(rb"\W*?[\r\n]", rest)
+        return is_needed or bool(are_around_names) or 2 * len(fields) >= len(text.splitlines())
 
     def _start(self) -> bytes:
         return rb"(?<![^%b\r\n]) ?" % re.escape(self.separators)
 
     def _pattern(self) -> bytes:
-        return rb"%b'((?:\\'|''|[^\r\n])*?)'(?![^%b\r\n])" % (self._start(), re.escape(self.separators))
+        """A quoted field. Python writes double quotes around a text that has an apostrophe, and those stay."""
+        single = rb"'((?:\\'|''|[^\r\n])*?)'"
+        return rb"%b(?:%b|%b)(?![^%b\r\n])" % (self._start(), single, _QUOTED, re.escape(self.separators))
 
 
 def _double_quoted(field: re.Match[bytes]) -> bytes:
+    if field[1] is None:
+        return field[0]
     padding = b" " * field[0].startswith(b" ")
     return b'%b"%b"' % (padding, field[1].replace(b"\\'", b"'").replace(b"''", b"'").replace(b'"', b'""'))
 
@@ -100,16 +108,20 @@ class FixedWidths:
 
 
 def _gutters(lines: Sequence[str]) -> tuple[tuple[int, int], ...]:
-    """Where all these lines are blank, if a name of the first line and some values follow."""
+    """The runs of positions between columns, at which all these lines are blank. The first line has the names."""
+    lines = [line for line in lines if line.strip("-= ")]
     if len(lines) < 3:
         return ()
-    shadow = "".join(" " if set(column) == {" "} else "x" for column in zip_longest(*lines, fillvalue=" "))
-    spans = [found.span() for found in re.finditer("x+", shadow)]
-    gutters = tuple(
-        (before, start)
-        for (_, before), (start, end) in pairwise(spans)
-        if lines[0][start:end].strip() and any(line[start:end].strip() for line in lines[1:])
-    )
+    occupied = "".join(" " if set(column) == {" "} else "x" for column in zip_longest(*lines, fillvalue=" "))
+    spans = [found.span() for found in re.finditer("x+", occupied)]
+    texts = [[line[start:end].strip() for line in lines] for start, end in spans]
+    starts_column = [bool(name) and any(cells) for name, *cells in texts]
+    for at, (name, *cells) in enumerate(texts[:-1]):
+        # Unnamed text goes with the column on its left. But `New` of a right-aligned `New York` follows no word.
+        follows_no_word = at == 0 or (bool(texts[at - 1][0]) and all(map(_is_numeric, texts[at - 1][1:])))
+        if not name and not all(cells) and follows_no_word and not all(map(_is_numeric, texts[at + 1][1:])):
+            starts_column[at : at + 2] = True, False
+    gutters = tuple((spans[at - 1][1], spans[at][0]) for at in range(1, len(spans)) if starts_column[at])
     # A wide gap within a column means that the lines are not aligned after all.
-    columns = pairwise([0, *(end for _, end in gutters), len(shadow)])
+    columns = pairwise([0, *(end for _, end in gutters), len(occupied)])
     return () if any("  " in line[start:end].strip() for start, end in columns for line in lines) else gutters

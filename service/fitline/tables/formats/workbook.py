@@ -13,16 +13,18 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fitline.errors import InvalidError, Notice, quoted
+from fitline.errors import InvalidError, Notice, Remedy, quoted
 from fitline.limits import MIB
 from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.body import RawBody
 from fitline.tables.formats.handwritten import HandwrittenTable
-from fitline.tables.formats.header import HEAD_ROWS, TableHeader, TextRow, find_header
+from fitline.tables.formats.header import HEAD_ROWS, TableHeader, find_header
 from fitline.tables.formats.raw import Chunk, Request, chunk_rows, corrupt
+from fitline.tables.formats.rows import TextRow
 from fitline.tables.parsing.cells import RawColumn
 from fitline.tables.parsing.labels import label, spell
 
+_OTHER_SHEET = Remedy(parameter="sheet")
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
@@ -71,7 +73,9 @@ class WorkbookTable(HandwrittenTable):
                 filled = filled if is_empty else len(rows)
             if filled >= step:
                 yield self._chunk(rows, lines)
-                rows, lines, filled = [], [], 0
+                rows = []
+                lines = []
+                filled = 0
         if filled:
             yield self._chunk(rows[:filled], lines[:filled])
 
@@ -117,10 +121,12 @@ class WorkbookTable(HandwrittenTable):
             }
             if wanted.lower() not in by_name:
                 detail = f"The workbook has no sheet {quoted(wanted)} (?sheet). It has {_listed(names)}."
-                raise InvalidError("unknown_sheet", detail)
+                raise InvalidError("unknown_sheet", detail, _OTHER_SHEET)
             return self._load(workbook, by_name[wanted.lower()])
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-        best, refusal, filled = None, InvalidError("empty_table", "The workbook is empty."), []
+        best = None
+        refusal = InvalidError("empty_table", "The workbook is empty.")
+        filled = []
         for name in visible:
             try:
                 sheet = self._load(workbook, name)
@@ -134,9 +140,10 @@ class WorkbookTable(HandwrittenTable):
             raise refusal
         if len(filled) > 1:
             message = (
-                f"Of the sheets {_listed(filled)}, only {quoted(best.cells.name)} was read. ?sheet= picks another."
+                f"Of the sheets {_listed(filled)}, only {quoted(best.cells.name)} was read. "
+                f"{_OTHER_SHEET} picks another."
             )
-            self.warnings.append(Notice(code="sheets_skipped", message=message))
+            self.warnings.append(Notice(code="sheets_skipped", message=message, remedies=(_OTHER_SHEET,)))
         return best
 
     def _load(self, workbook: CalamineWorkbook, name: str) -> _Sheet:
@@ -145,7 +152,7 @@ class WorkbookTable(HandwrittenTable):
         head: list[TextRow] = []
         for line, row in _rows(cells, given or 1, merged=False):
             if any(cell is not None for cell in row):
-                head.append(TextRow(line, line, [spell(cell) or "" for cell in row]))
+                head.append(TextRow([spell(cell) or "" for cell in row], line, line))
             if len(head) >= max(12, min(HEAD_ROWS, 20_000 // len(row))):
                 break
         return _Sheet(cells, find_header(head, given, self.request.required))
