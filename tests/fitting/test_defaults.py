@@ -7,9 +7,15 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
+from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.prediction.predictor import Predictor
-from tests.fitting.helpers import Fitted, refusal, rows_of, sample
+from fitline.regression.solvers.penalized import ElasticNet, solve_penalized
+from fitline.regression.solvers.penalized.objective import mean_squared_errors
+from fitline.report.points import read_points
+from fitline.schemas.fit import FitSpec
+from fitline.tables.options import ReadOptions
+from tests.fitting.helpers import Fitted, refusal, rows_of, sample, source_of
 
 FEATURES = ["x", "g", "h", "g:h", "x:g"]
 FORMULA = "y ~ x + g * h + x:g"
@@ -189,3 +195,84 @@ def test_a_collinearity_names_every_feature_in_it(precision):
     assert "No estimate for 'site[24]': the features 'trait', 'C(site)' are collinear" in message
     assert "No estimate for 'twice': the features 'x', 'twice' are collinear" in message
     assert "'z'" not in message
+
+
+def test_categories_that_would_leave_too_few_rows_are_skipped():
+    data = sample(100)
+    states = {name: [f"{name} {at // 2}" for at in range(100)] for name in ("state", "state_code")}
+    table = {"x": data["x"], "z": data["z"], **states, "g": data["g"], "y": data["y"]}
+    fit = Fitted(table)
+    assert fit.model.spec.features == ["x", "z", "state", "g"]
+    assert "'state_code'" in fit.warnings["column_skipped"]
+    assert "state_code" in Fitted(table, penalty={"alpha": 1.0}).model.spec.features
+    assert refusal(Fitted, rows_of(sample(), slice(4))).startswith("too_few_rows")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "feature"),
+    [
+        ("rownames", DISTINCT, None),
+        ("rownames", 1960 + DISTINCT / 4, None),
+        ("Order", DISTINCT, None),
+        ("PID", DISTINCT * 1000, None),
+        ("storeid", REPEATED, "C(storeid)"),
+        ("Order", REPEATED, "Order"),
+        ("index", np.linspace(0, 10, 40) ** 2, "index"),
+    ],
+)
+def test_default_features_need_no_count_that_the_first_release_did_not_store(name, values, feature):
+    data = sample(40)
+    summary = source_of({"x": data["x"], name: values, "y": data["y"]}).summary
+    columns = [column.model_copy(update={"format": None, "distinct": None}) for column in summary.columns]
+    plan = plan_fit(FitSpec(dataset="", target="y"), summary.model_copy(update={"columns": columns}), None, Limits())
+    assert plan.spec.features == (["x", feature] if feature else ["x"])
+
+
+@pytest.mark.parametrize("weights", [None, {"column": "count", "kind": "frequency"}, {"column": "w"}])
+def test_alpha_is_chosen_by_the_errors_that_validation_reports(precision, weights, monkeypatch):
+    """Each fold lacks a level, and one of them the reference, whose effect is far from the average."""
+    data = sample(90)
+    data["fold"] = np.arange(90) % 3
+    data["g"][[0, 3, 6, 1, 4]] = ["A", "A", "A", "d", "d"]
+    data["h"][[0, 2, 5]] = "w"
+    data["y"][[0, 3, 6]] += 30
+    request = {"features": ["x", "g", "h", "g:h", "x:g"], "validation": {"fold_column": "fold"}, "weights": weights}
+    expected = Fitted(data, penalty={"alpha": 0.1}, **request).metrics.validation.mse
+    pooled = []
+
+    def choose_alpha(whole, folds, intercept, l1_ratio, standardize, tick):
+        total = 0.0
+        for training, held_out in folds:
+            best = solve_penalized(training, intercept, ElasticNet(0.1, l1_ratio, standardize), tick)
+            total += held_out.weight * mean_squared_errors(held_out, np.array([best.intercept]), best.slopes[None])[0]
+        pooled.append(total / whole.weight * whole.units[-1] ** 2)
+        return 0.1
+
+    monkeypatch.setattr("fitline.fitting.estimators.penalized.choose_alpha", choose_alpha)
+    Fitted(data, penalty={"alpha": "cv"}, **request)
+    assert pooled[0] == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("missing", [None, "impute"])
+@pytest.mark.parametrize("method", ["closed_form", "gd"])
+def test_a_validation_dataset_is_read_with_the_training_markers(missing, method):
+    training, marked = sample(), sample(60, seed=1)
+    training["x"][0] = -999
+    blank = {name: values.astype(object) for name, values in marked.items()}
+    for row, (name, marker) in enumerate({"x": -999, "y": -999, "w": -999, "count": -999, "g": "?"}.items()):
+        marked[name][row] = marker
+        blank[name][row] = None
+    request = {
+        "features": ["x", "g", "C(count)"],
+        "weights": {"column": "w"},
+        "missing": missing,
+        "solver": {"method": method},
+        "validation": {"dataset": "other"},
+        "reading": ReadOptions(missing=["-999", "?"]),
+    }
+    ours, expected = (Fitted(training, second=rows, **request) for rows in (marked, blank))
+    assert ours.metrics.validation == expected.metrics.validation
+    assert ours.metrics.validation.n == (58 if missing else 55)
+    assert ours.metrics.validation.mse == pytest.approx(ours.evaluate(marked).mse)
+    points = list(read_points(ours.predictor, ours.source, source_of(marked), Limits()))
+    assert sum(each["held_out"].sum() for each in points) == ours.metrics.validation.n

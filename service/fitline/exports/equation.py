@@ -61,7 +61,8 @@ class Lookup(Expression):
 def equation(model: Model) -> Expression:
     """The prediction, which has no value for a row that the service would refuse."""
     linear = _linear_predictor(model)
-    design, unit = linear.design, max(linear.unit / _LARGEST_PLAIN_UNIT, 1.0)
+    design = linear.design
+    unit = max(linear.unit / _LARGEST_PLAIN_UNIT, 1.0)
     by_slot = _by_slot(linear, np.array([row.estimate or 0.0 for row in model.coefficients]) / unit)
     numbers = {column.name: Number(column, _markers(column)) for column in model.inputs}
     codings = {name: _coding(model, numbers[name], levels) for name, levels in design.levels.items()}
@@ -92,7 +93,7 @@ def _linear_predictor(model: Model) -> LinearPredictor:
     try:
         check_averages(linear.design.terms, levels, names)
     except InvalidError as error:
-        raise InvalidError("not_exportable", error.detail) from None
+        raise InvalidError("not_exportable", error.detail, *error.remedies) from None
     return LinearPredictor(model, Details, names) if names else linear
 
 

@@ -44,7 +44,8 @@ class _Writer:
         """A CASE without an ELSE gives NULL, which is the answer to a level that the model does not take."""
         if not categories:
             return self._dialect.literal(float(coefficients))
-        dialect, category = self._dialect, categories[0]
+        dialect = self._dialect
+        category = categories[0]
 
         def pick(code: int | None) -> str:
             return dialect.number("NULL") if code is None else self._coefficient(coefficients[code], categories[1:])
@@ -60,7 +61,8 @@ class _Writer:
         if category.missing is None and category.unseen is None:
             return case(value, category.codes)
         if not is_text:
-            is_missing, known = self._is_missing(category.input), case(value, category.codes)
+            is_missing = self._is_missing(category.input)
+            known = case(value, category.codes)
             return f"CASE WHEN {is_missing} THEN {pick(category.missing)} WHEN {value} IS NOT NULL THEN {known} END"
         # Missing values become one text in the subject, because SQLite's parser takes few nested CASEs.
         texts = ", ".join(each for text in category.missing_texts for each in dialect.spellings(text))

@@ -64,7 +64,8 @@ class Scan:
 
     def blocks(self, partition: Partition) -> Iterator[RowBlock]:
         names = list(dict.fromkeys([*self.numeric, *self.levels, *([self.weights.column] if self.weights else [])]))
-        offset, step = partition.offset, max(_BLOCK_VALUES // (self.n_derived + 1), 512)
+        offset = partition.offset
+        step = max(_BLOCK_VALUES // (self.n_derived + 1), 512)
         for batch in partition.read(names):
             for start in range(0, len(batch), step):
                 rows = batch.slice(start, step) if len(batch) > step else batch
@@ -123,7 +124,8 @@ def _runs_by_group(fold_ids: Integers, groups: Integers, size: int) -> Iterator[
         if groups[fold_ids[0]] != UNUSED:
             yield int(groups[fold_ids[0]]), _all_rows(len(fold_ids))
         return
-    present, by_row = range(groups.max() + 1), groups.take(fold_ids)
+    present = range(groups.max() + 1)
+    by_row = groups.take(fold_ids)
     stretch = size * min(len(present), 64) if len(present) > 1 else len(fold_ids)
     for start in range(0, len(fold_ids), stretch):
         for group, rows in enumerate(_rows_by_group(by_row[start : start + stretch], present)):
@@ -165,7 +167,8 @@ class Tiler:
 
     def tiles(self, block: RowBlock) -> Iterator[tuple[int, Integers, Tile]]:
         """(group, rows of the block, tile) until every row that is in a group has come once."""
-        design, ones = self.design, _ones(len(block))
+        design = self.design
+        ones = _ones(len(block))
         exact = design.derive(block.numbers, DoubleDouble.of(ones)) if self.precise else []
         derived = [value.high for value in exact] if self.precise else design.derive(block.numbers, ones)
         columns = Columns([ones, self.target(block), *(block.numbers[name] for name in design.plain_columns), *derived])

@@ -62,6 +62,9 @@ def _check_terms(plan: Plan) -> None:
 
 
 def _check_distinct(terms: Sequence[Term]) -> None:
+    # Only terms of the same variables can give the same column.
+    if len({frozenset(factor.variable for factor in term.factors) for term in terms}) == len(terms):
+        return
     first_use: dict[frozenset[object], int] = {}
     for product in products(terms):
         columns = ((basis.variable, basis.name(number)) for basis, number in product.columns)

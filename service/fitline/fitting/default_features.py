@@ -99,7 +99,7 @@ def _too_many_levels(spec: FitSpec, summary: Summary, target: Variable, columns:
     n_coefficients = 1 + len(columns) - len(widths) + sum(widths.values())
     skipped: list[str] = []
     # Of equally wide ones, the later goes first, as among collinear columns.
-    for name in sorted(reversed(widths), key=widths.__getitem__, reverse=True):
+    for name in sorted(widths, key=widths.__getitem__)[::-1]:
         if n_coefficients <= n_rows or widths[name] < 2:
             break
         n_coefficients -= widths[name]

@@ -84,7 +84,8 @@ class PassRunner:
 
     def _typical_row(self) -> Floats:
         """The medians of a few training rows from the first partition that has any."""
-        training, dataset = self.data.split.training, self.data.scans[0]
+        training = self.data.split.training
+        dataset = self.data.scans[0]
         scan = replace(dataset.scan, fills=self.data.fills(training), n_derived=len(self.data.design.derived))
         task = partial(visit, scan, partial(_medians, self._tiler([training])))
         rows = (row for partition in dataset.partitions for row in list(self.engine.map(task, [partition])))

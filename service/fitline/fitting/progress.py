@@ -20,7 +20,8 @@ class ProgressTracker:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """For a pass that is no measure of the current stage."""
-        end, self._end = self._end, self._start
+        end = self._end
+        self._end = self._start
         yield
         self._end = end
 

@@ -73,7 +73,8 @@ class StatsCollector:
                 raise InvalidError("outside_domain", f"{fault}. Use the column as it is instead.")
 
     def _measure(self, stats: "TrainingStats", block: RowBlock) -> None:
-        columns, k = Columns([block.numbers[name] for name in self.numeric]), len(self.numeric)
+        columns = Columns([block.numbers[name] for name in self.numeric])
+        k = len(self.numeric)
         imputes = self.plan.spec.missing == "impute"
         groups = np.full(self.split.n_fold_ids + 1, UNUSED, dtype=np.int16)
         groups[list(self.split.training)] = self.split.training if imputes else 0
@@ -107,10 +108,12 @@ class TrainingStats:
     def __init__(self, n_fold_ids: int, numeric: list[str], n_levels: Mapping[str, int]) -> None:
         self.numeric = numeric
         self.rows = np.zeros(n_fold_ids, dtype=np.int64)
-        self.weight, self.log_weight = np.zeros(n_fold_ids), np.zeros(n_fold_ids)
+        self.weight = np.zeros(n_fold_ids)
+        self.log_weight = np.zeros(n_fold_ids)
         self.by_level = {name: np.zeros((n_fold_ids, count)) for name, count in n_levels.items()}
         self.least, self.greatest = np.full(len(numeric), np.nan), np.full(len(numeric), np.nan)
-        self.sums, self.known_weight = np.zeros((n_fold_ids, len(numeric))), np.zeros((n_fold_ids, len(numeric)))
+        self.sums = np.zeros((n_fold_ids, len(numeric)))
+        self.known_weight = np.zeros((n_fold_ids, len(numeric)))
         self.imputed = np.zeros(len(numeric), dtype=np.int64)
         self.missing: Counter[str] = Counter()
         self.dropped = 0
@@ -136,6 +139,7 @@ class TrainingStats:
 
     def means(self, fold_ids: FoldIds) -> dict[str, float]:
         """Each numeric column's weighted mean over these folds. One with no value there gets its least value."""
-        sums, weights = self.sums[list(fold_ids)].sum(axis=0), self.known_weight[list(fold_ids)].sum(axis=0)
+        sums = self.sums[list(fold_ids)].sum(axis=0)
+        weights = self.known_weight[list(fold_ids)].sum(axis=0)
         means = np.divide(sums, weights, out=self.least.copy(), where=weights > 0)
         return dict(zip(self.numeric, means.clip(self.least, self.greatest).tolist(), strict=True))

@@ -87,7 +87,8 @@ class TrainingData:
     @property
     def imputes_training_rows(self) -> bool:
         """Some training rows are imputed, so each training part needs a pass of its own."""
-        spec, columns = self.plan.spec, self.plan.columns
+        spec = self.plan.spec
+        columns = self.plan.columns
         return spec.missing == "impute" and any(columns[name].missing for name in self.plan.numeric[1:])
 
     def map(self, task: Callable[[Partition], T], partitions: Sequence[Partition], engine: Engine) -> Iterator[T]:
@@ -124,7 +125,8 @@ class TrainingData:
         return replace(scan, levels=levels, weights=scan.weights if is_weighted else None, held_out=True)
 
     def _collect_stats(self) -> None:
-        plan, split = self.plan, self.split
+        plan = self.plan
+        split = self.split
         is_summarised = plan.uses_every_row and not split.n_held_out and plan.spec.missing != "impute"
         numeric = [] if is_summarised else plan.numeric
         collector = StatsCollector(plan, split, numeric, {name: len(self.levels[name]) for name in plan.categories})
@@ -134,7 +136,8 @@ class TrainingData:
         else:
             parts = [self._collect(collector, self.scans[0])]
         parts += [self._collect(collector, dataset) for dataset in self.scans[1:]]
-        self.missing, self.rows_dropped = parts[0].missing, parts[0].dropped
+        self.missing = parts[0].missing
+        self.rows_dropped = parts[0].dropped
         self.incomplete_validation_rows = sum(stats.dropped for stats in parts[1:])
         plan.check_dropped(self.missing, self.rows_dropped, self.rows_dropped + int(parts[0].rows.sum()))
         self.stats: TrainingStats = total(parts)

@@ -75,7 +75,8 @@ class _DiagnosticSums:
 
 def diagnose(model: Model, details: Details, data: Source, limits: Limits, engine: Engine | None = None) -> Diagnostics:
     # Options that have no say in which rows trained would cost passes for nothing.
-    spec, validation = model.spec, model.spec.validation
+    spec = model.spec
+    validation = model.spec.validation
     changes = {"solver": ClosedForm(method="closed_form"), "penalty": None}
     if validation and not (validation.fraction or validation.fold_column):
         changes["validation"] = None
@@ -90,7 +91,8 @@ def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diag
     spec = model.spec
     width = passes.data.design.width
     part = TrainingPart.of(passes, passes.data.split.training)
-    slots, moments = part.slots, part.moments
+    slots = part.slots
+    moments = part.moments
     solution = solve(moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
 
     residual = -linear.slopes[[ONES, *(regressor.slot for regressor in linear.regressors[spec.intercept :]), TARGET]]
@@ -98,7 +100,8 @@ def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diag
     if model.metrics.statistics.log_likelihood is None:
         # The fit is exact, and its rounding is not to be taken for a pattern.
         residual = residual * 0.0
-    is_least_squares = model.training is not None and model.training.converged and not model.training.alpha
+    # Leverages describe only estimates that solve the normal equations, and just those have degrees of freedom.
+    is_least_squares = model.metrics.statistics.df_residual is not None
     noise = ((model.metrics.statistics.residual_std_error or 0.0) / linear.unit) ** 2
     factors = _Factors(
         by_slot(moments.shifted(residual), slots, width),
@@ -145,7 +148,8 @@ def _breusch_pagan(moments: Moments) -> ChiSquared:
 def _sum_diagnostics(factors: _Factors, tiler: Tiler, blocks: Iterable[RowBlock]) -> _DiagnosticSums:
     sums = _DiagnosticSums(GramAccumulator(1, tiler.design.width), ResidualMoments(np.zeros(5)), ErrorSums(), [])
     for block in blocks:
-        weights, ones = block.weights, np.ones(len(block))
+        weights = block.weights
+        ones = np.ones(len(block))
         repeats, precisions = (
             (ones, ones) if weights is None else (weights, ones) if factors.repeats else (ones, weights)
         )

@@ -54,7 +54,8 @@ class _Sandwich:
 
 
 def robust_covariance(passes: PassRunner, fitted: Estimate, solution: Solution, noise: float) -> CoefficientCovariance:
-    covariance, width = passes.data.plan.spec.covariance, passes.data.design.width
+    covariance = passes.data.plan.spec.covariance
+    width = passes.data.design.width
     n, k = passes.data.count(fitted.part.fold_ids), len(solution.effects)
     whitener = by_slot(solution.whitener.transpose(), fitted.part.slots, width)
     inflation = float(solution.inflation(fitted.part.moments).sum())
@@ -66,10 +67,12 @@ def robust_covariance(passes: PassRunner, fitted: Estimate, solution: Solution, 
         meat = _squared_scores(passes, fitted, sandwich)
         if not sandwich.whitens_rows and _is_blurred(meat, inflation):
             meat = _squared_scores(passes, fitted, replace(sandwich, whitens_rows=True))
-        df, correction = n - k, n / (n - k) if covariance.type == "HC1" else 1.0
+        df = n - k
+        correction = n / (n - k) if covariance.type == "HC1" else 1.0
     else:
         sums = sandwich.whitened(_cluster_sums(passes, fitted, sandwich, covariance.column))
-        meat, df = sums.T @ sums, len(sums) - 1
+        meat = sums.T @ sums
+        df = len(sums) - 1
         correction = len(sums) / df * (n - 1) / (n - k)
     # An exact fit's residuals are rounding, which is no ground for a test.
     return CoefficientCovariance(noise, df, square_root(meat * correction) if noise else None)
@@ -99,7 +102,8 @@ def _sum_squared_scores(sandwich: _Sandwich, kind: str, tiler: Tiler, blocks: It
     products = GramAccumulator(1, sandwich.width)
     for block in blocks:
         for _, rows, tile in tiler.tiles(block):
-            basis, working = sandwich.rows(tile), sandwich.working(tiler, block, rows, tile)
+            basis = sandwich.rows(tile)
+            working = sandwich.working(tiler, block, rows, tile)
             weights = np.ones(len(rows)) if working.weights is None else working.weights
             # A row that stands for several copies has the leverage of one of them.
             precisions = weights / block.weights[rows] if sandwich.repeats and block.weights is not None else weights
@@ -130,7 +134,8 @@ def _cluster_sums(passes: PassRunner, fitted: Estimate, sandwich: _Sandwich, col
     passes.data.plan.check_memory(
         16 * n_clusters * sandwich.width, "The clusters' sums", "Use fewer features or clusters."
     )
-    sums, is_present = np.zeros((n_clusters, sandwich.width)), np.zeros(n_clusters, dtype=np.bool_)
+    sums = np.zeros((n_clusters, sandwich.width))
+    is_present = np.zeros(n_clusters, dtype=np.bool_)
     for parts in passes.results(
         partial(_sum_by_cluster, sandwich, column), [fitted.part.fold_ids], fitted.part.fills, passes.engine
     ):
@@ -157,7 +162,8 @@ def _sum_by_cluster(
         places[clusters] = np.arange(len(clusters))
         sums = np.zeros((len(clusters), sandwich.width))
         for _, rows, tile in tiler.tiles(block):
-            basis, scores = sandwich.rows(tile), sandwich.working(tiler, block, rows, tile).scores
+            basis = sandwich.rows(tile)
+            scores = sandwich.working(tiler, block, rows, tile).scores
             kernels.add_by_group(basis.values, basis.slots, scores, places[codes[rows]], sums)
         parts.append((clusters, sums))
     return parts

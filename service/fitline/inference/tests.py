@@ -37,8 +37,10 @@ class Inference:
 
 
 def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Floats) -> Inference:
-    data, solution = passes.data, fitted.factorisation
-    spec, unit = data.plan.spec, float(data.design.units[TARGET])
+    data = passes.data
+    solution = fitted.factorisation
+    spec = data.plan.spec
+    unit = float(data.design.units[TARGET])
     deviance = data.family.deviance(scored.train)
     statistics = _likelihood(data, fitted, deviance)
     if not spec.intercept:
@@ -56,11 +58,13 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
             )
         return Inference(statistics)
 
-    covariance, warnings = CoefficientCovariance(data.family.dispersion(deviance, df), df), []
+    covariance = CoefficientCovariance(data.family.dispersion(deviance, df), df)
+    warnings = []
     errors = covariance.errors(whitener.high.T)
     if spec.covariance.type != "classical":
         covariance = robust_covariance(passes, fitted, solution, covariance.noise)
-        classical, errors = errors, covariance.errors(whitener.high.T)
+        classical = errors
+        errors = covariance.errors(whitener.high.T)
         if (vanishing := errors < 1e-6 * classical).any():
             warnings.append(_degenerate(data, fitted, vanishing))
             errors[vanishing] = np.nan
@@ -84,7 +88,8 @@ def _degenerate(data: TrainingData, fitted: Estimate, vanishing: Flags) -> Notic
 
 
 def _likelihood(data: TrainingData, fitted: Estimate, deviance: float) -> dict[str, float]:
-    n, unit = data.count(fitted.part.fold_ids), float(data.design.units[TARGET])
+    n = data.count(fitted.part.fold_ids)
+    unit = float(data.design.units[TARGET])
     repeats = are_frequencies(data.plan.spec.weights)
     log_weights = 0.0 if repeats else data.stats.log_weight[list(fitted.part.fold_ids)].sum()
     likelihood, own = data.family.likelihood(deviance, unit, n, log_weights)
@@ -98,7 +103,9 @@ def _likelihood(data: TrainingData, fitted: Estimate, deviance: float) -> dict[s
 def _goodness(
     data: TrainingData, fitted: Estimate, solution: Solution, scored: FitScores, whitener: Floats
 ) -> dict[str, float]:
-    n, kept, train = data.count(fitted.part.fold_ids), np.flatnonzero(solution.kept), scored.train
+    n = data.count(fitted.part.fold_ids)
+    kept = np.flatnonzero(solution.kept)
+    train = scored.train
     units = data.design.units[fitted.part.slots[kept]]
     statistics = {
         "df_residual": n - len(kept),
@@ -119,7 +126,8 @@ def _unshifted_whitener(fitted: Estimate, solution: Solution) -> DoubleDouble:
 
 
 def _tests(covariance: CoefficientCovariance, estimates: Floats, errors: Floats) -> dict[str, Floats]:
-    t_values, margins = np.where(errors > 0, estimates / errors, np.nan), covariance.quantile(0.95) * errors
+    t_values = np.where(errors > 0, estimates / errors, np.nan)
+    margins = covariance.quantile(0.95) * errors
     return {
         "std_error": errors,
         "t_value": t_values,

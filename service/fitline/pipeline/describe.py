@@ -21,7 +21,8 @@ from fitline.terms.weights import scores
 
 def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[Model, Details]:
     data = passes.data
-    spec, unit = data.plan.spec, float(data.design.units[TARGET])
+    spec = data.plan.spec
+    unit = float(data.design.units[TARGET])
     slopes = -fitted.part.moments.unshifted(fitted.residual)
     estimates = _in_data_units(fitted, slopes.high, unit / data.design.units[fitted.part.slots])
     inference = infer(passes, fitted, scored, estimates)
@@ -72,7 +73,8 @@ def _training_levels(data: TrainingData, fitted: Estimate) -> dict[str, Levels]:
 def _input(data: TrainingData, fitted: Estimate, levels: dict[str, Levels], name: str) -> Input:
     least, greatest = data.ranges.get(name, (None, None))
     labels = levels[name].labels if name in levels else None
-    column, fill = data.plan.columns[name], fitted.part.fills.get(name)
+    column = data.plan.columns[name]
+    fill = fitted.part.fills.get(name)
     return Input(name=name, type=column.type, min=least, max=greatest, fill=fill, levels=labels, format=column.format)
 
 
@@ -85,7 +87,8 @@ def _filled_spec(spec: FitSpec, fitted: Estimate) -> FitSpec:
 def _internals(
     data: TrainingData, fitted: Estimate, levels: dict[str, Levels], slopes: DoubleDouble, df: int | None
 ) -> Internals:
-    means, relations = fitted.part.moments.means(), fitted.relations
+    means = fitted.part.moments.means()
+    relations = fitted.relations
     factors = relations.factors[fitted.part.positions]
     return Internals(
         family=data.plan.family,

@@ -27,9 +27,11 @@ def fit(
 ) -> tuple[Model, Details]:
     """Fit a model. `report` is called often; an exception from it stops the fit."""
     estimator = estimator_for(plan)
+    # Counting the cores reads several files, which would be a tenth of a small fit's time.
+    engine = engine or Threads(None if len(data.partitions) > 1 or validation else 1)
     # Results that overflow or are undefined become null, or a refusal, where the model is described.
     with np.errstate(all="ignore"):
-        training = TrainingData(plan, data, validation, engine or Threads(), ProgressTracker(report))
+        training = TrainingData(plan, data, validation, engine, ProgressTracker(report))
         return with_enough_digits(training, estimator.bytes_per_pair, partial(_fit, estimator))
 
 
@@ -55,7 +57,8 @@ def _score_folds(passes: PassRunner, estimator: Estimator, fitted: Estimate) -> 
     data = passes.data
     scorer = fitted.scorer(data)
     folds = data.split.folds(fitted.part.fold_ids)
-    groups, scored_apart = [], []
+    groups = []
+    scored_apart = []
     for done, (training, held_out) in enumerate(folds, 1):
         if not data.stats.n_rows(held_out):
             continue

@@ -11,7 +11,7 @@ from fitline.fitting.estimators import Estimate
 from fitline.fitting.plan import worst_columns
 from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
-from fitline.prediction.evaluation import caveat
+from fitline.prediction.caveats import caveat
 
 # The unexplained share of the target's variance that rounding alone leaves, as of a total to whole cents.
 _EXACT_FIT = 1e-10

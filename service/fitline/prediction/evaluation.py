@@ -1,49 +1,67 @@
-"""The running account of an evaluation: the rows that were scored, and those that were left out."""
+"""A model's scores on any table."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import starmap
 
 import numpy as np
 
-from fitline.arrays import Flags, Floats
+from fitline.arrays import Floats
 from fitline.errors import InvalidError, Notice
-from fitline.prediction.validation import RowError
-from fitline.regression.families import Family, FittedRows
+from fitline.prediction.caveats import Caveats, caveat_rows
+from fitline.prediction.model import Model
+from fitline.prediction.row_errors import RowError, domain_errors, missing_error, overflow_errors, rows_with_errors
+from fitline.prediction.validation import InputValidator, ValidatedInputs
+from fitline.regression.families import FAMILIES, Family, FittedRows
 from fitline.regression.scores import ErrorSums
 from fitline.schemas.fit import Weights
 from fitline.schemas.results import Evaluation
-from fitline.terms.weights import scores
-
-_CONSEQUENCES = {
-    "unseen_levels": "are taken at the average level of a category",
-    "not_estimable": "depend on which collinear column was dropped",
-}
+from fitline.tables.batch import InputBatch
+from fitline.tables.parsing.spellings import spellings_notice
+from fitline.terms.weights import check_weights, counted_rows, scores
 
 
-def caveat(code: str, count: int, total: int, first: str = "") -> Notice:
-    message = f"{count:,} of {total:,} predictions {_CONSEQUENCES[code]}. {first}"
-    return Notice(code=code, message=message.strip())
+@np.errstate(all="ignore")
+def evaluate(
+    model: Model, validator: InputValidator, numeric: Sequence[str], batches: Iterable[InputBatch]
+) -> Evaluation:
+    """The scores, weighted if any row has a weight. `numeric` names the columns of the batches' numbers."""
+    weights = model.spec.weights
+    family = FAMILIES[model.internals.family]
+    weighted, unweighted = MetricsAccumulator(family), MetricsAccumulator(family)
+    has_weights = False
+    warnings: list[Notice] = []
+    spellings: dict[str, dict[str, str]] = {}
+    for batch in batches:
+        warnings += batch.warnings
+        validated = validator.check(batch, scoring=True)
+        for name, found in validated.spellings.items():
+            spellings.setdefault(name, {}).update(found)
+        columns = dict(zip(numeric, batch.numbers.T, strict=True))
+        errors, target, residuals = _residuals(validated, batch, columns[model.internals.target.name])
+        caveats = caveat_rows(validated, batch)
+        if weights:
+            values = columns[weights.column]
+            check_weights(weights, values, batch.place)
+            has_weights |= not np.isnan(values).all()
+            lacks_weight = missing_error(weights.column, np.isnan(values), batch)
+            weighted.add([*errors, lacks_weight], caveats, target, residuals, values)
+        if not has_weights:
+            unweighted.add(errors, caveats, target, residuals, None)
+    warnings += starmap(spellings_notice, spellings.items())
+    if has_weights:
+        return weighted.evaluation(validator.linear.unit, weights, warnings)
+    return unweighted.evaluation(validator.linear.unit, None, warnings)
 
 
-class Caveats:
-    """Counts the rows that were predicted in spite of a doubt, for one warning of each kind."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._first_causes: dict[str, str] = {}
-
-    def add(self, doubts: Sequence[RowError], predicted: Flags) -> None:
-        by_code: dict[str, Flags] = {}
-        for doubt in doubts:
-            code = doubt.code if doubt.code == "not_estimable" else "unseen_levels"
-            if (rows := doubt.rows & predicted).any():
-                by_code[code] = rows | by_code.get(code, False)
-                if code not in self._first_causes:
-                    self._first_causes[code] = doubt._replace(rows=rows).error().detail
-        self._counts.update({code: int(np.count_nonzero(rows)) for code, rows in by_code.items()})
-
-    def warnings(self, total: int) -> list[Notice]:
-        return [caveat(code, count, total, self._first_causes[code]) for code, count in self._counts.items()]
+def _residuals(validated: ValidatedInputs, batch: InputBatch, column: Floats) -> tuple[list[RowError], Floats, Floats]:
+    """What is wrong with the rows, then their targets and residuals in working units. `column` is the target's."""
+    linear = validated.linear
+    variable = linear.design.target
+    predictions = linear.predict(validated.values)
+    errors = [*validated.errors, missing_error(variable.column, np.isnan(column), batch)]
+    errors += domain_errors(variable, column, batch) + overflow_errors([predictions], batch)
+    target = variable.values(column) / linear.unit
+    return errors, target, target - predictions / linear.unit
 
 
 class MetricsAccumulator:
@@ -59,24 +77,25 @@ class MetricsAccumulator:
     def add(
         self,
         errors: Sequence[RowError],
-        doubts: Sequence[RowError],
+        caveats: Sequence[RowError],
         target: Floats,
         residuals: Floats,
         weights: Floats | None,
     ) -> None:
-        """Incomplete rows are dropped, as a fit drops them. Any other fault is refused."""
-        usable = np.ones(len(target), dtype=np.bool_) if weights is None else weights != 0
-        # An unreadable value looks missing too, and must not pass as that.
-        for error in sorted(errors, key=lambda error: (error.code != "invalid_value", error.code != "missing_value")):
-            fresh = error._replace(rows=error.rows & usable)
-            if count := int(np.count_nonzero(fresh.rows)):
-                if error.code != "missing_value":
-                    raise fresh.error()
-                self._dropped += count
-                self._first_drop = self._first_drop or fresh.error().detail
-                usable &= ~error.rows
-        self._caveats.add(doubts, usable)
-        rows = FittedRows(target[usable], 0.0, residuals[usable], None if weights is None else weights[usable])
+        """Incomplete rows are dropped, as a fit drops them. Any other error is raised. Arrays are (rows,)."""
+        gaps = {at: error.rows for at, error in enumerate(errors) if error.code in ("missing_value", "invalid_value")}
+        counted, dropped = counted_rows(len(target), weights, gaps)
+        narrowed = (error._replace(rows=dropped.get(at, error.rows & counted)) for at, error in enumerate(errors))
+        remaining = [error for error in narrowed if error.rows.any()]
+        for error in remaining:
+            # An unreadable value looks missing too, and must not pass as that.
+            if error.code != "missing_value":
+                raise error.error()
+        if remaining:
+            self._dropped += int(np.count_nonzero(rows_with_errors(remaining, len(target))))
+            self._first_drop = self._first_drop or remaining[0].error().detail
+        self._caveats.add(caveats, counted)
+        rows = FittedRows(target[counted], 0.0, residuals[counted], None if weights is None else weights[counted])
         self._sums += self._family.error_sums(rows)
 
     def evaluation(self, unit: float, weights: Weights | None, from_reading: list[Notice]) -> Evaluation:

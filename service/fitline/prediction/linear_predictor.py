@@ -1,4 +1,4 @@
-"""A model's arithmetic: from checked columns to predictions, standard errors and contributions."""
+"""A model's arithmetic: from validated inputs to predictions, standard errors and contributions."""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -18,11 +18,13 @@ from fitline.terms.average import averaged_factor, check_averages
 from fitline.terms.design import Design, Level
 from fitline.terms.levels import Levels
 
-Column = TypeVar("Column", Floats, Flags)
+PerRow = TypeVar("PerRow", Floats, Flags)
 
 # Where terms are this many times larger than the target, their sum is taken in double-double.
 _CANCELLATION = 1e3
 _TILE_VALUES = 2**18
+# Making this anew would cost a single prediction a microsecond.
+_ONE = np.ones(1)
 
 
 @dataclass(slots=True)
@@ -38,7 +40,8 @@ class LinearPredictor:
 
     def __init__(self, model: Model, load_details: Callable[[], Details], with_average: Collection[str] = ()) -> None:
         """`with_average` names the categories that need a code for the average level, after those of their levels."""
-        self._model, self._load_details = model, load_details
+        self._model = model
+        self._load_details = load_details
         self._with_average = with_average
         inputs = {column.name: column for column in model.inputs}
         self.numeric = [name for name, column in inputs.items() if column.type != "category"]
@@ -62,10 +65,12 @@ class LinearPredictor:
         # Where every input is a plain term, a slice takes them without a copy.
         self._plain = slice(None) if plain == list(position.values()) else np.array(plain, dtype=np.int64)
         self._plain_slots = slice(TARGET + 1, TARGET + 1 + len(plain))
+        self.has_collinearities = bool(model.internals.collinearities)
         self._has_derived = bool(design.derived)
         self._derived_from = {basis.variable.column: position[basis.variable.column] for basis in design.bases}
         in_data_units = self.by_slot(DoubleDouble.of(estimates)).high
-        self._intercept, self._plain_slopes = in_data_units[[ONES]], np.zeros(len(self.numeric))
+        self._intercept = in_data_units[[ONES]]
+        self._plain_slopes = np.zeros(len(self.numeric))
         self._plain_slopes[self._plain] = in_data_units[self._plain_slots]
         self._derived_slopes = self.slopes.high * self.unit if design.derived and not self._cancels else np.empty(0)
 
@@ -108,17 +113,21 @@ class LinearPredictor:
         return float((self.slopes @ self._means).high) * self.unit
 
     def breaks_collinearity(self, values: DesignInputs) -> Flags:
+        """The rows whose prediction depends on which collinear column was dropped."""
         return self._map(values, self._relations.broken, precise=False)
 
     def _add_derived(self, predictions: Floats, values: DesignInputs) -> None:
-        design, n = self.design, len(predictions)
-        derived = design.derive(self._columns(values), np.ones(n))
+        design = self.design
+        n = len(predictions)
+        ones = _ONE if n == 1 else np.ones(n)
+        derived = design.derive(self._columns(values), ones)
         dense_slots = range(design.n_values - len(derived), design.n_dense)
         for value, slots in zip(derived, (*dense_slots, *design.slots(values.codes, n)), strict=True):
-            predictions += self._derived_slopes[slots] * value
+            predictions += self._derived_slopes[slots] if value is ones else self._derived_slopes[slots] * value
 
     def _contributions(self, tile: Tile) -> Floats:
-        features, n = [product.feature for product in self.design.products], tile.values.shape[1]
+        features = [product.feature for product in self.design.products]
+        n = tile.values.shape[1]
         slots: list[int | Integers] = [*range(tile.n_dense), *tile.slots]
 
         def add_terms(sums: Array, slopes: Array, values: Array) -> Array:
@@ -132,10 +141,10 @@ class LinearPredictor:
         sums = DoubleDouble(start.high.repeat(n, axis=1), start.low.repeat(n, axis=1))
         return add_terms(sums, self.slopes, DoubleDouble(tile.values, tile.low)).high
 
-    def _map(self, values: DesignInputs, compute: Callable[[Tile], Column], precise: bool) -> Column:
+    def _map(self, values: DesignInputs, compute: Callable[[Tile], PerRow], precise: bool) -> PerRow:
         """One value, or one column of values, for each row. Long batches are shared among the cores."""
         (_, part), *others = self._parts(values, self.design.n_values)
-        first: Column = compute(self._tile(part, precise))
+        first: PerRow = compute(self._tile(part, precise))
         if not others:
             return first
         whole = np.empty_like(first, shape=(*first.shape[:-1], len(values.numbers)))
@@ -149,7 +158,8 @@ class LinearPredictor:
         return whole
 
     def _parts(self, values: DesignInputs, n_values: int) -> Iterator[tuple[slice, DesignInputs]]:
-        size, n = max(_TILE_VALUES // n_values, 256), len(values.numbers)
+        size = max(_TILE_VALUES // n_values, 256)
+        n = len(values.numbers)
         if n <= size:
             yield slice(None), values
             return
@@ -160,9 +170,12 @@ class LinearPredictor:
         return {name: values.numbers[:, at] for name, at in self._derived_from.items()}
 
     def _tile(self, values: DesignInputs, precise: bool) -> Tile:
-        design, n, plain = self.design, len(values.numbers), self._plain_slots
+        design = self.design
+        n = len(values.numbers)
+        plain = self._plain_slots
         high = np.empty((design.n_values, n))
-        high[ONES], high[TARGET] = 1, 0
+        high[ONES] = 1
+        high[TARGET] = 0
         np.multiply(values.numbers.T[self._plain], design.scales[plain, None], out=high[plain])
         if not precise:
             if design.derived:

@@ -1,56 +1,42 @@
 """Checks rows against what a model was trained on, before anything is computed from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.errors import InvalidError, Notice, listed, quoted
+from fitline.errors import Notice, listed, quoted
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import Model
+from fitline.prediction.row_errors import RowError, all_true, domain_errors, missing_error
 from fitline.schemas.results import Input
 from fitline.tables.batch import InputBatch
 from fitline.terms.levels import MISSING, Levels, label
-from fitline.terms.variable import Variable
 
-_FOLD = 50
+# Short rows are compared with the training range this many at a time.
+_ROWS_JOINED = 50
 _CACHED_VALUES = 2**16
-
-
-class RowError(NamedTuple):
-    """Rows that cannot be predicted for one kind of reason, and how to put that reason for one of them."""
-
-    code: str
-    rows: Flags
-    cause: Callable[[int], str]
-
-    def error(self, way_out: str = "") -> InvalidError:
-        return InvalidError(self.code, f"{self.cause(int(self.rows.argmax())).rstrip('.')}.{way_out}")
 
 
 @dataclass(slots=True)
 class ValidatedInputs:
-    """Faulty rows hold harmless stand-ins.
+    """A batch as the linear predictor takes it. Rows with errors hold harmless stand-ins.
 
+    linear: the linear predictor that knows these rows' codes, which may include the average level's.
     outside: (rows, k), the values beyond the training range, if any.
     averaged: the rows that are at a category's average level.
     spellings: by column, the texts that were taken for a level that is spelt otherwise, each with that level.
     """
 
+    linear: LinearPredictor
     values: DesignInputs
     errors: list[RowError]
     outside: Flags | None
     averaged: list[RowError]
     spellings: dict[str, dict[str, str]]
-
-
-def all_true(flags: Flags) -> bool:
-    """`flags.all()`, without the microsecond that it takes to start."""
-    return 0 not in flags.tobytes() if flags.size < _CACHED_VALUES else bool(flags.all())
 
 
 def _count_rows(flags: Flags) -> int:
@@ -67,43 +53,27 @@ def _flags(rows: Integers | list[int], n: int) -> Flags:
     return flags
 
 
-def rows_with_errors(errors: Sequence[RowError], n: int) -> Flags:
-    rows = np.zeros(n, dtype=np.bool_)
-    for error in errors:
-        rows |= error.rows
-    return rows
-
-
-def domain_errors(variable: Variable, values: Floats, batch: InputBatch) -> list[RowError]:
-    if variable.function and (rows := variable.outside_domain(values)).any():
-        return [
-            RowError("outside_domain", rows, lambda row: f"{variable.domain_error(values[row])} in {batch.place(row)}")
-        ]
-    return []
-
-
-def missing_error(name: str, rows: Flags, batch: InputBatch) -> RowError:
-    return RowError("missing_value", rows, lambda row: f"Column {quoted(name)} has no value in {batch.place(row)}")
-
-
 def imputes_average(model: Model) -> bool:
     """Whether a missing category that training never had is taken at the average. Release 0.1.0's models refuse it."""
     return model.spec.missing == "impute" and model.internals.level_counts is not None
 
 
 class InputValidator:
+    """Fills in missing numbers, encodes levels, and finds the rows that are wrong or outside the training range."""
+
     def __init__(self, model: Model, linear: LinearPredictor) -> None:
+        self.linear = linear
         self._inputs: list[Input] = [column for column in model.inputs if column.type != "category"]
         self._n_inputs = len(self._inputs)
         # In the shape of a single row, which NumPy then compares without broadcasting, in a third of the time.
         self._least = np.array([[-np.inf if column.min is None else column.min for column in self._inputs]])
         self._greatest = np.array([[np.inf if column.max is None else column.max for column in self._inputs]])
         self._stand_ins = np.array([(c.min or 0.0) if c.fill is None else c.fill for c in self._inputs])
-        # A number used only as a category is judged by its levels.
+        # A number used only as a category is checked against its levels.
         as_numbers = {basis.variable.column for term in linear.design.terms for basis in term.numeric}
         self._required = np.array([c.name in as_numbers and c.fill is None for c in self._inputs], dtype=np.bool_)
 
-        # The kinds of level fault that the model, or a score, answers with the average level.
+        # The kinds of error in a level that the model, or a score, answers with the average level.
         imputes = {"missing_value"} if imputes_average(model) else set()
         self._averaged_in_scores = set() if model.is_plain else imputes | {"unseen_level"}
         self._averaged = self._averaged_in_scores if model.spec.unseen == "average" else imputes
@@ -121,7 +91,9 @@ class InputValidator:
 
     def check(self, batch: InputBatch, *, scoring: bool = False) -> ValidatedInputs:
         """In `scoring`, an unseen level is taken at the average whatever the model says."""
-        numbers, errors, codes = batch.numbers, [], {}
+        numbers = batch.numbers
+        errors: list[RowError] = []
+        codes: dict[str, Integers] = {}
         averaged: list[RowError] = []
         spellings: dict[str, dict[str, str]] = {}
         if numbers.shape[1] > self._n_inputs:
@@ -144,12 +116,13 @@ class InputValidator:
                     else:
                         errors.append(error)
 
+        linear = self.linear.with_average if averaged else self.linear
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
         inside = self._inside(numbers)
         if all_true(inside):
             if self._checks_every_domain:
                 errors += self._domain_errors(numbers, batch)
-            return ValidatedInputs(DesignInputs(numbers, codes), errors, None, averaged, spellings)
+            return ValidatedInputs(linear, DesignInputs(numbers, codes), errors, None, averaged, spellings)
         gaps = np.isnan(numbers)
         if np.count_nonzero(gaps):
             inside |= gaps
@@ -157,30 +130,32 @@ class InputValidator:
             for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
                 errors.append(missing_error(self._inputs[at].name, gaps[:, at], batch))
         errors += self._domain_errors(numbers, batch)
-        return ValidatedInputs(DesignInputs(numbers, codes), errors, ~inside, averaged, spellings)
+        return ValidatedInputs(linear, DesignInputs(numbers, codes), errors, ~inside, averaged, spellings)
 
     def _domain_errors(self, numbers: Floats, batch: InputBatch) -> list[RowError]:
         return [error for variable, at in self._transformed for error in domain_errors(variable, numbers[:, at], batch)]
 
     def _inside(self, numbers: Floats) -> Flags:
-        if len(numbers) < 4 * _FOLD or not self._inputs:
+        if len(numbers) < 4 * _ROWS_JOINED or not self._inputs:
             return (numbers >= self._least) & (numbers <= self._greatest)
         # NumPy is slow on short rows, so several are compared as one long one.
-        folded = numbers[: len(numbers) // _FOLD * _FOLD].reshape(-1, _FOLD * len(self._inputs))
-        least, greatest = self._folded_range
-        inside, end = np.empty(numbers.shape, dtype=np.bool_), len(folded) * _FOLD
+        joined = numbers[: len(numbers) // _ROWS_JOINED * _ROWS_JOINED].reshape(-1, _ROWS_JOINED * len(self._inputs))
+        least, greatest = self._joined_range
+        inside = np.empty(numbers.shape, dtype=np.bool_)
+        end = len(joined) * _ROWS_JOINED
         if end < len(numbers):
             inside[end:] = self._inside(numbers[end:])
         # A stretch at a time, so that the second comparison finds it in the cache.
         step = 1 + _CACHED_VALUES // least.size
-        for start in range(0, len(folded), step):
-            stretch, flags = folded[start : start + step], inside[:end].reshape(folded.shape)[start : start + step]
+        for start in range(0, len(joined), step):
+            stretch = joined[start : start + step]
+            flags = inside[:end].reshape(joined.shape)[start : start + step]
             np.logical_and(stretch >= least, stretch <= greatest, out=flags)
         return inside
 
     @cached_property
-    def _folded_range(self) -> tuple[Floats, Floats]:
-        return np.tile(self._least, _FOLD), np.tile(self._greatest, _FOLD)
+    def _joined_range(self) -> tuple[Floats, Floats]:
+        return np.tile(self._least, _ROWS_JOINED), np.tile(self._greatest, _ROWS_JOINED)
 
     def extrapolation(self, outside: Flags, bad: Flags | None, batch: InputBatch) -> list[Notice]:
         if bad is not None:
@@ -188,7 +163,8 @@ class InputValidator:
         row, at = divmod(int(outside.argmax()), len(self._inputs))
         if not outside[row, at]:
             return []
-        column, count = self._inputs[at], _count_rows(outside)
+        column = self._inputs[at]
+        count = _count_rows(outside)
         value, least, greatest = (label(column.type, x) for x in (batch.numbers[row, at], column.min, column.max))
         message = (
             f"{count:,} of {len(batch.numbers):,} rows lie outside the training range. In {batch.place(row)}, "

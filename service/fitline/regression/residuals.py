@@ -19,7 +19,8 @@ class ResidualMoments:
 
     @classmethod
     def of(cls, residuals: Floats, repeats: Floats) -> "ResidualMoments":
-        squares, weighted = residuals * residuals, residuals * repeats
+        squares = residuals * residuals
+        weighted = residuals * repeats
         powers = [repeats.sum(), weighted.sum(), squares @ repeats, squares @ weighted, (squares * squares) @ repeats]
         return cls(np.array(powers), float((np.diff(residuals) ** 2).sum()), (*residuals[:1], *residuals[-1:]))
 

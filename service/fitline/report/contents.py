@@ -21,7 +21,8 @@ def contents(
 ) -> dict[str, Any]:
     """One pass over the rows. `validation` is the fit's second dataset, where it had one and that still exists."""
     model = predictor.model
-    sample, parts = Sample(model.spec.seed), [Quantiles(model.spec.weights), Quantiles(model.spec.weights)]
+    sample = Sample(model.spec.seed)
+    parts = [Quantiles(model.spec.weights), Quantiles(model.spec.weights)]
     for points in read_points(predictor, data, validation, limits):
         sample.add(points)
         for held_out, part in enumerate(parts):

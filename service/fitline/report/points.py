@@ -56,7 +56,8 @@ def _batches(
 
 
 def _points(predictor: Predictor, batch: InputBatch, columns: Columns, held_out: Flags) -> Points:
-    model, linear = predictor.model, predictor.linear
+    model = predictor.model
+    linear = predictor.linear
     weights = model.spec.weights
     actual = linear.design.target.values(columns[linear.design.target.column])
     predicted = predictor.predict(batch, _LENIENT, scoring=True).columns["predictions"]

@@ -40,7 +40,8 @@ class Quantiles:
             return None
         if self._repeats:
             order = np.argsort(residuals)
-            residuals, ends = residuals[order], np.concatenate(self._repeats)[order].cumsum()
+            residuals = residuals[order]
+            ends = np.concatenate(self._repeats)[order].cumsum()
             n = int(ends[-1])
         else:
             residuals.sort()

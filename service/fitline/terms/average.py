@@ -50,7 +50,7 @@ def _with_unseen_levels(design: Design, counts: Mapping[str, Floats]) -> Iterato
 
 
 def _shares(rows: Floats) -> DoubleDouble:
-    return DoubleDouble.of(rows) / rows.sum()
+    return DoubleDouble.of(rows) / float(rows.sum())
 
 
 def check_averages(terms: Sequence[Term], levels: Mapping[str, Levels], with_average: Collection[str]) -> None:

@@ -13,9 +13,11 @@ def contrasted_categories(terms: Sequence[Term], intercept: bool) -> set[tuple[i
     lies within an earlier term. Without an intercept, the first term with categories keeps all the levels of one of
     them: that which the request names first.
     """
+    if not (named := [factor for term in terms for factor in term.factors if isinstance(factor, Category)]):
+        return set()
     earlier: list[frozenset[object]] = [frozenset()]
-    named = [factor for term in terms for factor in term.factors if isinstance(factor, Category)]
-    found, needs_all_levels = set(), not intercept
+    found = set()
+    needs_all_levels = not intercept
     for feature, term in sorted(enumerate(terms), key=lambda pair: len(pair[1].factors)):
         factors = frozenset(term.factors)
         for factor in sorted((factor for factor in factors if isinstance(factor, Category)), key=named.index):

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +28,8 @@ class BasisColumn(NamedTuple):
 
 
 class Level(NamedTuple):
+    """The indicator of one level of a category."""
+
     column: str
     code: int
 
@@ -42,13 +43,17 @@ class DesignColumn(NamedTuple):
     parts: tuple[BasisColumn | Level, ...]
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(NamedTuple):
     """One of a tile's values: a product of numeric columns, with a slot for each combination of levels."""
 
     feature: int
     columns: tuple[BasisColumn, ...]
     categories: tuple[str, ...]
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """The numbers of its feature and its columns, which tell it from a design's other products."""
+        return (self.feature, *[column.number for column in self.columns])
 
     @property
     def is_plain(self) -> bool:
@@ -103,8 +108,9 @@ class Design:
         self.n_values = TARGET + 1 + len(self.products)
 
         widths = [1, 1, *(math.prod(self._shape(product.categories)) for product in self.products)]
-        self._first_slots = dict(zip(self.products, list(itertools.accumulate(widths))[TARGET:], strict=False))
-        self._grouped = [(self._first_slots[p], p.categories) for p in self.derived if p.categories]
+        first_slots = list(itertools.accumulate(widths))[TARGET:]
+        self._first_slots = dict(zip((product.key for product in self.products), first_slots, strict=False))
+        self._grouped = [(self._first_slots[each.key], each.categories) for each in self.derived if each.categories]
         self.width = sum(widths)
         self.n_dense = self.n_values - len(self._grouped)
         units = [1.0, 2.0 ** terms.target.unit_exponent(0), *map(self._unit, self.products)]
@@ -147,7 +153,8 @@ class Design:
 
     def slots_of(self, product: Product) -> Integers:
         """A product's slots, with an axis for each of its categories."""
-        first, shape = self._first_slots[product], self._shape(product.categories)
+        first = self._first_slots[product.key]
+        shape = self._shape(product.categories)
         return np.arange(first, first + math.prod(shape)).reshape(shape)
 
     def regressors(self, present: Mapping[str, Flags] | None = None) -> list[DesignColumn]:
@@ -168,18 +175,17 @@ class Design:
         return regressors
 
     def _regressor(self, feature: int, parts: tuple[BasisColumn | Level, ...]) -> DesignColumn:
-        names, columns, categories = [], [], []
+        names = []
+        key = [feature]
         combined = 0
         for part in parts:
             if isinstance(part, Level):
                 names.append(f"{part.column}[{self.levels[part.column].labels[part.code]}]")
-                categories.append(part.column)
                 combined = combined * self.n_codes[part.column] + part.code
             else:
                 names.append(part.basis.name(part.number))
-                columns.append(part)
-        first = self._first_slots[Product(feature, tuple(columns), tuple(categories))]
-        return DesignColumn(":".join(names), first + combined, feature, parts)
+                key.append(part.number)
+        return DesignColumn(":".join(names), self._first_slots[tuple(key)] + combined, feature, parts)
 
     def _unit(self, product: Product) -> float:
         exponent = sum(basis.unit_exponent(number) for basis, number in product.columns)

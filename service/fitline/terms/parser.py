@@ -66,7 +66,8 @@ class _Parser:
         word = self._word()
         if word not in BY_KEYWORD or not self._skip("("):
             return _default_basis(self._variable(word), self._types)
-        basis, variable = BY_KEYWORD[word], self._variable(self._word())
+        basis = BY_KEYWORD[word]
+        variable = self._variable(self._word())
         if issubclass(basis, NumericBasis):
             self._check_number(word, variable.column)
         arguments = []
@@ -110,7 +111,8 @@ class _Parser:
             raise self._error(f"{word}( is not closed where it should be")
 
     def _take(self) -> str:
-        token, self._next = self._next, next(self._tokens, "")
+        token = self._next
+        self._next = next(self._tokens, "")
         return token
 
     def _skip(self, token: str) -> bool:

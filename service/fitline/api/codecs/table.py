@@ -13,7 +13,8 @@ from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.execution.spool import spool_for
 from fitline.limits import Limits
-from fitline.prediction.predictor import Predictions, Predictor
+from fitline.prediction.predicted import PredictedBatch
+from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.batch import InputBatch
 from fitline.tables.formats import is_packed
@@ -42,7 +43,7 @@ class Codec(Protocol):
 
     def decode(self, predictor: Predictor, budget: Budget) -> tuple[InputBatch, PredictOptions]: ...
 
-    def encode(self, predictions: Predictions, n_rows: int, spool: Path | None) -> Answer: ...
+    def encode(self, predictions: PredictedBatch, n_rows: int, spool: Path | None) -> Answer: ...
 
 
 def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) -> Answer:
@@ -99,7 +100,7 @@ class TableCodec(msgspec.Struct, gc=False):
         reader = predictor.reader(self.options)
         return read_batch(reader, self.body, self.sent_as, self.reading, self.limits, budget), self.options
 
-    def encode(self, predictions: Predictions, n_rows: int, spool: Path | None) -> Answer:
+    def encode(self, predictions: PredictedBatch, n_rows: int, spool: Path | None) -> Answer:
         if self.media_type == media_types.JSON:
             document = {"model_id": self.model_id, **predictions.as_json()}
             return Answer(output.as_json(document, spool), media_types.JSON, n_rows)

@@ -14,7 +14,8 @@ from fitline.errors import InvalidError, listed, quoted
 from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.limits import Limits
-from fitline.prediction.predictor import Predictions, Predictor
+from fitline.prediction.predicted import PredictedBatch
+from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.batch import InputBatch
 
@@ -58,7 +59,7 @@ class TensorCodec(msgspec.Struct, gc=False):
         options = _options(request.parameters) if request.parameters else _DEFAULTS
         return tensor_requests.to_batch(request, binary, predictor.reader(options), self.limits, budget), options
 
-    def encode(self, predictions: Predictions, n_rows: int, spool: Path | None) -> Answer:
+    def encode(self, predictions: PredictedBatch, n_rows: int, spool: Path | None) -> Answer:
         outputs, blocks = self._outputs(predictions)
         document: dict[str, Any] = {"model_name": self.name, "model_version": self.model_id, "outputs": outputs}
         if self.request_id is not None:
@@ -73,7 +74,7 @@ class TensorCodec(msgspec.Struct, gc=False):
         header = (HEADER_LENGTH, b"%d" % output.size_of(content))
         return Answer(output.with_arrays(content, blocks), BINARY, n_rows, (header,))
 
-    def _outputs(self, predictions: Predictions) -> tuple[list[dict[str, Any]], list[Floats]]:
+    def _outputs(self, predictions: PredictedBatch) -> tuple[list[dict[str, Any]], list[Floats]]:
         """The output tensors, and the values of those that were asked for in binary."""
         columns = predictions.columns
         if predictions.baseline is not None:

@@ -35,7 +35,8 @@ class Descent(Estimator):
         self.bytes_per_pair = max(self.bytes_per_pair, exact.bytes_per_pair)
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
-        data, exact = passes.data, self._exact.fit(passes, fold_ids)
+        data = passes.data
+        exact = self._exact.fit(passes, fold_ids)
         columns = np.flatnonzero(exact.kept | (exact.part.slots <= TARGET))
         moments = exact.part.moments.of_columns(columns)
         problem = _problem(passes, exact, columns, moments)
@@ -61,12 +62,14 @@ class Descent(Estimator):
 
 def _problem(passes: PassRunner, exact: Estimate, columns: Integers, moments: Moments) -> descent.DescentProblem:
     """`moments` are those of the part's `columns`."""
-    data, part = passes.data, exact.part
+    data = passes.data
+    part = exact.part
     slots = part.slots[columns]
     units = data.design.units[slots[1:]]
     held_out = _held_out_moments(passes, part)
     best = -moments.unshifted(exact.residual[columns]).high
-    request, alpha = data.plan.spec.penalty, exact.training.alpha
+    request = data.plan.spec.penalty
+    alpha = exact.training.alpha
     return descent.DescentProblem(
         training=moments.mean_covariance(units),
         intercept=data.plan.spec.intercept,
@@ -108,7 +111,9 @@ def _rows(passes: PassRunner, part: TrainingPart, slots: Integers) -> CentredRow
     passes.data.plan.check_mini_batches(n, len(slots))
     moments = part.moments
     centre = by_slot(moments.products[ONES] / moments.products[ONES, ONES], part.slots, passes.data.design.width).high
-    values, weights, filled = np.empty((n, len(slots))), np.empty(n) if passes.data.plan.spec.weights else None, 0
+    values = np.empty((n, len(slots)))
+    weights = np.empty(n) if passes.data.plan.spec.weights else None
+    filled = 0
     with passes.data.progress.paused():
         for tiles in passes.results(partial(_expand, slots, centre[slots]), [part.fold_ids], part.fills, Threads()):
             for rows, row_weights in tiles:

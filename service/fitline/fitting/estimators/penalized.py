@@ -31,7 +31,8 @@ class Penalized(Estimator):
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
         part = TrainingPart.of(passes, fold_ids)
-        intercept, tick = passes.data.plan.spec.intercept, passes.data.progress.advance
+        intercept = passes.data.plan.spec.intercept
+        tick = passes.data.progress.advance
         units = passes.data.design.units[part.slots[1:]]
         stats = part.moments.mean_covariance(units)
         penalty = ElasticNet(self._alpha(passes, part, stats), self._request.l1_ratio, self._request.standardize)
@@ -55,7 +56,8 @@ class Penalized(Estimator):
         )
 
     def _alpha(self, passes: PassRunner, part: TrainingPart, stats: MeanCovariance) -> float:
-        request, data = self._request, passes.data
+        request = self._request
+        data = passes.data
         if request.alpha != "cv":
             return request.alpha
         # The path runs down to all but no penalty.
@@ -68,7 +70,8 @@ class Penalized(Estimator):
 def _check_digits(passes: PassRunner, stats: MeanCovariance, columns: Integers, ridge: Floats | float) -> None:
     """A light penalty leaves the system of these columns as ill-conditioned as the data."""
     if not passes.precise:
-        system, mean = stats.covariance.high[np.ix_(columns, columns)], stats.mean.high[columns]
+        system = stats.covariance.high[np.ix_(columns, columns)]
+        mean = stats.mean.high[columns]
         system[np.diag_indices(len(columns))] += ridge
         least_squares.check_conditioning(system if passes.data.plan.spec.intercept else system + np.outer(mean, mean))
 

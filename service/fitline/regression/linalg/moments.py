@@ -43,7 +43,8 @@ class GramAccumulator:
         self._sums = np.zeros((groups, 2, width, width))
 
     def add(self, group: int, tile: Tile, weights: Floats | None) -> None:
-        sums, d = self._sums[group], tile.n_dense
+        sums = self._sums[group]
+        d = tile.n_dense
         if tile.low is None:
             dense = tile.values[:d] if weights is None else tile.values[:d] * np.sqrt(weights)
             # Unlike `@`, `dot` lets other threads run even where the result is small.

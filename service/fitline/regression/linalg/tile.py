@@ -44,7 +44,8 @@ class Tile:
 
     def parts(self, factor: DoubleDouble | Floats) -> Iterator["Tile"]:
         """The tile in parts whose products with a factor of many columns still fit in the cache."""
-        n_columns, n_rows = (factor.high if isinstance(factor, DoubleDouble) else factor).shape[1], self.values.shape[1]
+        n_columns = (factor.high if isinstance(factor, DoubleDouble) else factor).shape[1]
+        n_rows = self.values.shape[1]
         size = max(2**17 // (n_columns + 1), 2 * self.n_dense)
         for rows in (slice(start, start + size) for start in range(0, n_rows or 1, size)):
             yield Tile(self.values[:, rows], self.slots[:, rows], None if self.low is None else self.low[:, rows])
@@ -64,7 +65,8 @@ class Tile:
 
     def expanded(self, width: int) -> Floats:
         """The rows with every slot written out: (m, width)."""
-        d, m = self.n_dense, self.values.shape[1]
+        d = self.n_dense
+        m = self.values.shape[1]
         rows = np.zeros((m, width))
         rows[:, :d] = self.values[:d].T
         rows[np.arange(m), self.slots] = self.values[d:]

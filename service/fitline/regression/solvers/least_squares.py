@@ -70,7 +70,9 @@ def check_conditioning(products: Floats) -> None:
 def _eliminate_precisely(moments: Moments, candidates: Flags) -> tuple[Flags, DoubleDouble, Floats]:
     n = len(candidates)
     rows = np.zeros((2, n, 2 * n))
-    rows[0, :, :n], rows[1, :, :n], rows[0, :, n:] = moments.products.high, moments.products.low, np.eye(n)
+    rows[0, :, :n] = moments.products.high
+    rows[1, :, :n] = moments.products.low
+    rows[0, :, n:] = np.eye(n)
     rows[:, ~candidates, :n] = 0
     norms = moments.norms()
     # The other columns' norms already count their offsets.
@@ -101,7 +103,8 @@ def _factorise(products: Floats) -> tuple[Floats, Floats]:
 
 
 def _check_digits(solution: Solution, moments: Moments, closest_call: float) -> None:
-    products, residual = moments.products.high, solution.residual.high
+    products = moments.products.high
+    residual = solution.residual.high
     inflation = solution.inflation(moments).sum()
     # Residuals are small differences of terms this large, and inherit the coefficients' error too.
     cancellation = (residual**2 @ products.diagonal()) * max(inflation, 1e3)

@@ -86,7 +86,8 @@ def _conjugate(objective: Objective, point: Floats) -> Iterator[Floats]:
         point = point + steepness / curvature * direction
         negative_gradient = negative_gradient - steepness / curvature * bend
         yield point
-        previous, steepness = steepness, negative_gradient @ (negative_gradient / diagonal)
+        previous = steepness
+        steepness = negative_gradient @ (negative_gradient / diagonal)
         direction = negative_gradient / diagonal + steepness / previous * direction
 
 
@@ -115,12 +116,14 @@ def _variance_reduced(
     columns = quadratic.columns
     state = np.zeros((kernels.STATE_ROWS, len(quadratic.stats.units)))
     # The kernel descends on the mean squared error, which is twice the objective's loss.
-    state[kernels.RIDGE, columns], state[kernels.LASSO, columns] = 2 * objective.l2, 2 * objective.l1
+    state[kernels.RIDGE, columns] = 2 * objective.l2
+    state[kernels.LASSO, columns] = 2 * objective.l1
     curvature = 2 * (largest_eigenvalue(objective.gram.high) + objective.l2.max(initial=0.0))
     rule = kernels.Rule(kernels.PROXIMAL, float(0.5 / batches.steepest(curvature or 1.0)))
     for epoch in range(_FIRST_ORDER_EPOCHS):
         state[kernels.THETA] = 0
-        state[kernels.ANCHOR, columns], state[kernels.PULL, columns] = point, -2 * objective.negative_gradient(point)
+        state[kernels.ANCHOR, columns] = point
+        state[kernels.PULL, columns] = -2 * objective.negative_gradient(point)
         point = point + batches.run(state, rule, epoch, 1)[0, columns]
         yield point
 

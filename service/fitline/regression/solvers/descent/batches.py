@@ -46,8 +46,11 @@ class MiniBatches:
         intercept: bool,
         pulse: Callable[[float], None],
     ) -> None:
-        rows, n = problem.rows(), problem.n_rows
-        self._values, self._intercept, self._pulse = rows.values, float(intercept), pulse
+        rows = problem.rows()
+        n = problem.n_rows
+        self._values = rows.values
+        self._intercept = float(intercept)
+        self._pulse = pulse
         # With weights that average 1, a batch's plain mean is an unbiased gradient.
         self._weights = np.empty(0) if rows.weights is None else rows.weights / rows.weights.mean()
         self._order = np.arange(n, dtype=np.uint32)
@@ -60,7 +63,8 @@ class MiniBatches:
 
     def _transform(self, shift: Floats, factor: Floats) -> float:
         """Shift and scale the rows in place. Gives the greatest curvature of any one row's loss."""
-        steepest, length = 0.0, max(_BLOCK // len(factor), 1)
+        steepest = 0.0
+        length = max(_BLOCK // len(factor), 1)
         for start in range(0, len(self._values), length):
             self._pulse(0.0)
             block = self._values[start : start + length]
@@ -81,7 +85,8 @@ class MiniBatches:
 
     def run(self, state: Floats, rule: Rule, done: int, epochs: int) -> Floats:
         """After `done` epochs, run `epochs` more. Gives the coefficients at the end of each."""
-        ends, n = np.empty((epochs, state.shape[1])), len(self._values)
+        ends = np.empty((epochs, state.shape[1]))
+        n = len(self._values)
         data = (self._values, self._weights, self._order, self._intercept, self._size, self._seed)
         for offset in range(0, epochs * n, self._portion):
             self._pulse(offset / n)

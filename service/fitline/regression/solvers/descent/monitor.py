@@ -18,7 +18,8 @@ _ROUNDING = 16 * np.finfo(np.float64).eps
 
 class Monitor:
     def __init__(self, problem: DescentProblem, settings: DescentSettings, report: Report) -> None:
-        self._problem, self._report = problem, report
+        self._problem = problem
+        self._report = report
         self._open_ended = settings.epochs is None
         self.budget = settings.epochs or problem.max_epochs
         self.tolerance = DEFAULT_TOLERANCE if settings.tolerance is None else settings.tolerance
@@ -48,7 +49,8 @@ class Monitor:
                 self.has_converged = True
                 intercepts, slopes = intercepts[: arrivals[0] + 1], slopes[: arrivals[0] + 1]
         epochs = self.epoch + 1 + np.arange(len(intercepts))
-        self.epoch, self.coefficients = int(epochs[-1]), Coefficients(float(intercepts[-1]), slopes[-1].copy())
+        self.epoch = int(epochs[-1])
+        self.coefficients = Coefficients(float(intercepts[-1]), slopes[-1].copy())
         while self.epoch > self._stride * _MOST_POINTS:
             self._stride *= 2
         kept = (epochs % self._stride == 0) | (epochs == self.epoch)
@@ -88,7 +90,8 @@ class Monitor:
         )
 
     def _curves(self, points: Floats) -> dict[str, Floats]:
-        validation, unit = self._problem.validation, self._problem.training.units[-1]
+        validation = self._problem.validation
+        unit = self._problem.training.units[-1]
         variance = validation.covariance.high[-1, -1] if validation else 0.0
         curves = {
             "epoch": points[:, 0],
@@ -106,8 +109,10 @@ class ConvergenceTest:
     """
 
     def __init__(self, problem: DescentProblem) -> None:
-        self._stats, self._best = problem.training, problem.minimiser
-        sizes, uncentred = column_sizes(self._stats, problem.intercept), column_sizes(self._stats, centred=False)
+        self._stats = problem.training
+        self._best = problem.minimiser
+        sizes = column_sizes(self._stats, problem.intercept)
+        uncentred = column_sizes(self._stats, centred=False)
         self._target = column_sizes(self._stats, centred=True)[-1] or uncentred[-1] or 1.0
         # A coefficient near 0 is measured against one that moves predictions by a tenth of the noise, so that its
         # t value holds too. A perfect fit has none, and must not ask for more digits than float64 has.

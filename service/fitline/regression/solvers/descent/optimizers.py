@@ -23,8 +23,10 @@ def descend_by_rule(problem: DescentProblem, settings: DescentSettings, monitor:
 
 class _Run:
     def __init__(self, problem: DescentProblem, settings: DescentSettings, monitor: Monitor) -> None:
-        self._settings, self._monitor = settings, monitor
-        self._momentum, self._decay = settings.momentum or 0.0, settings.weight_decay or 0.0
+        self._settings = settings
+        self._monitor = monitor
+        self._momentum = settings.momentum or 0.0
+        self._decay = settings.weight_decay or 0.0
         self._standardization = standardization = Standardization.of(problem, settings.standardize)
         self._state = state = np.zeros((kernels.STATE_ROWS, len(standardization.factor)))
         state[kernels.THETA] = standardization.start(settings)
@@ -50,7 +52,8 @@ class _Run:
                 problem, settings, standardization.shift, standardization.factor, problem.intercept, monitor.pulse
             )
         else:
-            self._batches, state[kernels.PULL] = FullBatch(hessian), pull
+            self._batches = FullBatch(hessian)
+            state[kernels.PULL] = pull
         self._safe_rate = self._choose_rate()
         self._rule = self._make_rule(float(settings.learning_rate or self._safe_rate))
 
@@ -96,7 +99,8 @@ class _Run:
 
     def _is_blowing_up(self) -> bool:
         """Whether a run that has not overflowed is on its way there, and not just slow or noisy."""
-        losses, rule = self._monitor.train_losses, self._rule
+        losses = self._monitor.train_losses
+        rule = self._rule
         if rule.rate <= self._safe_rate or losses[-1] <= losses.min() * (1 + 1e-9):
             return False
         if losses[-1] > _RUINED * self._baseline:
@@ -114,7 +118,8 @@ class _Run:
         theta /= np.linalg.norm(theta) or 1.0
         self._state[kernels.VELOCITY] = 0
         # A short run on little data says little, and a longer trial costs nothing.
-        done, trial = 0, max(self._monitor.epoch, min(batches.epochs_per_portion, 1000))
+        done = 0
+        trial = max(self._monitor.epoch, min(batches.epochs_per_portion, 1000))
         while done < trial and 1e-6 < np.linalg.norm(theta) < 1e6:
             epochs = min(batches.epochs_per_portion, done + 1)
             batches.run(self._state, self._rule, done, epochs)

@@ -60,7 +60,8 @@ class Standardization:
 
     def ridge(self, alpha: float) -> Floats:
         """The penalty's second derivatives. Doubled, as the mean squared error is twice the objective's loss."""
-        columns, ridge = self.quadratic.columns, np.zeros(len(self.factor))
+        columns = self.quadratic.columns
+        ridge = np.zeros(len(self.factor))
         stretch = self.factor[columns] * self.quadratic.scales[:-1]
         ridge[columns] = 2 * self.quadratic.penalised(alpha, 0.0).l2 * stretch * stretch
         return ridge

@@ -24,7 +24,9 @@ class ActiveSet:
     """A search from `start`. A `precise` one refines in double-double; any other keeps what float64 gives."""
 
     def __init__(self, objective: Objective, start: Floats, tick: Callable[[], None], precise: bool) -> None:
-        self._objective, self._tick, self._precise = objective, tick, precise
+        self._objective = objective
+        self._tick = tick
+        self._precise = precise
         self._point = DoubleDouble.of(start.copy())
         self._smooth = objective.l1 == 0
         self._signs = np.where(self._smooth, 0, np.sign(start)).astype(np.int8)
@@ -66,13 +68,15 @@ class ActiveSet:
         """Take Newton's step, bending it wherever a coefficient reaches 0. Says if none did, and so `root` holds."""
         self._tick()
         whitened = root @ self._negative_gradient()[face]
-        point, signs = self._point[face], self._signs[face]
+        point = self._point[face]
+        signs = self._signs[face]
         step = whitened @ root
         intact = True
         while len(crossing := np.flatnonzero((signs * step < 0) & (np.abs(step) >= np.abs(point.high)))):
             self._tick()
             shares = np.abs(point.high[crossing] / step[crossing])
-            share, leaving = shares.min(), crossing[shares.argmin()]
+            share = shares.min()
+            leaving = crossing[shares.argmin()]
             point = point + share * step
             point.high[leaving] = point.low[leaving] = signs[leaving] = 0
             # Projecting out its column leaves a root for the others, with no new factorisation.
@@ -80,8 +84,10 @@ class ActiveSet:
             root -= np.outer(normal, normal @ root)
             root[:, leaving] = 0
             whitened = (1 - share) * (whitened - normal * (normal @ whitened))
-            step, intact = whitened @ root, False
-        self._point[face], self._signs[face] = point + step, signs
+            step = whitened @ root
+            intact = False
+        self._point[face] = point + step
+        self._signs[face] = signs
         return intact
 
     def _negative_gradient(self) -> Floats:

@@ -43,7 +43,8 @@ class Quadratic:
 
     @classmethod
     def of(cls, stats: MeanCovariance, intercept: bool, standardize: bool) -> Self:
-        deviations, sizes = column_sizes(stats, centred=True)[:-1], column_sizes(stats, centred=intercept)
+        deviations = column_sizes(stats, centred=True)[:-1]
+        sizes = column_sizes(stats, centred=intercept)
         usable = sizes[:-1] > 0
         if standardize:
             # A constant column has no deviation to be penalised by. It stands in for an intercept, and one will do.
@@ -56,9 +57,11 @@ class Quadratic:
             moments = moments + stats.mean[kept, None] * stats.mean[None, kept]
         moments = moments.scaled(1 / np.outer(scales, scales))
         if standardize:
-            reach, exponent = deviations[columns] / scales[:-1], np.zeros_like(columns)
+            reach = deviations[columns] / scales[:-1]
+            exponent = np.zeros_like(columns)
         else:
-            reach, exponent = np.ones(len(columns)), -_log2(scales[:-1]) - _log2(stats.units[columns])
+            reach = np.ones(len(columns))
+            exponent = -_log2(scales[:-1]) - _log2(stats.units[columns])
         gram = DoubleDouble(moments.high[:-1, :-1].copy(), moments.low[:-1, :-1])
         total = float(moments.high[-1, -1])
         return cls(stats, intercept, columns, scales, gram, moments[-1, :-1], total, reach, exponent)
@@ -109,7 +112,8 @@ class Objective:
         return hessian
 
     def precise_hessian(self, face: Integers) -> DoubleDouble:
-        hessian, diagonal = self.gram[np.ix_(face, face)], np.diag_indices(len(face))
+        hessian = self.gram[np.ix_(face, face)]
+        diagonal = np.diag_indices(len(face))
         hessian[diagonal] = hessian[diagonal] + self.l2[face]
         return hessian
 

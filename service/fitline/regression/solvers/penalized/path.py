@@ -36,7 +36,8 @@ class AlphaPath:
     def of(cls, whole: Quadratic, l1_ratio: float) -> Self:
         """From an all but empty model to an all but unpenalised one, whatever the columns' units and correlation."""
         # Measured on columns of size 1, so that no trace of their units is left.
-        penalised, sizes = whole.reach > 0, np.sqrt(whole.gram.high.diagonal())
+        penalised = whole.reach > 0
+        sizes = np.sqrt(whole.gram.high.diagonal())
         pulls = np.abs(whole.cross.high / sizes)[penalised]
         if not pulls.any():
             return cls(l1_ratio, np.ones(1), 0.0)
@@ -81,7 +82,8 @@ class AlphaPath:
         sweeps = _SWEEPS
         for index, alpha in enumerate(self.alphas):
             tick()
-            objective, point = quadratic.penalised(alpha, self.l1_ratio), points[index]
+            objective = quadratic.penalised(alpha, self.l1_ratio)
+            point = points[index]
             last, before = points[max(index - 1, 0)], points[max(index - 2, 0)]
             # Between changes of sign, the lasso's path is a straight line in alpha.
             ahead = last + (last - before) * (alpha / self.alphas[max(index - 1, 0)])
