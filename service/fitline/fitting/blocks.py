@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
+from fitline.fitting.markers import Markers
 from fitline.fitting.split import Split
 from fitline.regression.families import FittedRows
 from fitline.regression.linalg.double_double import DoubleDouble
@@ -61,12 +62,13 @@ class Scan:
     held_out: bool = False
     fills: Mapping[str, float] = field(default_factory=dict)
     n_derived: int = 0
+    markers: Markers = field(default_factory=Markers)
 
     def blocks(self, partition: Partition) -> Iterator[RowBlock]:
         names = list(dict.fromkeys([*self.numeric, *self.levels, *([self.weights.column] if self.weights else [])]))
         offset = partition.offset
         step = max(_BLOCK_VALUES // (self.n_derived + 1), 512)
-        for batch in partition.read(names):
+        for batch in self.markers.read(partition, names):
             for start in range(0, len(batch), step):
                 rows = batch.slice(start, step) if len(batch) > step else batch
                 yield self._block(dict(zip(names, rows.columns, strict=True)), offset + start, len(rows))

@@ -1,7 +1,8 @@
-"""Reads a validation dataset with the training data's markers of missing values, such as -999, as predictions do."""
+"""The training data's markers of missing values, such as -999, which hold in a validation dataset too."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,41 +10,41 @@ import pyarrow as pa
 from fitline.tables.batch import as_floats
 from fitline.tables.schema import Column
 from fitline.tables.sniffing.trained import marker_values
-from fitline.tables.source import Partition, Source
+from fitline.tables.source import Partition
 from fitline.terms.levels import MISSING, Levels
 
 
-def without_markers(validation: Source, trained: Mapping[str, Column], levels: Mapping[str, Levels]) -> Source:
-    """The dataset with a null for each marker. `trained` and `levels` are the training data's columns and levels."""
-    numbers = {
-        name: marker_values(column.type, column.format.missing)
-        for name, column in trained.items()
-        if column.type != "category" and column.format and column.format.missing
-    }
-    # Without the missing level, which would take the markers for its own.
-    texts = {
-        name: each.among(np.array([value is not None for value in each.values]))
-        for name, each in levels.items()
-        if each.type == "category"
-    }
-    return Source(validation.summary, [_Unmarked(partition, numbers, texts) for partition in validation.partitions])
-
-
 @dataclass(frozen=True)
-class _Unmarked:
-    """A partition. `numbers` has each numeric column's markers, and the levels in `texts` know their own."""
+class Markers:
+    """`numbers` has each numeric column's markers, and the levels in `texts` know their own. By default, none."""
 
-    stored: Partition
-    numbers: Mapping[str, list[float]]
-    texts: Mapping[str, Levels]
+    numbers: Mapping[str, list[float]] = field(default_factory=dict)
+    texts: Mapping[str, Levels] = field(default_factory=dict)
 
-    @property
-    def offset(self) -> int:
-        return self.stored.offset
+    @classmethod
+    def of(cls, columns: Mapping[str, Column], levels: Mapping[str, Levels]) -> Self:
+        """From the training data's columns and levels."""
+        numbers = {
+            name: marker_values(column.type, column.format.missing)
+            for name, column in columns.items()
+            if column.type != "category" and column.format and column.format.missing
+        }
+        # Without the missing level, which would take the markers for its own.
+        texts = {
+            name: each.among(np.array([value is not None for value in each.values]))
+            for name, each in levels.items()
+            if each.type == "category"
+        }
+        return cls(numbers, texts)
 
-    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for batch in self.stored.read(columns):
-            yield pa.RecordBatch.from_arrays(list(map(self._unmarked, columns, batch.columns)), names=list(columns))
+    def read(self, partition: Partition, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """As `Partition.read`, with a null for each marker."""
+        if not (self.numbers or self.texts):
+            return partition.read(columns)
+        return (
+            pa.RecordBatch.from_arrays(list(map(self._unmarked, columns, batch.columns)), names=list(columns))
+            for batch in partition.read(columns)
+        )
 
     def _unmarked(self, name: str, column: pa.Array) -> pa.Array:
         if name in self.numbers:

@@ -11,6 +11,7 @@ import numpy as np
 from fitline.arrays import Flags, Floats
 from fitline.errors import InvalidError
 from fitline.fitting.blocks import UNUSED, RowBlock, as_labels, grouped_rows
+from fitline.fitting.markers import Markers
 from fitline.fitting.plan import Plan
 from fitline.fitting.split import FoldIds, Split
 from fitline.regression.linalg.moments import Columns
@@ -20,9 +21,11 @@ from fitline.terms.levels import Levels, numbers_as_arrow
 from fitline.terms.weights import are_frequencies
 
 
-def distinct_values(wanted: Mapping[str, Levels], partition: Partition) -> dict[str, set[str | float | None]]:
+def distinct_values(
+    wanted: Mapping[str, Levels], markers: Markers, partition: Partition
+) -> dict[str, set[str | float | None]]:
     found: dict[str, set[str | float | None]] = {name: set() for name in wanted}
-    for batch in partition.read(list(wanted)):
+    for batch in markers.read(partition, list(wanted)):
         for (name, levels), column in zip(wanted.items(), batch.columns, strict=True):
             labels = as_labels(column, levels)
             distinct = pc.unique(numbers_as_arrow(labels) if isinstance(labels, np.ndarray) else labels)

@@ -13,7 +13,7 @@ from fitline.engine import Engine
 from fitline.errors import InvalidError, quoted
 from fitline.fitting.blocks import RowBlock, Scan
 from fitline.fitting.columns import roles
-from fitline.fitting.markers import without_markers
+from fitline.fitting.markers import Markers
 from fitline.fitting.plan import Plan
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.split import FoldIds, Split
@@ -53,11 +53,12 @@ class TrainingData:
         self.progress = progress
         progress.stage(0.05)
         labels = (name for name, role in roles(plan.spec).items() if role != "weights")
-        self.levels = self._with_levels_of(data, {name: self._levels(name, ()) for name in (*plan.categories, *labels)})
+        unknown = {name: self._levels(name, ()) for name in (*plan.categories, *labels)}
+        self.levels = self._with_levels_of(data, unknown, Markers())
         if validation:
             categories = {name: self.levels[name] for name in plan.categories}
-            validation = without_markers(validation, plan.columns, categories)
-            self.levels |= self._with_levels_of(validation, categories)
+            markers = Markers.of(plan.columns, categories)
+            self.levels |= self._with_levels_of(validation, categories, markers)
         fold_column = plan.spec.validation and plan.spec.validation.fold_column
         named_folds = self._count_folds(fold_column) if isinstance(fold_column, str) else 0
         self.split = Split.of(plan.spec, plan.n_rows, named_folds)
@@ -65,7 +66,7 @@ class TrainingData:
         scan = Scan(plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split)
         self.scans = [DatasetScan(scan, data.partitions)]
         if validation:
-            self.scans.append(DatasetScan(self._validation_scan(scan, validation), validation.partitions))
+            self.scans.append(DatasetScan(self._validation_scan(scan, validation, markers), validation.partitions))
         self._collect_stats()
         self.terms = plan.terms.learned(self.ranges)
         self.design = Design(self.terms, plan.spec.intercept, self.levels)
@@ -97,10 +98,10 @@ class TrainingData:
             self.progress.advance(done / len(partitions))
             yield result
 
-    def _with_levels_of(self, source: Source, known: Mapping[str, Levels]) -> dict[str, Levels]:
+    def _with_levels_of(self, source: Source, known: Mapping[str, Levels], markers: Markers) -> dict[str, Levels]:
         """The `known` levels and a dataset's own. Its `OSLO` is a known `Oslo`, where spellings are merged."""
         found = {name: set(levels.values) for name, levels in known.items()}
-        task = partial(distinct_values, {name: Levels(levels.type, []) for name, levels in known.items()})
+        task = partial(distinct_values, {name: Levels(levels.type, []) for name, levels in known.items()}, markers)
         for values in self.map(task, source.partitions, self.engine) if known else ():
             for name, levels in known.items():
                 found[name].update(levels.others(values[name]))
@@ -118,11 +119,13 @@ class TrainingData:
             raise InvalidError("invalid_validation", f"Column {quoted(column)} names one fold; two or more are needed.")
         return folds
 
-    def _validation_scan(self, scan: Scan, validation: Source) -> Scan:
+    def _validation_scan(self, scan: Scan, validation: Source, markers: Markers) -> Scan:
         """Validation rows need no cluster, and weigh the same where their dataset has no weights."""
         is_weighted = scan.weights and any(column.name == scan.weights.column for column in validation.summary.columns)
         levels = {name: self.levels[name] for name in self.plan.categories}
-        return replace(scan, levels=levels, weights=scan.weights if is_weighted else None, held_out=True)
+        return replace(
+            scan, levels=levels, weights=scan.weights if is_weighted else None, held_out=True, markers=markers
+        )
 
     def _collect_stats(self) -> None:
         plan = self.plan
