@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from fitline.api.http import problems
-from fitline.api.http.buffers import Buffers
+from fitline.api.http.buffers import BufferBudget
 from fitline.api.http.framework import Framework
 from fitline.api.http.gateway import ErrorBodies, Gateway
 from fitline.api.http.metrics import RequestMetrics
@@ -15,13 +15,11 @@ from fitline.api.routes import (
     datasets,
     docs,
     exports,
-    external,
     inference_protocol,
     jobs,
     models,
     monitoring,
     predictions,
-    reports,
 )
 from fitline.execution.executor import Executor
 from fitline.execution.pool import WorkerPool
@@ -32,13 +30,11 @@ from fitline.store.opening import open_store
 # Swagger UI shows them in this order, and their examples build on one another.
 ROUTERS = [
     datasets.router,
-    external.router,
     jobs.router,
     predictions.router,
     models.router,
     inference_protocol.router,
     exports.router,
-    reports.router,
     monitoring.router,
     docs.router,
     console.router,
@@ -55,13 +51,14 @@ async def open_app(
     settings: Settings, *, metrics_folder: Path | None = None, own_jobs_only: bool = False
 ) -> AsyncIterator[Gateway]:
     """The running service, as an ASGI app for a server or for `httpx.ASGITransport`."""
-    limits, meter = settings.limits(), RequestMetrics(metrics_folder)
+    limits = settings.limits()
+    metrics = RequestMetrics(metrics_folder)
     async with (
-        meter.sharing(),
+        metrics.sharing(),
         open_store(settings.store, settings.data_dir, limits, settings.reach()) as store,
         WorkerPool(settings.fit_processes, settings.request_processes) as pool,
         Executor(pool, limits) as executor,
-        Runner(store, pool, meter.count_job, own_jobs_only) as runner,
+        Runner(store, pool, metrics.count_job, own_jobs_only) as runner,
     ):
-        services = Services(settings, limits, store, executor, runner, meter, Buffers(limits))
+        services = Services(settings, limits, store, executor, runner, metrics, BufferBudget(limits))
         yield Gateway(Framework(ROUTERS), ERROR_BODIES, services)

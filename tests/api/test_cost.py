@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import socket
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -222,3 +224,9 @@ def test_batches_and_exports_need_no_disk(small_disk, start_server, free_mib):  
     assert ok(client.post(f"{path}/metrics", content=HOUSES_CSV + "110,50,2\n" * 200_000))["n"] == 200_006
     assert [client.get(export).content for export in exports] == exported
     refused(client.post(f"{path}/predict", content=bytes(30 * MIB)), 507, "disk is full", "FITLINE_MAX_BUFFERED_BYTES")
+
+
+def test_what_worker_processes_import_needs_no_web_framework():
+    modules = "fitline.api.tasks, fitline.api.codecs.table, fitline.api.codecs.tensor, fitline.schemas.requests"
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True)
+    assert {"fastapi", "starlette"}.isdisjoint(loaded.split())

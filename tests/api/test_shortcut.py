@@ -4,16 +4,20 @@ import http.client
 import json
 import re
 import socket
+import sys
 import time
+from contextlib import contextmanager
 
 import httpx
 import pytest
 
 from fitline.app import open_app
 from fitline.settings import Settings
+from tests.api.helpers import ONE_HOUSE, eventually, fit
 from tests.store.conftest import anyio_backend  # noqa: F401
 
 ROW = b'[{"x": 2}]'
+ONE_TENSOR = {"inputs": [{"name": "x", "shape": [1, 2], "datatype": "FP64", "data": [120, 4]}]}
 KEY = "a-key-for-this-test"
 
 
@@ -27,20 +31,25 @@ def service(start_server):
     return server
 
 
+@contextmanager
+def connected(server):
+    with socket.create_connection(("127.0.0.1", server.port), 30) as connection, connection.makefile("rb") as answers:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        yield Wire(connection, answers)
+
+
 @pytest.fixture
 def wire(service):
-    with socket.create_connection((service.client.base_url.host, service.client.base_url.port), 30) as connection:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with connection.makefile("rb") as answers:
-            wire = Wire(connection, answers)
-            for _ in range(5):  # Work takes the shortcut once it has proved quick.
-                wire.ask(request())
-            yield wire
+    with connected(service) as wire:
+        for _ in range(5):  # Work takes the shortcut once it has proved quick.
+            assert wire.ask(request())[0] == 200
+        yield wire
 
 
 class Wire:
     def __init__(self, connection, answers):
-        self.send, self._answers = connection.sendall, answers
+        self.send = connection.sendall
+        self._answers = answers
 
     def ask(self, *packets):
         for packet in packets:
@@ -49,7 +58,9 @@ class Wire:
         return self.answer()
 
     def answer(self):
-        status, headers = int(self._answers.readline().split()[1]), http.client.parse_headers(self._answers)
+        status = int(self._answers.readline().split()[1])
+        headers = http.client.parse_headers(self._answers)
+        self.request_id = headers["x-request-id"]
         return status, sorted(headers.keys()), json.loads(self._answers.read(int(headers["content-length"])))
 
 
@@ -91,9 +102,52 @@ def test_pipelined_requests_are_answered_in_order(wire):
 def test_every_prediction_is_counted_once_and_follows_a_moved_name(service, wire):
     client = service.client
     assert re.search(r"^fitline_rows_predicted_total 5\.0$", client.get("/metrics").text, re.MULTILINE)
-    fit = {"dataset": "line", "target": "y", "features": [], "name": "line"}
-    model_id = client.post("/fit?wait=60", json=fit).json()["model_id"]
+    constant = {"dataset": "line", "target": "y", "features": [], "name": "line"}
+    model_id = client.post("/fit?wait=60", json=constant).json()["model_id"]
     assert wire.ask(request())[2]["model_id"] == model_id
+
+
+def patched(*lines):
+    """The command of a service whose process first runs these lines."""
+    return [sys.executable, "-c", "\n".join([*lines, "import fitline.cli", "fitline.cli.main()"])]
+
+
+def test_over_a_socket_whole_requests_skip_asgi_and_others_do_not(start_server):
+    command = patched(
+        "from fitline.api.http.gateway import Gateway",
+        "through_asgi = Gateway.__call__",
+        "def marking(self, scope, receive, send):",
+        "    scope['headers'] = [*scope['headers'], (b'x-request-id', b'asgi')]",
+        "    return through_asgi(self, scope, receive, send)",
+        "Gateway.__call__ = marking",
+    )
+    server = start_server("--store", "memory", command=command)
+    model = fit(server.client)
+    with connected(server) as wire:
+        for path, body in [(f"/models/{model}/predict", ONE_HOUSE), (f"/v2/models/{model}/infer", ONE_TENSOR)]:
+            sent = request(json.dumps(body).encode(), path)
+            eventually(lambda sent=sent: wire.ask(sent)[0] == 200 and wire.request_id != "asgi", seconds=10)
+            assert wire.ask(sent[:-3], sent[-3:])[0] == 200
+            assert wire.request_id == "asgi"
+
+
+def test_a_bug_in_the_shortcut_is_a_logged_500_and_the_connection_goes_on(start_server):
+    command = patched(
+        "from fitline.api.operations import predictions",
+        "predictions.predict_on_loop = lambda services, served, codec: codec.misspelt",
+    )
+    server = start_server("--store", "memory", command=command)
+    model = fit(server.client)
+    sent = request(json.dumps(ONE_HOUSE).encode(), f"/models/{model}/predict")
+    with connected(server) as wire:
+        assert wire.ask(sent[:-3], sent[-3:])[0] == 200
+        status, _, problem = wire.ask(sent)
+        assert (status, problem["code"], problem["request_id"]) == (500, "internal_error", wire.request_id)
+        assert "misspelt" not in problem["detail"]
+        status, _, error = wire.ask(request(json.dumps(ONE_TENSOR).encode(), f"/v2/models/{model}/infer"))
+        assert (status, list(error)) == (500, ["error"])
+    logged = eventually(lambda: [line for line in server.log() if line.get("request_id") == problem["request_id"]])
+    assert "misspelt" in logged[0]["trace"]
 
 
 @pytest.mark.anyio
@@ -108,7 +162,9 @@ async def test_the_shortcut_takes_well_typed_rows_and_declines_what_costs_more_t
         headers = [(b"host", b"localhost"), (b"content-length", b"%d" % len(body))]
         for _ in range(10):
             (await client.post(path, content=body)).raise_for_status()
-        return gateway.shortcut(path.encode())(headers, body) is not None
+        response = gateway.shortcut(path.encode())(headers, body)
+        assert response is None or response.status_code == 200
+        return response is not None
 
     async with (
         open_app(Settings(store="memory", data_dir=tmp_path)) as gateway,

@@ -25,7 +25,7 @@ def as_json(document: dict[str, Any], spool: Path | None) -> bytes | Path:
 def as_table(table: pa.Table, media_type: str, spool: Path | None) -> bytes | Path:
     """As CSV or Arrow."""
     if spool is None:
-        return media_types.encode(table, media_type)
+        return writer.to_csv(table) if media_type == media_types.CSV else writer.to_arrow(table)
     n_rows = max(_CHUNK_VALUES // table.num_columns, 1)
     if media_type == media_types.CSV:
         return _appended(spool, _csv_chunks(table, n_rows))

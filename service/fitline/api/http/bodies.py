@@ -20,17 +20,17 @@ from fitline.execution.cost import THREAD_BYTES
 from fitline.limits import MIB, Limits
 from fitline.store.files import explaining_full_disk
 
-SMALL_BYTES = THREAD_BYTES
 _WRITE_BYTES = 4 * MIB
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 async def read_table(call: Call, *, is_stored: bool = True) -> tuple[bytes | Path, str | None]:
-    """The table and its media type. Over SMALL_BYTES it comes as a file, which goes when the request ends.
+    """The table and its media type. Over THREAD_BYTES it comes as a file, which goes when the request ends.
 
     One that is not to be stored does not need the disk, and stays in memory if that is full.
     """
-    media_type, first = sent_type(call), None
+    media_type = content_type_of(call)
+    first = None
     if is_plain(call):
         # Most bodies arrive whole, and need none of the machinery below.
         first = await _next_message(call)
@@ -43,7 +43,7 @@ async def read_table(call: Call, *, is_stored: bool = True) -> tuple[bytes | Pat
     return await _gather(call, field.unwrap(chunks), is_stored), field.media_type
 
 
-def sent_type(call: Call) -> str | None:
+def content_type_of(call: Call) -> str | None:
     return call.headers.get(b"content-type", b"").decode("latin-1") or None
 
 
@@ -53,7 +53,7 @@ def is_plain(call: Call) -> bool:
     length = int(headers.get(b"content-length", 0))
     if length > call.services.limits.max_body_bytes:
         raise _too_large("The body", call.services.limits, "max_body_bytes")
-    if not 0 < length <= SMALL_BYTES or b"content-encoding" in headers:
+    if not 0 < length <= THREAD_BYTES or b"content-encoding" in headers:
         return False
     return headers.get(b"content-type") == b"application/json" or not _is_form(call)
 
@@ -86,7 +86,9 @@ def _number(text: str) -> float:
 
 
 async def _received(call: Call, limit: str, first: Message | None = None) -> AsyncIterator[bytes]:
-    limits, size = call.services.limits, 0
+    """The body's chunks, within the limit of that name. `first` is a message that was received already."""
+    limits = call.services.limits
+    size = 0
     message = first or await _next_message(call)
     while message["type"] == "http.request":
         size += len(message["body"])
@@ -120,27 +122,29 @@ def _decoded(call: Call, chunks: AsyncIterator[bytes], limit: str) -> AsyncItera
 
 async def _inflated(chunks: AsyncIterator[bytes], limits: Limits, limit: str) -> AsyncIterator[bytes]:
     either_header = 32 + zlib.MAX_WBITS
-    inflater, size = zlib.decompressobj(either_header), 0
+    inflater = zlib.decompressobj(either_header)
+    size = 0
     async for chunk in chunks:
         while chunk:
             if inflater.eof:  # gzip files may be joined end to end.
                 inflater = zlib.decompressobj(either_header)
             try:
-                piece = await asyncio.to_thread(inflater.decompress, chunk, _WRITE_BYTES)
+                inflated = await asyncio.to_thread(inflater.decompress, chunk, _WRITE_BYTES)
             except zlib.error:
                 raise InvalidError("malformed_body", "The body is not what its Content-Encoding says.") from None
-            size += len(piece)
+            size += len(inflated)
             if size > getattr(limits, limit):
                 raise _too_large("The decompressed body", limits, limit)
-            yield piece
+            yield inflated
             chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
     if not inflater.eof:
         raise InvalidError("malformed_body", "The compressed body is cut short.")
 
 
 async def _gather(call: Call, chunks: AsyncIterator[Chunk], is_stored: bool) -> bytes | Path:
-    batch = await _take(chunks, SMALL_BYTES)
-    if sum(map(len, batch)) <= SMALL_BYTES:
+    """The whole body: as bytes if it is small, and otherwise in a scratch file."""
+    batch = await _take(chunks, THREAD_BYTES)
+    if sum(map(len, batch)) <= THREAD_BYTES:
         return b"".join(batch)
     path = await call.scratch()
     n_written = 0
@@ -207,7 +211,9 @@ async def _take(chunks: AsyncIterator[Chunk], size: int) -> list[Chunk]:
 
 
 def _check_values(document: object, limits: Limits) -> None:
-    level, depth = [document], 0
+    """Refuse deep nesting, and text that no database stores."""
+    level = [document]
+    depth = 0
     while level:
         if depth > limits.max_json_depth:
             raise _too_deep(limits)
@@ -219,7 +225,8 @@ def _check_values(document: object, limits: Limits) -> None:
                 inner += value
             elif isinstance(value, str) and _NOT_TEXT.search(value):
                 raise InvalidError("invalid_text", f"{quoted(value)} holds a NUL or half of a surrogate pair.")
-        level, depth = inner, depth + 1
+        level = inner
+        depth += 1
 
 
 def _too_deep(limits: Limits) -> TooLargeError:

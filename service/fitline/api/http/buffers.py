@@ -1,19 +1,15 @@
-"""Large answers and bodies in the server's memory: one bound on them all, and answers sent a piece at a time."""
+"""One bound on the large answers and bodies that the server holds in memory."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
 from fitline.errors import BusyError
 from fitline.limits import Limits
 
-PIECE_BYTES = 256 * 1024
 
+class BufferBudget:
+    """Counts the bytes that are held, against FITLINE_MAX_BUFFERED_BYTES."""
 
-class Buffers:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self.held = 0
@@ -24,6 +20,7 @@ class Buffers:
 
     @contextmanager
     def holding(self, size: int) -> Iterator[None]:
+        """Raises BusyError where there is no room. A lone buffer always fits, since waiting could not help it."""
         if self.held and not self.has_room(size):
             raise BusyError(
                 "busy",
@@ -35,27 +32,3 @@ class Buffers:
             yield
         finally:
             self.held -= size
-
-
-class Encoded(Response):
-    """A 200 whose body is ready, without the generality that a Response spends a microsecond on."""
-
-    status_code = 200
-    background = None
-    body: bytes
-
-    def __init__(self, body: bytes, media_type: str, *headers: tuple[bytes, bytes]) -> None:
-        self.body = body
-        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", media_type.encode()), *headers]
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """The server takes a piece only once the one before is on its way, so this lasts until the client has read."""
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        start = 0
-        while len(self.body) - start > PIECE_BYTES:
-            await send(
-                {"type": "http.response.body", "body": self.body[start : start + PIECE_BYTES], "more_body": True}
-            )
-            await asyncio.sleep(0)  # A quick reader never makes `send` wait, which would starve other requests.
-            start += PIECE_BYTES
-        await send({"type": "http.response.body", "body": self.body[start:]})

@@ -1,34 +1,33 @@
 """One request, as the gateway hands it to a route."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request, Response
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
-from fitline.api.http.buffers import PIECE_BYTES, Encoded
+from fitline.api.codecs import media_types
+from fitline.api.http.responses import CHUNK_BYTES, EncodedResponse, RawHeaders, SpooledResponse
 from fitline.api.http.services import Services
-from fitline.api.http.spooled import Spooled
 from fitline.execution.cost import Cost
 from fitline.execution.executor import Task
 
 T = TypeVar("T")
 
-Headers = Iterable[tuple[bytes, bytes]]
-
 SCOPE_KEY = "fitline.call"
 
 
 class Call:
-    """Lighter than Starlette's Request. Header names are lower-case bytes."""
+    """A request and what it holds until it ends. It is lighter than Starlette's; header names are lower-case bytes."""
 
     __slots__ = ("_cleanups", "headers", "query_string", "receive", "services")
 
-    def __init__(self, scope: Scope, headers: Headers, receive: Receive, services: Services) -> None:
+    def __init__(self, scope: Scope, headers: RawHeaders, receive: Receive, services: Services) -> None:
         self.headers = dict(headers)
         self.query_string: bytes = scope["query_string"]
         self.receive = receive
@@ -52,7 +51,8 @@ class Call:
 
     async def while_connected(self, work: Awaitable[T]) -> T:
         """Await long work, and drop it if the client leaves. Whatever of the body is still unread is lost."""
-        working, leaving = asyncio.ensure_future(work), asyncio.create_task(self._until_gone())
+        working = asyncio.ensure_future(work)
+        leaving = asyncio.create_task(self._until_gone())
         try:
             await asyncio.wait((working, leaving), return_when=asyncio.FIRST_COMPLETED)
             if not working.done():
@@ -70,10 +70,14 @@ class Call:
     def respond(self, content: bytes | Path, media_type: str, *headers: tuple[bytes, bytes]) -> Response:
         """An answer that may be large. Unless it is in a file, it then counts among the buffers until it is read."""
         if not isinstance(content, bytes):
-            return Spooled(self, content, media_type, *headers)
-        if len(content) > PIECE_BYTES:
+            return SpooledResponse(self, content, media_type, headers)
+        if len(content) > CHUNK_BYTES:
             self.cleanups.enter_context(self.services.buffers.holding(len(content)))
-        return Encoded(content, media_type, *headers)
+        return EncodedResponse(content, media_type, headers)
+
+    def respond_json(self, result: BaseModel) -> Response:
+        """`respond`, for a result that grows with a model's coefficients or a dataset's columns."""
+        return self.respond(result.model_dump_json().encode(), media_types.JSON)
 
     async def _until_gone(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":

@@ -17,15 +17,17 @@ from fitline.store.store import Store
 
 
 class _Scrape(list[Metric]):
+    """Metrics that are already collected, as the collector that `generate_latest` takes."""
+
     def collect(self) -> list[Metric]:
         return self
 
 
 async def scrape(services: Services) -> Response:
-    metrics = _Scrape([*await _store_gauges(services.store), *_counts(services.meter.total())])
+    families = _Scrape([*await _store_gauges(services.store), *_counts(services.metrics.total())])
     if services.settings.workers == 1:  # Among several, it would be another process's figures each time.
-        metrics += ProcessCollector(registry=None).collect()
-    return Response(await asyncio.to_thread(generate_latest, metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        families += ProcessCollector(registry=None).collect()
+    return Response(await asyncio.to_thread(generate_latest, families), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 async def _store_gauges(store: Store) -> list[Metric]:
@@ -38,10 +40,10 @@ async def _store_gauges(store: Store) -> list[Metric]:
     return gauges
 
 
-def _counts(meter: RequestMetrics) -> Iterator[Metric]:
+def _counts(metrics: RequestMetrics) -> Iterator[Metric]:
     requests = CounterMetricFamily("fitline_requests", "Requests answered.", labels=["method", "route", "status"])
     by_route: dict[str, list[list[float]]] = {}
-    for (route, status), counts in meter.requests.items():
+    for (route, status), counts in metrics.requests.items():
         requests.add_metric([*route.split(), str(status)], sum(counts[:-1]))
         by_route.setdefault(route, []).append(counts)
     yield requests
@@ -54,7 +56,7 @@ def _counts(meter: RequestMetrics) -> Iterator[Metric]:
     yield latency
 
     jobs = CounterMetricFamily("fitline_jobs", "Jobs that ended here.", labels=["status"])
-    for ending in ("succeeded", "failed", "cancelled"):
-        jobs.add_metric([ending], meter.jobs[ending])
+    for job_status in ("succeeded", "failed", "cancelled"):
+        jobs.add_metric([job_status], metrics.jobs[job_status])
     yield jobs
-    yield CounterMetricFamily("fitline_rows_predicted", "Rows predicted.", meter.rows_predicted)
+    yield CounterMetricFamily("fitline_rows_predicted", "Rows predicted.", metrics.rows_predicted)

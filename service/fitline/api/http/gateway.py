@@ -6,33 +6,32 @@ import logging
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import cast
-from urllib.parse import unquote
 
 from fastapi import Response
 from fastapi.responses import RedirectResponse
-from starlette.requests import ClientDisconnect, empty_receive, empty_send
+from starlette.requests import ClientDisconnect, empty_receive
 from starlette.types import Message, Receive, Scope, Send
 
 from fitline.api.http import prefix, problems
 from fitline.api.http.bodies import is_plain
-from fitline.api.http.buffers import Encoded
-from fitline.api.http.call import SCOPE_KEY, Call, Headers
+from fitline.api.http.call import SCOPE_KEY, Call
 from fitline.api.http.framework import Framework
 from fitline.api.http.guards import Guards
-from fitline.api.http.problems import HttpError
-from fitline.api.http.routing import Route
+from fitline.api.http.responses import RawHeaders
+from fitline.api.http.routing import Route, RouteTable
 from fitline.api.http.services import Services
-from fitline.errors import FitlineError, NotFoundError, UnavailableError, quoted
+from fitline.errors import FitlineError, UnavailableError
 from fitline.schemas.problems import Problem
 
 log = logging.getLogger(__name__)
 
 ErrorBodies = Mapping[str, Callable[[Problem], Response]]
 
-Shortcut = Callable[[Headers, bytes], Encoded | None]
+# Takes a request's headers and whole body. It gives the answer, or None to leave the request to ASGI.
+Shortcut = Callable[[RawHeaders, bytes], Response | None]
 
 _NEEDS_NO_DECODING = re.compile(rb"[\w/.?&=-]+")
 _CLIENT_LEFT = 499
@@ -40,7 +39,7 @@ _FIT_FOR_A_LOG = re.compile(rb"[\w.:=/+-]{1,128}")
 
 
 class Gateway:
-    """Calls direct routes itself, and hands the others to `framework`.
+    """The ASGI app. It calls direct routes itself, and hands the others to `framework`.
 
     `error_bodies` maps the start of a path to the form of its errors; the first that matches is used.
     """
@@ -50,87 +49,90 @@ class Gateway:
         self._framework = framework
         self._error_bodies = error_bodies
         self._guards = Guards(services.settings)
-        self._root_path = unquote(services.settings.root_path)
-        routes = cast(list[Route], framework.routes)
-        # Predictions are matched first.
-        self._routes = sorted(routes, key=lambda route: not (route.is_direct and route.access == "predict"))
+        self._routes = RouteTable(cast(list[Route], framework.routes), services.settings.root_path)
         self._id_prefix = secrets.token_hex(6).encode()
         self._counter = itertools.count(1)
-        # With more models in use than `shortcut` remembers, their URLs still share a few queries.
-        self._options = {route.label: lru_cache(maxsize=256)(route.options) for route in routes if route.at_once}
         self.shortcut = lru_cache(maxsize=1024)(self._shortcut)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
         call = Call(scope, scope["headers"], receive, self.services)
-        reply = _Reply(send, self._request_id(call))
-        scope["path"] = self._own_path(scope["method"], scope["path"])
-        route, parameters = self._match(scope["method"], scope["path"])
+        scope[prefix.SCOPE_KEY] = prefix.prefix_of(call.headers, self.services.settings)
+        sender = _ResponseSender(send, self._request_id(call), scope[prefix.SCOPE_KEY])
+        method = scope["method"]
+        path = scope["path"] = self._routes.own_path(method, scope["path"])
+        route, parameters = self._routes.match(method, path)
+        failure: FitlineError | None = None
         try:
-            reply.prefix = scope[prefix.SCOPE_KEY] = prefix.prefix_of(call.headers, self.services.settings)
-            if route is None and scope["path"] == self._root_path:
+            if route is None and path == self._routes.root_path:
                 # The console's addresses are relative, so they need the final slash.
-                return await RedirectResponse("/")(scope, receive, reply.send)
-            self._guards.check(scope["method"], call.headers, route.access if route else "predict")
-            if route and route.is_direct:
-                await (await route.answer(call, parameters))(scope, receive, reply.send)
-            elif route:
-                scope[SCOPE_KEY] = call
-                await self._framework(scope, receive, reply.send)
+                return await RedirectResponse("/")(scope, receive, sender.send)
+            self._guards.check(method, call.headers, route.access if route else "predict")
+            if route is None:
+                raise self._routes.no_route(method, path)
+            if route.is_direct:
+                await (await route.answer(call, parameters))(scope, receive, sender.send)
             else:
-                raise self._no_route(scope["method"], scope["path"])
+                scope[SCOPE_KEY] = call
+                await self._framework(scope, receive, sender.send)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:
             detail = "The service is shutting down, and could not finish this request in time. Send it again."
-            await self._refuse(UnavailableError("shutting_down", detail), scope, receive, reply)
+            failure = UnavailableError("shutting_down", detail)
+            await self._send_error(failure, scope, receive, sender)
             raise
         except Exception as error:
-            await call.close()
-            await self._refuse(error, scope, receive, reply)
+            failure = problems.as_fitline_error(error, sender.request_id)
+            await call.close()  # So that a client that is refused finds its files gone and its slots free.
+            await self._send_error(failure, scope, receive, sender)
         finally:
-            self._record(scope, route, reply, perf_counter() - started)
+            status = sender.status or _CLIENT_LEFT
+            self._record(scope, route, sender.request_id, status, perf_counter() - started, failure)
+            del failure  # Its traceback refers to this frame, and the cycle would keep the request's body alive.
             await call.close()
 
     def refusal(self, error: FitlineError) -> Response:
         """The last answer on a connection whose request could not be read, counted and logged like any other."""
-        reply = _Reply(empty_send, self._new_request_id())
-        problem = problems.describe(error, reply.request_id.decode())
-        reply.status = problem.status
-        reply.code = problem.code
-        self._record({"method": "", "path": ""}, None, reply, 0)
-        response = problems.as_document(problem)
-        response.headers.update(problems.headers_of(error, problem.status))
-        response.headers.update({"X-Request-ID": problem.request_id, "Connection": "close"})
+        response = self._direct_error(error, {"method": "", "path": ""}, None, self._new_request_id(), 0)
+        response.headers["Connection"] = "close"
         return response
 
     def _shortcut(self, url: bytes) -> Shortcut | None:
-        """For a POST to this URL, a function that answers it at once if it can. All else comes through ASGI."""
-        path, _, query_string = url.partition(b"?")
-        own_path = self._own_path("POST", path.decode("latin-1"))
-        scope = {"method": "POST", "path": own_path, "query_string": query_string}
-        route, parameters = self._match("POST", own_path)
-        if route is None or (at_once := route.at_once) is None or not _NEEDS_NO_DECODING.fullmatch(url):
+        """For a POST to this URL, a function that answers it without a task or ASGI, if its route has a shortcut."""
+        if not _NEEDS_NO_DECODING.fullmatch(url):
+            return None
+        raw_path, _, query_string = url.partition(b"?")
+        path = self._routes.own_path("POST", raw_path.decode())
+        route, parameters = self._routes.match("POST", path)
+        if route is None or route.shortcut is None:
             return None
         try:
-            arguments = parameters | self._options[route.label](query_string)
+            respond = partial(route.shortcut, *parameters.values(), *route.options(query_string).values())
         except FitlineError:
             return None
+        scope = {"method": "POST", "path": path, "query_string": query_string}
+        services = self.services
 
-        def answer(headers: Headers, body: bytes) -> Encoded | None:
-            started, call = perf_counter(), Call(scope, headers, empty_receive, self.services)
+        def answer(headers: RawHeaders, body: bytes) -> Response | None:
+            started = perf_counter()
+            call = Call(scope, headers, empty_receive, services)
             try:
-                self._guards.check("POST", call.headers, route.access)
                 # An answer to a page needs the CORS middleware.
-                response = is_plain(call) and b"origin" not in call.headers and at_once(call, body, **arguments)
-            except Exception:  # The same request fails again through ASGI, where every failure is explained.
+                if b"origin" in call.headers or not is_plain(call):
+                    return None
+                self._guards.check("POST", call.headers, route.access)
+                response = respond(call, body)
+            except FitlineError:  # Refusals have one order of precedence, which is ASGI's.
                 return None
-            if not response:
-                return None
-            reply = _Reply(empty_send, self._request_id(call))
-            reply.status = response.status_code
-            response.raw_headers.append((b"x-request-id", reply.request_id))
-            self._record(scope, route, reply, perf_counter() - started)
+            except Exception as bug:
+                request_id = self._request_id(call)
+                failure = problems.as_fitline_error(bug, request_id)
+                return self._direct_error(failure, scope, route, request_id, perf_counter() - started)
+            if response is not None:
+                request_id = self._request_id(call)
+                response.raw_headers.append((b"x-request-id", request_id))
+                self._record(scope, route, request_id, response.status_code, perf_counter() - started)
             return response
 
         return answer
@@ -142,47 +144,41 @@ class Gateway:
     def _new_request_id(self) -> bytes:
         return b"%b-%x" % (self._id_prefix, next(self._counter))
 
-    def _own_path(self, method: str, path: str) -> str:
-        """The path without FITLINE_ROOT_PATH, which some proxies take off and others leave on."""
-        if not (self._root_path and path.startswith(f"{self._root_path}/")):
-            return path
-        rest = path.removeprefix(self._root_path)
-        # Under a prefix such as /models, a path that has lost it may still start with it.
-        return rest if self._match(method, rest)[0] or not self._match(method, path)[0] else path
+    def _error_response(self, error: FitlineError, path: str, request_id: bytes) -> Response:
+        render = next(body for start, body in self._error_bodies.items() if path.startswith(start))
+        response = render(problems.describe(error, request_id))
+        response.headers.update(problems.headers_of(error))
+        return response
 
-    def _match(self, method: str, path: str) -> tuple[Route | None, dict[str, str]]:
-        if "\0" not in path:
-            method = "GET" if method == "HEAD" else method
-            for route in self._routes:
-                if method in (route.methods or ()) and (match := route.path_regex.fullmatch(path)):
-                    return route, match.groupdict()
-        return None, {}
+    def _direct_error(
+        self, error: FitlineError, scope: Scope, route: Route | None, request_id: bytes, seconds: float
+    ) -> Response:
+        """An error's answer for the connection itself to write, counted and logged."""
+        response = self._error_response(error, scope["path"], request_id)
+        response.headers["X-Request-ID"] = request_id.decode()
+        self._record(scope, route, request_id, response.status_code, seconds, error)
+        return response
 
-    def _no_route(self, method: str, path: str) -> Exception:
-        methods = [other for other in ("GET", "HEAD", "POST", "PUT", "DELETE") if self._match(other, path)[0]]
-        if not methods:
-            return NotFoundError("route_not_found", f"There is nothing at {quoted(path)}. /docs lists the routes.")
-        allowed = ", ".join(methods)
-        return HttpError(
-            405, "method_not_allowed", f"{quoted(path)} takes {allowed}, not {method}.", headers={"Allow": allowed}
-        )
+    async def _send_error(self, error: FitlineError, scope: Scope, receive: Receive, sender: "_ResponseSender") -> None:
+        if sender.status is None:  # Otherwise the answer has begun, and can only be broken off.
+            response = self._error_response(error, scope["path"], sender.request_id)
+            await response(scope, receive, sender.send)
 
-    async def _refuse(self, error: Exception, scope: Scope, receive: Receive, reply: "_Reply") -> None:
-        problem = problems.describe(error, reply.request_id.decode())
-        reply.code = problem.code
-        if problem.code == "internal_error":
-            reply.error = error
-        if reply.status == _CLIENT_LEFT:  # Otherwise the answer has begun, and can only be broken off.
-            render = next(body for start, body in self._error_bodies.items() if scope["path"].startswith(start))
-            response = render(problem)
-            response.headers.update(problems.headers_of(error, problem.status))
-            await response(scope, receive, reply.send)
-
-    def _record(self, scope: Scope, route: Route | None, reply: "_Reply", seconds: float) -> None:
-        self.services.meter.count_request(route.label if route else "other other", reply.status, seconds)
-        if reply.status >= 500 or reply.error:
+    def _record(
+        self,
+        scope: Scope,
+        route: Route | None,
+        request_id: bytes,
+        status: int,
+        seconds: float,
+        error: FitlineError | None = None,
+    ) -> None:
+        """Count a request that has ended, and write its log line."""
+        self.services.metrics.count_request(route.label if route else "other other", status, seconds)
+        bug = error.__cause__ if error and error.code == problems.INTERNAL_ERROR else None
+        if status >= 500 or bug:
             level = logging.ERROR
-        elif reply.status < 400 and route and route.access != "full":
+        elif status < 400 and route and route.access != "full":
             level = logging.DEBUG  # A line costs more than a prediction does.
         else:
             level = logging.INFO
@@ -190,33 +186,31 @@ class Gateway:
             fields = {
                 "method": scope["method"],
                 "path": scope["path"][:200],
-                "status": reply.status,
-                **({"code": reply.code} if reply.code else {}),
+                "status": status,
+                **({"code": error.code} if error else {}),
                 "ms": round(seconds * 1000, 2),
-                "request_id": reply.request_id.decode(),
+                "request_id": request_id.decode(),
             }
-            log.log(level, "request", extra=fields, exc_info=reply.error)
+            log.log(level, "request", extra=fields, exc_info=bug)
 
 
-class _Reply:
-    """Adds the request id to an answer and the path prefix to its Location, and notes how the request ended."""
+class _ResponseSender:
+    """Adds the request id to an answer and the path prefix to its Location. `status` is None until it has begun."""
 
-    prefix = ""
-    status = _CLIENT_LEFT
-    code: str | None = None
-    error: Exception | None = None
+    status: int | None = None
 
-    def __init__(self, send: Send, request_id: bytes) -> None:
+    def __init__(self, send: Send, request_id: bytes, prefix: str) -> None:
         self._send = send
         self.request_id = request_id
+        self._prefix = prefix
 
     def send(self, message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", self.request_id)]
-            if self.prefix:
+            if self._prefix:
                 message["headers"] = [
-                    (name, self.prefix.encode() + value if name == b"location" else value)
+                    (name, self._prefix.encode() + value if name == b"location" else value)
                     for name, value in message["headers"]
                 ]
         return self._send(message)

@@ -25,6 +25,8 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 class Guards:
+    """The checks that every request passes before its route sees it."""
+
     def __init__(self, settings: Settings) -> None:
         self._api_key = _as_bytes(settings.api_key)
         self._predict_key = _as_bytes(settings.predict_key)
@@ -67,8 +69,10 @@ def with_cors(app: ASGIApp, settings: Settings) -> ASGIApp:
     """Lets pages from the allowed origins read answers, refusals included."""
     if not settings.allowed_origins:
         return app
-    shown = ["Location", "Retry-After", "X-Model-ID", "X-Request-ID", "X-Warnings"]
-    return CORSMiddleware(app, settings.allowed_origins, ["*"], ["*"], allow_private_network=True, expose_headers=shown)
+    exposed = ["Location", "Retry-After", "X-Model-ID", "X-Request-ID", "X-Warnings"]
+    return CORSMiddleware(
+        app, settings.allowed_origins, ["*"], ["*"], allow_private_network=True, expose_headers=exposed
+    )
 
 
 @lru_cache(maxsize=64)

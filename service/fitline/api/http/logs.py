@@ -13,7 +13,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mess
 
 def configure(level: str, handler: logging.Handler | None = None) -> None:
     handler = handler or logging.StreamHandler()
-    handler.setFormatter(_Text() if sys.stderr.isatty() else _Json())
+    handler.setFormatter(_TextFormatter() if sys.stderr.isatty() else _JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("fitline").setLevel(level.upper())
     # It warns of each malformed upload, which the request's own line reports already.
@@ -40,12 +40,12 @@ def _trace(error: BaseException) -> str:
     return "\n".join(line[:200] for line in lines[-200:])
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return orjson.dumps(_fields(record), default=str).decode()
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = _fields(record)
         head = f"{self.formatTime(record, '%H:%M:%S')} {fields.pop('level'):7} {fields.pop('message')}"

@@ -26,7 +26,10 @@ def _no_requests() -> Requests:
 
 
 class RequestMetrics:
-    """Workers that share a port also share a folder, where each leaves its counts for the others to add up."""
+    """One worker's counts of requests, predicted rows and jobs.
+
+    Workers that share a port also share a folder, where each leaves its counts for the others to add up.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self.rows_predicted = 0
@@ -41,13 +44,13 @@ class RequestMetrics:
 
     def count_job(self, job: JobRecord) -> None:
         self.jobs[job.status] += 1
-        ending = {
+        fields = {
             "job_id": job.id,
             "status": job.status,
             "model_id": job.model_id,
             "code": job.error and job.error.code,
         }
-        log.info("job", extra=ending)
+        log.info("job", extra=fields)
 
     def total(self) -> "RequestMetrics":
         """The counts of all workers. Those that have ended stay in it, so that no counter ever falls."""
@@ -65,6 +68,7 @@ class RequestMetrics:
 
     @asynccontextmanager
     async def sharing(self) -> AsyncIterator[None]:
+        """Keep this worker's file current while the block runs."""
         sharing = asyncio.create_task(self._keep_publishing())
         try:
             yield

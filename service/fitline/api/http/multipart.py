@@ -11,6 +11,8 @@ Chunk = bytes | memoryview
 
 
 class FileField:
+    """Takes a form's chunks and gives those of its file. `media_type` is the file's, once its headers have passed."""
+
     def __init__(self, content_type: str) -> None:
         self.media_type: str | None = None
         self._boundary = parse_options_header(content_type)[1].get(b"boundary")

@@ -2,23 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import orjson
 from fastapi import Path, Query, Response
-from fastapi.openapi.models import Example
 from pydantic import BaseModel
 
 from fitline.api.codecs import media_types
+from fitline.api.http.call import Call
+from fitline.api.http.openapi import example
 from fitline.schemas.requests import FORCE_DESCRIPTION
+from fitline.schemas.resources import Stored
 from fitline.store import paging
 
 T = TypeVar("T")
-
-
-def example(value: Any) -> dict[str, Example]:
-    """What Swagger UI fills a field with."""
-    return {"example": {"summary": str(value), "value": value}}
 
 
 DatasetReference = Annotated[str, Path(description="A dataset's id or name.", openapi_examples=example("houses"))]
@@ -30,11 +27,16 @@ Force = Annotated[bool, Query(description=FORCE_DESCRIPTION)]
 PAGE_SIZE = 100
 
 
-async def page_response(page: paging.Page[T], item_of: Callable[[T], BaseModel]) -> Response:
+async def page_response(call: Call, page: paging.Page[T], item_of: Callable[[T], BaseModel]) -> Response:
     """A `Page`, written in a thread and item by item, so that a long one does not hold the event loop."""
 
     def encode() -> bytes:
         items = [orjson.Fragment(item_of(each).model_dump_json()) for each in page.items]
         return orjson.dumps({"items": items, "next": page.next})
 
-    return Response(await asyncio.to_thread(encode), media_type=media_types.JSON)
+    return call.respond(await asyncio.to_thread(encode), media_types.JSON)
+
+
+def created(collection: str, resource: Stored) -> Response:
+    """A 201 for what now lies under `collection`, such as `/models`."""
+    return Response(resource.model_dump_json(), 201, {"Location": f"{collection}/{resource.id}"}, media_types.JSON)

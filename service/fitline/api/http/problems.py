@@ -13,6 +13,7 @@ from fitline.schemas.problems import Problem
 from fitline.store.files import disk_full
 
 MEDIA_TYPE = "application/problem+json"
+INTERNAL_ERROR = "internal_error"
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
 
@@ -28,21 +29,27 @@ class HttpError(FitlineError):
         self.headers = headers or {}
 
 
-def describe(error: Exception, request_id: str) -> Problem:
-    """What the client is told. Nothing of an unexpected error's own text is in it."""
+def as_fitline_error(error: Exception, request_id: bytes) -> FitlineError:
+    """What the client is to be told. Nothing of an unexpected error's own text is in it; that is its `__cause__`."""
+    if isinstance(error, FitlineError):
+        return error
+    if isinstance(error, RequestValidationError):
+        return invalid_fields(error.errors(), error.body)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        error = disk_full()
-    elif isinstance(error, RequestValidationError):
-        error = invalid_fields(error.errors(), error.body)
-    if not isinstance(error, FitlineError):
-        detail = f"The service failed unexpectedly. Its log has the cause, under request id {request_id}."
-        error = FitlineError("internal_error", detail)
+        return disk_full()
+    detail = f"The service failed unexpectedly. Its log has the cause, under request id {request_id.decode()}."
+    unexpected = FitlineError(INTERNAL_ERROR, detail)
+    unexpected.__cause__ = error
+    return unexpected
+
+
+def describe(error: FitlineError, request_id: bytes) -> Problem:
     faults = list(error.faults) if isinstance(error, InvalidFieldsError) else None
-    return Problem.of(error, title=HTTPStatus(error.status).phrase, request_id=request_id, errors=faults)
+    return Problem.of(error, title=HTTPStatus(error.status).phrase, request_id=request_id.decode(), errors=faults)
 
 
-def headers_of(error: Exception, status: int) -> dict[str, str]:
-    return {**_HEADERS.get(status, {}), **(error.headers if isinstance(error, HttpError) else {})}
+def headers_of(error: FitlineError) -> dict[str, str]:
+    return {**_HEADERS.get(error.status, {}), **(error.headers if isinstance(error, HttpError) else {})}
 
 
 def as_document(problem: Problem) -> Response:

@@ -1,9 +1,9 @@
 """Routes as the gateway needs them. Every router is an `APIRouter(route_class=Route)`."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from functools import lru_cache
 from typing import Any, TypeVar, get_origin
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, unquote
 
 from fastapi import Request, Response
 from fastapi.dependencies.utils import get_flat_params
@@ -12,13 +12,15 @@ from pydantic import BaseModel
 from starlette.datastructures import Headers
 
 from fitline.api.http.bodies import read_json
-from fitline.api.http.buffers import Encoded
 from fitline.api.http.call import SCOPE_KEY, Call
 from fitline.api.http.guards import Access
-from fitline.errors import InvalidError, quoted
+from fitline.api.http.problems import HttpError
+from fitline.api.http.responses import EncodedResponse
+from fitline.errors import FitlineError, InvalidError, NotFoundError, quoted
 from fitline.schemas.faults import validated
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Response]])
+RouteShortcut = Callable[..., EncodedResponse | None]
 
 _CACHED_QUERY_BYTES = 1024
 
@@ -33,14 +35,15 @@ def direct(endpoint: Endpoint) -> Endpoint:
     return endpoint
 
 
-def or_at_once(answer: Callable[..., Encoded | None]) -> Callable[[Endpoint], Endpoint]:
+def with_shortcut(shortcut: RouteShortcut) -> Callable[[Endpoint], Endpoint]:
     """Gives a direct route a way to answer without waiting for anything, which saves a quarter of a prediction.
 
-    `answer` takes the route's arguments and the whole `body`. Where it raises or returns None, the route is called.
+    `shortcut` takes the route's path parameters and query models, in the route's order, then the call and its whole
+    body. It declines by returning None, or by raising a FitlineError, and the route is then called.
     """
 
     def mark(endpoint: Endpoint) -> Endpoint:
-        vars(endpoint)["at_once"] = answer
+        vars(endpoint)["shortcut"] = shortcut
         return endpoint
 
     return mark
@@ -57,7 +60,7 @@ class Route(APIRoute):
         parameters = get_flat_params(self.dependant)
         self._query_names = [field.alias for field in parameters if field.alias not in self.param_convertors]
         self.is_direct = hasattr(self.endpoint, "is_direct")
-        self.at_once: Callable[..., Encoded | None] | None = getattr(self.endpoint, "at_once", None)
+        self.shortcut: RouteShortcut | None = getattr(self.endpoint, "shortcut", None)
         self._cached_options = lru_cache(maxsize=256)(self._read_options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -95,10 +98,46 @@ class Route(APIRoute):
 
     def _read_options(self, query_string: bytes) -> dict[str, BaseModel]:
         query = self._parse_query(query_string)
-        return {field.name: _validate(field.field_info.annotation, query) for field in self.dependant.query_params}
+        models: dict[str, Any] = {field.name: field.field_info.annotation for field in self.dependant.query_params}
+        return {name: _validate(model, query) for name, model in models.items()}
 
 
-def _validate(model: Any, query: dict[str, list[str]]) -> BaseModel:
+class RouteTable:
+    """Finds a request's route."""
+
+    def __init__(self, routes: Iterable[Route], root_path: str) -> None:
+        # Predictions are matched first.
+        self._routes = sorted(routes, key=lambda route: not (route.is_direct and route.access == "predict"))
+        self.root_path = unquote(root_path)
+
+    def own_path(self, method: str, path: str) -> str:
+        """The path without FITLINE_ROOT_PATH, which some proxies take off and others leave on."""
+        if not (self.root_path and path.startswith(f"{self.root_path}/")):
+            return path
+        rest = path.removeprefix(self.root_path)
+        # Under a prefix such as /models, a path that has lost it may still start with it.
+        return rest if self.match(method, rest)[0] or not self.match(method, path)[0] else path
+
+    def match(self, method: str, path: str) -> tuple[Route | None, dict[str, str]]:
+        """The route, if there is one, and its path parameters."""
+        if "\0" not in path:
+            method = "GET" if method == "HEAD" else method
+            for route in self._routes:
+                if method in (route.methods or ()) and (match := route.path_regex.fullmatch(path)):
+                    return route, match.groupdict()
+        return None, {}
+
+    def no_route(self, method: str, path: str) -> FitlineError:
+        """The 404 or 405 for a request that matches nothing."""
+        allowed = ", ".join(other for other in ("GET", "HEAD", "POST", "PUT", "DELETE") if self.match(other, path)[0])
+        if not allowed:
+            return NotFoundError("route_not_found", f"There is nothing at {quoted(path)}. /docs lists the routes.")
+        detail = f"{quoted(path)} takes {allowed}, not {method}."
+        return HttpError(405, "method_not_allowed", detail, headers={"Allow": allowed})
+
+
+def _validate(model: type[BaseModel], query: dict[str, list[str]]) -> BaseModel:
+    """The model, from those parameters that are its fields. The last value counts, unless the field takes several."""
     given = {
         name: query[name] if get_origin(field.annotation) is tuple else query[name][-1]
         for name, field in model.model_fields.items()

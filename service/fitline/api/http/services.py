@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fitline.api.http.buffers import Buffers
+from fitline.api.http.buffers import BufferBudget
 from fitline.api.http.metrics import RequestMetrics
 from fitline.execution.executor import Executor
 from fitline.jobs.runner import Runner
@@ -13,11 +13,13 @@ from fitline.store.store import Store
 
 @dataclass
 class Services:
+    """The parts of one running service. `event_streams` counts those that are open."""
+
     settings: Settings
     limits: Limits
     store: Store
     executor: Executor
     runner: Runner
-    meter: RequestMetrics
-    buffers: Buffers
+    metrics: RequestMetrics
+    buffers: BufferBudget
     event_streams: int = 0

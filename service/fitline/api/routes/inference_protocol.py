@@ -6,16 +6,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Response
 
 from fitline.api.codecs import media_types
-from fitline.api.codecs.tensor import BINARY, HEADER_LENGTH, OUTPUT, TensorCodec
-from fitline.api.codecs.tensor_requests import DATATYPES
+from fitline.api.codecs.tensor import HEADER_LENGTH, OUTPUT, TensorCodec
 from fitline.api.http.bodies import read_table
-from fitline.api.http.buffers import Encoded
 from fitline.api.http.call import Call, CurrentCall, CurrentServices
 from fitline.api.http.guards import PREDICT_KEY, PUBLIC
-from fitline.api.http.parameters import ModelReference, example
-from fitline.api.http.routing import Route, direct, or_at_once
+from fitline.api.http.openapi import example, json_body
+from fitline.api.http.parameters import ModelReference
+from fitline.api.http.responses import EncodedResponse
+from fitline.api.http.routing import Route, direct, with_shortcut
 from fitline.api.http.services import Services
-from fitline.api.routes.predictions import answer, answer_at_once
+from fitline.api.operations import predictions
 from fitline.errors import NotFoundError, quoted
 from fitline.schemas.inference_protocol import (
     Inference,
@@ -36,35 +36,12 @@ Version = Annotated[str, Path(description="`1`, or the model's id.", openapi_exa
 
 _DATATYPE_OF = {"number": "FP64", "boolean": "BOOL", "category": "BYTES", "date": "BYTES"}
 _EXTENSIONS = ["binary_tensor_data", "model_configuration"]
-_TENSOR = {
-    "type": "object",
-    "required": ["name", "shape", "datatype"],
-    "properties": {
-        "name": {"type": "string"},
-        "shape": {"type": "array", "items": {"type": "integer", "minimum": 0}, "minItems": 1, "maxItems": 2},
-        "datatype": {"enum": list(DATATYPES)},
-        "data": {"type": "array", "items": {}},
-        "parameters": {"type": "object"},
-    },
-}
-_REQUEST = {
-    "type": "object",
-    "required": ["inputs"],
-    "properties": {
-        "id": {"type": "string"},
-        "parameters": {"type": "object", "description": "May hold `interval`, `level`, `explain` and `invalid`."},
-        "inputs": {"type": "array", "items": _TENSOR, "minItems": 1},
-        "outputs": {"type": "array", "items": {"type": "object", "required": ["name"]}},
-    },
-}
 _EXAMPLE = {"inputs": [{"name": "x", "shape": [1, 2], "datatype": "FP64", "data": [120, 4]}]}
-_BODY = {"required": True, "content": {media_types.JSON: {"schema": _REQUEST, "example": _EXAMPLE}}}
-
-
+_BODY = {"required": True, "content": json_body("InferenceRequest", example=_EXAMPLE)}
 _ERROR: dict[str, Any] = {"model": ProtocolError, "description": "The request cannot be honoured."}
 _INFER: dict[str, Any] = {
     "response_model": Inference,
-    "responses": {200: {"content": {BINARY: {}}}},
+    "responses": {200: {"content": {media_types.BINARY: {}}}},
     "openapi_extra": PREDICT_KEY | {"requestBody": _BODY},
 }
 
@@ -108,16 +85,16 @@ async def model_config(services: CurrentServices, id: ModelReference) -> ModelCo
     return _configuration(_metadata(id, await services.store.serve(id)))
 
 
-def _infer_at_once(call: Call, body: bytes, id: str) -> Encoded | None:
+def _infer_shortcut(id: str, call: Call, body: bytes) -> EncodedResponse | None:
     if (served := call.services.store.served(id)) is None:
         return None
     codec = TensorCodec(id, served.id, body, call.headers.get(HEADER_LENGTH), call.services.limits)
-    return answer_at_once(call, served, codec)
+    return predictions.predict_on_loop(call.services, served, codec)
 
 
 @router.post("/models/{id}/infer", **_INFER)
 @direct
-@or_at_once(_infer_at_once)
+@with_shortcut(_infer_shortcut)
 async def infer(call: CurrentCall, id: ModelReference) -> Response:
     """Predict from one `[n, p]` tensor, or from one tensor a column. Tensors may be binary."""
     return await _infer(call, id, await call.services.store.serve(id))
@@ -174,4 +151,4 @@ def _configuration(metadata: ModelMetadata) -> ModelConfiguration:
 async def _infer(call: Call, name: str, served: ServedModel) -> Response:
     body, _ = await read_table(call, is_stored=False)
     codec = TensorCodec(name, served.id, body, call.headers.get(HEADER_LENGTH), call.services.limits)
-    return await answer(call, served, codec, body)
+    return await predictions.predict(call, served, codec)

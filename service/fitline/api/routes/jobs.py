@@ -7,12 +7,13 @@ from typing import Annotated, Any, cast
 from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from fitline.api.http.call import Call, CurrentCall, CurrentServices
-from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, PageSize, example, page_response
+from fitline.api.http.call import CurrentCall, CurrentServices
+from fitline.api.http.openapi import example
+from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, PageSize, page_response
 from fitline.api.http.problems import HttpError
 from fitline.api.http.routing import Route
-from fitline.errors import BusyError, InvalidError, UnavailableError
-from fitline.limits import Limits
+from fitline.api.operations import jobs
+from fitline.errors import UnavailableError
 from fitline.schemas.requests import FitRequest
 from fitline.schemas.resources import Job, JobStatus, Page
 from fitline.store.records import JobRecord
@@ -37,28 +38,7 @@ Wait = Annotated[
     float | None,
     Query(ge=0, allow_inf_nan=False, description="Seconds to wait for the job to end.", openapi_examples=example(30)),
 ]
-
-
-async def _job(
-    services: CurrentServices,
-    id: Annotated[str, Path(description="A job's id, or `latest`.", openapi_examples=example("latest"))],
-) -> JobRecord:
-    if id == "latest" and (newest := (await services.store.list_jobs(1)).items):
-        return newest[0]
-    return await services.store.get_job(id)
-
-
-async def _count_stream(call: CurrentCall) -> None:
-    services = call.services
-    if services.event_streams >= services.limits.max_event_streams:
-        limit = services.limits.describe("max_event_streams")
-        raise BusyError("too_many_streams", f"The open event streams have reached {limit}. Poll the job instead.")
-
-    def release() -> None:
-        services.event_streams -= 1
-
-    services.event_streams += 1
-    call.cleanups.callback(release)
+JobReference = Annotated[str, Path(description="A job's id, or `latest`.", openapi_examples=example("latest"))]
 
 
 @router.post(
@@ -75,8 +55,7 @@ async def fit(
     force: Force = False,
 ) -> Job:
     """Start a fit. If it fails within `wait`, the answer is its error."""
-    _check_wait(wait, call.services.limits)
-    job = await _waited(call, await call.services.runner.submit(request.spec(), request.name, force), wait)
+    job = await jobs.fit(call, request, force, wait)
     location = {"Location": f"/jobs/{job.id}"}
     if job.error:
         raise HttpError(job.error.status, job.error.code, job.error.detail, *job.error.remedies, headers=location)
@@ -84,24 +63,26 @@ async def fit(
         raise HttpError(409, "job_cancelled", f"The job {job.id} was cancelled.", headers=location)
     response.headers.update(location)
     response.status_code = 200 if job.finished else 202
-    return _shown(job)
+    return job
 
 
 @router.get("/jobs", response_model=Page[Job])
 async def list_jobs(
-    services: CurrentServices, status: JobStatus | None = None, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
+    call: CurrentCall, status: JobStatus | None = None, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
 ) -> Response:
-    return await page_response(await services.store.list_jobs(limit, cursor, status), _shown)
+    return await page_response(call, await call.services.store.list_jobs(limit, cursor, status), jobs.describe)
 
 
 @router.get("/jobs/{id}")
-async def get_job(call: CurrentCall, job: Annotated[JobRecord, Depends(_job)], wait: Wait = None) -> Job:
-    _check_wait(wait, call.services.limits)
-    return _shown(await _waited(call, job, wait))
+async def get_job(call: CurrentCall, id: JobReference, wait: Wait = None) -> Job:
+    return await jobs.get(call, id, wait)
 
 
 class _EventsRoute(Route):
-    """A browser's EventSource reconnects whenever a stream ends, with the last id that it saw. Only a 204 stops it."""
+    """A route of events that answers 204 to a client that has seen the last one.
+
+    A browser's EventSource reconnects whenever a stream ends, with the last id that it saw. Only a 204 stops it.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         stream = super().get_route_handler()
@@ -113,13 +94,19 @@ class _EventsRoute(Route):
         return unless_ended
 
 
-async def follow_job(services: CurrentServices, job: Annotated[JobRecord, Depends(_job)]) -> AsyncIterator[Job]:
+async def _followed(call: CurrentCall, id: JobReference) -> JobRecord:
+    """A dependency, so that a refusal comes before the stream's 200."""
+    jobs.admit_stream(call)
+    return await jobs.find(call.services, id)
+
+
+async def follow_job(services: CurrentServices, job: Annotated[JobRecord, Depends(_followed)]) -> AsyncIterator[Job]:
     """Server-sent events: the job now, then after each change, until it has ended. The last has the id `end`."""
     # The 200 has gone out, so a store that is away can only end the stream.
     with suppress(UnavailableError):
         async with aclosing(services.runner.watch(job.id)) as states:
             async for state in states:
-                event = ServerSentEvent(data=_shown(state), id=_LAST_EVENT if state.finished else None)
+                event = ServerSentEvent(data=jobs.describe(state), id=_LAST_EVENT if state.finished else None)
                 yield cast(Job, event)  # FastAPI takes either, and documents the annotation as the events' data.
 
 
@@ -128,7 +115,6 @@ router.add_api_route(
     follow_job,
     response_class=EventSourceResponse,
     responses={204: {"description": "`Last-Event-ID` is `end`: the client has seen the job end."}},
-    dependencies=[Depends(_count_stream)],
     route_class_override=_EventsRoute,
 )
 
@@ -137,19 +123,4 @@ router.add_api_route(
 async def cancel_job(
     services: CurrentServices, id: Annotated[str, Path(description="The id of a queued or running job.")]
 ) -> Job:
-    return _shown(await services.runner.cancel(id))
-
-
-def _shown(job: JobRecord) -> Job:
-    return Job(**vars(job))
-
-
-def _check_wait(seconds: float | None, limits: Limits) -> None:
-    if seconds and seconds > limits.max_wait_seconds:
-        raise InvalidError("limit_exceeded", f"wait={seconds:g} is over {limits.describe('max_wait_seconds')}.")
-
-
-async def _waited(call: Call, job: JobRecord, seconds: float | None) -> JobRecord:
-    if job.finished or not seconds:
-        return job
-    return await call.while_connected(call.services.runner.wait(job.id, seconds))
+    return jobs.describe(await services.runner.cancel(id))

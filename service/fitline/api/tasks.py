@@ -1,4 +1,7 @@
-"""The computing behind the routes. Worker processes import this file, so it stays clear of FastAPI."""
+"""The computing behind the operations, as tasks for the executor.
+
+Worker processes import this file, so it stays clear of FastAPI.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import orjson
 
-from fitline.api.codecs import media_types
+from fitline.api.codecs import media_types, output
 from fitline.api.codecs.table import read_batch
 from fitline.errors import TooLargeError
 from fitline.execution import cost
@@ -16,9 +19,7 @@ from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
 from fitline.prediction.model import Model
 from fitline.prediction.predictor import Predictor
-from fitline.report import page
-from fitline.report.beside import beside
-from fitline.report.contents import contents
+from fitline.report.compose import compose_report
 from fitline.schemas.results import Diagnostics, Evaluation
 from fitline.store.files import DatasetFile, DetailsFile
 from fitline.store.served import ServedModel
@@ -31,7 +32,7 @@ T = TypeVar("T")
 _last_predictor: dict[str, Predictor] = {}
 
 
-class OnModel(Generic[T]):
+class PredictorTask(Generic[T]):
     """A task that needs a model's predictor. Sent to a worker process, it builds its own there."""
 
     def __init__(self, served: ServedModel, limits: Limits, work: Callable[[Predictor, Budget], T]) -> None:
@@ -49,7 +50,7 @@ class OnModel(Generic[T]):
 def _in_worker(
     model: Model, details: DetailsFile, limits: Limits, work: Callable[[Predictor, Budget], T], budget: Budget
 ) -> T:
-    """A worker keeps the last model that it was asked about."""
+    """A PredictorTask in a worker process, which keeps the predictor of the last model that it was asked about."""
     if details.model_id not in _last_predictor:
         _last_predictor.clear()
         _last_predictor[details.model_id] = Predictor(model, details.load, limits)
@@ -57,16 +58,21 @@ def _in_worker(
 
 
 def upload(
-    body: Path, sent_as: str | None, options: ReadOptions, destination: Path, limits: Limits, budget: Budget
+    body: Path, content_type: str | None, options: ReadOptions, destination: Path, limits: Limits, budget: Budget
 ) -> Ingested:
     with budget.reading(limits) as lowered:
-        return ingest(body, sent_as, options, destination, lowered)
+        return ingest(body, content_type, options, destination, lowered)
 
 
 def evaluate_upload(
-    body: bytes | Path, sent_as: str | None, options: ReadOptions, limits: Limits, predictor: Predictor, budget: Budget
+    body: bytes | Path,
+    content_type: str | None,
+    options: ReadOptions,
+    limits: Limits,
+    predictor: Predictor,
+    budget: Budget,
 ) -> Evaluation:
-    batch = read_batch(predictor.scoring_reader, body, sent_as, options, limits, budget)
+    batch = read_batch(predictor.scoring_reader, body, content_type, options, limits, budget)
     budget.claim(cost.prediction_cells(predictor, len(batch.numbers)))
     return predictor.evaluate([batch])
 
@@ -86,21 +92,23 @@ def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limi
 def report(
     details: DetailsFile,
     data: DatasetFile,
-    second: DatasetFile | None,
+    validation: DatasetFile | None,
     other: Model | None,
     limits: Limits,
     predictor: Predictor,
     _: Budget,
 ) -> bytes:
-    shown = contents(predictor, details.load(), data.source(), second.source() if second else None, limits)
-    return page.render(details.model_id, shown | {"beside": beside(predictor.model, other, data.record.truth)})
+    held_out = validation.source() if validation else None
+    return compose_report(
+        details.model_id, predictor, details.load(), data.source(), held_out, other, data.record.truth, limits
+    )
 
 
 def history(details: DetailsFile) -> bytes:
     return details.load().history().model_dump_json().encode()
 
 
-def rows(file: DatasetFile, offset: int, limit: int, media_type: str, budget: Budget) -> bytes:
+def rows(file: DatasetFile, offset: int, limit: int, media_type: str, budget: Budget) -> bytes | Path:
     table = file.rows(offset, limit)
     # Texts may be of any length, and JSON repeats the names in every row.
     size = table.nbytes + (media_type == media_types.JSON) * table.num_rows * sum(map(len, table.column_names))
@@ -111,4 +119,4 @@ def rows(file: DatasetFile, offset: int, limit: int, media_type: str, budget: Bu
     budget.claim(size // cost.BYTES_PER_CELL)
     if media_type == media_types.JSON:
         return orjson.dumps({"rows": rows_as_json(table), "offset": offset, "n_rows": file.record.n_rows})
-    return media_types.encode(table, media_type)
+    return output.as_table(table, media_type, None)

@@ -1,0 +1,74 @@
+"""Storing and reading datasets."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+
+from fitline.api import tasks
+from fitline.api.http.bodies import read_table
+from fitline.api.http.call import Call
+from fitline.errors import InvalidError
+from fitline.execution import cost
+from fitline.execution.executor import plain
+from fitline.fitting.default_features import why_useless
+from fitline.jobs.registering import register_files
+from fitline.schemas.requests import ExternalRequest, LinearRequest, PolynomialRequest
+from fitline.schemas.resources import Dataset
+from fitline.store.names import check_name
+from fitline.store.records import DatasetRecord
+from fitline.tables import synthetic
+from fitline.tables.options import ReadOptions
+
+
+def describe(record: DatasetRecord) -> Dataset:
+    skipped = {column.name: f"It {why}." for column in record.columns if (why := why_useless(column, record.n_rows))}
+    return Dataset(**vars(record), n_columns=len(record.columns), skipped=skipped)
+
+
+async def upload(call: Call, name: str | None, reading: ReadOptions) -> Dataset:
+    """Store the table in the request's body."""
+    check_name(name)
+    body, content_type = await read_table(call)
+    body_cost = cost.of_body(body)
+    if isinstance(body, bytes):
+        file = await call.scratch()
+        await asyncio.to_thread(file.write_bytes, body)
+        body = file
+    destination = await call.scratch()
+    task = partial(tasks.upload, body, content_type, reading, destination, call.services.limits)
+    summary = await call.run(task, body_cost)
+    return describe(await call.services.store.add_dataset(destination, summary, name))
+
+
+async def generate(call: Call, request: PolynomialRequest | LinearRequest) -> Dataset:
+    check_name(request.name)
+    limits = call.services.limits
+    synthetic.check_size(request, limits)
+    n_columns = 1 + (request.n_features if request.kind == "linear" else 1)
+    destination = await call.scratch()
+    task = plain(synthetic.generate, request, destination, limits)
+    summary = await call.run(task, cost.of_table(request.n_rows, n_columns))
+    return describe(await call.services.store.add_dataset(destination, summary, request.name))
+
+
+async def register(call: Call, request: ExternalRequest, reading: ReadOptions) -> Dataset:
+    check_name(request.name)
+    store = call.services.store
+    manifest = await call.scratch()
+    task = plain(register_files, request.uri, reading, manifest, store.reach, store.limits)
+    summary = await call.run(task, cost.UNKNOWN)
+    return describe(await store.add_dataset(manifest, summary, request.name))
+
+
+async def rows(call: Call, reference: str, offset: int, limit: int, media_type: str) -> bytes | Path:
+    """Up to `limit` rows, encoded."""
+    store = call.services.store
+    limits = call.services.limits
+    dataset = await store.get_dataset(reference)
+    n_rows = min(limit, max(dataset.n_rows - offset, 0))
+    if (cells := n_rows * len(dataset.columns)) > limits.max_page_cells:
+        detail = f"These rows hold {cells:,} cells, over {limits.describe('max_page_cells')}. Ask for a lower `limit`."
+        raise InvalidError("limit_exceeded", detail)
+    async with store.reading(dataset) as file:
+        page_cost = cost.of_table(n_rows, len(dataset.columns), is_external=file.is_external, as_objects=True)
+        return await call.run(partial(tasks.rows, file, offset, n_rows, media_type), page_cost)
