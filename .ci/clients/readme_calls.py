@@ -39,4 +39,6 @@ with Client(url) as client, Path(houses).open("rb") as file:
     copy = import_model.sync(client=client, body=models.ModelDocument.from_dict(export))
     assert copy.coefficients == get_model.sync("prices", client=client).coefficients
     assert [item.id for item in list_models.sync(client=client).items] == [copy.id, job.model_id]
+    line = models.PlainCoefficients.from_dict({"intercept": 1, "coefficients": {"x": 2}})
+    assert import_model.sync(client=client, body=line).n_rows is None
     assert get_model.sync("prizes", client=client).code == "model_not_found"

@@ -88,3 +88,20 @@ def test_generated_requests_get_no_5xx_and_no_answer_off_its_schema(start_server
     run = subprocess.run([*command, *options], cwd=server.folder, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     assert [line for line in server.log() if line["level"] == "error"] == []
+
+
+def test_the_document_avoids_what_generators_misread():
+    """.ci/check-clients runs the generators themselves."""
+    document = json.loads(DOCUMENT.read_text())
+    schemas = document["components"]["schemas"]
+    assert not [
+        field for each in schemas.values() for field in each.get("properties", {}).values() if "default" in field
+    ]
+    assert schemas["FitRequest"]["required"] == ["dataset", "target"]
+    assert schemas["FitRequest"]["properties"]["seed"]["description"] == "Default: `0`."
+    assert "fraction" in schemas["Progress"]["required"]
+    bodies = [
+        each["requestBody"] for path in document["paths"].values() for each in path.values() if "requestBody" in each
+    ]
+    known = {"application/json", "multipart/form-data", "application/octet-stream"}
+    assert {media_type for body in bodies for media_type in body["content"]} == known

@@ -8,7 +8,7 @@ import pytest
 from fitline.client import Client
 from fitline.errors import FitlineError, InvalidError, Notice, Remedy
 from fitline.schemas.problems import Failure
-from tests.api.helpers import refused
+from tests.api.helpers import ok, refused, upload
 
 REMEDIES = (Remedy(parameter="decimal", value=","), Remedy(parameter="sheet"))
 
@@ -17,6 +17,13 @@ def test_a_problem_document_lists_its_remedies(client, model):
     problem = refused(client.post(f"/models/{model}/metrics"), 422, "?dataset=")
     assert problem["remedies"] == [{"parameter": "dataset"}]
     assert refused(client.get("/models/nobody"), 404)["remedies"] == []
+
+
+def test_a_remedy_can_be_sent_back_as_it_stands(start_server):
+    client = start_server("--store", "memory", max_page_cells=10).client
+    path = f"/datasets/{upload(client)}/rows"
+    (remedy,) = refused(client.get(path), 422, "?limit=3")["remedies"]
+    assert len(ok(client.get(path, params={remedy["parameter"]: remedy["value"]}))["rows"]) == 3
 
 
 @pytest.mark.parametrize(("status", "kind"), [(422, InvalidError), (401, FitlineError), (500, FitlineError)])

@@ -1,18 +1,21 @@
 """The client stays in step with the API, and copes with what is not quite the API."""
 
+import inspect
 import json
 import socket
 import subprocess
 import sys
-from types import UnionType
-from typing import Literal, Union, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Literal, Union, get_args, get_origin, get_type_hints
 
 import httpx
 import pytest
 
+from fitline.cli.fit import Fit
+from fitline.cli.predict import predict
 from fitline.client import Client, FitlineError, options
 from fitline.errors import InvalidError, UnavailableError
-from fitline.schemas.fit import FitSpec
+from fitline.schemas.fit import ClosedForm, Covariance, FitSpec, GradientDescent, Weights
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.requests import LinearRequest, PolynomialRequest
 
@@ -53,6 +56,33 @@ def test_keywords_are_the_declared_fields_with_their_types(keywords, declaration
     for name, annotation in keywords.__annotations__.items():
         # Only a keyword takes a plain mapping in place of a model.
         assert accepted(annotation) - accepted(options.Fields) == accepted(declared[name].annotation), name
+
+
+def test_the_flags_of_fit_reach_every_field_and_offer_its_choices():
+    flags = get_type_hints(Fit)
+    reached = set().union(*(Fit(**{flag: "1"}).as_options() for flag in flags if flag != "options"))
+    assert reached == set(options.FitKeywords.__annotations__)
+
+    def declared(model, field):
+        return accepted(model.model_fields[field].annotation)
+
+    choices = {
+        "missing": declared(FitSpec, "missing"),
+        "unseen": declared(FitSpec, "unseen"),
+        "weights_kind": declared(Weights, "kind"),
+        "robust": declared(Covariance, "type") - {"classical", "cluster"},
+        "solver": declared(ClosedForm, "method") | declared(GradientDescent, "method"),
+        "optimizer": declared(GradientDescent, "optimizer"),
+    }
+    offered = {flag: accepted(kind) for flag, kind in flags.items() if "Literal" in str(kind)}
+    assert offered == {flag: values | {NoneType} for flag, values in choices.items()}
+
+
+def test_the_flags_of_predict_are_its_options_with_their_defaults():
+    flags = inspect.signature(predict).parameters
+    for name, field in PredictOptions.model_fields.items():
+        assert accepted(get_args(flags[name].annotation)[0]) == accepted(field.annotation)
+        assert flags[name].default == field.default
 
 
 def test_fields_that_a_newer_service_adds_are_kept(client, fitline, houses):

@@ -12,7 +12,7 @@ import orjson
 
 from fitline.api.codecs import media_types, output
 from fitline.api.codecs.table import read_batch
-from fitline.errors import TooLargeError
+from fitline.errors import Remedy, TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.jobs.cluster import open_engine
@@ -115,7 +115,7 @@ def rows(file: DatasetFile, offset: int, limit: int, media_type: str, budget: Bu
     for name in ("max_answer_bytes", "max_buffered_bytes"):  # A page is built in memory.
         if size > getattr(file.limits, name):
             detail = f"These rows have more bytes than {file.limits.describe(name)}. Ask for a lower `limit`."
-            raise TooLargeError("limit_exceeded", detail)
+            raise TooLargeError("limit_exceeded", detail, Remedy(parameter="limit"))
     budget.claim(size // cost.BYTES_PER_CELL)
     if media_type == media_types.JSON:
         return orjson.dumps({"rows": rows_as_json(table), "offset": offset, "n_rows": file.record.n_rows})

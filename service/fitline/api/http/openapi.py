@@ -11,6 +11,7 @@ from fastapi.openapi.models import Example
 from fitline.api.codecs import media_types
 from fitline.api.codecs.tensor_requests import InferenceRequest
 from fitline.api.http import problems
+from fitline.exports.plain import PlainCoefficients
 from fitline.schemas.problems import Problem
 
 Json = dict[str, Any]
@@ -41,7 +42,13 @@ _BODIES: Json = {
         "additionalProperties": False,
     },
     "FileForm": {"type": "object", "required": ["file"], "properties": {"file": _BYTES}},
-    "ModelDocument": {"type": "object", "description": "A model's JSON export."},
+    "ModelDocument": {
+        "type": "object",
+        "description": "A model's JSON export.",
+        "required": ["format", "version"],
+        "properties": {"format": {"type": "string"}, "version": {"type": "integer"}},
+        "additionalProperties": True,
+    },
 }
 
 
@@ -50,9 +57,10 @@ def example(value: Any) -> dict[str, Example]:
     return {"example": {"summary": str(value), "value": value}}
 
 
-def json_body(schema: str, **more: Any) -> Json:
-    """The `content` of a JSON body that has the schema of this name."""
-    return {media_types.JSON: {"schema": {"$ref": _SCHEMAS + schema}, **more}}
+def json_body(*schemas: str, **more: Any) -> Json:
+    """The `content` of a JSON body that has one of the schemas of these names."""
+    choices = [{"$ref": _SCHEMAS + name} for name in schemas]
+    return {media_types.JSON: {"schema": choices[0] if len(choices) == 1 else {"oneOf": choices}, **more}}
 
 
 def table_body(rows: list[Json], *, required: bool = True) -> Json:
@@ -98,7 +106,7 @@ def _complete_operation(operation: Json) -> None:
 def _further_schemas() -> Json:
     """Those that no route declares to FastAPI. They are new objects each time, so they may be changed."""
     problem = Problem.model_json_schema(ref_template=_SCHEMAS + "{model}")
-    _, structs = msgspec.json.schema_components([InferenceRequest], ref_template=_SCHEMAS + "{name}")
+    _, structs = msgspec.json.schema_components([InferenceRequest, PlainCoefficients], ref_template=_SCHEMAS + "{name}")
     return {**problem.pop("$defs"), "Problem": problem, **structs, **copy.deepcopy(_BODIES)}
 
 

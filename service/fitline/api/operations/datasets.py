@@ -7,7 +7,7 @@ from pathlib import Path
 from fitline.api import tasks
 from fitline.api.http.bodies import read_table
 from fitline.api.http.call import Call
-from fitline.errors import InvalidError
+from fitline.errors import InvalidError, Remedy
 from fitline.execution import cost
 from fitline.execution.executor import plain
 from fitline.fitting.default_features import why_useless
@@ -67,8 +67,9 @@ async def rows(call: Call, reference: str, offset: int, limit: int, media_type: 
     dataset = await store.get_dataset(reference)
     n_rows = min(limit, max(dataset.n_rows - offset, 0))
     if (cells := n_rows * len(dataset.columns)) > limits.max_page_cells:
-        detail = f"These rows hold {cells:,} cells, over {limits.describe('max_page_cells')}. Ask for a lower `limit`."
-        raise InvalidError("limit_exceeded", detail)
+        remedy = Remedy(parameter="limit", value=str(limits.max_page_cells // len(dataset.columns)))
+        detail = f"These rows hold {cells:,} cells, over {limits.describe('max_page_cells')}."
+        raise InvalidError("limit_exceeded", f"{detail} Ask for fewer, with {remedy}.", remedy)
     async with store.reading(dataset) as file:
         page_cost = cost.of_table(n_rows, len(dataset.columns), is_external=file.is_external, as_objects=True)
         return await call.run(partial(tasks.rows, file, offset, n_rows, media_type), page_cost)

@@ -19,9 +19,9 @@ router = APIRouter(route_class=Route, tags=["exports"])
 
 _EXPORTS: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
 _IMPORT = {
-    "description": "What `export?format=json` gave. To pick a file, choose `multipart/form-data`.",
+    "description": "What `export?format=json` gave, or plain coefficients. To pick a file, choose `multipart/form-data`.",
     "required": True,
-    "content": json_body("ModelDocument") | FORM,
+    "content": json_body("ModelDocument", "PlainCoefficients") | FORM,
 }
 
 
@@ -49,5 +49,5 @@ async def export_model(call: CurrentCall, id: ModelReference, options: Annotated
 @router.post("/models/import", status_code=201, response_model=Model, openapi_extra={"requestBody": _IMPORT})
 @direct
 async def import_model(call: CurrentCall, naming: Annotated[ModelNaming, Query()]) -> Response:
-    """Add a model that a fitline exported as JSON. It gets a new id, and all but its diagnostics work."""
+    """Add a model that a fitline exported as JSON, or one from elsewhere as its coefficients. It gets a new id."""
     return created("/models", await models.import_document(call, naming))
