@@ -19,7 +19,7 @@ router = APIRouter(route_class=Route, tags=["exports"])
 
 _EXPORTS: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
 _IMPORT = {
-    "description": "What `export?format=json` gave, or plain coefficients. To pick a file, choose `multipart/form-data`.",
+    "description": "A JSON export, or plain coefficients. To pick a file, choose `multipart/form-data`.",
     "required": True,
     "content": json_body("ModelDocument", "PlainCoefficients") | FORM,
 }
