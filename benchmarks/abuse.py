@@ -156,8 +156,8 @@ def huge_heads(_: Namespace) -> Iterator[Scene]:
     def send(start: bytes, end: bytes) -> str:
         with connect(server) as connection:
             with suppress(ConnectionError):
-                for piece in (start, *[b"a" * MIB] * 50, end):
-                    connection.sendall(piece)
+                for chunk in (start, *[b"a" * MIB] * 50, end):
+                    connection.sendall(chunk)
             return status_on(connection)
 
     heads = [
@@ -326,8 +326,8 @@ def measure(scene: Scene, repeats: int) -> list[str]:
     loads = [drive(server, SINGLE, abuse, connections=1, pause_ms=2) for _ in range(repeats)]
     stalls = [load.longest_ms for load in loads]
     n_errors = sum(load.errors for load in loads)
-    verdict = f"**{n_errors:,} failed**" if n_errors else "met" if max(stalls) < LIMIT_MS else "**missed**"
-    return [spread(stalls, " ms"), verdict, figure(max(growths)), outcomes[-1]]
+    result = f"**{n_errors:,} failed**" if n_errors else "met" if max(stalls) < LIMIT_MS else "**missed**"
+    return [spread(stalls, " ms"), result, figure(max(growths)), outcomes[-1]]
 
 
 def rows(given: Namespace) -> Iterator[list[str]]:

@@ -30,7 +30,7 @@ class Limits(BaseModel):
     max_wait_seconds: PositiveFloat = 3_600
     max_silence_seconds: PositiveFloat = 300
     max_page_cells: PositiveInt = 10_000_000
-    max_queue_seconds: PositiveFloat = 60
+    max_queue_seconds: PositiveFloat = 300
     max_queued_requests: PositiveInt = 500
     max_queued_jobs: PositiveInt = 1_000
     max_event_streams: PositiveInt = 500

@@ -67,11 +67,11 @@ def test_an_endless_head_is_refused_in_bounded_memory(service, wire, start, fill
     assert problem["request_id"] in [line.get("request_id") for line in service.log()]
 
 
-@pytest.mark.parametrize("pieces", [1, 7])
+@pytest.mark.parametrize("packets", [1, 7])
 @pytest.mark.parametrize(("padding", "status"), [(HEAD_BYTES - 200, 200), (HEAD_BYTES, 431)])
-def test_the_head_limit_holds_however_the_head_arrives(wire, pieces, padding, status):
+def test_the_head_limit_holds_however_the_head_arrives(wire, packets, padding, status):
     sent = request(extra=f"Cookie: {'a' * padding}\r\n", body=ROW + b" " * 100_000)
-    step = len(sent) // pieces + 1
+    step = len(sent) // packets + 1
     for start in range(0, len(sent), step):
         wire.send(sent[start : start + step])
         time.sleep(0.01)

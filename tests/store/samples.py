@@ -13,7 +13,7 @@ from fitline.limits import Limits
 from fitline.pipeline.fit import fit
 from fitline.schemas.fit import FitSpec
 from fitline.store.names import new_id
-from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, Stamp
+from fitline.store.records import DatasetRecord, FileStamp, JobRecord, ModelRecord
 from fitline.tables.schema import ColumnFormat
 from fitline.tables.storage.reading import open_source
 from fitline.tables.synthetic import SyntheticSpec, generate
@@ -24,16 +24,17 @@ SPEC = FitSpec(dataset="plane", target="y")
 
 
 @functools.cache
-def fitted(n_features=2):
+def fitted(n_features=2, features=None):
     """A model and its details."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "plane.arrow"
         summary = generate(PLANE.model_copy(update={"n_features": n_features}), path, Limits())
-        return fit(plan_fit(SPEC, summary, None, Limits()), open_source(path, summary), None, lambda _: None)
+        spec = FitSpec(dataset="plane", target="y", features=list(features)) if features else SPEC
+        return fit(plan_fit(spec, summary, None, Limits()), open_source(path, summary), None, lambda _: None)
 
 
 def a_dataset(**fields):
-    stamp = Stamp(size=0, modified=0, crc32=0)
+    stamp = FileStamp(size=0, modified=0, crc32=0)
     return DatasetRecord(id=new_id("dataset"), n_rows=0, columns=[], stamp=stamp, **fields)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import tracemalloc
+from itertools import combinations
 
 import pytest
 
@@ -36,10 +37,14 @@ def loaded(model, limits):
     return served
 
 
-@pytest.mark.parametrize("n_features", [1, 10, 150])
+PRODUCTS = tuple(f"x{first}:x{second}" for first, second in combinations(range(1, 11), 2))
+POLYNOMIALS = tuple(f"poly(x{number}, 6)" for number in range(1, 11))
+
+
+@pytest.mark.parametrize(("n_features", "features"), [(1, ()), (10, ()), (150, ()), (10, PRODUCTS), (10, POLYNOMIALS)])
 @pytest.mark.parametrize("shares_reader", [False, True])
-def test_a_model_counts_for_the_memory_that_it_takes(n_features, shares_reader):
-    model = fitted(n_features)[0]
+def test_a_model_counts_for_the_memory_that_it_takes(n_features, features, shares_reader):
+    model = fitted(n_features, features)[0]
     limits = [Limits()] * 20 if shares_reader else [Limits() for _ in range(20)]
     first = loaded(model, limits[0])
     tracemalloc.start()
@@ -69,6 +74,16 @@ async def test_the_models_in_use_stay_and_the_others_make_room(tmp_path):
         assert kept == ["m0", *names[1 - len(kept) :]]
         assert 0.7 < sum(store.served(name).size for name in kept) / limits.max_served_bytes <= 1
         assert predict(await store.serve("m1")) == predict(busy)
+
+
+async def test_callers_that_miss_a_model_together_read_it_once(tmp_path, monkeypatch):
+    reads = []
+    read = SqlRepository.get_model
+    monkeypatch.setattr(SqlRepository, "get_model", lambda *arguments: reads.append(1) or read(*arguments))
+    async with open_store(None, tmp_path, Limits()) as store:
+        await store.add_model(*fitted(), "live")
+        served = await asyncio.gather(*(store.serve("live") for _ in range(20)))
+    assert len(set(served)) == len(reads) == 1
 
 
 async def test_a_covariance_counts_once_it_is_loaded(tmp_path):

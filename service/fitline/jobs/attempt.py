@@ -23,11 +23,14 @@ from fitline.store.store import Store
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-BEAT_SECONDS = 0.25
+HEARTBEAT_SECONDS = 0.25
 
 
 class Attempt:
-    """Every write is fenced by the claim, so an attempt that has lost its job changes nothing."""
+    """One run of a job in a worker process, and the storing of its result.
+
+    Every write is fenced by the claim, so an attempt that has lost its job changes nothing.
+    """
 
     def __init__(self, job: JobRecord, store: Store, pool: WorkerPool, post: Callable[[JobRecord], None]) -> None:
         self.job = job
@@ -42,12 +45,12 @@ class Attempt:
 
     @property
     def is_long(self) -> bool:
-        """It was expected to be, or has turned out so."""
+        """Whether the job was expected to be long, or has turned out so."""
         return not self.job.short or time.monotonic() - self._started > SHORT_SECONDS
 
     async def run(self) -> JobRecord:
         """Returns the job as this attempt left it."""
-        beating = asyncio.create_task(self._beat())
+        heartbeat = asyncio.create_task(self._send_heartbeats())
         try:
             return await self._fit_and_store()
         except WorkerDiedError:
@@ -60,7 +63,7 @@ class Attempt:
             detail = f"The fit failed unexpectedly. The service's log has the cause, under {self.job.id}."
             return await self._fail(FitlineError("internal_error", detail))
         finally:
-            beating.cancel()
+            heartbeat.cancel()
             self.stop()
 
     def stop(self) -> None:
@@ -79,30 +82,30 @@ class Attempt:
             model, progress = self._fitting.result()
             record = ModelRecord(id=new_id("model"), dataset_id=self.job.spec.dataset, model=model)
             with self._store.folder.pinned(record.id):
-                return await self._patiently(lambda: self._store.complete_job(self.job, record, details, progress))
+                return await self._retrying(lambda: self._store.complete_job(self.job, record, details, progress))
 
     async def _fit(self, details: Path) -> tuple[Model, Progress]:
         spec = self.job.spec
         async with AsyncExitStack() as stack:
 
             async def read(dataset_id: str) -> DatasetFile:
-                dataset = await self._patiently(lambda: self._store.dataset_of(dataset_id))
+                dataset = await self._retrying(lambda: self._store.dataset_of(dataset_id))
                 return await stack.enter_async_context(self._store.reading(dataset))
 
             data = await read(spec.dataset)
             validation = await read(spec.validation.dataset) if spec.validation and spec.validation.dataset else None
             arguments = (spec, data, validation, self._store.limits, details)
-            return await self._pool.run_fit(fit_and_save, *arguments, report=self._note)
+            return await self._pool.run_fit(fit_and_save, *arguments, report=self._on_progress)
 
-    def _note(self, progress: Progress) -> None:
+    def _on_progress(self, progress: Progress) -> None:
         self._progress = progress
         self._progressed.set()
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         """Store progress, which also shows that we live, and learn whether the job was cancelled or taken over."""
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(BEAT_SECONDS):
+                async with asyncio.timeout(HEARTBEAT_SECONDS):
                     await self._progressed.wait()
             self._progressed.clear()
             with suppress(UnavailableError, DiskFullError):
@@ -116,7 +119,7 @@ class Attempt:
         return await self._end(lambda job: job.failed(error))
 
     async def _end(self, transition: Transition) -> JobRecord:
-        return await self._patiently(lambda: self._change(transition, durable=True))
+        return await self._retrying(lambda: self._change(transition, durable=True))
 
     async def _change(self, transition: Transition, durable: bool) -> JobRecord:
         claim = self.job.claim
@@ -124,7 +127,7 @@ class Attempt:
             self.job.id, lambda job: transition(job) if job.is_held(claim) else job, durable
         )
 
-    async def _patiently(self, call: Callable[[], Awaitable[T]]) -> T:
+    async def _retrying(self, call: Callable[[], Awaitable[T]]) -> T:
         """Wait out an absent database or a full disk, telling those who watch here why."""
         while True:
             try:
@@ -132,4 +135,4 @@ class Attempt:
             except (UnavailableError, DiskFullError) as error:
                 waiting = self._progress.model_copy(update={"message": error.detail})
                 self._post(self.job.model_copy(update={"progress": waiting}))
-                await asyncio.sleep(BEAT_SECONDS)
+                await asyncio.sleep(HEARTBEAT_SECONDS)

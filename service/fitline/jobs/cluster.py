@@ -39,7 +39,10 @@ def open_engine(scheduler: str | None, waiting: Waiting | None = None) -> Iterat
 
 
 class Cluster:
-    """Connects at the first pass over external files. Workers cannot see uploads, so those stay on this machine."""
+    """The engine that runs passes on Dask.
+
+    It connects at the first pass over external files. Workers cannot see uploads, so those stay on this machine.
+    """
 
     def __init__(self, scheduler: str, waiting: Waiting | None, resources: ExitStack) -> None:
         self._scheduler = scheduler
@@ -66,7 +69,9 @@ class Cluster:
 
     def _answers(self, work: Callable[[bytes], bytes], partitions: Iterator[bytes]) -> Iterator[bytes]:
         """Results wait on the workers. They are fetched in order, as many at once as are ready and small enough."""
-        under_way, most, sent = deque[Any](), 1, 0
+        under_way = deque[Any]()
+        most = 1
+        sent = 0
         while True:
             room = _AHEAD * max(self._threads, 1) - len(under_way)
             if more := list(islice(partitions, max(room, 0))):

@@ -14,7 +14,8 @@ _USUAL_ROUNDS = 100
 
 
 def expected_seconds(plan: Plan) -> float:
-    spec, solver = plan.spec, plan.spec.solver
+    spec = plan.spec
+    solver = spec.solver
     # A row holds a category as one code, but each of its levels has a coefficient.
     values = 2 + sum(term.width({}) for term in plan.features)
     n_levels = {name: plan.columns[name].distinct or 1 for name in plan.categories}

@@ -9,7 +9,7 @@ from fitline.store.records import JobRecord
 
 
 class Watcher:
-    """Holds only the newest state, so a slow reader skips progress instead of piling it up."""
+    """One reader's view of a job. It holds only the newest state, so a slow reader skips progress."""
 
     def __init__(self) -> None:
         self._latest: JobRecord | None = None
@@ -31,6 +31,8 @@ class Watcher:
 
 
 class JobEvents:
+    """Passes each change of a job to those who watch it."""
+
     def __init__(self) -> None:
         self._watchers: defaultdict[str, set[Watcher]] = defaultdict(set)
         self.closed = False

@@ -28,7 +28,7 @@ _MOST_RUNNING = 10_000
 
 
 class Runner:
-    """An async context manager. On leaving it, running jobs go back to the queue.
+    """Claims queued jobs and runs them, inside an `async with`. On leaving it, running jobs go back to the queue.
 
     Jobs start oldest first, `pool.fits` at a time. While all of those are long, one short job at a time runs beside
     them. It takes no long job's turn for longer than it runs, so neither kind can starve the other.
@@ -48,15 +48,15 @@ class Runner:
         self._pool = pool
         self._on_finish = on_finish
         self._own: set[str] | None = set() if own_jobs_only else None
-        self._board = JobEvents()
+        self._events = JobEvents()
         self._attempts: dict[asyncio.Task[None], Attempt] = {}
         self._silent_since: dict[tuple[str, int], float] = {}
-        self._work = asyncio.Event()
+        self._may_claim = asyncio.Event()
         self._claiming = asyncio.Lock()
-        self._chores: list[asyncio.Task[None]] = []
+        self._background: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
-        self._chores = [asyncio.create_task(self._keep_claiming()), asyncio.create_task(self._keep_looking())]
+        self._background = [asyncio.create_task(self._keep_claiming()), asyncio.create_task(self._keep_polling())]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -68,14 +68,15 @@ class Runner:
                 for attempt in self._attempts.values():
                     attempt.stop()
                 await asyncio.gather(*self._attempts)
-        for task in (tasks := [*self._chores, *self._attempts]):
+        for task in (tasks := [*self._background, *self._attempts]):
             task.cancel()
         await asyncio.wait(tasks)
 
     async def submit(self, spec: FitSpec, name: str | None = None, force: bool = False) -> JobRecord:
         """Accept a fit: resolve its names, refuse what the schema shows to be wrong, and store it in the queue."""
         check_name(name)
-        data, validation = await self._store.get_dataset(spec.dataset), None
+        data = await self._store.get_dataset(spec.dataset)
+        validation = None
         spec = spec.model_copy(update={"dataset": data.id})
         if spec.validation is not None and spec.validation.dataset is not None:
             validation = await self._store.get_dataset(spec.validation.dataset)
@@ -88,7 +89,7 @@ class Runner:
         if self._own is not None:
             self._own.add(job.id)
         await self._store.add_job(job)
-        self._work.set()
+        self._may_claim.set()
         return job
 
     async def cancel(self, job_id: str) -> JobRecord:
@@ -99,13 +100,13 @@ class Runner:
         for attempt in self._attempts.values():
             if attempt.job.id == job_id:
                 attempt.stop()
-        self._board.post(job)
+        self._events.post(job)
         self._on_finish(job)
         return job
 
     async def watch(self, job_id: str) -> AsyncGenerator[JobRecord]:
         """The job now, then after each change, until it has finished or `stop_waiting` is called."""
-        with self._board.watching(job_id) as watcher:
+        with self._events.watching(job_id) as watcher:
             watcher.offer(await self._store.get_job(job_id))
             shown = None
             while True:
@@ -113,7 +114,7 @@ class Runner:
                 if (job.status, job.progress) != shown:
                     shown = (job.status, job.progress)
                     yield job
-                if job.finished or self._board.closed:
+                if job.finished or self._events.closed:
                     return
 
     async def wait(self, job_id: str, seconds: float | None) -> JobRecord:
@@ -128,12 +129,12 @@ class Runner:
 
     def stop_waiting(self) -> None:
         """End every `watch` and `wait`, now and from now on, so that the server can drain its requests."""
-        self._board.close()
+        self._events.close()
 
     async def _keep_claiming(self) -> None:
         while True:
-            await self._work.wait()
-            self._work.clear()
+            await self._may_claim.wait()
+            self._may_claim.clear()
             try:
                 while self._has_room() and await self._claim():
                     pass
@@ -152,16 +153,16 @@ class Runner:
             job = await self._store.claim_job(None if self._own is None else list(self._own), short_only)
             if job is None:
                 return False
-            attempt = Attempt(job, self._store, self._pool, self._board.post)
+            attempt = Attempt(job, self._store, self._pool, self._events.post)
             task = asyncio.create_task(self._run(attempt))
             self._attempts[task] = attempt
             task.add_done_callback(self._free_slot)
-            self._board.post(job)
+            self._events.post(job)
             return True
 
     async def _run(self, attempt: Attempt) -> None:
         job = await attempt.run()
-        self._board.post(job)
+        self._events.post(job)
         if job.status in ("succeeded", "failed") and job.claim == attempt.job.claim:
             self._on_finish(job)
         if job.model_id is not None and job.name is not None:
@@ -169,18 +170,18 @@ class Runner:
 
     def _free_slot(self, task: asyncio.Task[None]) -> None:
         del self._attempts[task]
-        self._work.set()
+        self._may_claim.set()
 
-    async def _keep_looking(self) -> None:
+    async def _keep_polling(self) -> None:
         """Look for what other processes have done: jobs queued, abandoned, or changed while someone here waits."""
         while True:
             try:
                 await self._recover()
                 if await self._store.count_jobs("queued"):
-                    self._work.set()
-                if elsewhere := self._board.watched - {attempt.job.id for attempt in self._attempts.values()}:
+                    self._may_claim.set()
+                if elsewhere := self._events.watched - {attempt.job.id for attempt in self._attempts.values()}:
                     for job in await self._store.get_jobs(elsewhere):
-                        self._board.post(job)
+                        self._events.post(job)
             except (UnavailableError, DiskFullError):
                 # Nobody could show signs of life meanwhile.
                 self._silent_since = {}
@@ -207,6 +208,6 @@ class Runner:
     async def _take_back(self, seen: JobRecord) -> None:
         job = await self._store.change_job(seen.id, lambda job: job.crashed() if job.revision == seen.revision else job)
         log.warning("The process that ran job %s is gone; the job is now %s", job.id, job.status)
-        self._board.post(job)
+        self._events.post(job)
         if job.status == "failed":
             self._on_finish(job)

@@ -24,7 +24,7 @@ def store_away() -> UnavailableError:
     )
 
 
-class _Threads:
+class _DaemonThreads:
     """Daemons, unlike an executor's, so that one stuck on a silent database does not keep the process from exiting."""
 
     def __init__(self, count: int) -> None:
@@ -51,12 +51,15 @@ class _Threads:
                     future.set_exception(error)
 
 
-class Calls:
-    """A database that refuses connections fails calls by itself. One that hangs is found out by `probe`."""
+class RepositoryCalls:
+    """Runs each call in a thread, under a deadline.
+
+    A database that refuses connections fails calls by itself. One that hangs is found out by `probe`.
+    """
 
     def __init__(self) -> None:
-        self._threads = _Threads(THREADS)
-        self._prober = _Threads(1)
+        self._threads = _DaemonThreads(THREADS)
+        self._prober = _DaemonThreads(1)
         self._deadlines: set[asyncio.Timeout] = set()
         self.hanging = False
 

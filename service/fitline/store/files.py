@@ -16,7 +16,7 @@ from fitline.limits import MIB, Limits
 from fitline.machine import flush
 from fitline.prediction.model import Details
 from fitline.store.names import not_found
-from fitline.store.records import DatasetRecord, Stamp
+from fitline.store.records import DatasetRecord, FileStamp
 from fitline.tables.external import manifest
 from fitline.tables.external.roots import Reach
 from fitline.tables.source import Source
@@ -44,12 +44,13 @@ def write_durably(path: Path, content: bytes) -> None:
     flush(path)
 
 
-def stamp_of(path: Path) -> Stamp:
-    status, checksum = path.stat(), 0
+def stamp_of(path: Path) -> FileStamp:
+    status = path.stat()
+    checksum = 0
     with path.open("rb", buffering=0) as file:
         while chunk := file.read(MIB):
             checksum = zlib.crc32(chunk, checksum)
-    return Stamp(size=status.st_size, modified=status.st_mtime_ns, crc32=checksum)
+    return FileStamp(size=status.st_size, modified=status.st_mtime_ns, crc32=checksum)
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ class DatasetFile:
 
 @dataclass(frozen=True)
 class DetailsFile:
+    """The file with a model's history and covariance."""
+
     model_id: str
     path: Path
 

@@ -34,6 +34,8 @@ def locked(root: Path, wait: bool = True) -> Iterator[None]:
 
 
 class DataFolder:
+    """One process's use of the data folder. `owner` is the name of its scratch folder, and stands for the process."""
+
     def __init__(self, root: Path) -> None:
         """Call it under `locked(root)`, so that no sweep finds the scratch folder before it has its lock."""
         self.root = root

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
-from fitline.store.moves import Holder, check_move, why_name_stays
+from fitline.store.moves import NameHolder, check_move, why_name_stays
 from fitline.store.names import Kind, check_deletable, name_not_held, not_found
-from fitline.store.paging import Page, page_of, read_cursor
+from fitline.store.paging import RecordPage, page_of, read_cursor
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, NamedRecord, Record
 from fitline.store.repository import Transition
 
@@ -18,7 +18,7 @@ R = TypeVar("R", bound=Record)
 N = TypeVar("N", bound=NamedRecord)
 
 
-class _Shelf(Generic[R]):
+class _Records(Generic[R]):
     """Records of one kind, oldest first."""
 
     def __init__(self, kind: Kind) -> None:
@@ -38,7 +38,7 @@ class _Shelf(Generic[R]):
     def remove(self, record: R) -> None:
         del self.records[record.id], self.positions[record.id]
 
-    def page(self, limit: int, cursor: str | None, wanted: Callable[[R], bool]) -> Page[R]:
+    def page(self, limit: int, cursor: str | None, wanted: Callable[[R], bool]) -> RecordPage[R]:
         below = read_cursor(self.kind, cursor)
         older = (
             (position, self.records[key]) for key, position in reversed(self.positions.items()) if position < below
@@ -46,7 +46,7 @@ class _Shelf(Generic[R]):
         return page_of(self.kind, list(itertools.islice((pair for pair in older if wanted(pair[1])), limit + 1)), limit)
 
 
-class _NamedShelf(_Shelf[N]):
+class _NamedRecords(_Records[N]):
     def __init__(self, kind: Kind) -> None:
         super().__init__(kind)
         self.holders: dict[str, str] = {}
@@ -61,7 +61,8 @@ class _NamedShelf(_Shelf[N]):
     def give(self, name: str, record_id: str, asked_at: int) -> None:
         if name in self.holders:
             self.take(name)
-        self.holders[name], self.asked_at[name] = record_id, asked_at
+        self.holders[name] = record_id
+        self.asked_at[name] = asked_at
         record = self.records[record_id]
         self.records[record_id] = record.named([*record.names, name])
 
@@ -80,11 +81,11 @@ class MemoryRepository:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._clock = itertools.count(1)
-        self._datasets = _NamedShelf[DatasetRecord]("dataset")
-        self._models = _NamedShelf[ModelRecord]("model")
-        self._jobs = _Shelf[JobRecord]("job")
+        self._datasets = _NamedRecords[DatasetRecord]("dataset")
+        self._models = _NamedRecords[ModelRecord]("model")
+        self._jobs = _Records[JobRecord]("job")
         # The runner looks at these several times a second, however many jobs have finished.
-        self._unfinished = _Shelf[JobRecord]("job")
+        self._unfinished = _Records[JobRecord]("job")
         self._names_held: dict[str, dict[str, int]] = {}
         self._models_changed_at = 0
         self._removed_at = 0
@@ -101,7 +102,7 @@ class MemoryRepository:
         with self._lock:
             return self._datasets.get(reference)
 
-    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetHeader]:
+    def list_datasets(self, limit: int, cursor: str | None) -> RecordPage[DatasetHeader]:
         with self._lock:
             return self._datasets.page(limit, cursor, lambda _: True).map(DatasetHeader.of)
 
@@ -121,7 +122,9 @@ class MemoryRepository:
         with self._lock:
             return self._models.get(reference)
 
-    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelHeader]:
+    def list_models(
+        self, limit: int, cursor: str | None, name: str | None, dataset: str | None
+    ) -> RecordPage[ModelHeader]:
         def wanted(model: ModelRecord) -> bool:
             named = name is None or name in self._names_held[model.id]
             return named and (dataset is None or model.dataset_id == self._datasets.resolve(dataset))
@@ -137,11 +140,11 @@ class MemoryRepository:
             del self._names_held[model_id]
             self._removed_at = self._change_models()
 
-    def holder(self, name: str) -> Holder | None:
+    def holder(self, name: str) -> NameHolder | None:
         with self._lock:
             if name not in self._models.holders:
                 return None
-            return Holder(ModelHeader.of(self._models.get(name)), self._models.asked_at[name])
+            return NameHolder(ModelHeader.of(self._models.get(name)), self._models.asked_at[name])
 
     def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord:
         with self._lock:
@@ -190,7 +193,7 @@ class MemoryRepository:
         with self._lock:
             return [self._jobs.records[job_id] for job_id in job_ids if job_id in self._jobs.records]
 
-    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]:
+    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> RecordPage[JobRecord]:
         with self._lock:
             return self._jobs_with(status).page(limit, cursor, lambda job: status in (None, job.status))
 
@@ -211,7 +214,8 @@ class MemoryRepository:
 
     def complete_job(self, job_id: str, claim: int, model: ModelRecord, progress: Progress) -> JobRecord:
         with self._lock:
-            job, asked_at = self._jobs.get(job_id), self._jobs.positions[job_id]
+            job = self._jobs.get(job_id)
+            asked_at = self._jobs.positions[job_id]
             if not job.is_held(claim):
                 return job
             warnings = [] if job.name is None else why_name_stays(job, asked_at, model, self.holder(job.name))
@@ -221,7 +225,7 @@ class MemoryRepository:
                 self._name_model(job.name, model.id, asked_at)
             return self._save_job(job.succeeded(model, progress), asked_at)
 
-    def _jobs_with(self, status: JobStatus | None) -> _Shelf[JobRecord]:
+    def _jobs_with(self, status: JobStatus | None) -> _Records[JobRecord]:
         return self._unfinished if status in ("queued", "running") else self._jobs
 
     def _save_job(self, job: JobRecord, position: int) -> JobRecord:

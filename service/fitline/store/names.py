@@ -8,6 +8,8 @@ from fitline.errors import ConflictError, InvalidError, NotFoundError, Remedy, q
 
 Kind = Literal["dataset", "model", "job"]
 
+FORCE = Remedy(parameter="force", value="true")
+
 _PREFIXES: dict[Kind, str] = {"dataset": "ds", "model": "mdl", "job": "job"}
 _ID = re.compile(r"(ds|mdl|job)_[0-9a-f]{20}", re.IGNORECASE | re.ASCII)
 _NAME = re.compile(r"\w[\w.-]{0,127}")
@@ -55,6 +57,6 @@ def check_deletable(reference: str, names: list[str], force: bool) -> None:
         raise ConflictError(
             "model_in_use",
             f"The model {quoted(reference)} holds the name {', '.join(map(quoted, names[:10]))}. "
-            "Move or remove the name first, or add ?force=true.",
-            Remedy(parameter="force", value="true"),
+            f"Move or remove the name first, or add {FORCE}.",
+            FORCE,
         )

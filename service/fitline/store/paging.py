@@ -16,12 +16,12 @@ _CURSOR = re.compile(r"([a-z]+)-([1-9a-f][0-9a-f]{0,14})")
 
 
 @dataclass(frozen=True)
-class Page(Generic[T]):
+class RecordPage(Generic[T]):
     items: list[T]
     next: str | None
 
-    def map(self, convert: Callable[[T], U]) -> "Page[U]":
-        return Page([convert(item) for item in self.items], self.next)
+    def map(self, convert: Callable[[T], U]) -> "RecordPage[U]":
+        return RecordPage([convert(item) for item in self.items], self.next)
 
 
 def write_cursor(kind: Kind, position: int) -> str:
@@ -40,7 +40,7 @@ def read_cursor(kind: Kind, cursor: str | None) -> int:
     return int(match[2], 16)
 
 
-def page_of(kind: Kind, found: Sequence[tuple[int, T]], limit: int) -> Page[T]:
+def page_of(kind: Kind, found: Sequence[tuple[int, T]], limit: int) -> RecordPage[T]:
     """`found` holds up to `limit + 1` records with their positions: the extra one shows that a next page exists."""
     more = len(found) > limit
-    return Page([item for _, item in found[:limit]], write_cursor(kind, found[limit - 1][0]) if more else None)
+    return RecordPage([item for _, item in found[:limit]], write_cursor(kind, found[limit - 1][0]) if more else None)

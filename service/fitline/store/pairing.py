@@ -50,7 +50,8 @@ def _proposed_id(root: Path) -> str | None:
 
 def _check(root: Path, database: Database) -> str | None:
     """The id that the two share, or None if both are new. It writes nothing."""
-    marker, store_id = _read_marker(root), database.identity()
+    marker = _read_marker(root)
+    store_id = database.identity()
     if marker is not None and marker.store_id != store_id:
         found = "holds no store" if store_id is None else "holds another"
         raise ConflictError(

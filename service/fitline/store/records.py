@@ -41,7 +41,7 @@ class NamedRecord(Record):
         return self.model_copy(update={"names": sorted(names)})
 
 
-class Stamp(BaseModel):
+class FileStamp(BaseModel):
     """What a file was like when it was written."""
 
     model_config = ConfigDict(frozen=True)
@@ -55,7 +55,7 @@ class DatasetRecord(NamedRecord, Summary):
     reading: dict[str, JsonValue] | None = None
     truth: dict[str, float] | None = None
     uri: str | None = Field(None, description="Where its rows lie, if its own file only lists other files.")
-    stamp: Stamp
+    stamp: FileStamp
 
 
 class ModelRecord(NamedRecord):

@@ -6,8 +6,8 @@ from typing import Protocol
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
-from fitline.store.moves import Holder
-from fitline.store.paging import Page
+from fitline.store.moves import NameHolder
+from fitline.store.paging import RecordPage
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 
 Transition = Callable[[JobRecord], JobRecord]
@@ -24,7 +24,7 @@ class Repository(Protocol):
 
     def get_dataset(self, reference: str) -> DatasetRecord: ...
 
-    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetHeader]: ...
+    def list_datasets(self, limit: int, cursor: str | None) -> RecordPage[DatasetHeader]: ...
 
     def delete_dataset(self, reference: str) -> None:
         """Its names go with it. Its models stay."""
@@ -33,13 +33,15 @@ class Repository(Protocol):
 
     def get_model(self, reference: str) -> ModelRecord: ...
 
-    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelHeader]:
+    def list_models(
+        self, limit: int, cursor: str | None, name: str | None, dataset: str | None
+    ) -> RecordPage[ModelHeader]:
         """`name` finds its past holders too. `dataset` is a reference, or the id of a deleted dataset."""
 
     def delete_model(self, model_id: str, reference: str, force: bool) -> None:
         """Delete the model that `reference` was seen to mean. If it holds any other name, that needs `force`."""
 
-    def holder(self, name: str) -> Holder | None: ...
+    def holder(self, name: str) -> NameHolder | None: ...
 
     def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord: ...
 
@@ -66,7 +68,7 @@ class Repository(Protocol):
     def get_jobs(self, job_ids: Collection[str]) -> list[JobRecord]:
         """Those that exist."""
 
-    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]: ...
+    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> RecordPage[JobRecord]: ...
 
     def count_jobs(self, status: JobStatus) -> int: ...
 

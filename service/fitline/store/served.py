@@ -5,8 +5,8 @@ import gc
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from dataclasses import fields, is_dataclass
 from functools import lru_cache
-from weakref import WeakSet
 
 from pydantic import BaseModel
 
@@ -20,15 +20,12 @@ from fitline.store.records import ModelRecord
 from fitline.tables.schema import ColumnFormat
 
 # What a predictor and its reader take, as measured. A test holds the sum against the memory really used.
-_PREDICTOR_BYTES = 6_500
-_BYTES_PER_TERM = 550
-_READER_BYTES = 7_000
-_READER_BYTES_PER_INPUT = 350
-_BYTES_PER_COEFFICIENT = 400
+# Models with the same columns share a reader. It counts for each of them, since any may be the last to hold it.
+_PREDICTOR_BYTES = 12_500
+_BYTES_PER_TERM = 400
+_BYTES_PER_INPUT = 350
+_BYTES_PER_COEFFICIENT = 350  # Beside a copy of its name.
 _FREEZING_BYTES = 8 * MIB
-
-# Models with the same columns share a reader, which counts for the first of them.
-_counted_readers: WeakSet[object] = WeakSet()
 
 
 class ServedModel:
@@ -56,12 +53,11 @@ class ServedModel:
             _compact(self.model)
             + _PREDICTOR_BYTES
             + _BYTES_PER_TERM * len(self.model.spec.features or ())
-            + _BYTES_PER_COEFFICIENT * len(self.model.coefficients)
+            + _BYTES_PER_INPUT * len(self.model.inputs)
+            + sum(_BYTES_PER_COEFFICIENT + sys.getsizeof(row.term) for row in self.model.coefficients)
         )
         self.predictor = Predictor(self.model, load_details, limits)
-        if (reader := self.predictor.reader(PredictOptions())) not in _counted_readers:
-            _counted_readers.add(reader)
-            self.size += _READER_BYTES + _READER_BYTES_PER_INPUT * len(self.model.inputs)
+        self.predictor.reader(PredictOptions())
 
 
 def _compact(value: object) -> int:
@@ -77,6 +73,8 @@ def _compact(value: object) -> int:
         if isinstance(value, Input):
             vars(value)["format"] = _shared_format(value.format)
         return sys.getsizeof(value) + _compact(vars(value))
+    if is_dataclass(value):
+        return sys.getsizeof(value) + sum(_compact(getattr(value, field.name)) for field in fields(value))
     if isinstance(value, dict | list | tuple):
         return sys.getsizeof(value) + sum(map(_compact, value.values() if isinstance(value, dict) else value))
     return 0 if value is None or isinstance(value, bool) else sys.getsizeof(value)
@@ -132,7 +130,7 @@ class ServedModels:
             self._make_room()
             self._references[model.id] = [model.id]
             self.by_reference[model.id] = model
-            self._spare_the_collector()
+            self._freeze_if_grown()
         if reference != model.id:
             self._drop(reference)
             self._references[model.id].append(reference)
@@ -155,7 +153,7 @@ class ServedModels:
             self.size += size
             self._make_room()
 
-    def _spare_the_collector(self) -> None:
+    def _freeze_if_grown(self) -> None:
         """A full garbage collection over 10,000 models would stop every request for most of a second.
 
         Frozen objects are passed over, and still freed by their reference counts. A cycle among them never is, so this

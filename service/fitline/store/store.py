@@ -7,23 +7,24 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
+from weakref import WeakValueDictionary
 
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
 from fitline.prediction.model import Details, Model
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
-from fitline.store.calls import Calls
+from fitline.store.calls import RepositoryCalls
 from fitline.store.files import DatasetFile, DetailsFile, explaining_full_disk, stamp_of, write_durably
 from fitline.store.folder import DataFolder
 from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import check_move
 from fitline.store.names import check_name, new_id, not_found
-from fitline.store.paging import Page
+from fitline.store.paging import RecordPage
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 from fitline.store.repository import Repository, Transition
 from fitline.store.served import ServedModel, ServedModels
-from fitline.store.sync import Sync
+from fitline.store.sync import CacheSync
 from fitline.store.targets import Target
 from fitline.tables.external.roots import NOWHERE, Reach
 from fitline.tables.schema import Summary
@@ -36,17 +37,21 @@ _MOST_RECHECKS = 5
 
 
 class Store:
-    """Made by `opening.open_store`. A `reference` is an id or a name; an unknown one is a NotFoundError."""
+    """Datasets, models and jobs, for the event loop. `opening.open_store` makes one.
+
+    A `reference` is an id or a name; an unknown one is a NotFoundError.
+    """
 
     def __init__(self, repository: Repository, folder: DataFolder, limits: Limits, reach: Reach = NOWHERE) -> None:
         self.folder = folder
         self.limits = limits
         self.reach = reach
         self._repository = repository
-        self._call = Calls()
+        self._call = RepositoryCalls()
         self._models = ServedModels(limits.max_served_bytes)
-        self._sync = Sync(repository, self._call, self._models, self.preload)
-        # On None, await `serve`.
+        self._sync = CacheSync(repository, self._call, self._models, self.preload)
+        self._loading: WeakValueDictionary[tuple[str, int], asyncio.Lock] = WeakValueDictionary()
+        # The model if it is in memory. On None, await `serve`.
         self.served: Callable[[str], ServedModel | None] = self._models.use
 
     @property
@@ -79,7 +84,7 @@ class Store:
     async def get_dataset(self, reference: str) -> DatasetRecord:
         return await self._call(self._repository.get_dataset, reference)
 
-    async def list_datasets(self, limit: int, cursor: str | None = None) -> Page[DatasetHeader]:
+    async def list_datasets(self, limit: int, cursor: str | None = None) -> RecordPage[DatasetHeader]:
         return await self._call(self._repository.list_datasets, limit, cursor)
 
     async def delete_dataset(self, reference: str) -> None:
@@ -124,6 +129,12 @@ class Store:
         return self.served(reference) or await self._load(reference)
 
     async def _load(self, reference: str) -> ServedModel:
+        # When a name in heavy use moves, all its callers miss at once. One reads the model, and the others find it.
+        # None waits for a read from before the latest change, which may be of no use.
+        async with self._loading.setdefault((reference, self._models.generation), asyncio.Lock()):
+            return self._models.by_reference.get(reference) or await self._read_and_keep(reference)
+
+    async def _read_and_keep(self, reference: str) -> ServedModel:
         def read() -> ServedModel:
             record = self._repository.get_model(reference)
             details = DetailsFile(record.id, self.folder.path(record.id))
@@ -165,7 +176,7 @@ class Store:
 
     async def list_models(
         self, limit: int, cursor: str | None = None, name: str | None = None, dataset: str | None = None
-    ) -> Page[ModelHeader]:
+    ) -> RecordPage[ModelHeader]:
         return await self._call(self._repository.list_models, limit, cursor, name, dataset)
 
     async def delete_model(self, reference: str, force: bool = False) -> None:
@@ -207,11 +218,11 @@ class Store:
         raise not_found("job", job_id)
 
     async def get_jobs(self, job_ids: Collection[str]) -> list[JobRecord]:
-        return [self._seen(job) for job in await self._call(self._repository.get_jobs, job_ids)]
+        return [self._with_name_refreshed(job) for job in await self._call(self._repository.get_jobs, job_ids)]
 
     async def list_jobs(
         self, limit: int, cursor: str | None = None, status: JobStatus | None = None
-    ) -> Page[JobRecord]:
+    ) -> RecordPage[JobRecord]:
         return await self._call(self._repository.list_jobs, limit, cursor, status)
 
     async def count_jobs(self, status: JobStatus) -> int:
@@ -232,13 +243,13 @@ class Store:
                 self.folder.remove(model.id)
             return ended
 
-        return self._seen(await self._call(self._with_file, details, model.id, complete))
+        return self._with_name_refreshed(await self._call(self._with_file, details, model.id, complete))
 
     async def is_alive(self, owner: str | None) -> bool:
         """Whether the process that claimed a job still has the data folder open."""
         return owner is not None and await self._call(self.folder.is_alive, owner)
 
-    def _seen(self, job: JobRecord) -> JobRecord:
+    def _with_name_refreshed(self, job: JobRecord) -> JobRecord:
         """Whoever hears from this process that a job has succeeded must get its model by name here too."""
         if job.name is not None and job.model_id is not None:
             holder = self._models.by_reference.get(job.name)
@@ -274,13 +285,13 @@ class Store:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        chores = [asyncio.create_task(chore) for chore in (self._sync.watch(), self._sync.follow(), self._keep_swept())]
+        tasks = [asyncio.create_task(task) for task in (self._sync.watch(), self._sync.follow(), self._keep_swept())]
         try:
             yield self
         finally:
-            for chore in chores:
-                chore.cancel()
-            await asyncio.wait(chores)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
             self._call.close()
 
     async def _keep_swept(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from fitline.errors import UnavailableError
 from fitline.limits import MIB
-from fitline.store.calls import Calls
+from fitline.store.calls import RepositoryCalls
 from fitline.store.names import is_id
 from fitline.store.repository import Repository
 from fitline.store.served import ServedModels
@@ -19,11 +19,18 @@ _PRELOADED = 100
 _MOST_UNNAMED_BYTES = 16 * MIB
 
 
-class Sync:
-    """`watch` and `follow` run side by side, so that a database which hangs under the one is noticed by the other."""
+class CacheSync:
+    """`watch` polls the database for changes, and `follow` applies them to the served models.
+
+    They run side by side, so that a database which hangs under the one is noticed by the other.
+    """
 
     def __init__(
-        self, repository: Repository, call: Calls, models: ServedModels, load: Callable[[str], Awaitable[None]]
+        self,
+        repository: Repository,
+        call: RepositoryCalls,
+        models: ServedModels,
+        load: Callable[[str], Awaitable[None]],
     ) -> None:
         self.reachable = True
         self._repository = repository

@@ -11,7 +11,7 @@ from fitline.terms.variable import Variable
 
 @dataclass(frozen=True)
 class Target:
-    """The same however the request spelled it. `unit` is empty where the data did not say."""
+    """A column, its transform and its unit, however a request spelled them. `unit` is empty where it is unknown."""
 
     variable: Variable
     unit: str

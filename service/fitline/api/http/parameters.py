@@ -27,7 +27,7 @@ Force = Annotated[bool, Query(description=FORCE_DESCRIPTION)]
 PAGE_SIZE = 100
 
 
-async def page_response(call: Call, page: paging.Page[T], item_of: Callable[[T], BaseModel]) -> Response:
+async def page_response(call: Call, page: paging.RecordPage[T], item_of: Callable[[T], BaseModel]) -> Response:
     """A `Page`, written in a thread and item by item, so that a long one does not hold the event loop."""
 
     def encode() -> bytes:

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from sqlalchemy import ColumnElement, Connection, Row, Select, Table, bindparam, func, select
 
 from fitline.store.names import Kind, is_reference, not_found
-from fitline.store.paging import Page, page_of, read_cursor
+from fitline.store.paging import RecordPage, page_of, read_cursor
 from fitline.store.records import NamedRecord, Record
 from fitline.store.sql.schema import names
 
@@ -77,7 +77,7 @@ class RecordTable(Generic[R]):
         limit: int,
         cursor: str | None,
         *wanted: ColumnElement[bool],
-    ) -> Page[T]:
+    ) -> RecordPage[T]:
         position = self.table.c.position
         older = self.all.where(position < bindparam("below", type_=position.type), *wanted).order_by(position.desc())
         below = read_cursor(self.kind, cursor)

@@ -7,9 +7,9 @@ from sqlalchemy import Connection, bindparam, func, literal, select, union
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
-from fitline.store.moves import Holder, check_move, why_name_stays
+from fitline.store.moves import NameHolder, check_move, why_name_stays
 from fitline.store.names import check_deletable, name_not_held
-from fitline.store.paging import Page
+from fitline.store.paging import RecordPage
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 from fitline.store.repository import Transition
 from fitline.store.sql.database import Database
@@ -62,7 +62,7 @@ class SqlRepository:
         with self._database.reading() as connection:
             return _DATASETS.get(connection, reference)
 
-    def list_datasets(self, limit: int, cursor: str | None) -> Page[DatasetHeader]:
+    def list_datasets(self, limit: int, cursor: str | None) -> RecordPage[DatasetHeader]:
         with self._database.reading() as connection:
             return _DATASETS.page(connection, _DATASETS.header, limit, cursor)
 
@@ -81,7 +81,9 @@ class SqlRepository:
         with self._database.reading() as connection:
             return _MODELS.get(connection, reference)
 
-    def list_models(self, limit: int, cursor: str | None, name: str | None, dataset: str | None) -> Page[ModelHeader]:
+    def list_models(
+        self, limit: int, cursor: str | None, name: str | None, dataset: str | None
+    ) -> RecordPage[ModelHeader]:
         wanted = []
         if name is not None:
             holders = select(names_held.c.position).where(names_held.c.name == sendable(name))
@@ -98,7 +100,7 @@ class SqlRepository:
             connection.execute(names_held.delete().where(names_held.c.position == row.position))
             connection.execute(_CHANGE_MODELS).all()
 
-    def holder(self, name: str) -> Holder | None:
+    def holder(self, name: str) -> NameHolder | None:
         with self._database.reading() as connection:
             return _holder(connection, name)
 
@@ -165,7 +167,7 @@ class SqlRepository:
             rows = [row for batch in batches(job_ids) for row in connection.execute(_SOME_JOBS, {"ids": batch})]
             return [_JOBS.record(row) for row in rows]
 
-    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> Page[JobRecord]:
+    def list_jobs(self, limit: int, cursor: str | None, status: JobStatus | None) -> RecordPage[JobRecord]:
         wanted = [] if status is None else [jobs.c.status == status]
         with self._database.reading() as connection:
             return _JOBS.page(connection, _JOBS.record, limit, cursor, *wanted)
@@ -197,9 +199,9 @@ class SqlRepository:
             return _save_job(connection, job.succeeded(model, progress))
 
 
-def _holder(connection: Connection, name: str) -> Holder | None:
+def _holder(connection: Connection, name: str) -> NameHolder | None:
     row = connection.execute(_HOLDER, {"name": sendable(name)}).first()
-    return None if row is None else Holder(ModelHeader.read(row.document), row.asked_at)
+    return None if row is None else NameHolder(ModelHeader.read(row.document), row.asked_at)
 
 
 def _add_model(connection: Connection, model: ModelRecord, name: str | None, asked_at: int | None) -> None:
