@@ -1,6 +1,6 @@
 """Fuzz column typing: `python tests/fuzz/fuzz_typing.py -max_total_time=180`. Needs atheris.
 
-Any cells must get a type. A column without a problem loses no value, and the short cuts agree with the full parser.
+Any cells must get a type. A column without a problem loses no value, and reads alike whole and cell by cell.
 """
 
 import math
@@ -11,9 +11,11 @@ import pyarrow as pa
 
 with atheris.instrument_imports(include=["fitline"]):
     from fitline.tables.options import ReadOptions
-    from fitline.tables.parsing.cells import BLANKS, MARKERS, Missing, Uniform, read_cells
+    from fitline.tables.parsing.cells import BLANKS, MARKERS, Missing, UniformColumn, read_cells
     from fitline.tables.parsing.labels import label
-    from fitline.tables.sniffing.types import TypeCounts, decide
+    from fitline.tables.sniffing.counts import TypeCounts
+    from fitline.tables.sniffing.messages import assumptions, column_problem
+    from fitline.tables.sniffing.types import decide
 
 PIECES = [
     *"\n\n\n\n\n\n0011239..,,--+e/:() $€%'T Zkｘ５−\u00a0\u0301İ", "234", "000", "2024", "01", "12", "31",
@@ -28,8 +30,8 @@ def read(cells, declared, options):
     type_counts = TypeCounts()
     type_counts.add(cells, str)
     parser = decide({"v": type_counts}, declared, options, point_is_usual=True)["v"]
-    list(parser.notices("v", type_counts))
-    if parser.problem("v", type_counts):
+    list(assumptions("v", parser, type_counts, has_points=True))
+    if column_problem("v", parser, type_counts):
         return None
     values = parser.convert(cells)
     return parser.kind, (values.cast(pa.int64()) if parser.kind == "date" else values).to_pylist()
@@ -42,8 +44,8 @@ def check(data):
     texts = "".join(PIECES[byte % len(PIECES)] for byte in data[2:]).split("\n")
     cells = read_cells(pa.array(texts), Missing(), declared.get("v"))
     result = read(cells, declared, options)
-    if isinstance(cells, Uniform):
-        assert result == read(cells.varied(declared.get("v")), declared, options), texts
+    if isinstance(cells, UniformColumn):
+        assert result == read(cells.as_mixed(declared.get("v")), declared, options), texts
     for text, value in zip(texts, result[1], strict=True) if result else ():
         assert value is not None or label(text).lower() in BLANKS | MARKERS, texts
         assert not isinstance(value, float) or math.isfinite(value), texts

@@ -4,12 +4,14 @@ import datetime
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from fitline.errors import InvalidError
+from fitline.tables.options import ReadOptions
 from fitline.tables.storage.reading import open_source
 from tests.tables.helpers import as_parquet
-from tests.tables.training import WRITERS, Trained, as_csv
+from tests.tables.training import OR_NULL, WRITERS, Trained, as_csv, media_type_of
 
 
 def days(*date):
@@ -51,6 +53,8 @@ def bodies(*cells):
     [
         (KILOS, {"10 kg": 10, "10KG": 10, "10": 10, "10 lb": None, "10 g": None, "10%": None, "13:08": None}),
         (DOLLARS, {"$10": 10, "10": 10, "$1,234": 1234, "€10": None, "10 €": None, "£10": None}),
+        ({"2 lbs": 2, "1 lb": 1, "5 lbs": 5}, {"1 lb": 1, "3 LBS": 3, "3 kg": None}),
+        ({"2 m²": 2, "1 m2": 1, "5 m²": 5}, {"3 sqm": 3, "3 m": None, "3 m³": None}),
         (PERCENTS, {"12%": 0.12, "0.12": 0.12, "$12": None}),
         (WHOLES, {"12": 12, "12%": None, "12 kg": None, "$12": None}),
         (COMMAS, {"5.234": 5234, "5,234": 5.234, "5,25": 5.25, "5.25": 5.25}),
@@ -103,7 +107,7 @@ def test_a_column_that_the_model_ignores_raises_a_doubt_but_settles_none(echo):
             model.predict(body)
 
 
-def test_numbers_stay_numbers_and_take_the_quick_paths(echo):
+def test_numbers_stay_numbers_and_take_the_fast_path(echo):
     model = echo(COMMAS)
     for name in ("json rows", "json columns", "arrow"):
         body = WRITERS[name]([{"v": 5.234}])
@@ -120,7 +124,11 @@ def test_numbers_stay_numbers_and_take_the_quick_paths(echo):
         (POINTS, "-999", [-999, -999.0, "-999", "-999.0"], 5.5),
         (KILOS, "-999", [-999, "-999 kg"], 5.5),
         (POINTS, "unknown", ["unknown", "Unknown"], 5.5),
-        (ISO, "1900-01-01", ["1900-01-01"], "2024-01-31"),
+        (COMMAS, "-99,9", ["-99,9", "-99,90", -99.9], 5.5),
+        (POINTS, "9,999", ["9,999", "9999", 9999], 5.5),
+        (PERCENTS, "999%", ["999 %", 9.99], 5.5),
+        (ISO, "1900-01-01", ["1900-01-01", "1900-01-01T00:00:00", "1 Jan 1900"], "2024-01-31"),
+        (DAY_FIRST, "31/12/9999", ["31/12/9999", "9999-12-31"], "2024-01-31"),
     ],
 )
 def test_a_marker_of_missing_values_is_remembered(echo, training, marker, spellings, usual):
@@ -130,8 +138,15 @@ def test_a_marker_of_missing_values_is_remembered(echo, training, marker, spelli
             answer = model.answer(body)
             assert "has no value" in answer.warnings[0].message, (cell, name)
             assert model.predict(body) == [None]
-    for name in ("commas", "json rows", "json columns", "arrow"):
+    for name in ("json rows", "json columns", "arrow", *["commas"] * (training is not COMMAS)):
         assert model.reads_quickly(bodies(usual)[name]), name
+
+
+def test_a_marker_counts_by_its_value_but_only_in_its_own_unit(upload):
+    table = {"share": ["5%", "999 %"], "price": [5, 9.99], "day": [datetime.date(year, 1, 1) for year in (2024, 1900)]}
+    values = upload(as_parquet(table), missing=["999%", "1900-01-01"]).values
+    assert values == {"share": [0.05, None], "price": [5, 9.99], "day": ["2024-01-01", None]}
+    assert upload("n;v\n1;2,5\n2;-99,90\n", missing=["-99,9"]).values["v"] == [2.5, None]
 
 
 def test_a_categorys_marker_is_its_missing_level(upload):
@@ -198,10 +213,8 @@ DATES = [
 LEVELS = ["Oslo", "Oslo", "Rome", "OSLO", " rome", "Ｒｏｍｅ", "Paris", "NA", "N/A", "", "-999"]
 
 
-def messy_rows(draw, is_typed):
+def messy_rows(draw, style, is_typed):
     """A few rows that mostly keep to one style. Only a format of typed cells can mix numbers and text."""
-
-    style = draw.randrange(12)
 
     def column(styles, natives=()):
         cells = styles[style % len(styles)] + (draw.choice(styles) if draw.random() < 0.25 else [])
@@ -216,10 +229,13 @@ def messy_rows(draw, is_typed):
 
 
 def accepted(model, body):
+    """For each row, the values read from it and its prediction. A refused table has no rows."""
     try:
-        return model.predict(body)
+        batch = model.reader.read(body, media_type_of(body), ReadOptions())
     except InvalidError:
-        return None
+        return []
+    predictions = model.predictor.predict(batch, OR_NULL).columns["predictions"].round(7)
+    return np.column_stack([batch.numbers, predictions])
 
 
 @pytest.mark.parametrize(
@@ -232,11 +248,11 @@ def test_a_tables_predictions_are_those_of_its_rows_sent_one_at_a_time(upload, a
     model = Trained(upload(as_csv(training, ";"), missing=["-999"]), missing="impute")
     compared = Counter()
     for name, write in WRITERS.items():
-        for _ in range(20):
-            rows = messy_rows(draw, is_typed=name in ("parquet", "arrow"))
-            for row, together in zip(rows, accepted(model, write(rows)) or (), strict=False):
-                if (alone := accepted(model, write([row]))) is not None:
-                    assert alone == [together], (name, row, rows)
-                    compared[name] += together is not None
-    assert min(compared[name] for name in WRITERS) >= 4, compared
-    assert compared.total() >= 100
+        for style in range(12):
+            rows = messy_rows(draw, style, is_typed=name in ("parquet", "arrow"))
+            for row, together in zip(rows, accepted(model, write(rows)), strict=False):
+                for alone in accepted(model, write([row])):
+                    np.testing.assert_allclose(alone, together, rtol=1e-11, err_msg=f"{name}: {row} in {rows}")
+                    compared[name] += np.isfinite(together).sum()
+    assert min(compared[name] for name in WRITERS) >= 20, compared
+    assert compared.total() >= 300

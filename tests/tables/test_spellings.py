@@ -22,6 +22,10 @@ CITIES = "v,y\n" + "oslo,1\nOslo,1\nOslo,1\nRome,2\nROME,2\nRome,2\nAA,3\nAa,4\n
         ("STRASSE", "Straße"),
         ("МОСКВА", "Москва"),
         ("izmir", "İzmir"),
+        ("DIYARBAKIR", "Diyarbakır"),
+        ("ja", "Ja"),
+        ("stage ii", "Stage II"),
+        ("TYPE Aa", "Type Aa"),
         ("usa", "USA"),
         ("NO", "No"),
         ("group1", "Group1"),
@@ -36,7 +40,16 @@ def test_the_commonest_spelling_is_kept_and_the_others_are_named(upload, rarer, 
 
 
 @pytest.mark.parametrize(
-    "codes", [("AA", "Aa", "aa"), ("AABB", "AaBb"), ("AAA", "Aaa"), ("m", "M"), ("a0Bxyz", "a0bXYZ"), ("m2", "m²")]
+    "codes",
+    [
+        ("AA", "Aa", "aa"),
+        ("AABB", "AaBb"),
+        ("AAA", "Aaa"),
+        ("Type AA", "Type Aa"),
+        ("m", "M"),
+        ("a0Bxyz", "a0bXYZ"),
+        ("m2", "m²"),
+    ],
 )
 def test_codes_stay_apart(upload, codes):
     assert upload(column(*codes)).values["v"] == list(codes)

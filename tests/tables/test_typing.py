@@ -64,6 +64,17 @@ READ = [
     (["(1) Yes", "(1) Yes"], "category", ["(1) Yes", "(1) Yes"]),
     (["1. Klasse", "2. Klasse"], "category", ["1. Klasse", "2. Klasse"]),
     (["1. Min", "2. Max"], "category", ["1. Min", "2. Max"]),
+    (["1 - Poor", "2", "3", "4", "5 - Good"], "category", ["1 - Poor", "2", "3", "4", "5 - Good"]),
+    (["0. Never", "1", "2"], "category", ["0. Never", "1", "2"]),
+    (["1 PM", "2 PM", "12 PM"], "category", ["1 PM", "2 PM", "12 PM"]),
+    (["1974:01", "1974:02"], "category", ["1974:01", "1974:02"]),
+    (["13:08 Uhr", "10:00Z", "1:30 h"], "number", [47280, 36000, 5400]),
+    (["2 hrs", "1 hr"], "number", [2, 1]),
+    (["5 €", "EUR 6"], "number", [5, 6]),
+    (["2015 Qtr1", "2015 Qtr2"], "date", ["2015-01-01", "2015-04-01"]),
+    (["74-Jan", "75-Feb"], "date", ["1974-01-01", "1975-02-01"]),
+    (["10-Dec", "14-Oct", "15-Mar"], "category", ["10-Dec", "14-Oct", "15-Mar"]),
+    (["6/15/44", "6/15/1950", "6/15/1955"], "date", ["1944-06-15", "1950-06-15", "1955-06-15"]),
     (["3 rooms", "3 rooms"], "number", [3, 3]),
     (["5,- EUR", "6,50 EUR"], "number", [5, 6.5]),
     (["1", "2,3", "1,2,4"], "category", ["1", "2,3", "1,2,4"]),
@@ -99,6 +110,7 @@ READ = [
 ]
 PROBLEMS = [
     (["1.5", "2.5", "ask agent"], ["line 4", "ask agent", "missing=ask%20agent", "types=v:category"]),
+    ([*map(str, range(20)), "3 - see note"], ["line 22", "see note"]),
     (["ask", "1", "2"], ["line 2", "ask"]),
     (["unknown"] * 9 + ["1.5", "2.5", "3.5", "4.5"], ["line 2", "unknown"]),
     (["1,234", "5,678", "12"], ["line 2", "1,234", "decimal="]),
@@ -261,3 +273,32 @@ def test_numbers_are_correctly_rounded(upload, dress, mark):
 
 def test_a_type_for_an_unknown_column_is_refused(refusal):
     assert "'zip'" in refusal(column("1"), types=["zip:category"])
+
+
+def test_pairs_that_may_be_codes_get_a_warning_beside_decimal_points(upload):
+    table = "x;v\n0.5;21,35\n1.25;7\n"
+    dataset = upload(table)
+    assert (dataset.values["v"], dataset.warnings) == ([21.35, 7], ["decimal_marks_differ"])
+    assert upload(table.replace(".", ",")).warnings == upload(table, types=["v:number"]).warnings == []
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "k.A.", "2"],
+        ["1", "no & 50%", "2"],
+        ["1,234", "5,678"],
+        ["01/02/2024", "03/04/2024"],
+        ["9007199254740993", "9007199254740995"],
+    ],
+)
+def test_each_remedy_of_a_problem_mends_the_column(upload, cells):
+    table = column(*cells).replace("n;v", "n;a: b")
+    dataset = upload(table)
+    remedies = dataset["a: b"].remedies
+    assert str(remedies[0]) in dataset["a: b"].problem
+    assert dataset.result.warnings[0].remedies == remedies
+    for remedy in remedies:
+        value = [remedy.value] if remedy.parameter in ("missing", "types") else remedy.value
+        mended = upload(table, **{remedy.parameter: value})["a: b"]
+        assert (mended.problem, mended.remedies) == (None, ()), remedy

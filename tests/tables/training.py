@@ -37,9 +37,7 @@ class Trained:
         self.reader = self.predictor.reader(OR_NULL)
 
     def answer(self, body, **options):
-        # One line of JSON Lines is also a JSON document, so only the media type tells them apart.
-        media_type = "application/x-ndjson" if body.endswith(b"}\n") else None
-        return self.predictor.predict(self.reader.read(body, media_type, ReadOptions(**options)), OR_NULL)
+        return self.predictor.predict(self.reader.read(body, media_type_of(body), ReadOptions(**options)), OR_NULL)
 
     def predict(self, body, **options):
         """None for an invalid row."""
@@ -48,6 +46,11 @@ class Trained:
 
     def reads_quickly(self, body):
         return self.reader.read_quickly(body, None, ReadOptions()) is not None
+
+
+def media_type_of(body):
+    """One line of JSON Lines is also a JSON document, so only the media type tells them apart."""
+    return "application/x-ndjson" if body.endswith(b"}\n") else None
 
 
 def as_csv(rows, separator=","):

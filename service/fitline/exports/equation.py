@@ -17,7 +17,7 @@ from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES
 from fitline.schemas.results import Input
 from fitline.tables.parsing.cells import COMMON_BLANKS
-from fitline.tables.sniffing.trained import marker_values
+from fitline.tables.parsing.parser import marker_values
 from fitline.terms.average import check_averages
 from fitline.terms.design import Product
 from fitline.terms.levels import MISSING_LEVEL, Levels
@@ -107,7 +107,7 @@ def _by_slot(linear: LinearPredictor, estimates: Floats) -> Floats:
 
 
 def _markers(column: Input) -> list[float]:
-    return marker_values(column.type, column.format.missing) if column.format and column.type != "category" else []
+    return marker_values(column.type, column.format) if column.format and column.type != "category" else []
 
 
 def _coding(model: Model, number: Number, levels: Levels) -> Coding:

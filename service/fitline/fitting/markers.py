@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.tables.batch import as_floats
+from fitline.tables.parsing.parser import marker_values
 from fitline.tables.schema import Column
-from fitline.tables.sniffing.trained import marker_values
 from fitline.tables.source import Partition
 from fitline.terms.levels import MISSING, Levels
 
@@ -25,7 +25,7 @@ class Markers:
     def of(cls, columns: Mapping[str, Column], levels: Mapping[str, Levels]) -> Self:
         """From the training data's columns and levels."""
         numbers = {
-            name: marker_values(column.type, column.format.missing)
+            name: marker_values(column.type, column.format)
             for name, column in columns.items()
             if column.type != "category" and column.format and column.format.missing
         }

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from fitline.errors import InvalidError, Notice, quoted
+from fitline.errors import InvalidError, Notice, Remedy, quoted
 from fitline.limits import Limits
 from fitline.tables.formats import open_table
 from fitline.tables.formats.raw import RawTable, Request, RereadError
@@ -17,10 +17,11 @@ from fitline.tables.options import Reading, ReadOptions
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.clocks import CLOCK_UNIT
 from fitline.tables.parsing.labels import label
+from fitline.tables.parsing.parser import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
 from fitline.tables.parsing.spellings import respelt, spellings_notice
-from fitline.tables.schema import Column, ColumnType, Summary, is_named_as_id
+from fitline.tables.schema import Column, ColumnType, Summary, is_named_as_id, unusable
+from fitline.tables.sniffing.messages import assumptions, column_problem
 from fitline.tables.sniffing.sniffer import TypeSniffer
-from fitline.tables.sniffing.types import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
 from fitline.tables.source import Source
 from fitline.tables.storage.reading import in_memory_source, without_dictionaries
 from fitline.tables.storage.summary import Summariser
@@ -28,10 +29,11 @@ from fitline.tables.storage.writing import DatasetWriter, TooManyLevelsError
 from fitline.tables.subtotals import check_no_subtotals, total_levels
 
 _MAX_WARNINGS = 50
+_KEEP_SPELLINGS = Remedy(parameter="spellings", value="keep")
 Word = TypeVar("Word")
 
 
-class Totals(Protocol):
+class ColumnSummaries(Protocol):
     """What a pass over all the rows has gathered, by the column's position."""
 
     summarisers: list[Summariser]
@@ -136,11 +138,11 @@ def _store_once(table: RawTable, findings: _Findings, destination: Path | None) 
 
 
 def with_spellings(
-    parsers: Mapping[str, ColumnParser], totals: Totals, options: ReadOptions
+    parsers: Mapping[str, ColumnParser], summaries: ColumnSummaries, options: ReadOptions
 ) -> dict[str, ColumnParser]:
     """The parsers, with the spellings to merge in each category. Ids keep theirs, unless merging was asked for."""
     found = dict(parsers)
-    for (name, parser), summariser in zip(parsers.items(), totals.summarisers, strict=True):
+    for (name, parser), summariser in zip(parsers.items(), summaries.summarisers, strict=True):
         wanted = options.spellings or ("keep" if is_named_as_id(name) else "merge")
         if parser.kind == "category" and wanted == "merge":
             found[name] = replace(parser, spellings=summariser.level_counts.spellings())
@@ -158,30 +160,35 @@ def _respell(batches: list[pa.RecordBatch], parsers: Mapping[str, ColumnParser],
     return writer
 
 
-def describe(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, ColumnParser], totals: Totals) -> Ingested:
+def describe(
+    table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, ColumnParser], summaries: ColumnSummaries
+) -> Ingested:
     """The summary of a table that has been read to its end."""
     columns: list[Column] = []
     warnings = [*table.warnings, *sniffer.footer.warnings]
     declared = declared_types(table)
+    has_points = any(parser.way == t.POINT and parser.settled for parser in parsers.values())
     for position, (name, parser) in enumerate(parsers.items()):
         type_counts = sniffer.type_counts[name]
         # Typed times come as bare seconds, but later rows may write them as 13:08.
         is_time = parser.kind == "number" and name in table.declared_times
-        column = totals.summarisers[position].column(
+        column = summaries.summarisers[position].column(
             (replace(parser, unit=CLOCK_UNIT) if is_time else parser).format(table.request.options),
-            problem=parser.problem(name, type_counts),
+            problem=column_problem(name, parser, type_counts),
             row_index=name in table.row_index,
             rounded=parser.kind == "number" and type_counts.count(t.ROUNDED) > 0,
         )
         columns.append(column)
         if parser.spellings:
-            warnings.append(spellings_notice(name, parser.spellings))
+            warnings.append(spellings_notice(name, parser.spellings, _KEEP_SPELLINGS))
         if column.problem:
-            warnings.append(Notice(code="column_unusable", message=column.problem))
+            warnings.append(unusable(column.problem, *column.remedies))
         elif not column.row_index and declared.get(name) != "category":
-            warnings += [*parser.notices(name, type_counts), *_odd_levels(name, totals.levels(position))]
+            warnings += assumptions(name, parser, type_counts, has_points=has_points and name not in declared)
+            if parser.kind == "category":
+                warnings += _odd_levels(name, summaries.levels(position))
     reading = _reading(table, sniffer, parsers)
-    return Ingested(n_rows=totals.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
+    return Ingested(n_rows=summaries.n_rows, columns=columns, warnings=warnings[:_MAX_WARNINGS], reading=reading)
 
 
 def _odd_levels(name: str, levels: list[str]) -> Iterator[Notice]:

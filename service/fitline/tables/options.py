@@ -4,16 +4,16 @@ import codecs
 import re
 from contextlib import suppress
 from typing import Literal, cast, get_args
-from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from fitline.errors import quoted
+from fitline.errors import Remedy, quoted
 from fitline.tables.schema import ColumnType, DateOrder, DecimalMark, Spellings
 
 Format = Literal["csv", "xlsx", "json", "jsonl", "parquet", "arrow"]
 
 MAX_FOOTER_ROWS = 100
+_MAX_ECHOED = 200
 _NAMED_MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " ", "point": "."}
 
 
@@ -93,10 +93,6 @@ class Reading(BaseModel):
     sheet: str | None = None
 
 
-def in_query(text: str) -> str:
-    """A user's text as a message suggests it for a URL."""
-    return quote(text[:60], safe="")
-
-
-def type_option(name: str, kind: ColumnType) -> str:
-    return f"?types={in_query(name)}:{kind}"
+def type_option(name: str, kind: ColumnType) -> Remedy:
+    """The option that gives a column a type. A name too long for a message is left for the user to fill in."""
+    return Remedy(parameter="types", value=f"{name}:{kind}" if len(name) <= _MAX_ECHOED else None)

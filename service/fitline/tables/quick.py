@@ -27,8 +27,8 @@ from fitline.tables.parsing.cells import BLANKS, Missing, read_labels
 from fitline.tables.parsing.dates import iso_timestamps
 from fitline.tables.parsing.labels import label, spell
 from fitline.tables.parsing.numerals import PLAIN
-from fitline.tables.schema import ColumnFormat
-from fitline.tables.sniffing.trained import marker_values
+from fitline.tables.parsing.parser import marker_values
+from fitline.tables.schema import ColumnFormat, ColumnType
 
 _JSON_TYPES: dict[str, Any] = {
     "number": float | None,
@@ -238,9 +238,9 @@ class QuickReader:
         return self._inputs(numbers, [columns.get(name, absent) for name in self._texts])
 
 
-def _markers(columns: Sequence[tuple[str, ColumnFormat | None]]) -> list[NDArray[np.float64]]:
+def _markers(columns: Sequence[tuple[ColumnType, ColumnFormat | None]]) -> list[NDArray[np.float64]]:
     """The values that stand for missing ones, as rows of shape (numbers,) that are filled up with NaN."""
-    by_column = [marker_values(kind, format.missing) if format else [] for kind, format in columns]
+    by_column = [marker_values(kind, format) if format else [] for kind, format in columns]
     return [np.array(row) for row in zip_longest(*by_column, fillvalue=np.nan)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.errors import InvalidError, quoted
+from fitline.errors import InvalidError, Remedy, quoted
 from fitline.limits import Limits
 from fitline.tables import compute as pc
 from fitline.tables.batch import InputBatch, as_floats
@@ -20,16 +20,25 @@ from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.documents import JsonTable
 from fitline.tables.formats.raw import Chunk, RawTable, Request
 from fitline.tables.options import ReadOptions, type_option
-from fitline.tables.parsing.cells import Missing, ParsedColumn, RawColumn, Uniform, Varied, read_cells, read_labels
+from fitline.tables.parsing.cells import (
+    Missing,
+    MixedColumn,
+    ParsedColumn,
+    RawColumn,
+    UniformColumn,
+    read_cells,
+    read_labels,
+)
+from fitline.tables.parsing.parser import ColumnParser
 from fitline.tables.quick import QuickReader
 from fitline.tables.schema import ColumnFormat, ColumnType, Spellings, check_format
+from fitline.tables.sniffing.messages import doubt, why_unreadable
 from fitline.tables.sniffing.sniffer import TypeSniffer
-from fitline.tables.sniffing.trained import as_in_training, as_uploaded, needing_every_cell
-from fitline.tables.sniffing.types import ColumnParser
+from fitline.tables.sniffing.trained import as_in_training, as_uploaded, columns_to_reread
 from fitline.tables.source import Source
 
 _DEFAULTS = ReadOptions()
-# Of a column's unreadable cells in one run of rows, this many are explained one by one.
+# Of a column's unreadable cells in one chunk, this many are explained one by one.
 _MAX_CAUSES = 100
 
 
@@ -68,7 +77,7 @@ class BatchReader:
         return inputs or self.read_table(open_table(body, media_type, self.request(options)))
 
     def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch | None:
-        """None unless the body needs no thought and no unpacking, so that its size bounds the work."""
+        """The fast path alone, whose work is bounded by the body's size. None for a body that it declines."""
         return self._quick.read(body, media_type) if not options.model_fields_set or options == _DEFAULTS else None
 
     def from_columns(self, columns: Mapping[str, list[Any] | NDArray[Any] | pa.Array]) -> InputBatch:
@@ -84,15 +93,16 @@ class BatchReader:
         self._check_present([column.name for column in source.summary.columns])
         for column in stored.values():
             if column.problem:
-                raise InvalidError("column_unusable", column.problem)
+                raise InvalidError("column_unusable", column.problem, *column.remedies)
             check_format(column, self._formats.get(column.name))
             if column.rounded and self.columns[column.name] == "category":
-                way_out = f"Upload it with {type_option(column.name, 'category')}."
-                raise InvalidError("column_unusable", f"Column {quoted(column.name)} was stored rounded. {way_out}")
+                remedy = type_option(column.name, "category")
+                detail = f"Column {quoted(column.name)} was stored rounded. Upload it with {remedy}."
+                raise InvalidError("column_unusable", detail, remedy)
         for partition in source.partitions:
             offset = partition.offset
             for batch in partition.read(list(stored)):
-                table = _Batch(self.request(_DEFAULTS), batch, offset)
+                table = _StoredBatch(self.request(_DEFAULTS), batch, offset)
                 inputs = self._quick.from_batch(batch) or self.read_table(table)
                 inputs.first_row = offset
                 yield inputs
@@ -106,7 +116,8 @@ class BatchReader:
         for name in self._texts:
             if (trained := self._formats.get(name, ColumnFormat()).spellings) != wanted:
                 detail = f"The training data decides ?spellings=, and for column {quoted(name)} it was '{trained}'."
-                raise InvalidError("invalid_request", f"{detail} Upload it with ?spellings={wanted}, and fit again.")
+                remedy = Remedy(parameter="spellings", value=wanted)
+                raise InvalidError("invalid_request", f"{detail} Upload it with {remedy}, and fit again.", remedy)
 
     def _check_present(self, names: Sequence[str]) -> None:
         present = set(names)
@@ -122,7 +133,7 @@ class BatchReader:
     def read_table(self, table: RawTable) -> InputBatch:
         """The general reader, which takes any table and explains whatever it refuses."""
         self._check_present(table.names)
-        sniffer, chunks, parsers = self._survey(table)
+        sniffer, chunks, parsers = self._sniff(table)
         numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))
         texts: dict[str, list[pa.Array]] = {name: [] for name in self._texts}
         unreadable: dict[int, str] = {}
@@ -146,11 +157,11 @@ class BatchReader:
             warnings=list(dict.fromkeys([*table.warnings, *sniffer.footer.warnings])),
         )
 
-    def _survey(self, table: RawTable) -> tuple[TypeSniffer, list[Chunk], dict[str, ColumnParser]]:
+    def _sniff(self, table: RawTable) -> tuple[TypeSniffer, list[Chunk], dict[str, ColumnParser]]:
         """Reads the model's columns. The others are read too only if they might bear on a doubt."""
         wanted = [name for name in table.names if name in self.columns]
 
-        def surveyed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[TypeSniffer, list[Chunk]]:
+        def sniffed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[TypeSniffer, list[Chunk]]:
             sniffer = TypeSniffer(table, names, self.columns, self._formats, cell_by_cell)
             return sniffer, list(sniffer.chunks())
 
@@ -162,17 +173,17 @@ class BatchReader:
                 for name in wanted
             }
 
-        sniffer, chunks = surveyed(wanted, ())
-        cell_by_cell = needing_every_cell(sniffer.type_counts, self._formats, point_is_usual=table.point_is_usual)
+        sniffer, chunks = sniffed(wanted, ())
+        cell_by_cell = columns_to_reread(sniffer.type_counts, self._formats, point_is_usual=table.point_is_usual)
         if cell_by_cell:
-            sniffer, chunks = surveyed(wanted, cell_by_cell)
+            sniffer, chunks = sniffed(wanted, cell_by_cell)
         found = sniffer.parsers()
         if self._formats:
             # Columns that the model ignores are not always read, so they may raise a doubt but never settle one.
             decided(sniffer, found)
-        is_open = any(found[name].presumed or found[name].doubt(name, sniffer.type_counts[name]) for name in wanted)
+        is_open = any(found[name].presumed or doubt(name, found[name], sniffer.type_counts[name]) for name in wanted)
         if is_open and len(wanted) < len(table.names):
-            sniffer, chunks = surveyed(table.names, cell_by_cell)
+            sniffer, chunks = sniffed(table.names, cell_by_cell)
             found = sniffer.parsers()
         return sniffer, chunks, decided(sniffer, found)
 
@@ -189,13 +200,14 @@ def shared_reader(
     return _in_use.get(key) or _in_use.setdefault(key, BatchReader(columns, limits, formats=formats))
 
 
-class _Batch(RawTable):
+class _StoredBatch(RawTable):
     """One batch of a stored dataset whose types are not quite the model's."""
 
     def __init__(self, request: Request, batch: pa.RecordBatch, offset: int) -> None:
         super().__init__(request)
         self.names = batch.schema.names
-        self._batch, self._offset = batch, offset
+        self._batch = batch
+        self._offset = offset
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         columns = {name: flattened(self._batch[name], self.request) for name in names}
@@ -205,29 +217,32 @@ class _Batch(RawTable):
 def _numbers(
     cells: ParsedColumn, parser: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]
 ) -> NDArray[np.float64]:
-    """A number, boolean or date column as floats."""
-    if isinstance(cells, Uniform):
+    """A number, boolean or date column as floats, of shape (rows,). Adds to `causes` why some cannot be read."""
+    if isinstance(cells, UniformColumn):
         if cells.way & parser.way and not parser.refuses(cells.form):
-            return as_floats(cells.stored)
-        cells = cells.varied(parser.kind)
+            return as_floats(parser.convert(cells))
+        cells = cells.as_mixed(parser.kind)
     return np.where(_refused(cells, parser, name, chunk, causes), np.nan, as_floats(parser.convert(cells)))
 
 
 def _levels(column: RawColumn, missing: Missing, name: str, chunk: Chunk, causes: dict[int, str]) -> pa.Array:
     is_nested = pa.types.is_nested(column.type) if isinstance(column, pa.Array) else {list, dict} & {*map(type, column)}
-    if is_nested and isinstance(cells := read_cells(column, missing), Varied):
+    if is_nested and isinstance(cells := read_cells(column, missing), MixedColumn):
         column = pc.if_else(_refused(cells, ColumnParser("category"), name, chunk, causes), None, cells.source)
     return read_labels(column, missing)
 
 
-def _refused(cells: Varied, parser: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]) -> NDArray[np.bool_]:
+def _refused(
+    cells: MixedColumn, parser: ColumnParser, name: str, chunk: Chunk, causes: dict[int, str]
+) -> NDArray[np.bool_]:
     """Which rows cannot be read. Adds why to `causes`, for those that have no cause yet."""
     form_of = cells.form_of[cells.codes]
     refused: NDArray[np.bool_] = np.array([parser.refuses(form) for form in cells.forms])[form_of]
     as_before = f"Column {quoted(name)} has a value that cannot be read, as in earlier rows."
     for count, row in enumerate(np.flatnonzero(refused).tolist()):
         if count < _MAX_CAUSES:
-            causes.setdefault(row, parser.cause(name, cells.forms[form_of[row]], chunk.place(row), cells.text(row)))
+            example = f"{chunk.place(row)} has {quoted(cells.text(row))}"
+            causes.setdefault(row, why_unreadable(name, parser, cells.forms[form_of[row]], example).message)
         else:
             causes.setdefault(row, as_before)
     return refused

@@ -1,12 +1,13 @@
 """What is known about a table once it has been read."""
 
+import operator
 import re
 from datetime import date
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fitline.errors import InvalidError, Notice, quoted
+from fitline.errors import InvalidError, Notice, Remedy, quoted
 
 ColumnType = Literal["number", "category", "boolean", "date"]
 DecimalMark = Literal[".", ","]
@@ -49,6 +50,9 @@ class Column(BaseModel):
     type: ColumnType
     missing: int
     problem: str | None = Field(None, description="Why the column cannot be used, and the way out.")
+    remedies: tuple[Remedy, ...] = Field(
+        default_factory=tuple, exclude_if=operator.not_, description="The options that `problem` suggests, if any."
+    )
     min: float | None = None
     max: float | None = None
     mean: float | None = None
@@ -69,6 +73,11 @@ class Summary(BaseModel):
     warnings: list[Notice] = []
 
 
+def unusable(message: str, *remedies: Remedy) -> Notice:
+    """A column's problem, as the warning that its upload gives."""
+    return Notice(code="column_unusable", message=message, remedies=remedies)
+
+
 def check_format(column: Column, trained: ColumnFormat | None) -> None:
     """Refuse a stored column whose unit or century is not the training data's. Bare numbers are in any unit."""
     if not trained or not column.format:
@@ -77,7 +86,8 @@ def check_format(column: Column, trained: ColumnFormat | None) -> None:
         start, end = ((date(trained.first_year + years, 1, 1) - date(1970, 1, 1)).days for years in (0, 100))
         if not all(day is None or start <= day < end for day in (column.min, column.max)):
             detail = f"Column {quoted(column.name)} has two-digit years in another century than the training data's."
-            raise InvalidError("column_unusable", f"{detail} Upload it with ?first_year={trained.first_year}.")
+            remedy = Remedy(parameter="first_year", value=str(trained.first_year))
+            raise InvalidError("column_unusable", f"{detail} Upload it with {remedy}.", remedy)
     if column.format.unit not in ("", trained.unit):
         was = f"in {quoted(trained.unit)}" if trained.unit else "without a unit"
         detail = f"Column {quoted(column.name)} is in {quoted(column.format.unit)}, but the training data's was {was}."

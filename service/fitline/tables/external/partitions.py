@@ -1,7 +1,7 @@
 """Runs of a file's row groups, streamed in batches whatever the size of a group."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import pyarrow as pa
@@ -13,20 +13,16 @@ from fitline.tables.external.roots import is_local
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.parquet_reader import ParquetReader
 from fitline.tables.formats.raw import Request, chunk_rows
-from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import Missing, read_cells, read_labels
 from fitline.tables.parsing.labels import label
+from fitline.tables.parsing.parser import WAYS, ColumnParser
 from fitline.tables.parsing.spellings import respelt
-from fitline.tables.schema import Column
-from fitline.tables.sniffing.types import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
+from fitline.tables.schema import Column, ColumnFormat
 
 # What the columns of a remote partition share to read ahead in, unless it is small enough to be fetched at once.
 _AHEAD_BYTES = 32 * MIB
 _FETCHED_CELLS = 8 << 20
 _MOST_CODES = 10_000
-_WAYS: dict[str, int] = {word: way for way, word in (DECIMAL_MARKS | DATE_ORDERS).items()}
-# Where a format names no way, every way reads the column alike.
-_ANY_WAY = {"number": t.POINT, "date": t.DMY, "boolean": t.BOOLEAN, "category": 0}
 
 # A run of a column as its file types it, and its field there, if it has one.
 TypedColumn = tuple[pa.Array, pa.Field | None]
@@ -87,16 +83,10 @@ class Conversion:
         cls, column: Column, way: str | None, missing: tuple[str, ...], spellings: Mapping[str, str] | None
     ) -> "Conversion":
         """By the column's format. Release 0.1.0 stored none, but the `way` and `missing` that stand in for it."""
-        first_year = None
-        if column.format:
-            way = column.format.decimal or column.format.date_order
-            missing = column.format.missing
-            first_year = column.format.first_year
+        parser = ColumnParser.of(column.type, column.format or ColumnFormat(), spellings)
         return cls(
-            ColumnParser(
-                column.type, _WAYS.get(way or "", _ANY_WAY[column.type]), first_year=first_year, spellings=spellings
-            ),
-            Missing(missing, literal=True),
+            replace(parser, way=WAYS[way]) if way and not column.format else parser,
+            Missing(column.format.missing if column.format else missing, literal=True),
             is_coded=column.type == "category" and (column.distinct or 0) <= _MOST_CODES,
             uses_field=column.format is not None,
         )

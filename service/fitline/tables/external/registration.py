@@ -23,8 +23,9 @@ from fitline.tables.formats.raw import Chunk, Request
 from fitline.tables.ingest import Ingested, declared_types, describe, with_spellings
 from fitline.tables.options import ReadOptions
 from fitline.tables.parsing.labels import label
+from fitline.tables.parsing.parser import ColumnParser
+from fitline.tables.sniffing.counts import TypeCounts
 from fitline.tables.sniffing.sniffer import TypeSniffer
-from fitline.tables.sniffing.types import ColumnParser, TypeCounts
 from fitline.tables.storage.summary import Summariser
 
 # Runs a task on each item, wherever it likes, and gives the results in order.

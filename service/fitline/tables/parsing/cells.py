@@ -1,4 +1,4 @@
-"""A run of one column's cells, from any format, with every way in which they can be read."""
+"""One column's cells in one chunk, from any format, with every way in which they can be read."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.clocks import CLOCK, parse_clocks
 from fitline.tables.parsing.dates import DATE_START, FIRST_SHORT_YEAR, iso_timestamps, parse_dates
 from fitline.tables.parsing.labels import as_text, label, labels, spell, text_buffers
-from fitline.tables.parsing.numerals import CODES, DRESSED, PLAIN, POINT_OR_THOUSANDS, parse_numbers
+from fitline.tables.parsing.numerals import AFFIXED, CODES, NUMBERED_LABEL, PLAIN, POINT_OR_THOUSANDS, parse_numbers
 from fitline.tables.parsing.traits import Form, Parsed, mask, matches
 from fitline.tables.schema import ColumnType
 
@@ -33,7 +33,7 @@ _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai", "verdadero", "
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "falsch", "faux", "falso", "onwaar"], 0.0)
 _SAMPLE = 64
 _may_be_value = re.compile(
-    rf"(?:{DRESSED}|{CLOCK}|{CODES}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$|{DATE_START}", re.ASCII
+    rf"(?:{AFFIXED}|{CLOCK}|{CODES}|{NUMBERED_LABEL}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$|{DATE_START}", re.ASCII
 ).match
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
 _is_either_way = re.compile(rf"[+-]?\d+(?:[eE][+-]?\d+)?|{POINT_OR_THOUSANDS}").fullmatch
@@ -48,6 +48,7 @@ class Missing:
 
     @cached_property
     def everywhere(self) -> frozenset[str]:
+        """The texts, in lower case, that are missing in a column of any type."""
         return frozenset(label(text).lower() for text in self.given) | ({""} if self.literal else BLANKS)
 
     @cached_property
@@ -55,16 +56,22 @@ class Missing:
         return [float(text) for text in self.given if _is_plain(text)]
 
 
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
+    """The cells of one form in a chunk."""
+
     form: Form
     n_cells: int
     n_distinct: int
-    row: int
+    first_row: int
 
 
 @dataclass(slots=True)
-class Uniform:
-    """Cells of one form, already in their stored type. Clean columns take this path, and cost little."""
+class UniformColumn:
+    """Cells of one form, already in their stored type. Clean columns take this path, and cost little.
+
+    source: as they came. stored: as they were read, in any of the ways in `way`. total: the sum of numbers.
+    example: a row that shows the form, where the first may not.
+    """
 
     source: pa.Array
     missing: Missing
@@ -74,11 +81,11 @@ class Uniform:
     total: float = 0.0
     example: int | None = None
 
-    def sightings(self) -> Iterator[Sighting]:
+    def occurrences(self) -> Iterator[Occurrence]:
         nulls = self.stored.null_count
         if count := len(self.stored) - nulls:
             row = int(mask(self.stored.is_valid()).argmax()) if nulls and self.example is None else self.example or 0
-            yield Sighting(self.form, count, 0, row)
+            yield Occurrence(self.form, count, 0, row)
 
     def count_distinct(self) -> int:
         """Among its first cells, which is enough to tell measurements from codes."""
@@ -96,14 +103,18 @@ class Uniform:
         is_date = self.source.type == pa.timestamp("us")
         return str(spell((as_text(self.source.slice(row, 1))[0] if is_date else self.source[row]).as_py()))
 
-    def varied(self, expected: ColumnType | None) -> "Varied":
+    def as_mixed(self, expected: ColumnType | None) -> "MixedColumn":
         native = np.full(len(self.source), self.source.type != pa.string())
-        return _varied(as_text(self.source), self.missing, expected, native)
+        return read_mixed(as_text(self.source), self.missing, expected, native)
 
 
 @dataclass(slots=True)
-class Varied:
-    """Cells of any forms. Each distinct text is parsed once; `codes` says which one each row holds."""
+class MixedColumn:
+    """Cells of any forms. Each distinct text is parsed once.
+
+    codes: (rows,), which of the `texts` each row holds. form_of: (texts,), which of the `forms` each text has.
+    values: (texts,) for each way of reading them, NaN where a text cannot be read so. Dates are in microseconds.
+    """
 
     source: pa.Array
     missing: Missing
@@ -113,12 +124,12 @@ class Varied:
     form_of: NDArray[np.intp]
     values: dict[int, NDArray[np.float64]]
 
-    def sightings(self) -> Iterator[Sighting]:
+    def occurrences(self) -> Iterator[Occurrence]:
         by_row = self.form_of.astype(np.min_scalar_type(len(self.forms))).take(self.codes)
         distinct = np.bincount(self.form_of, minlength=len(self.forms))
         for index, form in enumerate(self.forms):
             if not form.traits & t.BLANK and (count := int(np.count_nonzero(rows := by_row == index))):
-                yield Sighting(form, count, int(distinct[index]), int(rows.argmax()))
+                yield Occurrence(form, count, int(distinct[index]), int(rows.argmax()))
 
     def totals(self, rows: slice | None = None) -> tuple[float, float, int]:
         if t.POINT not in self.values:
@@ -144,36 +155,39 @@ class Varied:
         return parsed.values
 
 
-ParsedColumn = Uniform | Varied
+ParsedColumn = UniformColumn | MixedColumn
 
 
 def read_cells(
     column: RawColumn, missing: Missing, expected: ColumnType | None = None, way: int = t.NUMBER
 ) -> ParsedColumn:
-    """`way` is the decimal mark with which a column of floats was parsed from text, if it was."""
+    """Parses a column as a whole if it can, and otherwise cell by cell.
+
+    `way` is the decimal mark with which a column of floats was parsed from text, if it was.
+    """
     cells = (
         _from_arrow(column, missing, expected, way)
         if isinstance(column, pa.Array)
         else _from_objects(column, missing, expected)
     )
     # 1 may be a boolean, and 20240131 a date.
-    if expected in ("boolean", "date") and isinstance(cells, Uniform) and cells.way & t.NUMBER:
-        return cells.varied(expected)
+    if expected in ("boolean", "date") and isinstance(cells, UniformColumn) and cells.way & t.NUMBER:
+        return cells.as_mixed(expected)
     return cells
 
 
 def _from_arrow(column: pa.Array, missing: Missing, expected: ColumnType | None, way: int) -> ParsedColumn:
     if column.type == pa.string():
-        return _plain_text(column, missing) or _words(column, missing) or _varied(column, missing, expected)
+        return _plain_text(column, missing) or _words(column, missing) or read_mixed(column, missing, expected)
     if column.type == pa.bool_():
-        return Uniform(column, missing, Form(t.BOOLEAN, "true"), t.BOOLEAN, column)
+        return UniformColumn(column, missing, Form(t.BOOLEAN, "true"), t.BOOLEAN, column)
     if pa.types.is_timestamp(column.type):
-        return Uniform(column, missing, Form(t.DATE), t.DATE, column)
+        return UniformColumn(column, missing, Form(t.DATE), t.DATE, column)
     if pa.types.is_nested(column.type):
-        cells = _varied(pc.if_else(column.is_valid(), "[…]", None), missing, expected)
+        cells = read_mixed(pc.if_else(column.is_valid(), "[…]", None), missing, expected)
         cells.forms = [form if form.traits & t.BLANK else Form(t.NESTED) for form in cells.forms]
         return cells
-    return _numbers(column, missing, way) or _varied(as_text(column), missing, expected, np.ones(len(column), bool))
+    return _numbers(column, missing, way) or read_mixed(as_text(column), missing, expected, np.ones(len(column), bool))
 
 
 def read_labels(column: RawColumn, missing: Missing) -> pa.Array:
@@ -207,10 +221,10 @@ def _from_objects(values: Sequence[Any], missing: Missing, expected: ColumnType 
                 return read_cells(pa.array(values, stored), missing, expected)
     native = np.array([isinstance(value, int | float) for value in values])
     nested = np.array([isinstance(value, list | dict) for value in values])
-    return _varied(pa.array([spell(value) for value in values], pa.string()), missing, expected, native, nested)
+    return read_mixed(pa.array([spell(value) for value in values], pa.string()), missing, expected, native, nested)
 
 
-def _numbers(source: pa.Array, missing: Missing, way: int, numbers: pa.Array | None = None) -> Uniform | None:
+def _numbers(source: pa.Array, missing: Missing, way: int, numbers: pa.Array | None = None) -> UniformColumn | None:
     """None where some are infinite, which takes a closer look."""
     numbers = source if numbers is None else numbers
     traits = way
@@ -230,14 +244,14 @@ def _numbers(source: pa.Array, missing: Missing, way: int, numbers: pa.Array | N
         values = numbers.to_numpy(False)
         largest = max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
         traits |= t.ROUNDED if largest >= t.EXACT_INTEGERS else 0
-    return Uniform(source, missing, Form(traits), way & t.NUMBER, numbers, total)
+    return UniformColumn(source, missing, Form(traits), way & t.NUMBER, numbers, total)
 
 
 def _sum(numbers: pa.Array) -> float:
     return float(pc.call_function("sum", [numbers]).as_py() or 0.0)
 
 
-def _plain_text(texts: pa.Array, missing: Missing) -> Uniform | None:
+def _plain_text(texts: pa.Array, missing: Missing) -> UniformColumn | None:
     """Text that is all plain numbers or all ISO dates."""
     first = next((text for text in texts.slice(0, 8).to_pylist() if text and text[-1] in "0123456789Z"), None)
     if first is None:
@@ -253,14 +267,14 @@ def _plain_text(texts: pa.Array, missing: Missing) -> Uniform | None:
     if is_number:
         return _plain_numbers(texts, present, missing, first)
     dates = iso_timestamps(present)
-    return None if dates is None else Uniform(texts, missing, Form(t.DATE), t.DATE, dates)
+    return None if dates is None else UniformColumn(texts, missing, Form(t.DATE), t.DATE, dates)
 
 
 def _repeats(texts: pa.Array) -> bool:
     return len(texts) > _SAMPLE and len(texts[: 16 * _SAMPLE].unique()) < min(len(texts), 16 * _SAMPLE) / 2
 
 
-def _words(texts: pa.Array, missing: Missing) -> Uniform | None:
+def _words(texts: pa.Array, missing: Missing) -> UniformColumn | None:
     """Text in which a sample of the distinct values shows only words: too few others can hide to change its type."""
     if len(texts) and str(texts[0].as_py()).lower() in _TRUTHS:
         return None
@@ -272,15 +286,16 @@ def _words(texts: pa.Array, missing: Missing) -> Uniform | None:
     words = [word for word in sample if word not in missing.everywhere and word not in MARKERS]
     if not words or any(word in _TRUTHS or _may_be_value(word) for word in words):
         return None
-    return Uniform(texts, missing, Form(0), 0, texts, example=pc.index(texts, sample[words[0]]).as_py())
+    return UniformColumn(texts, missing, Form(0), 0, texts, example=pc.index(texts, sample[words[0]]).as_py())
 
 
-def _plain_numbers(texts: pa.Array, present: pa.Array, missing: Missing, first: str) -> Uniform | None:
+def _plain_numbers(texts: pa.Array, present: pa.Array, missing: Missing, first: str) -> UniformColumn | None:
     try:
         numbers = present.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-    offsets, characters = text_buffers(present)
+    # A null keeps its bytes, and those of a marker such as k.A. are no part of any number.
+    offsets, characters = text_buffers(present.drop_null() if present.null_count else present)
     written = characters.tobytes()
     if b"." not in written:
         starts = offsets[:-1][np.diff(offsets) > 1]
@@ -293,25 +308,27 @@ def _plain_numbers(texts: pa.Array, present: pa.Array, missing: Missing, first: 
         return cells
     telling = matches(present, r"\.") & ~matches(present, f"^{POINT_OR_THOUSANDS}$")
     if not telling.any():
-        cells.form, telling = Form(t.NUMBER | t.TWO_WAYS), matches(present, r"\.")
+        cells.form = Form(t.NUMBER | t.TWO_WAYS)
+        telling = matches(present, r"\.")
     cells.example = int(telling.argmax())
     return cells
 
 
-def _varied(
+def read_mixed(
     source: pa.Array,
     missing: Missing,
     expected: ColumnType | None,
     native: NDArray[np.bool_] | None = None,
     nested: NDArray[np.bool_] | None = None,
-) -> Varied:
-    """`native` marks the cells that were numbers before they were spelt out, and so leave no doubt."""
+) -> MixedColumn:
+    """Parses each distinct text. `native` marks the rows that were numbers before they were spelt out as text."""
     written = source.fill_null("") if source.null_count else source
     if native is not None and not native.all():
         # The number 1.234 and the text "1.234" may read differently. A space, trimmed below, gives each its own code.
         written = pc.if_else(native, pc.binary_join_element_wise(written, " ", ""), written)
     encoded = written.dictionary_encode()
-    texts, codes = labels(encoded.dictionary), encoded.indices.to_numpy()
+    texts = labels(encoded.dictionary)
+    codes = encoded.indices.to_numpy()
     parsed = _parse(pc.utf8_lower(texts), missing, expected)
     if nested is not None:
         parsed.traits[codes[nested]] = t.NESTED
@@ -321,7 +338,7 @@ def _varied(
         spelt &= parsed.traits & t.POINT != 0
         parsed.traits[spelt] = parsed.traits[spelt] & ~t.TWO_WAYS | t.NUMBER
         parsed.values[t.COMMA][spelt] = parsed.values[t.POINT][spelt]
-    return Varied(source, missing, texts, codes, *_forms(parsed), parsed.values)
+    return MixedColumn(source, missing, texts, codes, *_forms(parsed), parsed.values)
 
 
 def _parse(texts: pa.Array, missing: Missing, expected: ColumnType | None) -> Parsed:
@@ -346,7 +363,8 @@ def _parse(texts: pa.Array, missing: Missing, expected: ColumnType | None) -> Pa
             parsed.record(t.BOOLEAN, np.array([row]), np.array([truths[word]]))
             parsed.tags[row] = word if word in _TRUTHS else None
         else:
-            parsed.traits[row], parsed.tags[row] = t.MARKER, word
+            parsed.traits[row] = t.MARKER
+            parsed.tags[row] = word
     for way in (t.POINT, t.COMMA):
         if missing.numbers and way in parsed.values:
             blank |= np.isin(parsed.values[way], missing.numbers) & (parsed.traits & t.TWO_WAYS == 0)

@@ -13,7 +13,7 @@ from fitline.tables.parsing.traits import Parsed, matches
 CLOCK_UNIT = "h:mm:ss"
 CLOCK = (
     r"(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<sign>-?)(?P<first>\d{1,4}):(?P<second>\d{1,4})(?::(?P<third>[0-5]\d))?"
-    "(?:[.,](?P<fraction>[0-9]{1,9}))?[ \u202f]*(?P<half>[ap][.]?m[.]?)?"
+    "(?:[.,](?P<fraction>[0-9]{1,9}))?[ \u202f]*(?:(?P<half>[ap][.]?m[.]?)|z|utc|uhr|h|hrs?)?"
 )
 
 
@@ -22,12 +22,14 @@ def parse_clocks(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> Non
     found = matches(texts, f"^{CLOCK}$") if len(rows) else np.zeros(0, bool)
     if not found.any():
         return
-    part, rows = pc.extract_regex(texts.filter(found), f"^{CLOCK}$").field, rows[found]
+    part = pc.extract_regex(texts.filter(found), f"^{CLOCK}$").field
+    rows = rows[found]
     days, first, second, third = (whole_numbers(part(name)) for name in ("days", "first", "second", "third"))
     has_third, has_fraction, twelve_hour = (matches(part(name), ".") for name in ("third", "fraction", "half"))
     exists = matches(part("second"), r"^[0-5]\d$") & ~(twelve_hour & (first > 12))
     hours = np.where(twelve_hour, first % 12 + 12 * matches(part("half"), "p"), first)
-    in_minutes, in_hours = has_fraction & ~has_third, ~has_fraction & ~has_third
+    in_minutes = has_fraction & ~has_third
+    in_hours = ~has_fraction & ~has_third
     whole = np.where(in_minutes, 60 * first + second, 3600 * hours + 60 * second + third)
     nanoseconds = 1e9 * whole + whole_numbers(pc.utf8_rpad(part("fraction"), 9, "0"))
     seconds = 86_400 * days + np.where(matches(part("sign"), "-"), -1, 1) * nanoseconds / 1e9
@@ -37,4 +39,5 @@ def parse_clocks(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> Non
     parsed.traits[rows[exists]] |= np.where(in_hours, t.NO_SECONDS, t.HAS_SECONDS)[exists]
     parsed.traits[rows[exists & (in_minutes | (in_hours & (first > 24)))]] |= t.STOPWATCH
     is_ratio = (first + second == 100) | (matches(part("first"), "^1$") & (second % 10 == 0) & (second > 0))
-    parsed.traits[rows[in_hours & ~twelve_hour & (is_ratio | ~exists)]] |= t.RATIO
+    is_period = (first >= 1700) & (first < 2200) & (second <= 12)  # 1974:03 is a month, or a quarter.
+    parsed.traits[rows[in_hours & ~twelve_hour & (is_ratio | is_period | ~exists)]] |= t.NO_CLOCK

@@ -30,7 +30,7 @@ _NAME = "[a-zà-ü]{3,10}"
 _YEAR = r"(?:1[789]|2[01])\d\d"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _ORDINAL = r"(?:st|nd|rd|th|er)?"
-_QUARTERS = {name: 3 * number - 2 for number in range(1, 5) for name in (f"q{number}", f"{number}q")}
+_QUARTERS = {name: 3 * number - 2 for number in range(1, 5) for name in (f"q{number}", f"{number}q", f"qtr{number}")}
 _TIME = (
     r"(?:(?:t|:|,? +(?:at +)?)(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?P<fraction>[.,]\d+)?)?)?"
     "[ \u202f]*(?P<half>[ap][.]?m[.]?)? *(?:z|utc|gmt)?"
@@ -63,13 +63,14 @@ _LAYOUTS = (
     _Layout(rf"(?P<a>{_NAME})[-/. ]+(?P<b>\d\d?){_ORDINAL}[-/, ]+(?P<c>\d{{4}}|\d\d)", _always("mdy")),
     _Layout(r"(?P<a>\d{4})[-/](?P<b>\d\d)(?P<c>)", _always("ymd"), t.MONTH),
     _Layout(rf"(?P<a>{_NAME}|\d\d?)(?:\.? |[-/])(?P<b>\d{{4}})(?P<c>)", _always("myd"), t.MONTH),
-    # Months and quarters that no time of day follows: 2015Q1, 2015M01, 2015 Jan, Q1 2015, Jan'74, Jan-74.
-    _Layout(rf"(?P<a>{_YEAR})[-/.:_ ]?(?P<b>q[1-4]|{_NAME})(?P<c>)$", _always("ymd")),
+    # Months and quarters that no time of day follows: 2015Q1, 2015M01, 2015 Jan, Q1 2015, Jan'74, Jan-74, 74-Jan.
+    _Layout(rf"(?P<a>{_YEAR})[-/.:_ ]?(?P<b>q(?:tr)?[1-4]|{_NAME})(?P<c>)$", _always("ymd")),
     _Layout(rf"(?P<a>{_YEAR})m(?P<b>0[1-9]|1[0-2]|[1-9])(?P<c>)$", _always("ymd")),
     _Layout(rf"(?P<a>q[1-4]|[1-4]q|{_NAME})[-/._, ]*(?P<b>{_YEAR})(?P<c>)$", _always("myd")),
     _Layout(rf"(?P<a>q[1-4]|[1-4]q|{_NAME})[-. ]*['’](?P<b>\d\d)(?P<c>)$", _always("myd")),
     _Layout(rf"(?P<a>{_NAME})\.?[-/](?P<b>\d\d)(?P<c>)$", _always("myd"), t.MAYBE_DAY),
     _Layout(rf"(?P<a>{_NAME})\.? ?(?P<b>\d\d)(?P<c>)$", _always("myd"), t.MAYBE_DAY | t.LIKELY_DAY),
+    _Layout(rf"(?P<a>\d\d)-(?P<b>{_NAME})(?P<c>)$", _always("ymd"), t.MAYBE_DAY | t.LIKELY_DAY),
 )
 _COMPACT = _Layout(r"(?P<a>\d{4})(?P<b>\d\d)(?P<c>\d\d)", _always("ymd"))
 # As C, Java and the date command write it: Mon Jan 15 10:00:00 UTC 2024.
@@ -80,7 +81,7 @@ DATE_START = f"{_WEEKDAY}(?:{_ANY_LAYOUT})(?:$|[t:, ])"
 
 
 def iso_timestamps(texts: pa.Array) -> pa.Array | None:
-    """The quick way, for texts that are all ISO 8601, and either all with a zone or all without."""
+    """Timestamps from texts that are all ISO 8601, and either all with a zone or all without. Otherwise None."""
     for zone in (None, "UTC"):
         try:
             # A cast that fails is slow to give up, so a few texts go first.
@@ -121,7 +122,8 @@ def _record(
     by_order = {}
     for order in set(layout.orders.values()):
         year, month, day = (part("abc"[order.index(letter)]) for letter in "ymd")
-        months, short = _months(month), pc.binary_length(year).to_numpy() <= 2
+        months = _months(month)
+        short = pc.binary_length(year).to_numpy() <= 2
         years = np.where(short, (whole_numbers(year) - first_year) % 100 + first_year, whole_numbers(year))
         by_order[order] = _days(years, months, whole_numbers(day, "1")) * MICROSECONDS_PER_DAY + time
         parsed.traits[rows[months >= 0]] |= layout.traits or t.DATE_LIKE

@@ -28,7 +28,7 @@ _SIGN = "[-+−–]"
 _MAGNITUDES = {"k", "mn", "b", "bn", "mio", "mrd", "mil", "thousand", "million", "billion", "lakh", "crore"}
 _EXPONENT = r"(?:e[+-]?\d+)?"
 _DIGITS = rf"[.,]?\d(?:(?:[.,]|{_GROUPING})?\d)*"
-DRESSED = (
+AFFIXED = (
     rf"(?P<before>\(?{_SIGN}?){_GAP}*(?P<currency>{CURRENCY})?{_GAP}*(?P<inside>\(?{_SIGN}?){_GAP}*"
     rf"(?P<digits>{_DIGITS}[.,]?{_EXPONENT})(?P<after>\)?-?)"
     rf"(?:{_GAP}*(?P<unit>(?:{CURRENCY}|{MEASURE})(?:/[a-z²³]{{1,8}})?|[gkl]|bn)"
@@ -36,10 +36,14 @@ DRESSED = (
     r"(?P<last>\)?-?)"
 )
 CODES = r"\d\d?(?:, ?\d\d?)+"
+NUMBERED_LABEL = r"\(?\d\d?(?:[).:] | ?= ?| [-–] )[a-zà-ü]{2}\D*"
 _PAIRS_OF_CODES = [f"{a},{b}" for a in range(21) for b in range(1, 21) if a < b or b < a < 10]
 # Past a few dozen, what stands beside the numbers is no unit: 12 Elm, 7 Oak.
-_MAX_DRESSES = 32
+_MAX_AFFIXES = 32
 _NARROW = str.maketrans("０１２３４５６７８９．，－＋％（）＄", "0123456789.,-+%()$")
+# Other ways of writing a unit, so that a model trained on `2 lbs` takes `1 lb`.
+_SAME_UNITS = {"lbs": "lb", "hrs": "hr", "yrs": "yr", "eur": "€", "gbp": "£", "kr.": "kr", "℃": "°c", "ft2": "ft²"}
+_SAME_UNITS |= dict.fromkeys(["m2", "m^2", "㎡", "sqm", "sq m"], "m²") | dict.fromkeys(["sqft", "sq ft"], "ft²")
 
 is_currency = re.compile(CURRENCY).fullmatch
 is_known_unit = re.compile(f"{CURRENCY}|{MEASURE}").fullmatch
@@ -58,16 +62,17 @@ def parse_numbers(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> No
     if bare.all():
         return
     parsed.traits[rows[matches(texts, rf"^{_SIGN}?(?:inf|infinity|∞|1\.#inf)$")]] |= t.INFINITE | t.NUMBER_LIKE
+    parsed.traits[rows[matches(texts, f"^{NUMBERED_LABEL}$")]] |= t.NUMBERED
     # Accounting formats show zero as a currency sign and a dash.
     zeros = rows[matches(texts, rf"^(?:{CURRENCY}{_GAP}*-|-{_GAP}*{CURRENCY})$")]
     for way in (t.POINT, t.COMMA):
         parsed.record(way, zeros, np.zeros(len(zeros)))
-    left = ~bare & matches(texts, f"^{DRESSED}$")
-    for _ in range(_MAX_DRESSES):
+    left = ~bare & matches(texts, f"^{AFFIXED}$")
+    for _ in range(_MAX_AFFIXES):
         texts, rows = texts.filter(left), rows[left]
         if not len(rows):
             return
-        left = ~_undress(texts, rows, parsed)
+        left = ~_read_affixed(texts, rows, parsed)
 
 
 def _mark_lists(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
@@ -76,6 +81,7 @@ def _mark_lists(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None
     if not found.any():
         return
     is_pair = matches(texts, r"^\d+,\d+$")
+    parsed.traits[rows[found]] |= t.MAYBE_LIST
     parsed.traits[rows[found & ~is_pair]] |= t.LIST
     parsed.traits[rows[mask(pc.is_in(texts, pa.array(_PAIRS_OF_CODES)))]] |= t.LIST
 
@@ -88,27 +94,30 @@ def _narrowed(texts: pa.Array) -> pa.Array:
     return pc.replace_with_mask(texts, wide, pa.array(narrow, texts.type))
 
 
-def _undress(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> NDArray[np.bool_]:
-    """Reads the numbers dressed as the first is, such as ($1,234.50), 12 % or 5 ha, and says which they are."""
-    part = re.fullmatch(DRESSED, first := texts[0].as_py(), re.ASCII)
+def _read_affixed(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> NDArray[np.bool_]:
+    """Reads the numbers with the first one's prefix and suffix, as in ($1,234.50) or 5 ha, and says which they are."""
+    part = re.fullmatch(AFFIXED, first := texts[0].as_py(), re.ASCII)
     assert part
     prefix, suffix = first[: part.start("digits")], first[part.end("digits") :]
     ends_in_mark = part["digits"][-1] in ".,"
     ending = "[.,]" if ends_in_mark else "(?:[.,]?e[+-]?[0-9]+)?"
     alike = matches(texts, rf"^\Q{prefix}\E{_DIGITS}{ending}\Q{suffix}\E$")
-    digits, rows = pc.utf8_slice_codeunits(texts.filter(alike), len(prefix), -len(suffix) or None), rows[alike]
-    currency, unit = part["currency"] or "", part["unit"] or (part["word"] or "").rstrip("s.")
+    digits = pc.utf8_slice_codeunits(texts.filter(alike), len(prefix), -len(suffix) or None)
+    rows = rows[alike]
+    currency = part["currency"] or ""
+    unit = part["unit"] or (part["word"] or "").rstrip("s.")
     # In 5,- the dash stands for no cents, not for a minus.
     after = "" if ends_in_mark and part["after"] == "-" else part["after"]
     signs = f"{part['before']}{part['inside']}0{after}{part['last']}"
-    parsed.tags[rows] = currency + unit
+    parsed.tags[rows] = _SAME_UNITS.get(currency, currency) + _SAME_UNITS.get(unit, unit)
     if (ends_in_mark or after) and unit.isalpha() and not is_currency(unit):
         parsed.traits[rows] |= t.NUMBERED
     # 5k and $2M are numbers, but what they stand for is not ours to guess.
     if unit in _MAGNITUDES or (currency and unit in ("m", "mm")) or not re.fullmatch(rf"{_SIGN}?0|0-|\(0\)", signs):
         parsed.traits[rows] |= t.NUMBER_LIKE
     else:
-        sign, scale = "" if signs in ("0", "+0") else "-", "e-2" if unit == "%" else ""
+        sign = "" if signs in ("0", "+0") else "-"
+        scale = "e-2" if unit == "%" else ""
         _record(pc.binary_join_element_wise(sign, digits, scale, ""), rows, parsed)
     return alike
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.errors import Notice, quoted
+from fitline.errors import Notice, Remedy, quoted
 from fitline.limits import MIB
 from fitline.tables import compute as pc
 
@@ -20,18 +20,34 @@ _MAX_NAMED = 5
 _NO_LEVELS = pa.nulls(0, pa.string())
 _WIDTHS = re.compile("[\u3000\uff00-\uffef]+")
 # Characters whose key is not just their lower case: ß is ss, and Ａ is a.
-_BEYOND_LOWERING = "[ßẞİſµς\u3000\ufb00-\ufb06\uff00-\uffef]"
-# Three letters or more, with no digit before or among them. Genotypes and ratings (AaBb, Aaa) only repeat letters.
-_has_word = re.compile(r"(?<![^\W_])(?!(?:(\w)\1++)++\b)(?:[^\W\d_]{3,}\d*|no|ok)(?![^\W_])").search
+_BEYOND_LOWERING = "[ßẞİıſµς\u3000\ufb00-\ufb06\uff00-\uffef]"
+# Genotypes and ratings, such as AaBb and Aaa, only repeat letters.
+_REPEATS = r"(?:(\w)\1++)++\b"
+# Three letters or more with no digit before or among them, or one of the short words that forms are filled in with.
+_has_word = re.compile(rf"(?<![^\W_])(?!{_REPEATS})(?:[^\W\d_]{{3,}}\d*|no|ok|on|ja|s[iíì]|да)(?![^\W_])").search
+# Those of the letters a to h stay codes beside a word too. The others are mostly numerals (II) or units (mm).
+_CODE = re.compile(r"\b(?:([a-h])\1++)++\b", re.IGNORECASE)
 
 
 def spelling_key(level: str) -> str:
     """What all spellings of a level share. Words lose their case; in codes such as `Aa` or `x7Kq` it has meaning."""
-    if not level.isascii():
-        level = unicodedata.normalize("NFC", _WIDTHS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), level))
-    # Turkish İ folds to an i with a second dot.
-    folded = level.casefold().replace("i\u0307", "i")
-    return folded if _has_word(folded) else level
+    level = _narrowed(level)
+    folded = _folded(level)
+    if not _has_word(folded):
+        return level
+    return "\0".join([folded, *(code[0] for code in _CODE.finditer(level))])
+
+
+def _narrowed(text: str) -> str:
+    """With full-width and half-width characters in their usual width."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _WIDTHS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text))
+
+
+def _folded(text: str) -> str:
+    """Without case. Turkish has İ for the capital of i, and I for that of ı, so all four count as one letter."""
+    return text.casefold().replace("i\u0307", "i").replace("ı", "i")
 
 
 class LevelCounts:
@@ -68,7 +84,7 @@ class LevelCounts:
             return {}
         # Arrow finds the few levels that are alike but for case far sooner than Python would.
         is_special = pc.match_substring_regex(self._levels, _BEYOND_LOWERING)
-        special = [spelling_key(level).casefold() for level in self._levels.filter(is_special).to_pylist()]
+        special = [_folded(_narrowed(level)) for level in self._levels.filter(is_special).to_pylist()]
         lowered = pc.replace_with_mask(pc.utf8_lower(self._levels), is_special, pa.array(special, pa.string()))
         codes = lowered.dictionary_encode().indices.to_numpy()
         alike = np.flatnonzero(np.bincount(codes)[codes] > 1)
@@ -86,11 +102,12 @@ def respelt(levels: pa.Array, spellings: Mapping[str, str] | None) -> pa.Array:
     return pc.coalesce(commonest, levels)
 
 
-def spellings_notice(name: str, spellings: Mapping[str, str]) -> Notice:
+def spellings_notice(name: str, spellings: Mapping[str, str], *remedies: Remedy) -> Notice:
+    """Only an upload has `remedies`: a model's spellings are settled."""
     named = [f"{quoted(other)} as {quoted(level)}" for other, level in list(spellings.items())[:_MAX_NAMED]]
     more = f" and {len(spellings) - _MAX_NAMED:,} more" if len(spellings) > _MAX_NAMED else ""
     message = (
         f"Column {quoted(name)} has spellings that differ only in case or width: read {', '.join(named)}{more}. "
         "If they are different levels, upload the training data with ?spellings=keep."
     )
-    return Notice(code="spellings_merged", message=message)
+    return Notice(code="spellings_merged", message=message, remedies=remedies)

@@ -28,14 +28,15 @@ SHORT_YEAR = 1 << 16
 YEAR_LAST = 1 << 17  # 31/01/24, which hardly anyone means as 24 January 2031.
 NESTED = 1 << 18  # A list or an object.
 HAS_COMMA = 1 << 19  # It reads two ways, and its mark is a comma.
-NUMBERED = 1 << 20  # 1. Rural, or (2) Urban.
+NUMBERED = 1 << 20  # 1. Rural, (2) Urban or 3 - Good.
 LIST = 1 << 21  # 2,3 or 1, 2, 4, which may be codes.
 NO_SECONDS = 1 << 22  # 13:08.
 HAS_SECONDS = 1 << 23  # 13:08:30.
 STOPWATCH = 1 << 24  # 45:12 or 3:08.5, which are likely minutes and seconds.
-RATIO = 1 << 25  # 16:9, 1:20 or 60:40.
+NO_CLOCK = 1 << 25  # 16:9, 1:20, 60:40 or 1974:03, which are hardly times.
 MAYBE_DAY = 1 << 26  # Jan-15, which may be a day of no year.
 LIKELY_DAY = 1 << 27  # Jan 15 or JAN15.
+MAYBE_LIST = 1 << 28  # 21,35, which is more likely a fraction.
 
 EXACT_INTEGERS = 2.0**53
 
@@ -49,7 +50,10 @@ class Form(NamedTuple):
 
 @dataclass
 class Parsed:
-    """What the parsers have found out about some texts. Values are NaN where a text cannot be read that way."""
+    """What the parsers have found out about some texts.
+
+    Each array has shape (texts,). `values` has one for each way, with NaN where a text cannot be read so.
+    """
 
     traits: NDArray[np.int64]
     tags: NDArray[np.object_]

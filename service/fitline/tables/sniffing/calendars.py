@@ -6,14 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from fitline.tables.parsing import traits as t
-from fitline.tables.parsing.cells import Varied
+from fitline.tables.parsing.cells import MixedColumn
 from fitline.tables.parsing.dates import FIRST_SHORT_YEAR
 
 # Years this close on either side of the usual window's ends are taken for neighbours.
 _NEAR_YEARS = 20
 
 
-class Calendar:
+class DateStats:
     """The months in which a column's dates fall, counted from January 1970, in each way of reading them."""
 
     def __init__(self) -> None:
@@ -21,7 +21,7 @@ class Calendar:
         self._short_years: dict[int, set[int]] = defaultdict(set)
         self._mid_month = 0  # The ways in which some date is not the first of a month.
 
-    def add(self, cells: Varied) -> None:
+    def add(self, cells: MixedColumn) -> None:
         for way in cells.values.keys() & {t.DMY, t.MDY, t.YMD}:
             is_date = np.isfinite(cells.values[way])
             times = cells.values[way][is_date].astype(np.int64).astype("datetime64[us]")
@@ -32,7 +32,7 @@ class Calendar:
             short = counted[cells.having(t.SHORT_YEAR)[is_date]]
             self._short_years[way].update(np.unique((short // 12 + 1970) % 100).tolist())
 
-    def merge(self, other: "Calendar") -> None:
+    def merge(self, other: "DateStats") -> None:
         self._mid_month |= other._mid_month
         for way, months in other._months.items():
             self._months[way] |= months
@@ -41,7 +41,7 @@ class Calendar:
     def is_monthly(self, way: int) -> bool:
         """Whether these are firsts of months over several years. Read the other way, they would all be in January.
 
-        Two years' count only as an unbroken series. One date a year may be any day, and so may 2 to 6 January.
+        Just two years count only as an unbroken series. One date a year may be any day, and so may 2 to 6 January.
         """
         months = sorted(self._months[way])
         n_years = len({month // 12 for month in months})
@@ -51,7 +51,8 @@ class Calendar:
 
     def are_days(self, *, is_likely: bool) -> bool:
         """Whether the 15 of Jan-15 is no year. Days run to the end of a month, or outnumber their few months."""
-        numbers, months = self._short_years[t.DMY], {month % 12 for month in self._months[t.DMY]}
+        numbers = self._short_years[t.DMY]
+        months = {month % 12 for month in self._months[t.DMY]}
         # SET01 and GEN-40 are codes, though they abbreviate months in Portuguese and Italian.
         if len(months) == 1 and len(numbers) > 1 and (is_likely or max(numbers) < 50):
             return True
@@ -62,7 +63,11 @@ class Calendar:
 
     def first_year(self, way: int) -> int:
         """The first of the hundred years that two-digit ones lie in: the usual one, unless that tears them apart."""
-        years = sorted((year - FIRST_SHORT_YEAR) % 100 + FIRST_SHORT_YEAR for year in self._short_years[way])
+        # Spreadsheets write some years in full, and those are neighbours too.
+        in_full = {year for month in self._months[way] if FIRST_SHORT_YEAR <= (year := 1970 + month // 12) < 2000}
+        years = sorted(
+            in_full | {(year - FIRST_SHORT_YEAR) % 100 + FIRST_SHORT_YEAR for year in self._short_years[way]}
+        )
         if len(years) < 2:
             return FIRST_SHORT_YEAR
         across_the_ends = years[0] + 100 - years[-1]

@@ -4,15 +4,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from fitline.tables.formats.raw import Chunk, RawTable
-from fitline.tables.parsing.cells import Missing, ParsedColumn, Uniform, Varied
+from fitline.tables.parsing.cells import Missing, MixedColumn, ParsedColumn, UniformColumn
+from fitline.tables.parsing.parser import ColumnParser
 from fitline.tables.schema import ColumnFormat, ColumnType
+from fitline.tables.sniffing.counts import TypeCounts
 from fitline.tables.sniffing.footer import Footer
-from fitline.tables.sniffing.types import ColumnParser, TypeCounts, decide
+from fitline.tables.sniffing.types import decide
 
 _missing = lru_cache(maxsize=64)(Missing)
 
 
 class TypeSniffer:
+    """Counts the forms of the cells in the columns `names` while their rows go by, and gives each a parser."""
+
     def __init__(
         self,
         table: RawTable,
@@ -21,25 +25,26 @@ class TypeSniffer:
         formats: Mapping[str, ColumnFormat] | None = None,
         cell_by_cell: Collection[str] = (),
     ) -> None:
-        """`formats` are a model's. The columns in `cell_by_cell` take no short cut, so each cell shows its own form."""
+        """`formats` are a model's. The columns in `cell_by_cell` are never parsed as a whole."""
         self._formats = formats or {}
         self._cell_by_cell = cell_by_cell
         self.type_counts = {name: TypeCounts() for name in names}
-        # Any flat value can be a level, so a model's categories need no evidence.
+        # Any flat value can be a level, so a model's categories need no counts.
         self._is_upload = is_upload = table.request.columns is None
-        self._surveyed = [name for name in names if is_upload or declared.get(name) != "category"]
-        self.footer = Footer(table, self._surveyed, self.cells)
+        self._counted = [name for name in names if is_upload or declared.get(name) != "category"]
+        self.footer = Footer(table, self._counted, self.cells)
         self._table = table
         self._declared = declared
 
     def cells(self, chunk: Chunk, name: str) -> ParsedColumn:
         kind = self._declared.get(name)
         cells = chunk.cells(name, self.missing(name), kind)
-        return cells.varied(kind) if name in self._cell_by_cell and isinstance(cells, Uniform) else cells
+        return cells.as_mixed(kind) if name in self._cell_by_cell and isinstance(cells, UniformColumn) else cells
 
     def missing(self, name: str) -> Missing:
         """How this column writes a missing value."""
-        given, literal = self._table.request.options.missing, not self._table.is_handwritten
+        given = self._table.request.options.missing
+        literal = not self._table.is_handwritten
         if (format := self._formats.get(name)) is None:
             return _missing(given, literal)
         # Whether a category's `N/A` is a level is for the model to say, which knows the levels.
@@ -48,22 +53,23 @@ class TypeSniffer:
         )
 
     def chunks(self, textual: Collection[str] = ()) -> Iterator[Chunk]:
-        """Each run of data, once its evidence has been taken. Columns in `textual` are known not to be numbers."""
-        table, n_rows = self._table, 0
+        """Each chunk of data, once its cells are counted. Columns in `textual` are known not to be numbers."""
+        table = self._table
+        n_rows = 0
         textual = {*textual, *self._cell_by_cell, *(name for name, kind in self._declared.items() if kind != "number")}
         for chunk in self.footer.data(table.chunks(list(self.type_counts), textual)):
             n_rows += len(chunk)
             table.request.check_shape(n_rows, len(self.type_counts))
-            for name in self._surveyed:
+            for name in self._counted:
                 cells = self.cells(chunk, name)
                 self.type_counts[name].add(cells, chunk.place)
                 # The century and order of a row to predict from never depend on the dates around it.
-                if self._is_upload and isinstance(cells, Varied):
-                    self.type_counts[name].calendar.add(cells)
+                if self._is_upload and isinstance(cells, MixedColumn):
+                    self.type_counts[name].dates.add(cells)
             yield chunk
 
     def parsers(self) -> dict[str, ColumnParser]:
-        """As the rows so far have it."""
+        """Each column's parser, going by the rows so far."""
         table = self._table
         # Digits that the format itself calls text are codes.
         codes = (name for name, seen in self.type_counts.items() if name in table.declared_text and seen.is_digits())

@@ -4,49 +4,37 @@ A cell that can be read one way only is read that way. One that can be read two 
 the table never changes that reading: where it speaks against it, the request is refused.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-import pyarrow as pa
-
-from fitline.errors import InvalidError, quoted
-from fitline.tables.batch import as_floats
+from fitline.errors import InvalidError, Notice
 from fitline.tables.formats.raw import RawTable
 from fitline.tables.parsing import traits as t
-from fitline.tables.parsing.cells import Missing
 from fitline.tables.parsing.clocks import CLOCK_UNIT
-from fitline.tables.parsing.dates import iso_timestamps
+from fitline.tables.parsing.parser import DECIMAL_MARKS, WAYS, ColumnParser
 from fitline.tables.schema import ColumnFormat
-from fitline.tables.sniffing.types import DATE_ORDERS, DECIMAL_MARKS, ColumnParser, TypeCounts, suits_point, usual_unit
+from fitline.tables.sniffing.counts import TypeCounts
+from fitline.tables.sniffing.messages import ambiguity, doubt
+from fitline.tables.sniffing.types import contradicts, suits_point, usual_unit
 
-_WAYS = {word: way for way, word in (DECIMAL_MARKS | DATE_ORDERS).items()}
 _ALL_WAYS = {"number": t.NUMBER, "date": t.DATE}
 
 
-def marker_values(kind: str, markers: tuple[str, ...]) -> list[float]:
-    """The numbers, or days since 1970, among a column's markers of missing values."""
-    if kind != "date":
-        return Missing(markers).numbers
-    dates = (iso_timestamps(pa.array([marker])) for marker in markers)
-    return [as_floats(date)[0] for date in dates if date is not None]
-
-
-def needing_every_cell(
+def columns_to_reread(
     type_counts: Mapping[str, TypeCounts], formats: Mapping[str, ColumnFormat], *, point_is_usual: bool
 ) -> list[str]:
     """The columns that show a decimal mark, if the mark is in question. They must be read again, cell by cell.
 
-    Read quickly, a column of 5.25 and 5.234 shows a point, but not that its second cell reads two ways.
+    Parsed as a whole, a column of 5.25 and 5.234 shows a point, but not that its second cell reads two ways.
     """
     if not formats:
         return []
     shown = {
-        name: {way for way in DECIMAL_MARKS if _contradict([seen], way ^ t.NUMBER, t.NUMBER)}
-        for name, seen in type_counts.items()
+        name: {way for way in DECIMAL_MARKS if contradicts(seen, way ^ t.NUMBER)} for name, seen in type_counts.items()
     }
-    learned = {_WAYS[format.decimal] for format in formats.values() if format.decimal}
+    learned = {WAYS[format.decimal] for format in formats.values() if format.decimal}
     unlearned = (type_counts[name] for name, format in formats.items() if name in type_counts and not format.decimal)
-    two_way = (form for seen in unlearned for form in seen.tallies if _reads_two_ways(form, ColumnParser("number")))
+    two_way = (form for seen in unlearned for form in seen.forms if _reads_two_ways(form, ColumnParser("number")))
     is_settled = all(_customary_way(form, point_is_usual) for form in two_way)
     is_agreed = len(learned.union(*shown.values())) < 2
     return [] if is_settled and is_agreed else [name for name, ways in shown.items() if ways]
@@ -65,44 +53,42 @@ def as_in_training(
     if kind not in _ALL_WAYS:
         return own
     options = table.request.options
-    first_year = options.first_year or format.first_year
-    parser = ColumnParser(kind, own.way, format.unit, takes_bare_numbers=True, first_year=first_year)
+    trained = ColumnParser.of(kind, format)
+    first_year = options.first_year or trained.first_year
+    parser = replace(trained, way=own.way, first_year=first_year, markers=trained.markers + own.markers)
     if options.decimal if kind == "number" else options.date_order:
         return parser
 
-    two_way = {form: tally for form, tally in type_counts[name].tallies.items() if _reads_two_ways(form, own)}
+    two_way = {form: seen for form, seen in type_counts[name].forms.items() if _reads_two_ways(form, own)}
     if learned := format.decimal or format.date_order:
-        way = _WAYS[learned]
-        is_torn = _contradict([type_counts[name]], way, _ALL_WAYS[kind])
+        way = trained.way
+        is_torn = contradicts(type_counts[name], way)
         is_doubtful = is_torn or (own.settled and not own.presumed and own.way != way)
     else:
         # Training showed no way. The table may settle what a row alone would not, if every cell of it agrees.
         way = own.way
         alike = [type_counts[other] for other, each in parsers.items() if each.kind == kind]
         by_custom = {_customary_way(form, table.point_is_usual) for form in two_way} - {None}
-        is_doubtful = own.unsure or _contradict(alike, way, _ALL_WAYS[kind]) or bool(by_custom - {way})
+        is_doubtful = own.unsure or any(contradicts(counts, way) for counts in alike) or bool(by_custom - {way})
     if two_way and is_doubtful:
-        tally = next(iter(two_way.values()))
-        found = f"{tally.place} has {quoted(tally.text)}, which can be read two ways"
-        cause = ", and the table writes other values unlike the training data" if learned else ""
-        detail = f"Column {quoted(name)} is ambiguous: {found}{cause}. {own.way_out_of_doubt}"
-        raise InvalidError("ambiguous_value", detail)
+        reason = ", and the table writes other values unlike the training data" if learned else ""
+        form, seen = next(iter(two_way.items()))
+        raise _refusal(ambiguity(name, kind, form, seen.example, reason))
     return replace(parser, way=way, fallback=_ALL_WAYS[kind])
 
 
 def as_uploaded(name: str, parser: ColumnParser, type_counts: TypeCounts) -> ColumnParser:
     """How a model without formats reads one column: as the table itself suggests. It was never trained on 13:08."""
-    if doubt := parser.doubt(name, type_counts):
-        raise InvalidError("ambiguous_value", doubt)
+    if found := doubt(name, parser, type_counts):
+        raise _refusal(found)
     if parser.unit != CLOCK_UNIT:
         return parser
-    others = {form: tally for form, tally in type_counts.tallies.items() if form.tag != CLOCK_UNIT}
+    others = {form: seen for form, seen in type_counts.forms.items() if form.tag != CLOCK_UNIT}
     return replace(parser, unit=usual_unit(others))
 
 
-def _contradict(columns: Iterable[TypeCounts], way: int, all_ways: int) -> bool:
-    """Whether some cell can be read in one of `all_ways`, but not in `way`."""
-    return any(form.traits & all_ways and not form.traits & way for seen in columns for form in seen.tallies)
+def _refusal(problem: Notice) -> InvalidError:
+    return InvalidError("ambiguous_value", problem.message, *problem.remedies)
 
 
 def _reads_two_ways(form: t.Form, own: ColumnParser) -> bool:

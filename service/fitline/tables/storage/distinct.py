@@ -8,7 +8,7 @@ _CAPACITY = 1 << 17
 _BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
-class Distinct:
+class DistinctCounter:
     """Counts values by their hashes. Past its capacity it keeps a shrinking share of the hash range, and scales up."""
 
     def __init__(self) -> None:
@@ -25,7 +25,7 @@ class Distinct:
         elif len(values):
             self._take(_text_hashes(values.cast(pa.large_string())), n_rows)
 
-    def merge(self, other: "Distinct") -> None:
+    def merge(self, other: "DistinctCounter") -> None:
         self._halvings = max(self._halvings, other._halvings)
         self._repeats |= other._repeats
         self._take(other._hashes, other._seen)

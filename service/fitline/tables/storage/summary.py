@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.errors import quoted
+from fitline.errors import Notice, quoted
 from fitline.tables.batch import as_floats
 from fitline.tables.options import type_option
 from fitline.tables.parsing.spellings import LevelCounts
-from fitline.tables.schema import Column, ColumnFormat, ColumnType, may_number_rows
-from fitline.tables.storage.distinct import Distinct
+from fitline.tables.schema import Column, ColumnFormat, ColumnType, may_number_rows, unusable
+from fitline.tables.storage.distinct import DistinctCounter
 
 # Rounding is held to change a fit once it passes this share of the column's range.
 _HARMLESS_ROUNDING = 1e-9
@@ -30,7 +30,7 @@ class Summariser:
         self._max = -math.inf
         self._total = Fraction(0)
         counted = kind == "category" or (kind == "number" and may_number_rows(name))
-        self._distinct = Distinct() if counted else None
+        self._distinct = DistinctCounter() if counted else None
         self.level_counts = LevelCounts()
 
     def add(self, values: pa.Array) -> None:
@@ -69,17 +69,19 @@ class Summariser:
         self,
         format: ColumnFormat | None = None,
         *,
-        problem: str | None = None,
+        problem: Notice | None = None,
         row_index: bool = False,
         rounded: bool = False,
     ) -> Column:
         """The finished summary. `rounded` says that integers past 2^53 lost digits on their way in."""
         measured = self._present > 0 and self.kind != "category"
+        problem = problem or (self._rounding_problem() if rounded else None)
         return Column(
             name=self.name,
             type=self.kind if self._present else "number",
             missing=self._missing,
-            problem=problem or (self._rounding_problem() if rounded else None),
+            problem=problem.message if problem else None,
+            remedies=problem.remedies if problem else (),
             min=self._min if measured else None,
             max=self._max if measured else None,
             mean=min(max(float(self._total / self._present), self._min), self._max) if measured else None,
@@ -91,18 +93,21 @@ class Summariser:
 
     def _add_numbers(self, numbers: NDArray[np.float64]) -> None:
         low, high = float(numbers.min()), float(numbers.max())
-        self._min, self._max = min(self._min, low), max(self._max, high)
+        self._min = min(self._min, low)
+        self._max = max(self._max, high)
         self._total += _sum(numbers, max(-low, high))
         if self._distinct is not None and not np.array_equal(numbers, np.rint(numbers)):
             self._distinct = None
 
-    def _rounding_problem(self) -> str | None:
+    def _rounding_problem(self) -> Notice | None:
         step = math.ulp(max(-self._min, self._max))
         if step <= _HARMLESS_ROUNDING * (self._max - self._min):
             return None
-        return (
+        remedy = type_option(self.name, "category")
+        return unusable(
             f"Column {quoted(self.name)} holds integers past 2^53, which float64 rounds in steps of {step:,.0f}: too "
-            f"coarse for how little they vary. Subtract an offset, or give {type_option(self.name, 'category')}."
+            f"coarse for how little they vary. Subtract an offset, or give {remedy}.",
+            remedy,
         )
 
 
