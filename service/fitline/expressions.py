@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+# A word but `where` is the SQL function of that name. A new operator also needs its ONNX name, in exports/graph.py.
 Operator = Literal["+", "-", "*", "/", "=", ">", ">=", "ln", "sqrt", "where"]
 
 

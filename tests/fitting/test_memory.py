@@ -48,3 +48,17 @@ def test_the_least_limit_that_admits_a_fit_bounds_its_peak_on_any_number_of_core
         assert needed / 3 < tracemalloc.get_traced_memory()[1] < needed
     finally:
         tracemalloc.stop()
+
+
+def test_a_light_penalty_on_collinear_columns_is_charged_for_double_double():
+    levels = np.arange(2400) % 200
+    source = source_of({"g": levels.astype(str), "h": (levels // 2).astype(str), "y": np.sin(np.arange(2400))})
+
+    def fit_with(alpha):
+        spec = FitSpec(dataset="data", target="y", features=["C(g)", "C(h)"], penalty={"alpha": alpha})
+        return fit(plan_fit(spec, source.summary, None, Limits(max_fit_bytes=220 * 302**2)), source)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fitline.fitting.passes._SMALL_PROBLEM", 0)
+        assert fit_with(1.0)[0].training.precision == "float64"
+        assert refusal(fit_with, 1e-9).startswith("fit_too_large")

@@ -11,7 +11,7 @@ from fitline.regression.linalg.mean_covariance import CentredRows, Coefficients,
 exactly = np.vectorize(Fraction, otypes=[object])
 
 
-def _doubled(fractions):
+def _double_double(fractions):
     high = fractions.astype(float)
     return DoubleDouble(high, (fractions - exactly(high)).astype(float))
 
@@ -37,7 +37,7 @@ class Sample:
         self._squares = (values.T * counts) @ values / Fraction(counts.sum() * denominator**2)
         self._covariance = self._squares - np.outer(self._mean, self._mean)
         weight = float(len(y) if weights is None else weights.sum())
-        self.spread = MeanCovariance(weight, _doubled(self._mean), _doubled(self._covariance), self.units)
+        self.stats = MeanCovariance(weight, _double_double(self._mean), _double_double(self._covariance), self.units)
 
     def part(self, rows):
         return Sample(self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows], self.units)
@@ -45,9 +45,9 @@ class Sample:
     def rows(self):
         return CentredRows(np.ascontiguousarray((self._working - self._mean).astype(float)), self.weights)
 
-    def coefficients(self, line):
+    def coefficients(self, fitted):
         """The intercept and slopes, in the data's units."""
-        return np.append(line.intercept, line.slopes / self.units[:-1]) * self.units[-1]
+        return np.append(fitted.intercept, fitted.slopes / self.units[:-1]) * self.units[-1]
 
     def minimiser(self, intercept=True, penalty=None, signs=None):
         """Solved to 100 digits. An L1 penalty needs the slopes' signs, and they are proved optimal."""

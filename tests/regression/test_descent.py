@@ -27,8 +27,8 @@ def settings_of(optimizer="auto", **given):
 
 
 def problem_of(sample, intercept=True, penalty=None):
-    best = solve_penalized(sample.spread, intercept, penalty, lambda: None) if penalty else sample.minimiser(intercept)
-    return DescentProblem(sample.spread, intercept, penalty, best, None, sample.rows, len(sample.y), 10_000_000)
+    best = solve_penalized(sample.stats, intercept, penalty, lambda: None) if penalty else sample.minimiser(intercept)
+    return DescentProblem(sample.stats, intercept, penalty, best, None, sample.rows, len(sample.y), 10_000_000)
 
 
 def run(problem, optimizer="auto", **given):
@@ -339,7 +339,7 @@ def test_a_full_batch_never_reads_the_rows(batch_size):
 def test_curves_end_at_the_scores_of_the_result(noise):
     sample = correlated(17, weighted=True, noise=noise, target_unit=1e3)
     training, held_out = sample.part(slice(40)), sample.part(slice(40, None))
-    result = run(replace(problem_of(training), validation=held_out.spread))
+    result = run(replace(problem_of(training), validation=held_out.stats))
     intercept, *slopes = sample.coefficients(result.coefficients)
     for name, part in {"train_loss": training, "validation_loss": held_out}.items():
         loss = np.average((part.y - intercept - part.x @ slopes) ** 2, weights=part.weights)

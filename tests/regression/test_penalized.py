@@ -20,15 +20,15 @@ def carry_on():
 
 
 def solve(sample, penalty, intercept=True):
-    return solve_penalized(sample.spread, intercept, penalty, carry_on)
+    return solve_penalized(sample.stats, intercept, penalty, carry_on)
 
 
 def assert_minimises(sample, penalty, intercept=True):
-    line = solve(sample, penalty, intercept)
-    best = sample.minimiser(intercept, penalty, np.sign(line.slopes))
-    assert_allclose(line.slopes, best.slopes, rtol=1e-9)
-    assert line.intercept == pytest.approx(best.intercept, rel=1e-9, abs=1e-15 * np.abs(best.slopes).sum())
-    return line
+    fitted = solve(sample, penalty, intercept)
+    best = sample.minimiser(intercept, penalty, np.sign(fitted.slopes))
+    assert_allclose(fitted.slopes, best.slopes, rtol=1e-9)
+    assert fitted.intercept == pytest.approx(best.intercept, rel=1e-9, abs=1e-15 * np.abs(best.slopes).sum())
+    return fitted
 
 
 def folds_of(sample, k=5):
@@ -37,16 +37,16 @@ def folds_of(sample, k=5):
 
 
 def choose(sample, folds, l1_ratio, standardize=True):
-    spreads = ((training.spread, held_out.spread) for training, held_out in folds)
-    return choose_alpha(sample.spread, spreads, True, l1_ratio, standardize, carry_on)
+    pairs = ((training.stats, held_out.stats) for training, held_out in folds)
+    return choose_alpha(sample.stats, pairs, True, l1_ratio, standardize, carry_on)
 
 
 def alphas_of(sample, l1_ratio, standardize=True):
-    return AlphaPath.of(Quadratic.of(sample.spread, True, standardize), l1_ratio).alphas
+    return AlphaPath.of(Quadratic.of(sample.stats, True, standardize), l1_ratio).alphas
 
 
-def predictions(sample, line):
-    intercept, *slopes = sample.coefficients(line)
+def predictions(sample, fitted):
+    intercept, *slopes = sample.coefficients(fitted)
     return intercept + sample.x @ slopes
 
 
@@ -64,8 +64,8 @@ def test_agrees_with_scikit_learn(l1_ratio, intercept, standardize):
     scales = np.sqrt(np.cov(sample.x.T, aweights=sample.weights, ddof=0).diagonal()) if standardize else 1
     peer = linear_model.ElasticNet(0.2, l1_ratio=l1_ratio, fit_intercept=intercept, tol=1e-14, max_iter=100_000)
     peer.fit(sample.x / scales, sample.y, sample_weight=sample.weights)
-    line = solve(sample, ElasticNet(0.2, l1_ratio, standardize), intercept)
-    assert_allclose(sample.coefficients(line), [peer.intercept_, *peer.coef_ / scales], rtol=1e-8)
+    fitted = solve(sample, ElasticNet(0.2, l1_ratio, standardize), intercept)
+    assert_allclose(sample.coefficients(fitted), [peer.intercept_, *peer.coef_ / scales], rtol=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -111,7 +111,7 @@ def test_the_lasso_keeps_the_first_of_duplicate_columns_and_ridge_shares(float64
     plain = correlated(3, p=2)
     sample = Sample(np.column_stack([plain.x, plain.x]), plain.y)
     if float64_moments:
-        sample.spread = replace(sample.spread, covariance=DoubleDouble.of(sample.spread.covariance.high))
+        sample.stats = replace(sample.stats, covariance=DoubleDouble.of(sample.stats.covariance.high))
     lasso = ElasticNet(0.01, 1, True)
     assert_allclose(solve(sample, lasso).slopes, [*solve(plain, lasso).slopes, 0, 0], rtol=1e-12)
     halves = solve(plain, ElasticNet(0.05, 0, True)).slopes / 2
@@ -185,8 +185,8 @@ def test_a_tick_that_raises_stops_the_work(l1_ratio):
     def stop():
         raise InterruptedError
 
-    spread = correlated(0).spread
+    stats = correlated(0).stats
     with pytest.raises(InterruptedError):
-        solve_penalized(spread, True, ElasticNet(0.1, l1_ratio, True), stop)
+        solve_penalized(stats, True, ElasticNet(0.1, l1_ratio, True), stop)
     with pytest.raises(InterruptedError):
-        choose_alpha(spread, [(spread, spread)], True, l1_ratio, True, stop)
+        choose_alpha(stats, [(stats, stats)], True, l1_ratio, True, stop)

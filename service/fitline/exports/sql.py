@@ -90,11 +90,11 @@ def _operation(operator: Operator, operands: list[str]) -> str:
     match operator:
         case "+":
             return _sum(operands)
-        case "ln" | "sqrt":
-            return f"{operator}({operands[0]})"
         case "where":
             otherwise = f" ELSE {operands[2]}" if operands[2:] else ""
             return f"CASE WHEN {operands[0]} THEN {operands[1]}{otherwise} END"
+    if operator.isalpha():
+        return f"{operator}({', '.join(operands)})"
     return f"({f' {operator} '.join(operands)})"
 
 

@@ -52,7 +52,11 @@ class RowBlock:
 
 @dataclass(frozen=True)
 class Scan:
-    """How to read one dataset for a fit. A validation dataset is all `held_out`."""
+    """How to read one dataset for a fit. A validation dataset is all `held_out`.
+
+    required: the columns that a row is dropped for lacking. fills: what stands in for other missing numbers.
+    n_derived: the number of columns that the design computes, which bounds a block's rows.
+    """
 
     numeric: list[str]
     levels: Mapping[str, Levels]

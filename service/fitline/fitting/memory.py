@@ -14,17 +14,20 @@ _SHARED_COPIES = 2
 _TILES_OF_A_THREAD = 8 * MIB
 
 
-def most_threads(plan: Plan, width: int, split: Split, solving: int) -> int:
-    """How many threads may sum cross-products at once within the limit. Refuses a fit that even one would overrun.
-
-    `solving` is the estimator's `bytes_per_pair`.
-    """
+def check_fit_memory(plan: Plan, width: int, split: Split, solving: int) -> None:
+    """Refuse a fit that would overrun the limit even on one thread. `solving` is as `Estimator.bytes_per_pair`."""
     copy = split.n_fold_ids * _CROSS_PRODUCTS
     if plan.spec.covariance.type != "classical":
         solving = max(solving, _ROBUST_ERRORS)
     least = max(copy + solving + split.has_folds * _ANOTHER_FOLD, (1 + _SHARED_COPIES) * copy + _HELD_DURING_A_PASS)
-    fewer_folds = "fewer folds, or " * (split.n_fold_ids > 1)
-    way_out = f"Use {fewer_folds}fewer features or levels."
+    way_out = (
+        "Use fewer folds, or fewer features and levels." if split.n_fold_ids > 1 else "Use fewer features or levels."
+    )
     plan.check_memory(least * width**2, f"A fit of {width - 2:,} columns", way_out)
+
+
+def most_threads(plan: Plan, width: int, split: Split) -> int:
+    """How many threads may sum cross-products at once within the limit."""
+    copy = split.n_fold_ids * _CROSS_PRODUCTS
     spare = plan.limits.max_fit_bytes - (_HELD_DURING_A_PASS + _SHARED_COPIES * copy) * width**2
     return max(spare // (copy * width**2 + _TILES_OF_A_THREAD), 1)

@@ -11,7 +11,7 @@ import numpy as np
 from fitline.arrays import Floats, Integers
 from fitline.engine import Engine, Threads, blas_threads
 from fitline.fitting.blocks import UNUSED, RowBlock, Tiler
-from fitline.fitting.memory import most_threads
+from fitline.fitting.memory import check_fit_memory, most_threads
 from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills, TrainingData, total, visit
 from fitline.machine import cores
@@ -97,7 +97,8 @@ def with_enough_digits(data: TrainingData, bytes_per_pair: int, work: Callable[[
 
     `bytes_per_pair` is the memory that the work takes, as in `Estimator`. Passes get the threads that fit beside it.
     """
-    threads = most_threads(data.plan, data.design.width, data.split, bytes_per_pair)
+    check_fit_memory(data.plan, data.design.width, data.split, bytes_per_pair)
+    threads = most_threads(data.plan, data.design.width, data.split)
     engine = Threads(min(data.engine.count, threads)) if isinstance(data.engine, Threads) else data.engine
     with blas_threads(cores() if data.design.width > _WIDE else 1):
         if data.plan.n_rows * data.design.n_values**2 > _SMALL_PROBLEM:

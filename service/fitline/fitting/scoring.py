@@ -69,6 +69,7 @@ class FitScores:
 
 
 def score(passes: PassRunner, groups: Sequence[ScoringGroup], fills: Fills) -> FitScores:
+    """One pass over the rows of these groups."""
     return passes.run(partial(_score, passes.data.family, groups), [group.fold_ids for group in groups], fills)
 
 

@@ -72,8 +72,8 @@ class StatsCollector:
             values = block.numbers[variable.column]
             wrong = np.flatnonzero(variable.outside_domain(values) & (block.fold_ids != UNUSED))
             if len(wrong):
-                fault = f"{variable.domain_error(values[wrong[0]])} in row {block.offset + wrong[0]}"
-                raise InvalidError("outside_domain", f"{fault}. Use the column as it is instead.")
+                cause = f"{variable.domain_error(values[wrong[0]])} in row {block.offset + wrong[0]}"
+                raise InvalidError("outside_domain", f"{cause}. Use the column as it is instead.")
 
     def _measure(self, stats: "TrainingStats", block: RowBlock) -> None:
         columns = Columns([block.numbers[name] for name in self.numeric])

@@ -10,7 +10,7 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.engine import Engine, Threads
 from fitline.fitting.blocks import RowBlock, Tiler
-from fitline.fitting.estimators import LeastSquares, TrainingPart
+from fitline.fitting.estimators import TrainingPart
 from fitline.fitting.passes import PassRunner, with_enough_digits
 from fitline.fitting.planning import plan_fit
 from fitline.fitting.progress import ProgressTracker
@@ -31,6 +31,8 @@ from fitline.tables.source import Source
 from fitline.terms.weights import are_frequencies, scores
 
 _ROWS_LISTED = 10
+# As `Estimator.bytes_per_pair`: least squares, and then a second regression for the Breusch-Pagan test.
+_BYTES_PER_PAIR = 160
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class _DiagnosticSums:
 
 
 def diagnose(model: Model, details: Details, data: Source, limits: Limits, engine: Engine | None = None) -> Diagnostics:
+    """From two passes over the rows of `data` that trained the model."""
     # Options that have no say in which rows trained would cost passes for nothing.
     spec = model.spec
     validation = model.spec.validation
@@ -84,7 +87,7 @@ def diagnose(model: Model, details: Details, data: Source, limits: Limits, engin
         plan = plan_fit(spec.model_copy(update=changes), data.summary, None, limits, model.terms())
         training = TrainingData(plan, data, None, engine or Threads(), ProgressTracker(lambda _: None))
         work = partial(_diagnose, model, LinearPredictor(model, lambda: details))
-        return with_enough_digits(training, LeastSquares.bytes_per_pair, work)
+        return with_enough_digits(training, _BYTES_PER_PAIR, work)
 
 
 def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diagnostics:

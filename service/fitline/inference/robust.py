@@ -30,7 +30,10 @@ FULL_LEVERAGE = 1 - 1e-10
 
 @dataclass(frozen=True)
 class _Sandwich:
-    """Factors by slot. Where `whitens_rows`, each row is whitened before it is summed, instead of the sum after."""
+    """What a pass needs to sum the middle of a sandwich covariance. Factors are by slot.
+
+    whitens_rows: each row is whitened before it is summed, instead of the sum after. repeats: weights are frequencies.
+    """
 
     family: Family
     residual: DoubleDouble

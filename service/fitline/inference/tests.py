@@ -1,4 +1,4 @@
-"""What a fit says beyond its estimates: likelihoods, standard errors and tests."""
+"""A fit's likelihood, standard errors, t tests and F test."""
 
 import itertools
 import math
@@ -26,8 +26,12 @@ _CANCELLATION = 1e5
 
 
 @dataclass
-class Inference:
-    """NaN stands for undefined. `columns` are the coefficients' fields, and `factors` give intervals later."""
+class FitInference:
+    """What a fit says beyond its estimates. NaN stands for undefined.
+
+    statistics: the fields of `Statistics`. columns: those of `Coefficient`, each over the part's columns.
+    factors, df: what intervals need later, where the fit has a covariance.
+    """
 
     statistics: dict[str, float]
     columns: dict[str, Floats] = field(default_factory=dict)
@@ -36,7 +40,7 @@ class Inference:
     warnings: list[Notice] = field(default_factory=list)
 
 
-def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Floats) -> Inference:
+def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Floats) -> FitInference:
     data = passes.data
     solution = fitted.factorisation
     spec = data.plan.spec
@@ -46,7 +50,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
     if not spec.intercept:
         statistics["r2_uncentered"] = 1 - deviance / fitted.part.moments.products.high[-1, -1]
     if not (solution and fitted.rank):
-        return Inference(statistics)
+        return FitInference(statistics)
     whitener = _unshifted_whitener(fitted, solution)
     statistics |= _goodness(data, fitted, solution, scored, whitener.high)
     if not (df := data.count(fitted.part.fold_ids) - len(solution.effects)):
@@ -56,7 +60,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
                 f"With as many coefficients as rows, every row has leverage 1, so {spec.covariance.type} errors are "
                 "undefined. Use fewer features or more rows, or leave covariance out.",
             )
-        return Inference(statistics)
+        return FitInference(statistics)
 
     covariance = CoefficientCovariance(data.family.dispersion(deviance, df), df)
     warnings = []
@@ -71,7 +75,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
     statistics["residual_std_error"] = math.sqrt(covariance.noise) * unit
     statistics["f_statistic"], statistics["f_p_value"] = covariance.wald_test(solution.effects, first=spec.intercept)
     columns = _tests(covariance, estimates, errors * (unit / data.design.units[fitted.part.slots]))
-    return Inference(statistics, columns, _covariance_factors(fitted, whitener, covariance), covariance.df, warnings)
+    return FitInference(statistics, columns, _covariance_factors(fitted, whitener, covariance), covariance.df, warnings)
 
 
 def _degenerate(data: TrainingData, fitted: Estimate, vanishing: Flags) -> Notice:

@@ -7,11 +7,11 @@ from fitline.fitting.estimators.penalized import Penalized
 from fitline.fitting.plan import Plan
 from fitline.schemas.fit import GradientDescent
 
-__all__ = ["Estimate", "Estimator", "LeastSquares", "TrainingPart", "estimator_for"]
+__all__ = ["Estimate", "Estimator", "TrainingPart", "estimator_for"]
 
 
 def estimator_for(plan: Plan) -> Estimator:
-    """The only place that asks which solver and penalty a request has in order to fit it."""
+    """The estimator for a request's solver and penalty."""
     spec = plan.spec
     exact = Penalized(spec.penalty) if spec.penalty and plan.is_penalized else LeastSquares()
     return Descent(spec.solver, exact) if isinstance(spec.solver, GradientDescent) else exact

@@ -8,6 +8,7 @@ import numpy as np
 from fitline.arrays import Floats, Integers
 from fitline.errors import InvalidError, Notice, listed
 from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart, residual_factor
+from fitline.fitting.memory import check_fit_memory
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.split import FoldIds
 from fitline.regression.linalg.mean_covariance import MeanCovariance
@@ -19,6 +20,8 @@ from fitline.schemas.results import Training
 
 # As a share of a column's mean square. Double-double leaves about seven digits of what such a ridge decides.
 _LIGHTEST_RIDGE = 1e-23
+# As `bytes_per_pair`, to choose alpha or to resolve ill-conditioned columns in double-double.
+_MOST_BYTES_PER_PAIR = 304
 
 
 class Penalized(Estimator):
@@ -27,9 +30,11 @@ class Penalized(Estimator):
     def __init__(self, request: Penalty) -> None:
         self._request = request
         if request.alpha == "cv":
-            self.bytes_per_pair = 304
+            self.bytes_per_pair = _MOST_BYTES_PER_PAIR
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
+        if passes.precise:
+            check_fit_memory(passes.data.plan, passes.data.design.width, passes.data.split, _MOST_BYTES_PER_PAIR)
         part = TrainingPart.of(passes, fold_ids)
         intercept = passes.data.plan.spec.intercept
         tick = passes.data.progress.advance

@@ -19,6 +19,8 @@ _BLOCK = 1 << 16
 
 
 class FullBatch:
+    """Epochs of one step each, on the Hessian (p + 1, p + 1) of all the rows."""
+
     def __init__(self, hessian: Floats) -> None:
         self._hessian = hessian
         self.steps_per_epoch = 1

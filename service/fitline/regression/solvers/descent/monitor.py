@@ -17,6 +17,8 @@ _ROUNDING = 16 * np.finfo(np.float64).eps
 
 
 class Monitor:
+    """Takes the coefficients after each epoch, and says when the run is over."""
+
     def __init__(self, problem: DescentProblem, settings: DescentSettings, report: Report) -> None:
         self._problem = problem
         self._report = report

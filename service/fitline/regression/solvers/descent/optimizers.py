@@ -22,6 +22,8 @@ def descend_by_rule(problem: DescentProblem, settings: DescentSettings, monitor:
 
 
 class _Run:
+    """One run of an optimizer, from its initial values to its last epoch."""
+
     def __init__(self, problem: DescentProblem, settings: DescentSettings, monitor: Monitor) -> None:
         self._settings = settings
         self._monitor = monitor

@@ -28,6 +28,8 @@ _SWEEPS = 100
 
 @dataclass(frozen=True)
 class AlphaPath:
+    """The alphas that all folds share."""
+
     l1_ratio: float
     alphas: Floats  # falling geometrically
     precise_below: float  # smaller alphas need double-double
