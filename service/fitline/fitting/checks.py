@@ -19,7 +19,7 @@ _LARGEST_WEIGHT = 1e100
 
 
 def check_plan(plan: Plan, validation: Summary | None) -> None:
-    """Raises InvalidError for the first check that fails. `validation` describes the validation dataset, if there is one."""
+    """Raises InvalidError for the first check that fails. `validation` describes any validation dataset."""
     _check_columns(plan)
     _check_terms(plan)
     _check_values(plan)

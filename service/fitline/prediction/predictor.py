@@ -142,9 +142,8 @@ def _refuse_or_blank(
     """Refuse the request for its first bad row, or blank the bad rows out."""
     first = min(errors, key=lambda error: int(error.rows.argmax()))
     if options.invalid == "error":
-        raise first.error(
-            " Ask with invalid=null to get null for such rows.", Remedy(parameter="invalid", value="null")
-        )
+        remedy = Remedy(parameter="invalid", value="null")
+        raise first.error(f" Ask with {remedy} to get null for such rows.", remedy)
     bad = rows_with_errors(errors, len(first.rows))
     for values in outputs:
         values[bad] = np.nan
