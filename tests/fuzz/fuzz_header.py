@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["fitline"]):
 PIECES = [
     *',,,,;;\t| \n\n\n\n\r""\\#\x1a\0\x1f\ufeff', "\r\n", "a", "b", "é", "1", "2", "0", "1.5", "2019",
     "NA", "Total", "max", "---", "(kg)", "sep=", "By:", "(2 rows)", "```", "2024-01-31", "a,b\n", "1,2\n", "x y",
-    "'", "'a'", '\\"', "  ", "Response", "Note: a b", "1m", "a,,b,\n",
+    "'", "'a'", '\\"', "  ", "Response", "Note: a b", "1m", "a,,b,\n", "As of 2024-01-31", "a,,\n", "EOF",
 ]  # fmt: skip
 OPTIONS = [{}, {}, {}, {"header_row": 0}, {"header_row": 2}, {"separator": " "}, {"footer_rows": 1}]
 INPUTS = [None, None, {"a": "number"}, {"a": "category", "b": "number"}, {}]

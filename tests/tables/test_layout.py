@@ -16,6 +16,23 @@ TOWNS = {"g": [f"town {n}" for n in range(10)], "y": [n + 0.5 for n in range(10)
 LAID_OUT = {
     "questions over one column of numbers": ("g,y\nWhere do you live?,How old are you?\n" + LONGER, TOWNS),
     "a ticker over one column of numbers": ("g,y\n,AB\n" + LONGER, TOWNS),
+    "a rare level named Response": (
+        "g,h\nNone,a\nResponse,b\nNone,c\n",
+        {"g": ["None", "Response", "None"], "h": [*"abc"]},
+    ),
+    "a level that is worded as a note": (
+        "g,y\nNote: a,1\nb,2\nNote: a,\n",
+        {"g": ["Note: a", "b", "Note: a"], "y": [1, 2, None]},
+    ),
+    "a level named All": (
+        "g,x,y\nSome,1,2\nNone,2,3\nAll,3,5\nSome,4,1\n",
+        {"g": ["Some", "None", "All", "Some"], "x": [1, 2, 3, 4], "y": [2, 3, 5, 1]},
+    ),
+    "headings over names in lower case": (
+        "Details,Values\ntown,price\n" + LONGER,
+        {"town": TOWNS["g"], "price": TOWNS["y"]},
+    ),
+    "types under capitalised names": ("G,Y\nstring,float\n" + LONGER, {"G": TOWNS["g"], "Y": TOWNS["y"]}),
     "the names twice": ("g,x,y\ng,x,y\na,1,2\nb,3,5\n", ROWS_AB),
     "a title with a quarter": ("Sales,Q1 2024\ng,y\n" + LONGER, TOWNS),
     "a title with a bare date": ("Sales,31.01.2024\ng,y\n" + LONGER, TOWNS),
@@ -245,8 +262,8 @@ REFUSED = [
         "g,v,x,y\nB,p,4,1\nA,p,52,300.5\nA,q,55,411\nA,,107,711.5\nC,p,9,2\n",
         ["ambiguous_totals", "nothing in column 'v'"],
     ),
-    ("g,v,x\nB,p,4\nA,p,52\nA,q,55\nA,All,107\nC,p,9\n", ["ambiguous_totals", "'All'"]),
-    ("g,x\nB,4\nA,52\nA,55\nA Ergebnis,107\nC,9\n", ["ambiguous_totals", "'A Ergebnis'"]),
+    ("g,v,x\nB,p,4\nA,p,52\nA,q,55.5\nA,All,107.5\nC,p,9\n", ["ambiguous_totals", "'All'"]),
+    ("g,x\nB,4\nA,52\nA,55.5\nA Ergebnis,107.5\nC,9\n", ["ambiguous_totals", "'A Ergebnis'"]),
     ("a,b\n1,2\n\n3\n4,5\n", ["ragged_row", "Line 4"]),
     ("a,b\n1,2\n3,4\n5", ["ragged_row", "Line 4"]),
     ("a,b\nx,2\ny,4\nz", ["ragged_row", "Line 4"]),
@@ -359,8 +376,9 @@ def test_what_was_assumed_is_told(upload, name, code, words):
     assert words in warning.message
 
 
-def test_a_stray_word_in_the_first_row_of_a_known_level_is_data(upload):
-    assert upload("g,y\ntown 3,ask\n" + LONGER).result.n_rows == 11
+@pytest.mark.parametrize("names", ["g,y", "g,Price as of Jan 2024"])
+def test_a_stray_word_in_the_first_row_of_a_known_level_is_data(upload, names):
+    assert upload(f"{names}\ntown 3,ask\n" + LONGER).result.n_rows == 11
 
 
 @pytest.mark.parametrize(

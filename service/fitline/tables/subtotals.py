@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.tables import compute as pc
-from fitline.tables.sniffing.footer.labels import MAY_LABEL_SUBTOTAL, is_total, may_label_subtotal
+from fitline.tables.sniffing.footer.labels import MAY_LABEL_SUBTOTAL, is_total, may_label_subtotal, mentions_total
 from fitline.tables.sniffing.footer.tail import KEEP_ALL_ROWS
 from fitline.tables.sniffing.footer.totals import count_digits
 from fitline.tables.storage.writing import DatasetWriter
@@ -18,6 +18,7 @@ _MAX_NUMERIC = 20
 # How many of the first columns of text may name the groups.
 _MAX_GROUPING = 3
 _MAX_TRIED = 10
+_SURE_DIGITS = 6
 _MAX_GROUP_ROWS = 10_000
 
 
@@ -38,11 +39,16 @@ def check_no_subtotals(writer: DatasetWriter) -> None:
         levels = writer.levels(position) or (_first_totals(column) if is_grouping else [])
         if totals := list(filter(may_label_subtotal, levels)):
             is_marked = pc.is_in(column, pa.array(totals))
-            if _are_few(is_marked) and (_sum_the_rest(numbers, is_marked) or _sum_groups(numbers, is_marked, groups)):
+            # `All` is often a level like any other, so it takes more digits to rule out chance.
+            is_plain = any(map(mentions_total, totals))
+            if _are_few(is_marked) and (
+                (is_plain and _sum_the_rest(numbers, is_marked))
+                or _sum_groups(numbers, is_marked, groups, 2 if is_plain else 4)
+            ):
                 raise _refusal(f"{quoted(totals[0])} or the like in column {name}")
         if is_grouping and column.null_count:
             is_marked = column.is_null()
-            if _are_few(is_marked) and _sum_groups(numbers, is_marked, None):
+            if _are_few(is_marked) and _sum_groups(numbers, is_marked, None, _SURE_DIGITS):
                 raise _refusal(f"nothing in column {name}")
 
 
@@ -81,7 +87,7 @@ def _sum_the_rest(numbers: pa.Table, is_marked: pa.ChunkedArray) -> bool:
     return False
 
 
-def _sum_groups(numbers: pa.Table, is_marked: pa.ChunkedArray, groups: pa.Table | None) -> bool:
+def _sum_groups(numbers: pa.Table, is_marked: pa.ChunkedArray, groups: pa.Table | None, n_digits: int) -> bool:
     """Whether most of the first marked rows are each the sum of some rows right above, or of some right below."""
     marked = pc.indices_nonzero(is_marked)[: _MAX_TRIED + 1].to_pylist()
     bounds = [-1, *marked, len(numbers)]
@@ -89,15 +95,16 @@ def _sum_groups(numbers: pa.Table, is_marked: pa.ChunkedArray, groups: pa.Table 
     reach = _MAX_GROUP_ROWS // 10 if groups is None else _MAX_GROUP_ROWS
     n_above = n_below = 0
     for before, row, after in zip(bounds, marked[:_MAX_TRIED], bounds[2:], strict=False):
-        n_above += _is_sum(numbers, range(row, max(before, row - reach), -1), groups)
-        n_below += _is_sum(numbers, range(row, min(after, row + reach)), groups)
+        n_above += _is_sum(numbers, range(row, max(before, row - reach), -1), groups, n_digits)
+        n_below += _is_sum(numbers, range(row, min(after, row + reach)), groups, n_digits)
     return 2 * max(n_above, n_below) >= len(marked[:_MAX_TRIED]) > 0
 
 
-def _is_sum(numbers: pa.Table, rows: range, groups: pa.Table | None) -> bool:
+def _is_sum(numbers: pa.Table, rows: range, groups: pa.Table | None, n_digits: int) -> bool:
     """Whether the first of `rows` is the sum of the next two or more, in most of its numbers.
 
-    A few digits agree by chance too often. They count only where the terms are all of `rows`, or one of the `groups`.
+    A few digits agree by chance too often. `n_digits` suffice only where the terms are all of `rows`, or one of the
+    `groups`.
     """
     if len(rows) < 3:
         return False
@@ -109,9 +116,9 @@ def _is_sum(numbers: pa.Table, rows: range, groups: pa.Table | None) -> bool:
         agrees = np.isclose(terms.cumsum(axis=0), own, rtol=1e-9, atol=0) & ((terms != 0).cumsum(axis=0) > 1)
     agrees &= own != 0
     digits = agrees @ np.array(list(map(count_digits, own)))
-    is_likely = digits >= 6
+    is_likely = digits >= _SURE_DIGITS
     if groups is not None:
-        is_likely |= (digits >= 2) & _group_ends(_take(groups, rows[1:]))
+        is_likely |= (digits >= n_digits) & _group_ends(_take(groups, rows[1:]))
     return bool((is_likely & (2 * agrees.sum(axis=1) >= np.count_nonzero(own))).any())
 
 

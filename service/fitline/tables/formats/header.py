@@ -141,7 +141,12 @@ class _HeaderReader:
     def _is_no_data(self, row: TextRow, later: Sequence[TextRow]) -> bool:
         if row.values:
             return bool(later) and _has_years_over_numbers(row, later[-1])
-        return _has_export_label(row, later) or is_out_of_place(row, self.shape.typed, later)
+        return self._has_export_label(row, later) or is_out_of_place(row, self.shape.typed, later)
+
+    def _has_export_label(self, row: TextRow, later: Sequence[TextRow]) -> bool:
+        """`Response` may be a level too, which a few rows of mere text cannot show."""
+        labels = [at for at in row.words if _is_export_label(row.cells[at]) and not recurs(row, at, later)]
+        return any(self.shape.typed or len(later) >= 8 or row.cells[at] != "Response" for at in labels)
 
     def _completes(self, upper: TextRow, lower: TextRow) -> bool:
         """Whether these rows tell the columns apart better together than either does alone."""
@@ -161,7 +166,8 @@ class _HeaderReader:
             return False
         if row.cells == names.cells and self.shape.typed:
             return True
-        if _has_export_label(row, later) or _has_export_label(later[0], later[1:]):
+        # Qualtrics writes its questions above its ids.
+        if self._has_export_label(row, later) or any(cell.startswith('{"ImportId"') for cell in later[0].cells):
             return True
         return not self.is_sure and is_out_of_place(row, self.shape.typed, later)
 
@@ -185,10 +191,6 @@ class _HeaderReader:
         """
         is_long = (len(row.filled) > 1 and not self.expected) or "---" in "".join(row.cells)
         return is_long and all(re.fullmatch(r":?[-=+]+:?", row.cells[at]) for at in row.filled)
-
-
-def _has_export_label(row: TextRow, later: Sequence[TextRow]) -> bool:
-    return not row.values and any(_is_export_label(row.cells[at]) and not recurs(row, at, later) for at in row.words)
 
 
 def _has_years_over_numbers(row: TextRow, data: TextRow) -> bool:

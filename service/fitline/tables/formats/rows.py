@@ -18,7 +18,7 @@ _is_value = re.compile(
     rf"(?: ?(?:{CURRENCY}|{MEASURE}))?[)-]?"
     rf"|{DATE}|true|false"
 ).fullmatch
-_is_unit = re.compile(
+is_unit = re.compile(
     rf"[(\[].*[)\]]|(?:in )?(?:k?{CURRENCY}|{MEASURE}|[a-z#]|pcs|percent|deg ?[cf]?"
     r"|(?:year|month|week|day|hour|minute|second|unit|count|date|dollar|euro|pound|acre|mile)s?"
     r"|(?:square |sq\.? ?)?(?:met(?:re|er)s?|feet))(?:/\S+)?"
@@ -95,7 +95,7 @@ class TableShape:
         return bool(typed) and typed <= row.words and self.is_complete(row) and not self.is_units(row)
 
     def is_units(self, row: TextRow) -> bool:
-        units = {at for at in row.words if _is_unit(row.cells[at].lower())}
+        units = {at for at in row.words if is_unit(row.cells[at].lower())}
         # Single letters are as likely to be names.
         is_telling = any(len(row.cells[at]) > 1 or not row.cells[at].isalpha() for at in units)
         return is_telling and not row.values and units == row.words and bool(units & self.typed)

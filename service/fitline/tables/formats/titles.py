@@ -4,13 +4,17 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from fitline.tables.formats.rows import DATE, TableShape, TextRow, count_up, is_out_of_place, is_year
+from fitline.tables.formats.rows import DATE, TableShape, TextRow, count_up, is_out_of_place, is_unit, is_year, recurs
 
 MAX_PREAMBLE_ROWS = 60
 
 _MONTH = r"(?:jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _mentions_day = re.compile(rf"{DATE}|\b{_MONTH} (?:\d\d?,? )?\d{{4}}\b|\bas of\b|\w: ", re.IGNORECASE).search
 _mentions_edition = re.compile(r"\b(?:(?:19|20)\d\d\b|fy ?\d|page \d|\w+ report$)", re.IGNORECASE).search
+_is_type = re.compile(
+    r"str(?:ing)?|text|(?:var)?char(?:acter)?|(?:int|float)\d*|integer|double|real|num(?:ber|eric)?|decimal"
+    r"|bool(?:ean)?|categor(?:y|ical)|factor|continuous|discrete|nominal"
+).fullmatch
 _is_date = re.compile(DATE).fullmatch
 _unit_of = re.compile(r"\d ?([^\d\s.,)-]+)$").findall
 
@@ -80,6 +84,8 @@ def _is_preamble(shape: TableShape, start: int, stop: int) -> bool:
         return True
     if names.line > rows[-1].last_line + 1 and not any(map(shape.is_data, rows[1:])):
         return True
+    if any(recurs(names, at, later) for at in names.words) and all(names.cells != row.cells for row in later):
+        return False
     # Over a single column of numbers, what would be the names may be data with a stray word.
     is_no_data = len(shape.typed) > 1 or is_out_of_place(names, shape.typed, later)
     # `Sales;31.01.2024` would pass for data, but that no other row has a date there.
@@ -108,9 +114,14 @@ def _reads_as_title(row: TextRow, names: TextRow, shape: TableShape) -> bool:
     is_phrased = _only_in(row, names, lambda cell: cell.count(" ") > 1) and all(
         " " in cell for cell in row.cells if cell
     )
-    is_wordy = is_phrased or _only_in(row, names, _mentions_edition)
+    is_heading = all(cell[:1].isupper() for cell in row.cells) and all(map(_is_variable_name, names.cells))
+    is_wordy = is_phrased or is_heading or _only_in(row, names, _mentions_edition)
     is_mixed = bool(row.values and row.words & shape.typed)
     return (is_wordy and names.filled >= row.filled) or (row.is_prose and not names.is_prose) or is_mixed
+
+
+def _is_variable_name(cell: str) -> bool:
+    return cell.isidentifier() and cell.islower() and not is_unit(cell) and not _is_type(cell)
 
 
 def _only_in(row: TextRow, other: TextRow, matches: Callable[[str], object]) -> bool:

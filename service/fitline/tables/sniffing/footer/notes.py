@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from fitline.tables.formats.raw import RawTable
-from fitline.tables.formats.rows import TextRow, typed_columns
+from fitline.tables.formats.rows import TextRow, recurs, typed_columns
 from fitline.tables.sniffing.footer.labels import is_total
 from fitline.tables.sniffing.footer.tail import Tail, TailRow
 
@@ -33,7 +33,7 @@ class NoteFinder:
         for count in range(_MAX_ROWS):
             row = self._tail.row(count)
             above = self._tail.row(count + 1)
-            if row is None or above is None:
+            if row is None or above is None or self._has_known_level(row):
                 break
             is_known = self._is_known_note(row)
             if not (is_known or self._could_be_note(row)):
@@ -41,6 +41,12 @@ class NoteFinder:
             if is_known or self._starts_note(row, above, is_over_note=0 < found == count):
                 found = count + 1
         return found
+
+    def _has_known_level(self, row: TailRow) -> bool:
+        """Whether its first text is one that fuller rows have in the same column."""
+        text = row.text
+        fuller = [each for each in self._sample if len(each.filled) > len(text.filled)]
+        return not row.is_ragged and recurs(text, min(text.filled), fuller)
 
     def _is_known_note(self, row: TailRow) -> bool:
         """Whether its first cell is worded as a note, and little stands beside it."""
