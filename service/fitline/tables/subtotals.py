@@ -108,31 +108,33 @@ def _is_sum(numbers: pa.Table, rows: range, groups: pa.Table | None, n_digits: i
     """
     if len(rows) < 3:
         return False
-    values = np.nan_to_num(np.column_stack([column.to_numpy() for column in _take(numbers, rows).itercolumns()]))
+    values = np.nan_to_num(np.column_stack([column.to_numpy() for column in _slice(numbers, rows).itercolumns()]))
+    values = values[:: rows.step]
     own = values[0]
     terms = values[1:]
     with np.errstate(all="ignore"):
         # A lone term among zeros is no sum.
         agrees = np.isclose(terms.cumsum(axis=0), own, rtol=1e-9, atol=0) & ((terms != 0).cumsum(axis=0) > 1)
     agrees &= own != 0
+    if not agrees.any():
+        return False
     digits = agrees @ np.array(list(map(count_digits, own)))
     is_likely = digits >= _SURE_DIGITS
     if groups is not None:
-        is_likely |= (digits >= n_digits) & _group_ends(_take(groups, rows[1:]))
+        is_likely |= (digits >= n_digits) & _group_ends(groups, rows[1:])
     return bool((is_likely & (2 * agrees.sum(axis=1) >= np.count_nonzero(own))).any())
 
 
-def _group_ends(labels: pa.Table) -> NDArray[np.bool_]:
-    """Marks the last row, and the row at which each column's first run of one label ends."""
-    ends = np.zeros(len(labels), bool)
+def _group_ends(labels: pa.Table, rows: range) -> NDArray[np.bool_]:
+    """Marks the last of `rows`, and the one at which each column's first run of one label ends."""
+    ends = np.zeros(len(rows), bool)
     ends[-1] = True
-    for column in labels.itercolumns():
-        texts = column.to_pylist()
+    for column in _slice(labels, rows).itercolumns():
+        texts = column.to_pylist()[:: rows.step]
         ends[next((at for at, text in enumerate(texts) if text != texts[0]), 0) - 1] = True
     return ends
 
 
-def _take(table: pa.Table, rows: range) -> pa.Table:
-    """Slices first, since `take` would join all the batches."""
-    start = min(rows[0], rows[-1])
-    return table.slice(start, len(rows)).take(np.array(rows) - start)
+def _slice(table: pa.Table, rows: range) -> pa.Table:
+    """These rows in the table's order, whichever way they run."""
+    return table.slice(min(rows[0], rows[-1]), len(rows))
