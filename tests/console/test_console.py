@@ -154,6 +154,41 @@ def test_refusals_appear_where_they_happen_with_their_ways_out(server, page):
         expect(page.locator("#use").get_by_role("alert").nth(1)).to_contain_text("is not usable")
 
 
+def test_problems_and_warnings_offer_their_remedies_as_they_are(server, page):
+    days = ["6/15/44", "6/15/49", "6/15/51", "6/15/55"]
+    columns = {"x": [1, "k.A.", 3, 4], "a: b": [1, 2, "(it's?)", 9], "city": ["Oslo", "OSLO"] * 2, "born": days}
+    with without_errors(page):
+        page.goto(server.url)
+        choose(page, as_csv(columns))
+        for remedy in ("?missing=k.A.", "?missing=%28it%27s%3F%29", "?types=a:%20b:category"):
+            expect(page.locator("#data .note code").get_by_text(remedy, exact=True)).to_be_visible()
+        press(page, "Read “k.A.” as missing")
+        expect(cells(page, "Columns", "x")).to_contain_text(["number", "1", "1 to 4"])
+        press(page, "Read a: b as a category")
+        expect(cells(page, "Columns", "a: b").first).to_have_text("category")
+        press(page, "Oslo and OSLO are two levels")
+        expect(cells(page, "Columns", "city").nth(2)).to_have_text("2 levels")
+        press(page, "Set the first two-digit year…")
+        page.keyboard.type("2000\n")
+        expect(cells(page, "Columns", "born").nth(2)).to_have_text("2044-06-15 to 2055-06-15")
+
+
+def test_a_name_moves_to_a_model_of_another_target_only_on_second_asking(server, page):
+    with without_errors(page, refusals=[409]):
+        page.goto(server.url)
+        choose(page, HOUSES.read_text(), "held.csv")
+        set_fields(page, Predict="area")
+        held = server.client.post("/fit?wait=60", json={"dataset": "held", "target": "price", "name": "live"}).json()
+        press(page, "Fit the model")
+        set_fields(page, Name="live")
+        press(page, "Promote")
+        expect(page.locator("#use").get_by_role("alert")).to_contain_text("would change their meaning")
+        assert server.client.get("/models/live").json()["id"] == held["model_id"]
+        press(page, "Promote anyway")
+        expect(page.locator("#use")).to_contain_text("This model now answers at")
+    assert server.client.get("/models/live").json()["spec"]["target"] == "area"
+
+
 def test_an_upload_never_takes_a_name_that_is_in_use(server, page):
     held = server.client.post("/datasets?name=taken", json=[{"x": 1}]).json()["id"]
     page.goto(server.url)

@@ -1,10 +1,11 @@
 // The service's public API. A call is `{path, method, query, json, file, accept}`: `send` makes it, and curl.js spells it.
 
-/** A problem document, or a service that did not answer. */
+/** A problem document, or a service that did not answer. Each of `remedies` is a `{parameter, value}` to try. */
 export class Refusal extends Error {
-  constructor(detail, status) {
+  constructor({ detail, status, remedies = [] }) {
     super(detail);
     this.status = status;
+    this.remedies = remedies;
   }
 }
 
@@ -31,14 +32,12 @@ export async function send(call) {
   const body = call.json ? JSON.stringify(call.json) : call.file;
   const response = await fetch(urlOf(call), { method: methodOf(call), headers, body }).catch(() => {
     const changed = call.file ? " If the file has changed since you chose it, choose it again." : "";
-    throw new Refusal(`The service did not answer. Check that it is running, then try again.${changed}`);
+    throw new Refusal({ detail: `The service did not answer. Check that it is running, then try again.${changed}` });
   });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  const refusal = new Refusal(
-    problem.detail ?? `The service answered with status ${response.status}.`,
-    response.status,
-  );
+  const { status } = response;
+  const refusal = new Refusal({ detail: `The service answered with status ${status}.`, ...problem, status });
   if (["unauthorized", "forbidden"].includes(problem.code)) key.onRefused(refusal);
   throw refusal;
 }

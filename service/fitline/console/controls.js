@@ -30,16 +30,18 @@ export function form(action, ...children) {
   return h("form", { onsubmit }, ...children);
 }
 
-export const failure = (message, ...waysOut) => h("div.note.failure", { role: "alert" }, sentence(message), ...waysOut);
+export const failure = (message, remedies = [], waysOut = () => null) =>
+  h("div.note.failure", { role: "alert" }, sentence(message, remedies), waysOut(remedies));
 
 /**
- * `run(label, work, waysOut)` shows `label` while `work` runs, then whatever it returns, or its refusal.
+ * `run(label, work, waysOut)` shows `label` while `work` runs, then whatever it returns, or its refusal
+ * with the buttons that `waysOut(remedies)` gives.
  * A later run overtakes an earlier one; `work` is given a function that tells whether that has happened.
  */
 export function outcome() {
   const place = h("div.outcome");
   let latest = 0;
-  place.run = async (label, work, waysOut = () => null) => {
+  place.run = async (label, work, waysOut) => {
     const turn = ++latest;
     const isCurrent = () => turn === latest && place.isConnected;
     fill(place, label && h("p.muted.working", { role: "status" }, label));
@@ -47,7 +49,7 @@ export function outcome() {
       const result = await work(isCurrent);
       if (turn === latest) fill(place, result);
     } catch (error) {
-      if (turn === latest) fill(place, failure(error.message, waysOut(error.message)));
+      if (turn === latest) fill(place, failure(error.message, error.remedies, waysOut));
       if (!(error instanceof Refusal)) throw error;
     }
   };

@@ -59,8 +59,11 @@ export function dataStep(stored, onDataset) {
     stored = all;
     offer(dataset.id);
     onDataset(dataset);
-    const problems = dataset.columns.filter((column) => column.problem).map((column) => column.problem);
-    const messages = new Set([...problems, ...dataset.warnings.map((warning) => warning.message)]);
+    // The warnings repeat the columns' problems, but only the first few.
+    const problems = dataset.columns
+      .filter((column) => column.problem)
+      .map(({ problem, remedies }) => ({ message: problem, remedies }));
+    const warnings = dataset.warnings.filter(({ message }) => !problems.some((each) => each.message === message));
     return h(
       "div.stack",
       h(
@@ -69,10 +72,7 @@ export function dataStep(stored, onDataset) {
         " ",
         howRead(dataset.reading),
       ),
-      notices(
-        [...messages].map((message) => ({ message })),
-        reader.waysOut,
-      ),
+      notices([...problems, ...warnings], reader.waysOut),
       columnTable(dataset.columns, rows),
     );
   }

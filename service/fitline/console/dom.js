@@ -23,11 +23,20 @@ export function table(label, headings, rows) {
   return h("div.scroll", { role: "region", ariaLabel: label, tabIndex: 0 }, content);
 }
 
-/** One of the service's messages, with each `?option=value` in it set as code. */
-export function sentence(message) {
-  const parts = message.split(/(?<= )(\?[a-z_]+=\S*?)(?=[.,;]?(?:\s|$))/);
-  return h(
-    "p",
-    parts.map((part, at) => (at % 2 ? h("code", part) : part)),
-  );
+/** A remedy as the service's messages spell it: `?missing=no%20value`. */
+function spelt({ parameter, value }) {
+  const escaped = (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`;
+  const quoted = encodeURIComponent(value ?? "").replace(/[!'()*]/g, escaped);
+  return `?${parameter}=${quoted.replaceAll("%3A", ":")}`;
+}
+
+/** One of the service's messages, with each of its remedies set as code. */
+export function sentence(message, remedies = []) {
+  let parts = [message];
+  // The longest first, since `?encoding=` starts `?encoding=utf-8`.
+  for (const code of remedies.map(spelt).sort((a, b) => b.length - a.length)) {
+    const marked = (text) => text.split(code).flatMap((plain, at) => (at ? [h("code", code), plain] : plain));
+    parts = parts.flatMap((part) => (typeof part === "string" ? marked(part) : part));
+  }
+  return h("p", parts);
 }

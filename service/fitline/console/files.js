@@ -1,4 +1,4 @@
-// Choosing a file, and reading it again with the option that a message names.
+// Choosing a file, and reading it again with the option that a remedy names.
 
 import { button, field, form, numberInput, outcome, select } from "./controls.js";
 import { fill, h } from "./dom.js";
@@ -13,6 +13,10 @@ const CHOICES = {
     ["mdy", "Month first"],
     ["ymd", "Year first"],
   ],
+  spellings: [
+    ["merge", "Oslo and OSLO are one level"],
+    ["keep", "Oslo and OSLO are two levels"],
+  ],
 };
 const REPEATED = ["missing", "types"];
 
@@ -23,6 +27,8 @@ function optionFields() {
     separator: field("Separator", text("Automatic"), "A character, or tab"),
     decimal: field("Decimal mark", select([automatic, ...CHOICES.decimal])),
     date_order: field("Date order", select([automatic, ...CHOICES.date_order])),
+    first_year: field("First two-digit year", numberInput({ min: 1000, step: 1, placeholder: "Automatic" })),
+    spellings: field("Spellings", select([automatic, ...CHOICES.spellings])),
     encoding: field("Encoding", text("Automatic"), "Such as windows-1250"),
     header_row: field("Header line", numberInput({ min: 0, step: 1, placeholder: "Automatic" }), "0 if there is none"),
     footer_rows: field("Footer rows", numberInput({ min: 0, step: 1, placeholder: "Automatic" })),
@@ -33,19 +39,19 @@ function optionFields() {
 }
 
 function labelOf(option, value) {
-  const [, column, type] = value.match(/^(.*):(\w+)$/s) ?? [];
+  const colon = value.lastIndexOf(":");
   const labels = {
     missing: `Read “${value}” as missing`,
-    types: `Read ${column} as a ${type}`,
+    types: `Read ${value.slice(0, colon)} as a ${value.slice(colon + 1)}`,
     header_row: value === "0" ? "There are no column names" : `Line ${value} has the names`,
     footer_rows: value === "0" ? "Keep every row" : `Leave out the last ${value === "1" ? "row" : `${value} rows`}`,
   };
-  return labels[option] ?? `Read with ${option} ${value}`;
+  return new Map(CHOICES[option]).get(value) ?? labels[option] ?? `Read with ${option} ${value}`;
 }
 
 /**
  * A drop zone, with the outcome of `read(file, query, isCurrent)` under it.
- * `waysOut(message)` turns each `?option=value` in a message into a button that reads the file again.
+ * `waysOut(remedies)` turns each remedy that is a reading option into a button that reads the file again.
  */
 export function fileReader(prompt, hint, read) {
   const fields = optionFields();
@@ -78,32 +84,25 @@ export function fileReader(prompt, hint, read) {
     if (file) result.run(`Reading ${file.name}…`, (isCurrent) => read(file, query, isCurrent), waysOut);
   }
 
-  function offer(option, value, label) {
-    const { control } = fields[option];
-    return button(label, () => {
-      control.value = REPEATED.includes(option) ? `${control.value}\n${value}`.trim() : value;
+  /** A remedy without a value leads to the option's field. */
+  function offer({ parameter, value }) {
+    const { control } = fields[parameter];
+    if (!value) {
+      return button(`Set the ${control.ariaLabel.toLowerCase()}…`, () => {
+        options.open = true;
+        control.focus();
+      });
+    }
+    return button(labelOf(parameter, value), () => {
+      control.value = REPEATED.includes(parameter) ? `${control.value}\n${value}`.trim() : value;
       input.focus({ preventScroll: true });
       again();
     });
   }
 
-  function waysOut(message) {
-    const buttons = new Map();
-    for (const [, option, given = ""] of file ? message.matchAll(/ \(?\?([a-z_]+)(?:=(\S*?)[.,;]?(?=\s|$))?/g) : []) {
-      if (!Object.hasOwn(fields, option)) continue;
-      const value = new URLSearchParams(`value=${given}`).get("value");
-      for (const [own, label] of CHOICES[option] ?? (value ? [[value, labelOf(option, value)]] : [])) {
-        buttons.set(label, offer(option, own, label));
-      }
-      if (!CHOICES[option] && !value) {
-        const label = `Set the ${fields[option].control.ariaLabel.toLowerCase()}…`;
-        buttons.set(
-          label,
-          button(label, () => ((options.open = true), fields[option].control.focus())),
-        );
-      }
-    }
-    return buttons.size > 0 && h("div.row", [...buttons.values()]);
+  function waysOut(remedies) {
+    const usable = file ? remedies.filter(({ parameter }) => Object.hasOwn(fields, parameter)) : [];
+    return usable.length > 0 && h("div.row", usable.map(offer));
   }
 
   function forget() {

@@ -50,7 +50,7 @@ export function jobRunner({ onJob, onModel }) {
       view.show(job);
     }
     onJob(null);
-    if (job.error) throw new Refusal(job.error.detail);
+    if (job.error) throw new Refusal(job.error);
     if (job.status === "cancelled")
       return h("p.muted", { role: "status" }, "The fit was cancelled, and no model was kept.");
     await onModel(job.model_id);
@@ -68,7 +68,8 @@ export function jobRunner({ onJob, onModel }) {
 
 function progressView() {
   const history = { epoch: [], train_loss: [], validation_loss: [], validation_r2: [] };
-  const [bar, words] = [h("progress", { max: 1, ariaLabel: "Progress of the fit" }), h("p.muted.tabular")];
+  const bar = h("progress", { max: 1, ariaLabel: "Progress of the fit" });
+  const words = h("p.muted.tabular");
   const element = h("div.stack", h("div.stack.tight", bar, words));
   let curves;
   let drawnAt = 0;

@@ -37,9 +37,11 @@ export function howFitted(model) {
     .join(" · ");
 }
 
-/** Long lists fold away. `extra` adds to a warning, as the console does with its ways out. */
-export function notices(warnings, extra = () => null) {
-  const items = warnings.map(({ message }) => h("div.note", sentence(message), extra(message)));
+/** Long lists fold away. `waysOut(remedies)` gives the buttons under a warning. */
+export function notices(warnings, waysOut = () => null) {
+  const items = warnings.map(({ message, remedies = [] }) =>
+    h("div.note", sentence(message, remedies), waysOut(remedies)),
+  );
   const folded =
     items.length > 3 && h("details", h("summary", `${count(items.length - 2)} more notes`), items.splice(2));
   return items.length > 0 && h("div.notes", items, folded);

@@ -57,7 +57,8 @@ function oneRow(model, dataset) {
     query: intervalOf(model),
     json: { rows: [row()] },
   });
-  const [result, curl] = [outcome(), curlBox(call)];
+  const result = outcome();
+  const curl = curlBox(call);
   const predict = () => result.run("Predicting…", async () => prediction(await ask(call()), model, dataset));
   const question = form(
     predict,
@@ -114,8 +115,7 @@ function wholeFile(model) {
   const reader = fileReader(
     "Drop a file here, or choose one",
     "It needs this model’s columns; others are ignored",
-    (file, query) =>
-      mode.value === "predict" ? predictions(model, file, query, reader.waysOut) : scores(model, file, query),
+    (file, query) => (mode.value === "predict" ? predictions : scores)(model, file, query, reader.waysOut),
   );
   mode.onchange = reader.again;
   return [h("div.source", reader.zone, field("Give me", mode)), reader.result, reader.options];
@@ -125,7 +125,8 @@ async function predictions(model, file, reading, waysOut) {
   const query = [["invalid", "null"], ...intervalOf(model), ...reading];
   const call = { path: pathOf("models", model.id, "predict"), query, file, accept: "text/csv" };
   const response = await send(call);
-  const [csv, warnings] = [await response.blob(), JSON.parse(response.headers.get("X-Warnings"))];
+  const csv = await response.blob();
+  const warnings = JSON.parse(response.headers.get("X-Warnings"));
   const save = button("Download the predictions", () =>
     download(csv, `${file.name.replace(/\.\w+$/, "")}-predictions.csv`),
   );
@@ -134,10 +135,10 @@ async function predictions(model, file, reading, waysOut) {
   return [notices(warnings, waysOut), h("div.row", save, note), curlBox(() => call)];
 }
 
-async function scores(model, file, query) {
+async function scores(model, file, query, waysOut) {
   const call = { path: pathOf("models", model.id, "metrics"), query, file };
   const evaluation = await ask(call);
-  return [notices(evaluation.warnings), scoreRows([["This file", evaluation]]), curlBox(() => call)];
+  return [notices(evaluation.warnings, waysOut), scoreRows([["This file", evaluation]]), curlBox(() => call)];
 }
 
 function promotion(model, onNamed) {
@@ -149,17 +150,23 @@ function promotion(model, onNamed) {
     title: "Letters, digits, - and _",
   });
   const result = outcome();
-  const promote = () =>
-    result.run("Naming…", async () => {
-      const call = { method: "PUT", path: pathOf("models", model.id, "names", name.value.trim()) };
-      await ask(call);
-      await onNamed();
-      const address = h("code", `${location.pathname}models/${name.value.trim()}/predict`);
-      return [h("p", { role: "status" }, "This model now answers at ", address, "."), curlBox(() => call)];
-    });
+  async function move(wanted, query) {
+    const call = { method: "PUT", path: pathOf("models", model.id, "names", wanted), query };
+    await ask(call);
+    await onNamed();
+    const address = h("code", `${location.pathname}models/${wanted}/predict`);
+    return [h("p", { role: "status" }, "This model now answers at ", address, "."), curlBox(() => call)];
+  }
+  function promote(wanted, query) {
+    // For the name that was refused, whatever the field holds by then.
+    const anyway = button("Promote anyway", () => promote(wanted, [["force", "true"]]));
+    const waysOut = (remedies) => remedies.some(({ parameter }) => parameter === "force") && h("div.row", anyway);
+    result.run("Naming…", () => move(wanted, query), waysOut);
+  }
   const about = h(
     "p.muted",
     "Applications call a model by name. A name in use moves here at once, and its old model is kept.",
   );
-  return [about, form(promote, h("div.row.bottom", field("Name", name), h("button", "Promote"))), result];
+  const row = h("div.row.bottom", field("Name", name), h("button", "Promote"));
+  return [about, form(() => promote(name.value.trim()), row), result];
 }
