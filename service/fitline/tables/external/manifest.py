@@ -106,7 +106,10 @@ def _partitions(path: Path, summary: Summary, roots: Roots, limits: Limits) -> l
     ]
     conversions = {
         column.name: Conversion.of(
-            column, header.columns.get(column.name, {}).get("way"), header.missing, header.spellings.get(column.name)
+            column,
+            header.columns.get(column.name, {}).get("way") or "",
+            header.missing,
+            header.spellings.get(column.name),
         )
         for column in summary.columns
     }

@@ -80,12 +80,12 @@ class Conversion:
 
     @classmethod
     def of(
-        cls, column: Column, way: str | None, missing: tuple[str, ...], spellings: Mapping[str, str] | None
+        cls, column: Column, way: str, missing: tuple[str, ...], spellings: Mapping[str, str] | None
     ) -> "Conversion":
-        """By the column's format. Release 0.1.0 stored none, but the `way` and `missing` that stand in for it."""
+        """By the column's format. Release 0.1.0 stored none, but a `way` (such as `dmy`) and `missing`."""
         parser = ColumnParser.of(column.type, column.format or ColumnFormat(), spellings)
         return cls(
-            replace(parser, way=WAYS[way]) if way and not column.format else parser,
+            replace(parser, way=WAYS[way]) if way in WAYS else parser,
             Missing(column.format.missing if column.format else missing, literal=True),
             is_coded=column.type == "category" and (column.distinct or 0) <= _MOST_CODES,
             uses_field=column.format is not None,
