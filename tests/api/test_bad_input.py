@@ -154,3 +154,17 @@ def test_a_count_may_be_written_as_any_whole_number(client):
 
 def test_an_option_in_the_query_is_sent_to_the_body(client):
     refused(client.post("/datasets/synthetic?name=a", json={"kind": "linear"}), 422, "'name'", "JSON body")
+
+
+@pytest.mark.parametrize("n_values", [30_000, 400_000])
+@pytest.mark.parametrize("form", ["list", "keys"])
+def test_options_with_more_values_than_any_request_needs_are_not_validated(client, form, n_values):
+    options = {"features": [[]] * n_values} if form == "list" else dict.fromkeys(range(n_values // 3 + 5_000), 0)
+    refused(client.post("/fit", json=options), 413, "more values", "FITLINE_MAX_COLUMNS")
+
+
+def test_options_may_name_every_column_and_term(client):
+    features = [f"poly(x{number}, 1)" for number in range(6_000)]
+    exclude = [f"weight, net [{number}]" for number in range(20_000)]
+    options = {"dataset": "absent", "target": "y", "features": features, "exclude": exclude}
+    refused(client.post("/fit", json=options), 404, "dataset_not_found")

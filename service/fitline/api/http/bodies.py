@@ -21,6 +21,9 @@ from fitline.limits import MIB, Limits
 from fitline.store.files import explaining_full_disk
 
 _WRITE_BYTES = 4 * MIB
+_OTHER_VALUES = 1_000
+# Commas and brackets, of which a text such as `poly(x, 3)` has some of its own.
+_MARKS_PER_VALUE = 4
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -68,9 +71,13 @@ async def read_json(call: Call) -> Any:
     if int(call.headers.get(b"content-length", 0)) > limits.max_options_bytes:
         raise _too_large("The body", limits, "max_options_bytes")
     chunks = _decoded(call, _received(call, "max_options_bytes"), "max_options_bytes")
+    body = b"".join([chunk async for chunk in chunks])
+    # Parsing holds the event loop too, so it is spared a body that clearly has too many values.
+    if sum(map(body.count, b",[{")) > _MARKS_PER_VALUE * _most_values(limits):
+        raise _too_many_values(limits)
     try:
         # Unlike orjson it lets NaN and 1e999 through, so that validation can name their field.
-        document = json.loads(b"".join([chunk async for chunk in chunks]), parse_float=_number)
+        document = json.loads(body, parse_float=_number)
     except RecursionError:
         raise _too_deep(limits) from None
     except ValueError as error:
@@ -211,10 +218,14 @@ async def _take(chunks: AsyncIterator[Chunk], size: int) -> list[Chunk]:
 
 
 def _check_values(document: object, limits: Limits) -> None:
-    """Refuse deep nesting, and text that no database stores."""
+    """Refuse deep nesting, too many values, and text that no database stores."""
     level = [document]
     depth = 0
+    n_values = 0
     while level:
+        n_values += len(level)
+        if n_values > _most_values(limits):
+            raise _too_many_values(limits)
         if depth > limits.max_json_depth:
             raise _too_deep(limits)
         inner: list[object] = []
@@ -227,6 +238,19 @@ def _check_values(document: object, limits: Limits) -> None:
                 raise InvalidError("invalid_text", f"{quoted(value)} holds a NUL or half of a surrogate pair.")
         level = inner
         depth += 1
+
+
+def _most_values(limits: Limits) -> int:
+    """Options name each column and each term at most. Validating more could hold the event loop for seconds."""
+    return limits.max_columns + limits.max_coefficients + _OTHER_VALUES
+
+
+def _too_many_values(limits: Limits) -> TooLargeError:
+    return TooLargeError(
+        "limit_exceeded",
+        f"The JSON has more values than options can have: columns up to {limits.describe('max_columns')}, and terms up "
+        f"to {limits.describe('max_coefficients')}. A table goes to POST /datasets.",
+    )
 
 
 def _too_deep(limits: Limits) -> TooLargeError:
