@@ -124,6 +124,19 @@ def test_a_long_fit_moves_its_curves_outlasts_a_reload_and_is_cancelled(server, 
     assert server.client.get("/jobs/latest").json()["status"] == "cancelled"
 
 
+def test_the_curve_of_a_diverging_fit_is_drawn_within_the_pages_policy(server, page):
+    draw = """async (losses) => {
+        const { trainingCurves } = await import("./console/charts.js");
+        const history = { epoch: [1, 2], train_loss: losses, validation_loss: [], validation_r2: [] };
+        document.body.append(trainingCurves(history));
+    }"""
+    with without_errors(page):
+        page.goto(server.url)
+        for losses in ([1, 1e200], [1, 1e-30], [1e-12, 1e12]):
+            page.evaluate(draw, losses)
+        expect(page.locator(".plot .trace")).to_have_count(3)
+
+
 def test_refusals_appear_where_they_happen_with_their_ways_out(server, page):
     with without_errors(page, refusals=[422, 422, 422]):
         page.goto(server.url)

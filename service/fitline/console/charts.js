@@ -18,6 +18,13 @@ export function literal(text, most = 80) {
   return short.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }
 
+/** Past its prefixes Plotly raises an exponent by an inline style, which the page's policy forbids. */
+function isExtreme(traces, axis, type) {
+  const sizes = traces.flatMap((trace) => Array.from(trace[axis] ?? [], Math.abs)).filter((size) => size > 0);
+  const isTiny = (size) => size < 1e-13;
+  return sizes.some((size) => size > 1e13) || (type === "log" ? sizes.some(isTiny) : sizes.every(isTiny));
+}
+
 /** `describe(colours)` gives `{traces, x, y, height}`, where an axis has its `title` as plain text. */
 async function plot(element, describe) {
   const Plotly = await plotly();
@@ -26,19 +33,19 @@ async function plot(element, describe) {
   const names = ["text", "muted", "line", "card", "first", "second"];
   const colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
   const { traces, x, y, height = 300 } = describe(colours);
-  const axis = ({ title = "", ...rest }) => ({
+  const axis = ({ title = "", ...rest }, name) => ({
     title: { text: literal(title, 40), standoff: 10 },
     gridcolor: colours.line,
     zeroline: false,
     automargin: true,
-    exponentformat: "B",
+    exponentformat: isExtreme(traces, name, rest.type) ? "e" : "B",
     ...rest,
   });
   const layout = {
     height,
     width: element.clientWidth,
-    xaxis: axis(x),
-    yaxis: axis(y),
+    xaxis: axis(x, "x"),
+    yaxis: axis(y, "y"),
     margin: { t: 28, r: 8, b: 40, l: 48 },
     font: { family: style.fontFamily, size: 12, color: colours.muted },
     paper_bgcolor: colours.card,
