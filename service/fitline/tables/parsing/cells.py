@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fitline.tables import compute as pc
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.clocks import CLOCK, parse_clocks
-from fitline.tables.parsing.dates import DATE_START, FIRST_SHORT_YEAR, iso_timestamps, parse_dates
+from fitline.tables.parsing.dates import FIRST_SHORT_YEAR, iso_timestamps, may_be_date, parse_dates
 from fitline.tables.parsing.labels import as_text, label, labels, spell, text_buffers
 from fitline.tables.parsing.numerals import AFFIXED, CODES, NUMBERED_LABEL, PLAIN, POINT_OR_THOUSANDS, parse_numbers
 from fitline.tables.parsing.traits import Form, Parsed, mask, matches
@@ -32,8 +32,8 @@ COMMON_BLANKS = ["", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "\\N"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1.0)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "falsch", "faux", "falso", "onwaar"], 0.0)
 _SAMPLE = 64
-_may_be_value = re.compile(
-    rf"(?:{AFFIXED}|{CLOCK}|{CODES}|{NUMBERED_LABEL}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$|{DATE_START}", re.ASCII
+_may_be_number = re.compile(
+    rf"(?:{AFFIXED}|{CLOCK}|{CODES}|{NUMBERED_LABEL}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$", re.ASCII
 ).match
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
 _is_either_way = re.compile(rf"[+-]?\d+(?:[eE][+-]?\d+)?|{POINT_OR_THOUSANDS}").fullmatch
@@ -284,7 +284,7 @@ def _words(texts: pa.Array, missing: Missing) -> UniformColumn | None:
     distinct = distinct.drop_null()
     sample = dict(zip(pc.utf8_lower(labels(distinct)).to_pylist(), distinct.to_pylist(), strict=True))
     words = [word for word in sample if word not in missing.everywhere and word not in MARKERS]
-    if not words or any(word in _TRUTHS or _may_be_value(word) for word in words):
+    if not words or any(word in _TRUTHS or _may_be_number(word) or may_be_date(word) for word in words):
         return None
     return UniformColumn(texts, missing, Form(0), 0, texts, example=pc.index(texts, sample[words[0]]).as_py())
 

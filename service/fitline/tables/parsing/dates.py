@@ -77,7 +77,16 @@ _COMPACT = _Layout(r"(?P<a>\d{4})(?P<b>\d\d)(?P<c>\d\d)", _always("ymd"))
 _YEAR_AFTER_TIME = r"^([a-z ]+\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})$"
 # The start of anything that one of the layouts might read: a date, and then nothing or what leads to a time.
 _ANY_LAYOUT = "|".join(re.sub(r"\?P<\w>", "?:", layout.pattern) for layout in _LAYOUTS)
-DATE_START = f"{_WEEKDAY}(?:{_ANY_LAYOUT})(?:$|[t:, ])"
+_DATE_START = f"{_WEEKDAY}(?:{_ANY_LAYOUT})(?:$|[t:, ])"
+_date_start = re.compile(_DATE_START, re.ASCII).match
+
+
+def may_be_date(text: str) -> bool:
+    """Whether a trimmed, lower-case text starts as a date does, with a month's name if it has a word there."""
+    if not (start := _date_start(text)):
+        return False
+    dated = re.sub(f"^{_WEEKDAY}", "", start[0])
+    return not re.search(_NAME, dated) or any(name in dated for name in _month_names())
 
 
 def iso_timestamps(texts: pa.Array) -> pa.Array | None:
@@ -101,7 +110,7 @@ def parse_dates(
     Two-digit years lie in the hundred years from `first_year`.
     """
     if not expected and len(rows):
-        likely = matches(texts, f"^{DATE_START}")
+        likely = matches(texts, f"^{_DATE_START}")
         texts, rows = texts.filter(likely), rows[likely]
     if len(rows):
         texts = pc.replace_substring_regex(texts, _YEAR_AFTER_TIME, r"\1 \3 \2")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fitline.tables import compute as pc
 from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.labels import text_buffers
 from fitline.tables.parsing.traits import Parsed, mask, matches
 
 CURRENCY = (
@@ -61,18 +62,23 @@ def parse_numbers(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> No
         parsed.traits[rows[bare][matches(digits, r"^0\d+$")]] |= t.PADDED
     if bare.all():
         return
-    parsed.traits[rows[matches(texts, rf"^{_SIGN}?(?:inf|infinity|∞|1\.#inf)$")]] |= t.INFINITE | t.NUMBER_LIKE
-    parsed.traits[rows[matches(texts, f"^{NUMBERED_LABEL}$")]] |= t.NUMBERED
-    # Accounting formats show zero as a currency sign and a dash.
-    zeros = rows[matches(texts, rf"^(?:{CURRENCY}{_GAP}*-|-{_GAP}*{CURRENCY})$")]
-    for way in (t.POINT, t.COMMA):
-        parsed.record(way, zeros, np.zeros(len(zeros)))
     left = ~bare & matches(texts, f"^{AFFIXED}$")
+    if (others := ~bare & ~left).any():
+        _record_others(texts.filter(others), rows[others], parsed)
     for _ in range(_MAX_AFFIXES):
         texts, rows = texts.filter(left), rows[left]
         if not len(rows):
             return
         left = ~_read_affixed(texts, rows, parsed)
+
+
+def _record_others(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
+    """Infinities, numbered labels, and the currency sign and dash with which accounting formats show zero."""
+    parsed.traits[rows[matches(texts, rf"^{_SIGN}?(?:inf|infinity|∞|1\.#inf)$")]] |= t.INFINITE | t.NUMBER_LIKE
+    parsed.traits[rows[matches(texts, f"^{NUMBERED_LABEL}$")]] |= t.NUMBERED
+    zeros = rows[matches(texts, rf"^(?:{CURRENCY}{_GAP}*-|-{_GAP}*{CURRENCY})$")]
+    for way in (t.POINT, t.COMMA):
+        parsed.record(way, zeros, np.zeros(len(zeros)))
 
 
 def _mark_lists(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None:
@@ -87,9 +93,10 @@ def _mark_lists(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> None
 
 
 def _narrowed(texts: pa.Array) -> pa.Array:
-    wide = pc.match_substring_regex(texts, "[０-９]")
-    if not wide.true_count:
+    """With full-width digits, which start with the byte EF, as ASCII."""
+    if b"\xef" not in text_buffers(texts)[1].tobytes():
         return texts
+    wide = pc.match_substring_regex(texts, "[０-９]")
     narrow = [text.translate(_NARROW) for text in texts.filter(wide).to_pylist()]
     return pc.replace_with_mask(texts, wide, pa.array(narrow, texts.type))
 
@@ -141,7 +148,9 @@ def _read(digits: pa.Array, decimal: str, thousands: str) -> NDArray[np.float64]
     indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if thousands == "," else ""
     fits = pc.match_substring_regex(digits, rf"^-?(?:\d*|{grouped}{indian})(?:[{decimal}]\d*)?{_EXPONENT}$")
     plain = pc.replace_substring(pc.if_else(fits, digits, None), thousands, "")
-    if matches(plain, _GROUPING).any():
+    characters = text_buffers(plain)[1]
+    # Spaces and apostrophes lie outside the ASCII from + to e.
+    if ((characters < ord("+")) | (characters > ord("e"))).any():
         plain = pc.replace_substring_regex(plain, _GROUPING, "")
     numbers: NDArray[np.float64] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy(False)
     return numbers
