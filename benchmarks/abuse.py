@@ -1,6 +1,5 @@
 """The slowest single prediction beside a client that asks for too much, and what becomes of that client."""
 
-import asyncio
 import io
 import resource
 import shutil
@@ -39,10 +38,8 @@ from benchmarks.harness import (
     spread,
 )
 from benchmarks.load import drive
+from benchmarks.many_models import add_copies
 from benchmarks.serving import prediction_request
-from fitline.exports.document import from_json
-from fitline.limits import Limits
-from fitline.store.opening import open_store
 from tests.store.postgres import Postgres
 
 LIMIT_MS = 50
@@ -111,17 +108,6 @@ def constant_parquet(n_rows: int, names: Iterable[str], value: object = 0.5) -> 
 
 def sparse(n_rows: int) -> bytes:
     return orjson.dumps([FULL_ROW, *[{}] * n_rows])
-
-
-def add_copies(server: Server, model: str, count: int, location: str | None, data_dir: Path) -> list[str]:
-    """Straight into the server's store, since so many fits or imports would take minutes."""
-    copy = from_json(server.call("GET", f"/models/{model}/export").content, Limits())
-
-    async def add() -> list[str]:
-        async with open_store(location, data_dir, Limits()) as store:
-            return [(await store.add_model(*copy)).id for _ in range(count)]
-
-    return asyncio.run(add())
 
 
 @contextmanager
@@ -210,7 +196,7 @@ def large_answers(given: Namespace) -> Iterator[Scene]:
 def wide_listing(given: Namespace) -> Iterator[Scene]:
     with tempfile.TemporaryDirectory() as folder, serving(data_dir=Path(folder)) as server:
         wide = fit_synthetic(server, 100, 2000, penalty={"alpha": 1})
-        add_copies(server, wide, scaled(given, 300), None, Path(folder))
+        add_copies(server, wide, scaled(given, 300), Path(folder))
         yield Scene(server, partial(timed, "the list", partial(server.client.get, "/models?limit=1000")))
 
 
@@ -293,7 +279,7 @@ def stopped_database(given: Namespace) -> Iterator[Scene]:
         postgres.start()
         url = postgres.new_database()
         with serving("--store", url, data_dir=Path(folder)) as server:
-            models = add_copies(server, "bench", scaled(given, 2000), url, Path(folder))
+            models = add_copies(server, "bench", scaled(given, 2000), Path(folder), url)
             ask_each()
             yield Scene(server, ask_each_without_it)
 

@@ -1,11 +1,13 @@
 """Single predictions spread over many models, beside those from one, and what the models cost in memory."""
 
+import asyncio
 import random
+import tempfile
 import time
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -14,16 +16,26 @@ from benchmarks.harness import Server, figure, interleaved, options, print_table
 from benchmarks.load import Request, drive
 from benchmarks.ratios import PER_SECOND, Ratio, check_same, print_ratios
 from benchmarks.serving import prediction_request, predictions
+from fitline.exports.document import from_json
+from fitline.limits import Limits
+from fitline.store.opening import open_store
 
 N_MODELS = 10_000
 SECONDS = 3
 
 
-def import_copies(server: Server, names: list[str]) -> None:
-    """Each copy is a model of its own, to the store and in memory."""
-    export = server.call("GET", "/models/bench/export").content
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda name: server.call("POST", f"/models/import?name={name}", content=export), names))
+def add_copies(server: Server, model: str, count: int, data_dir: Path, location: str | None = None) -> list[str]:
+    """The names of new copies of a model. They go straight into the store, since imports would take minutes."""
+    copy = from_json(server.call("GET", f"/models/{model}/export").content, Limits())
+    names = [f"m{number}" for number in range(count)]
+
+    async def add() -> None:
+        async with open_store(location, data_dir, Limits()) as store:
+            for start in range(0, count, 100):
+                await asyncio.gather(*(store.add_model(*copy, name) for name in names[start : start + 100]))
+
+    asyncio.run(add())
+    return names
 
 
 def rate(server: Server, request: Request, paths: list[str]) -> tuple[float, float]:
@@ -35,13 +47,13 @@ def rate(server: Server, request: Request, paths: list[str]) -> tuple[float, flo
 
 
 def report(given: Namespace) -> None:
-    names = [f"m{number}" for number in range(scaled(given, N_MODELS))]
-    paths = [f"/models/{name}/predict" for name in random.Random(0).sample(names, len(names))]
     request = prediction_request("rows", linear(1, 10)[0] / 2)
-    with serve() as server:
+    with tempfile.TemporaryDirectory() as folder, serve(data_dir=Path(folder)) as server:
         fit_synthetic(server, name="bench")
-        expected, idle = predictions(server, request), psutil.Process(server.pid).memory_info().rss
-        import_copies(server, names)
+        expected = predictions(server, request)
+        idle = psutil.Process(server.pid).memory_info().rss
+        names = add_copies(server, "bench", scaled(given, N_MODELS), Path(folder))
+        paths = [f"/models/{name}/predict" for name in random.Random(0).sample(names, len(names))]
         for path in paths:
             check_same(path, predictions(server, replace(request, path=path)), expected)
         grown = psutil.Process(server.pid).memory_info().rss - idle
@@ -61,4 +73,4 @@ def report(given: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    report(options(__doc__).parse_args())
+    report(options(__doc__, repeats=3).parse_args())
