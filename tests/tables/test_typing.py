@@ -75,6 +75,11 @@ READ = [
     (["74-Jan", "75-Feb"], "date", ["1974-01-01", "1975-02-01"]),
     (["10-Dec", "14-Oct", "15-Mar"], "category", ["10-Dec", "14-Oct", "15-Mar"]),
     (["6/15/44", "6/15/1950", "6/15/1955"], "date", ["1944-06-15", "1950-06-15", "1955-06-15"]),
+    (["1:10", "1:20", "1:30", "2:00"], "number", [4200, 4800, 5400, 7200]),
+    (["2015-1", "2015/2", "2015-12"], "date", ["2015-01-01", "2015-02-01", "2015-12-01"]),
+    (["2015-1", "2015-2", "2016-1"], "category", ["2015-1", "2015-2", "2016-1"]),
+    (["2015-1", "2015-12", "2015-52"], "category", ["2015-1", "2015-12", "2015-52"]),
+    (["2015年1月", "2015年12月"], "date", ["2015-01-01", "2015-12-01"]),
     (["3 rooms", "3 rooms"], "number", [3, 3]),
     (["5,- EUR", "6,50 EUR"], "number", [5, 6.5]),
     (["1", "2,3", "1,2,4"], "category", ["1", "2,3", "1,2,4"]),
@@ -260,15 +265,15 @@ def test_large_integers_are_usable_where_rounding_is_harmless(upload):
     assert not upload(column("9007199254740991", "1"))["v"].rounded
 
 
-@pytest.mark.parametrize("dress", ["{}", "{} €", "{}%"])
+@pytest.mark.parametrize("affixes", ["{}", "{} €", "{}%"])
 @pytest.mark.parametrize("mark", ".,")
-def test_numbers_are_correctly_rounded(upload, dress, mark):
+def test_numbers_are_correctly_rounded(upload, affixes, mark):
     draw = random.Random(1)
     digits = [f"{draw.randrange(10**9)}.{draw.randrange(10**25):025}" for _ in range(99)] + [
         "9007199254740992.9999999999"
     ]
-    expected = [float(text + "e-2" * ("%" in dress)) for text in digits]
-    assert upload(column(*(dress.format(text.replace(".", mark)) for text in digits))).values["v"] == expected
+    expected = [float(text + "e-2" * ("%" in affixes)) for text in digits]
+    assert upload(column(*(affixes.format(text.replace(".", mark)) for text in digits))).values["v"] == expected
 
 
 def test_a_type_for_an_unknown_column_is_refused(refusal):

@@ -34,7 +34,7 @@ Word = TypeVar("Word")
 
 
 class ColumnSummaries(Protocol):
-    """What a pass over all the rows has gathered, by the column's position."""
+    """The summaries and first levels that a pass over all the rows has gathered, by the column's position."""
 
     summarisers: list[Summariser]
     n_rows: int
@@ -60,6 +60,7 @@ class _Findings:
     plain: set[str] = field(default_factory=set)
 
     def learn_textual(self, parsers: Mapping[str, ColumnParser]) -> set[str]:
+        """Adds the columns whose text these parsers need, and returns all such columns."""
         self.textual |= {name for name, parser in parsers.items() if parser.kind != "number"}
         # Beside decimal points, only its text shows whether 2,3 is a number or a list.
         if any(parser.way == t.POINT and parser.settled for parser in parsers.values()):

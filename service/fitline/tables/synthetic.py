@@ -64,7 +64,8 @@ def generate(spec: SyntheticSpec, destination: Path, limits: Limits) -> Generate
     if isinstance(spec, PolynomialSpec):
         coefficients = np.array(spec.coefficients or model_random.normal(0, 10, spec.degree + 1))
         terms = ["x" if power == 1 else f"x^{power}" for power in range(1, len(coefficients))]
-        names, blocks = ["x"], _curve(spec.n_rows, coefficients)
+        names = ["x"]
+        blocks = _curve(spec.n_rows, coefficients)
     else:
         coefficients = np.concatenate([[0], model_random.uniform(0, 100, spec.n_features)])
         names = terms = [f"x{number}" for number in range(1, spec.n_features + 1)]
@@ -84,9 +85,11 @@ def generate(spec: SyntheticSpec, destination: Path, limits: Limits) -> Generate
 
 def check_size(spec: SyntheticSpec, limits: Limits) -> None:
     if isinstance(spec, PolynomialSpec):
-        n_columns, degree = 2, len(spec.coefficients) - 1 if spec.coefficients else spec.degree
+        n_columns = 2
+        degree = len(spec.coefficients) - 1 if spec.coefficients else spec.degree
     else:
-        n_columns, degree = spec.n_features + 1, 1
+        n_columns = spec.n_features + 1
+        degree = 1
     for what, size, limit in (
         ("degree", degree, "max_degree"),
         ("number of columns", n_columns, "max_columns"),

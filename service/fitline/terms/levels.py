@@ -51,6 +51,7 @@ class Levels:
         return len(self.values)
 
     def among(self, present: Flags) -> "Levels":
+        """The levels that `present`, of shape (levels,), marks."""
         return Levels(self.type, list(itertools.compress(self.values, present)), self._format)
 
     @cached_property
@@ -73,7 +74,7 @@ class Levels:
     def encode(
         self, column: Sequence[str | None] | Floats | pa.Array, spellings: dict[str, str] | None = None
     ) -> Integers:
-        """Each value's code, MISSING or UNSEEN. Numbers come as an array, NaN where missing.
+        """Each value's code, MISSING or UNSEEN, of shape (rows,). Numbers come as an array, NaN where missing.
 
         Each text that is another spelling of a level is added to `spellings`, with that level.
         """
@@ -81,7 +82,8 @@ class Levels:
             few = len(column) < _FEW
             column = [None if x != x else x for x in column.tolist()] if few else numbers_as_arrow(column)
         if not isinstance(column, pa.Array):
-            codes, other = self._codes, self._other_code
+            codes = self._codes
+            other = self._other_code
             return np.array([codes[each] if each in codes else other(each, spellings) for each in column], np.int64)
         if pa.types.is_dictionary(column.type):
             return _look_up(np.append(self.encode(column.dictionary, spellings), self._codes[None]), column.indices)

@@ -92,7 +92,7 @@ class UniformColumn:
         return len(self.stored[:256].unique())
 
     def totals(self, rows: slice | None = None) -> tuple[float, float, int]:
-        """The sum of the numbers with a decimal point and with a decimal comma, and how many there are."""
+        """The sum of the numbers read with a decimal point and with a decimal comma, and how many there are."""
         if not self.way & t.NUMBER:
             return 0.0, 0.0, 0
         numbers = self.stored[rows] if rows else self.stored

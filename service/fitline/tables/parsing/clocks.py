@@ -41,3 +41,4 @@ def parse_clocks(texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed) -> Non
     is_ratio = (first + second == 100) | (matches(part("first"), "^1$") & (second % 10 == 0) & (second > 0))
     is_period = (first >= 1700) & (first < 2200) & (second <= 12)  # 1974:03 is a month, or a quarter.
     parsed.traits[rows[in_hours & ~twelve_hour & (is_ratio | is_period | ~exists)]] |= t.NO_CLOCK
+    parsed.traits[rows[exists & ~is_period & ((first == 0) | (second < 10))]] |= t.SURE_CLOCK

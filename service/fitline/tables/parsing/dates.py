@@ -65,6 +65,8 @@ _LAYOUTS = (
     _Layout(rf"(?P<a>{_NAME}|\d\d?)(?:\.? |[-/])(?P<b>\d{{4}})(?P<c>)", _always("myd"), t.MONTH),
     # Months and quarters that no time of day follows: 2015Q1, 2015M01, 2015 Jan, Q1 2015, Jan'74, Jan-74, 74-Jan.
     _Layout(rf"(?P<a>{_YEAR})[-/.:_ ]?(?P<b>q(?:tr)?[1-4]|{_NAME})(?P<c>)$", _always("ymd")),
+    _Layout(rf"(?P<a>{_YEAR})[-/](?P<b>[1-9])(?P<c>)$", _always("ymd"), t.MONTH | t.SHORT_MONTH),
+    _Layout(rf"(?P<a>{_YEAR})年 ?(?P<b>\d\d?)月(?P<c>)$", _always("ymd")),
     _Layout(rf"(?P<a>{_YEAR})m(?P<b>0[1-9]|1[0-2]|[1-9])(?P<c>)$", _always("ymd")),
     _Layout(rf"(?P<a>q[1-4]|[1-4]q|{_NAME})[-/._, ]*(?P<b>{_YEAR})(?P<c>)$", _always("myd")),
     _Layout(rf"(?P<a>q[1-4]|[1-4]q|{_NAME})[-. ]*['’](?P<b>\d\d)(?P<c>)$", _always("myd")),

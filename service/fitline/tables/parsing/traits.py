@@ -37,6 +37,8 @@ NO_CLOCK = 1 << 25  # 16:9, 1:20, 60:40 or 1974:03, which are hardly times.
 MAYBE_DAY = 1 << 26  # Jan-15, which may be a day of no year.
 LIKELY_DAY = 1 << 27  # Jan 15 or JAN15.
 MAYBE_LIST = 1 << 28  # 21,35, which is more likely a fraction.
+SURE_CLOCK = 1 << 29  # 2:00 or 0:45, which no ratio would be.
+SHORT_MONTH = 1 << 30  # 2015-2, which may as well be a term or a quarter.
 
 EXACT_INTEGERS = 2.0**53
 

@@ -115,7 +115,8 @@ def _kind_of(counts: TypeCounts) -> ColumnType:
         return "boolean"
     if counts.is_digits_or(t.LIST) or _is_scale(counts):
         return "category"
-    if 2 * counts.count(t.NO_CLOCK) > sum(seen.n_cells for seen in values.values()):
+    n_values = sum(seen.n_cells for seen in values.values())
+    if 2 * counts.count(t.NO_CLOCK) > n_values and not counts.count(t.SURE_CLOCK):
         return "category"
     numeric = _numeric_forms(values)
     is_code = counts.count(t.PADDED) and all(form.traits & t.DIGITS for form in numeric)
@@ -124,6 +125,8 @@ def _kind_of(counts: TypeCounts) -> ColumnType:
     dated = [form for form in values if form.traits & (t.DATE | t.DATE_LIKE)]
     only_months = all(form.traits & t.MONTH for form in dated)
     if only_months and any(form.traits & t.MONTH and not form.traits & t.DATE for form in values):
+        return "category"
+    if all(form.traits & t.SHORT_MONTH for form in dated):
         return "category"
     is_likely = counts.count(t.LIKELY_DAY) > 0
     if all(form.traits & t.MAYBE_DAY for form in dated) and counts.dates.are_days(is_likely=is_likely):
