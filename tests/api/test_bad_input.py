@@ -72,8 +72,8 @@ def test_deep_nesting_is_refused_by_its_limit(client, model, depth):
 
 
 def test_many_faults_are_counted_and_not_echoed(client):
-    response = client.post("/fit", json={"dataset": ["x" * 100_000], "target": "y", "features": [1] * 5000})
-    assert len(refused(response, 422, "dataset", "4,991 more")["errors"]) == 10
+    response = client.post("/fit", json={"dataset": ["x" * 100_000], "target": "y", **dict.fromkeys(range(500))})
+    assert len(refused(response, 422, "dataset", "491 more")["errors"]) == 10
     assert len(response.content) < 3000
 
 
@@ -156,11 +156,8 @@ def test_an_option_in_the_query_is_sent_to_the_body(client):
     refused(client.post("/datasets/synthetic?name=a", json={"kind": "linear"}), 422, "'name'", "JSON body")
 
 
-@pytest.mark.parametrize("n_values", [30_000, 400_000])
-@pytest.mark.parametrize("form", ["list", "keys"])
-def test_options_with_more_values_than_any_request_needs_are_not_validated(client, form, n_values):
-    options = {"features": [[]] * n_values} if form == "list" else dict.fromkeys(range(n_values // 3 + 5_000), 0)
-    refused(client.post("/fit", json=options), 413, "more values", "FITLINE_MAX_COLUMNS")
+def test_options_with_more_values_than_any_request_needs_are_not_parsed(client):
+    refused(client.post("/fit", json={"features": [[]] * 400_000}), 413, "more values", "FITLINE_MAX_COLUMNS")
 
 
 def test_options_may_name_every_column_and_term(client):

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import select
 import socket
 import subprocess
 import sys
@@ -155,6 +156,26 @@ def test_unread_answers_share_one_bound_and_leave_room_for_smaller_ones(own):
         assert int(response.headers["retry-after"]) > 0
         assert len(ok(own.client.post(path, content=houses_as_parquet(50_000)))["predictions"]) == 50_000
     eventually(lambda: own.client.post(path, content=body).is_success)
+
+
+@pytest.mark.parametrize("path", ["/models/prices/predict", "/fit"])
+def test_unfinished_bodies_share_the_bound_on_buffers(own, path):
+    with unharmed(own), ExitStack() as stalled:
+        senders = [stalled.enter_context(unfinished_post(own, path, MIB, bytes(MIB - 1))) for _ in range(80)]
+        answered = select.select(senders, [], [], 30)[0]
+        assert answered[0].recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 429"
+    eventually(lambda: own.client.post("/models/prices/predict", content=HOUSES_CSV + "1,2,3\n" * MIB).is_success)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"features": [1] * 100_000}, "features.0"), (dict.fromkeys(range(50_000), 1), "50,002 fields")],
+)
+def test_options_that_are_wrong_in_very_many_places_are_refused_at_the_first(own, options, words):
+    with unharmed(own):
+        response = own.client.post("/fit", json={"dataset": "any", "target": "y", **options})
+    refused(response, 422, words)
+    assert " more" not in response.json()["detail"]
 
 
 @contextmanager

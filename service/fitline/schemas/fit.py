@@ -112,8 +112,10 @@ class FitSpec(Options):
 
     dataset: str = Field(description="A dataset's id or name.")
     target: str = Field(description="A column, or `log` or `sqrt` of one.")
-    features: list[str] | None = Field(None, description="Terms. Every other useful column unless given.")
-    exclude: list[str] = Field([], description="Columns to leave out of the default features.")
+    features: list[str] | None = Field(
+        None, fail_fast=True, description="Terms. Every other useful column unless given."
+    )
+    exclude: list[str] = Field([], fail_fast=True, description="Columns to leave out of the default features.")
     intercept: bool = True
     solver: ClosedForm | GradientDescent = Field(ClosedForm(method="closed_form"), discriminator="method")
     validation: Validation | None = None

@@ -31,7 +31,7 @@ class PolynomialSpec(_Spec):
     degree: int = Field(6, ge=0)
     noise: float = Field(0.1, ge=0, description="The noise's standard deviation.")
     coefficients: list[float] | None = Field(
-        None, min_length=1, description="Constant first. Drawn from N(0, 10²) if not given."
+        None, fail_fast=True, min_length=1, description="Constant first. Drawn from N(0, 10²) if not given."
     )
 
     @model_validator(mode="after")

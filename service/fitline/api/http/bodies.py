@@ -21,7 +21,9 @@ from fitline.limits import MIB, Limits
 from fitline.store.files import explaining_full_disk
 
 _WRITE_BYTES = 4 * MIB
-_OTHER_VALUES = 1_000
+_UNCOUNTED_BYTES = 16_384
+# Far more than any request has. Validation would spend 10 µs on each unknown one.
+_MOST_FIELDS = 1000
 # Commas and brackets, of which a text such as `poly(x, 3)` has some of its own.
 _MARKS_PER_VALUE = 4
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -71,10 +73,9 @@ async def read_json(call: Call) -> Any:
     if int(call.headers.get(b"content-length", 0)) > limits.max_options_bytes:
         raise _too_large("The body", limits, "max_options_bytes")
     chunks = _decoded(call, _received(call, "max_options_bytes"), "max_options_bytes")
-    body = b"".join([chunk async for chunk in chunks])
-    # Parsing holds the event loop too, so it is spared a body that clearly has too many values.
-    if sum(map(body.count, b",[{")) > _MARKS_PER_VALUE * _most_values(limits):
-        raise _too_many_values(limits)
+    with ExitStack() as held:
+        body = b"".join([chunk async for chunk in _counted(call, chunks, held)])
+    _check_length(body, limits)
     try:
         # Unlike orjson it lets NaN and 1e999 through, so that validation can name their field.
         document = json.loads(body, parse_float=_number)
@@ -150,19 +151,21 @@ async def _inflated(chunks: AsyncIterator[bytes], limits: Limits, limit: str) ->
 
 async def _gather(call: Call, chunks: AsyncIterator[Chunk], is_stored: bool) -> bytes | Path:
     """The whole body: as bytes if it is small, and otherwise in a scratch file."""
-    batch = await _take(chunks, THREAD_BYTES)
+    held = call.cleanups.enter_context(ExitStack())
+    counted = _counted(call, chunks, held)
+    batch = await _take(counted, THREAD_BYTES)
     if sum(map(len, batch)) <= THREAD_BYTES:
         return b"".join(batch)
     path = await call.scratch()
     n_written = 0
     following: list[Chunk] = []
     try:
-        with explaining_full_disk():
+        with held, explaining_full_disk():
             while batch:
                 # A thread writes one batch while the loop receives the next.
                 writing = asyncio.get_running_loop().run_in_executor(None, _append, path, batch)
                 try:
-                    following = await _take(chunks, _WRITE_BYTES)
+                    following = await _take(counted, _WRITE_BYTES)
                 finally:
                     await writing
                 n_written += sum(map(len, batch))
@@ -172,6 +175,19 @@ async def _gather(call: Call, chunks: AsyncIterator[Chunk], is_stored: bool) -> 
             raise
         return await _in_memory(call, path, n_written, [*batch, *following], chunks)
     return path
+
+
+async def _counted(call: Call, chunks: AsyncIterator[Chunk], held: ExitStack) -> AsyncIterator[Chunk]:
+    """Counts a body among the buffers as it comes, up to the two batches that are in memory at once."""
+    # A body must not be refused for what it holds itself.
+    most = min(2 * _WRITE_BYTES, call.services.limits.max_buffered_bytes // 4)
+    size = n_counted = 0
+    async for chunk in chunks:
+        size = min(size + len(chunk), most)
+        if size - n_counted > _UNCOUNTED_BYTES:
+            held.enter_context(call.services.buffers.holding(size - n_counted))
+            n_counted = size
+        yield chunk
 
 
 def _append(path: Path, batch: Sequence[Chunk]) -> None:
@@ -217,20 +233,28 @@ async def _take(chunks: AsyncIterator[Chunk], size: int) -> list[Chunk]:
     return batch
 
 
+def _check_length(body: bytes, limits: Limits) -> None:
+    """Refuse JSON of far more values than a name for each column and term. Parsing it would hold the event loop."""
+    if sum(map(body.count, b",[{")) > _MARKS_PER_VALUE * (limits.max_columns + limits.max_coefficients + _MOST_FIELDS):
+        raise TooLargeError(
+            "limit_exceeded",
+            f"The JSON has more values than options can have: columns up to {limits.describe('max_columns')}, and "
+            f"terms up to {limits.describe('max_coefficients')}. A table goes to POST /datasets.",
+        )
+
+
 def _check_values(document: object, limits: Limits) -> None:
-    """Refuse deep nesting, too many values, and text that no database stores."""
+    """Refuse deep nesting, vast objects, and text that no database stores."""
     level = [document]
     depth = 0
-    n_values = 0
     while level:
-        n_values += len(level)
-        if n_values > _most_values(limits):
-            raise _too_many_values(limits)
         if depth > limits.max_json_depth:
             raise _too_deep(limits)
         inner: list[object] = []
         for value in level:
             if isinstance(value, dict):
+                if len(value) > _MOST_FIELDS:
+                    raise InvalidError("invalid_request", f"An object has {len(value):,} fields, which no option does.")
                 inner += [*value, *value.values()]
             elif isinstance(value, list):
                 inner += value
@@ -238,19 +262,6 @@ def _check_values(document: object, limits: Limits) -> None:
                 raise InvalidError("invalid_text", f"{quoted(value)} holds a NUL or half of a surrogate pair.")
         level = inner
         depth += 1
-
-
-def _most_values(limits: Limits) -> int:
-    """Options name each column and each term at most. Validating more could hold the event loop for seconds."""
-    return limits.max_columns + limits.max_coefficients + _OTHER_VALUES
-
-
-def _too_many_values(limits: Limits) -> TooLargeError:
-    return TooLargeError(
-        "limit_exceeded",
-        f"The JSON has more values than options can have: columns up to {limits.describe('max_columns')}, and terms up "
-        f"to {limits.describe('max_coefficients')}. A table goes to POST /datasets.",
-    )
 
 
 def _too_deep(limits: Limits) -> TooLargeError:

@@ -24,7 +24,7 @@ class BufferBudget:
         if self.held and not self.has_room(size):
             raise BusyError(
                 "busy",
-                f"Answers that clients have yet to read leave no room for {size:,} more bytes under "
+                f"What other clients are sending or have yet to read leaves no room for {size:,} more bytes under "
                 f"{self._limits.describe('max_buffered_bytes')}. Send the request again later, or ask for less.",
             )
         self.held += size
