@@ -212,3 +212,9 @@ def test_onnx_has_one_input_for_each_column(onnx_engine):
 def test_onnx_takes_no_other_number_for_a_boolean(onnx_engine):
     rows = new_rows("booleans and dates", 2) | {"flag": [1.0, 2.0]}
     assert np.isnan(onnx_engine.predict(fitted("booleans and dates").model, rows)).tolist() == [False, True]
+
+
+def test_a_levels_usual_spellings_are_not_taken_for_the_average(engine):
+    fit = Fitted({"city": ["Oslo", "Rome"] * 3, "y": [1.0, 3.0] * 3}, unseen="average")
+    rows = {"city": ["OSLO", "rome", "Paris"]}
+    np.testing.assert_allclose([engine.predict(fit.model, rows), served(fit, rows)], [[1, 3, 2]] * 2)

@@ -118,4 +118,8 @@ def _coding(model: Model, number: Number, levels: Levels) -> Coding:
     if number.column.format:
         texts += [*COMMON_BLANKS, "NA", *number.column.format.missing]
     known = {value: code for value, code in codes.items() if value is not None}
+    if unseen is not None:
+        # Where any text gets an answer, the usual other spellings of a level must not get the average's.
+        others = [spell(text) for text in known if isinstance(text, str) for spell in (str.lower, str.upper, str.title)]
+        known |= {text: code for text, code in zip(others, levels.encode(others).tolist(), strict=True) if code >= 0}
     return Coding(number, known, [text for text in dict.fromkeys(texts) if text not in known], missing, unseen)
