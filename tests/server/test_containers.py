@@ -135,7 +135,7 @@ try:
     fitline.cli.main()
 finally:
     import pyarrow, threadpoolctl
-    from fitline.modeling.engine import Threads
+    from fitline.engine import Threads
     print(Threads().count, pyarrow.cpu_count(), max(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))
 """
     variables = {name: value for name, value in environment(cores=cores).items() if not name.endswith("_NUM_THREADS")}
