@@ -24,7 +24,8 @@ WORDS = [
     ("cp949", "도시 서울 부산"),
     ("cp1252", "Größe Köln Zürich"),
     ("cp1252", "año Ñuñoa Ávila"),
-    ("cp1252", "unit µg °C"),
+    ("cp1252", "price £x £y"),
+    ("cp932", "都市 東京① さいたま"),
     ("cp1252", "sign ±x “x”"),
 ]
 
@@ -37,6 +38,15 @@ def test_a_code_page_is_guessed_and_a_word_shown(upload, encoding, words):
     (warning,) = dataset.result.warnings
     assert "?encoding=" in warning.message
     assert any(word in warning.message for word in words.split() if not word.isascii())
+
+
+def test_a_wrong_guess_shows_in_its_warning_whose_remedy_mends_it(upload):
+    # Each of these signs and the letter after it is one character in Chinese.
+    body = "unit,y\nµg,1\n°C,2\n".encode("cp1252") + "µg,1\n°C,2\n".encode("cp1252") * 40
+    guessed = upload(body)
+    (warning,) = guessed.result.warnings
+    assert guessed.values["unit"][0] in warning.message
+    assert upload(body, encoding=warning.remedies[0].value).values["unit"][:2] == ["µg", "°C"]
 
 
 @pytest.mark.parametrize(("encoding", "options"), [("utf-8", {}), ("utf-16", {}), ("cp1252", {"encoding": "cp1252"})])
