@@ -13,6 +13,7 @@ export function featureList({ features }, most = 6) {
 export const headline = (spec) => [h("strong", spec.target), ` from ${featureList(spec)}`];
 
 export function method({ spec, training }) {
+  if (!training) return "Imported coefficients";
   const ratio = spec.penalty?.l1_ratio;
   const objective = !training.alpha ? "Least squares" : ratio === 0 ? "Ridge" : ratio === 1 ? "Lasso" : "Elastic net";
   return (
