@@ -72,8 +72,6 @@ class BatchReader:
 
     def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch:
         inputs = self.read_quickly(body, media_type, options)
-        if inputs is None and options.spellings:
-            self._check_spellings(options.spellings)
         return inputs or self.read_table(open_table(body, media_type, self.request(options)))
 
     def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch | None:
@@ -132,6 +130,8 @@ class BatchReader:
 
     def read_table(self, table: RawTable) -> InputBatch:
         """The general reader, which takes any table and explains whatever it refuses."""
+        if wanted := table.request.options.spellings:
+            self._check_spellings(wanted)
         self._check_present(table.names)
         sniffer, chunks, parsers = self._sniff(table)
         numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))
