@@ -24,7 +24,7 @@ WORDS = [
     ("cp949", "도시 서울 부산"),
     ("cp1252", "Größe Köln Zürich"),
     ("cp1252", "año Ñuñoa Ávila"),
-    ("cp1252", "price £x £y"),
+    ("cp1252", "size m² m³"),
     ("cp932", "都市 東京① さいたま"),
     ("cp1252", "sign ±x “x”"),
 ]

@@ -20,8 +20,8 @@ def detect(data: bytes) -> tuple[str, Notice | None]:
     first = re.search(rb"[\x80-\xff]", data)
     word = first and _foreign_word(data, max(first.start() - 40, 0))
     # Browsers' detector leaves UTF-16 and byte order marks to its caller.
-    if (encoding := json.detect_encoding(data)) != "utf-8" or not word:
-        return encoding, None
+    if (unicode_form := json.detect_encoding(data)) != "utf-8" or not word:
+        return unicode_form, None
     end = word.start() + _SAMPLE_BYTES
     detector = EncodingDetector()
     detector.feed(data[word.start() : end], last=end >= len(data))
