@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from fitline.cli.fit import Fit
-from fitline.cli.options import Reading
+from fitline.cli.fit import FitFlags
+from fitline.cli.options import ReadFlags
 from fitline.tables.options import ReadOptions
 from tests.api.helpers import eventually
 from tests.cli.commands import ENDLESS, ENDLESS_SOLVER, HOUSES, Command
@@ -83,11 +83,11 @@ def test_flags_become_the_fields_of_a_fit(fitline):
     ],
 )
 def test_a_flag_sets_its_field_and_no_other(flags, options):
-    assert Fit(**flags).as_options() == options
+    assert FitFlags(**flags).as_options() == options
 
 
 def test_every_read_option_has_a_flag():
-    assert list(Reading().as_options()) == list(ReadOptions.model_fields)
+    assert list(ReadFlags().as_options()) == list(ReadOptions.model_fields)
 
 
 def test_predictions_go_to_standard_output_or_a_file(fitline, prices, reference):
@@ -235,3 +235,11 @@ def test_a_name_takes_another_target_only_by_force(fitline):
     assert "add --force" in fitline(*refit, code=1).stderr
     assert fitline.json(*refit, "--force")["spec"]["unseen"] == "average"
     assert fitline.json("models", model, "--give-name", "cli-meaning", "--force")["names"] == ["cli-meaning"]
+
+
+def test_plain_coefficients_are_imported_listed_and_shown(server, tmp_path):
+    fitline = Command(tmp_path, url=server.url)
+    fitline("import", "-", "--name=cli-plain", input='{"intercept": 1, "coefficients": {"area": 2}}')
+    assert fitline("predict", "cli-plain", "-", input="area\n3\n").stdout.split()[1] == "7"
+    assert fitline("models", "--name=cli-plain").stdout.split()[-4:] == ["-", "-", "-", "y"]
+    assert "plain coefficients" in fitline("models", "cli-plain").stdout

@@ -11,7 +11,7 @@ from typing import Literal, Union, get_args, get_origin, get_type_hints
 import httpx
 import pytest
 
-from fitline.cli.fit import Fit
+from fitline.cli.fit import FitFlags
 from fitline.cli.predict import predict
 from fitline.client import Client, FitlineError, options
 from fitline.errors import InvalidError, UnavailableError
@@ -59,8 +59,8 @@ def test_keywords_are_the_declared_fields_with_their_types(keywords, declaration
 
 
 def test_the_flags_of_fit_reach_every_field_and_offer_its_choices():
-    flags = get_type_hints(Fit)
-    reached = set().union(*(Fit(**{flag: "1"}).as_options() for flag in flags if flag != "options"))
+    flags = get_type_hints(FitFlags)
+    reached = set().union(*(FitFlags(**{flag: "1"}).as_options() for flag in flags if flag != "options"))
     assert reached == set(options.FitKeywords.__annotations__)
 
     def declared(model, field):

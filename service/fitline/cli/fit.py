@@ -8,13 +8,20 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 from fitline.cli.models import Force, show_model
-from fitline.cli.options import Json, Reading, Where, grouped, option
+from fitline.cli.options import Json, ReadFlags, Where, grouped, option
 
-_TERMS, _VALIDATION, _ERRORS, _SOLVER = "Terms", "Validation", "Weights and standard errors", "Penalty and solver"
+_TERMS = "Terms"
+_VALIDATION = "Validation"
+_ERRORS = "Weights and standard errors"
+_SOLVER = "Penalty and solver"
+# The client's own arguments, which `--options` must not stand in for.
+_NOT_FIELDS = {"self", "data", "dataset", "target", "name", "force", "read", "progress"}
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitFlags:
+    """The usual fields of a fit, a flag for each."""
+
     features: Annotated[
         list[str] | None,
         option(_TERMS, "A term: area, 'poly(x, 3)', 'log(lot)', area:city. Repeatable.", "--feature", "-f"),
@@ -47,7 +54,7 @@ class Fit:
     ] = None
 
     def as_options(self) -> dict[str, Any]:
-        """The request's fields. Flags are laid over `--options`, and the service judges the whole."""
+        """The request's fields. Flags are laid over `--options`, and the service validates the whole."""
         request = _json_object(self.options)
         intercept = False if self.no_intercept else None
         request |= _given(features=self.features, exclude=self.exclude, intercept=intercept)
@@ -81,15 +88,15 @@ class Fit:
 def fit(
     data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
     target: Annotated[str, Option("--target", "-t", help="The column to predict, or log or sqrt of it.")],
-    settings: Fit,
-    reading: Reading,
+    flags: FitFlags,
+    reading: ReadFlags,
     where: Where,
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Fit a linear model, store it, and print its summary. Ctrl-C cancels the fit."""
-    options = settings.as_options()
+    options = flags.as_options()
     from fitline.cli import output
     from fitline.cli.session import file_or_input, session
     from fitline.errors import Notice
@@ -128,9 +135,7 @@ def _json_object(text: str | None) -> dict[str, Any]:
         fields = json.loads(text or "{}")
     except ValueError as error:
         raise BadParameter(f"it is not JSON: {error}.", param_hint="--options") from None
-    if not isinstance(fields, dict) or {"self", "data", "dataset", "target", "name", "force", "read", "progress"} & set(
-        fields
-    ):
+    if not isinstance(fields, dict) or _NOT_FIELDS & fields.keys():
         raise BadParameter(
             "give an object of a fit's fields, but for dataset, target and name.", param_hint="--options"
         )

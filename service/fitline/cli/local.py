@@ -32,7 +32,7 @@ def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
         finally:
             # The command's failure is not the service's, which shuts down in good order.
             running.__exit__(None, None, None)
-            portal.call(portal.stop, True)  # A refused body's last piece may still wait to be taken.
+            portal.call(portal.stop, True)  # A refused body's last chunk may still wait to be taken.
 
 
 @contextmanager
@@ -69,12 +69,12 @@ class _Transport(httpx.BaseTransport):
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         assert isinstance(request.stream, httpx.SyncByteStream)
-        pieces: asyncio.Queue[bytes | None] = asyncio.Queue(maxsize=2)
-        answer: Future[Any] = self._portal.start_task_soon(self._answer, request, pieces)
+        chunks: asyncio.Queue[bytes | None] = asyncio.Queue(maxsize=2)
+        answer: Future[Any] = self._portal.start_task_soon(self._answer, request, chunks)
         try:
             # The body is read on this thread, where Ctrl-C can interrupt a wait for input.
-            for piece in chain(request.stream, [None]):
-                putting = self._portal.start_task_soon(pieces.put, piece)
+            for chunk in chain(request.stream, [None]):
+                putting = self._portal.start_task_soon(chunks.put, chunk)
                 if answer in wait([putting, answer], return_when=FIRST_COMPLETED).done:
                     break
             response: httpx.Response = answer.result()
@@ -82,10 +82,10 @@ class _Transport(httpx.BaseTransport):
         finally:
             answer.cancel()
 
-    async def _answer(self, request: httpx.Request, pieces: asyncio.Queue[bytes | None]) -> httpx.Response:
+    async def _answer(self, request: httpx.Request, chunks: asyncio.Queue[bytes | None]) -> httpx.Response:
         async def body() -> AsyncIterator[bytes]:
-            while (piece := await pieces.get()) is not None:
-                yield piece
+            while (chunk := await chunks.get()) is not None:
+                yield chunk
 
         response = await self._app.handle_async_request(
             httpx.Request(request.method, request.url, headers=request.headers, content=body())

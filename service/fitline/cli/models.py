@@ -63,6 +63,8 @@ def export(
     kind = format or by_suffix.get(path.suffix.lower() if path else "") or "json"
     if kind in ("onnx", "html") and path is None and sys.stdout.isatty():
         raise BadParameter(f"{kind} is not for a terminal. Give --output FILE.")
+    if kind == "html" and dialect:
+        raise BadParameter("it applies only to SQL.", param_hint="--dialect")
     from fitline.cli import output
     from fitline.cli.session import session
 
@@ -74,13 +76,13 @@ def export(
 
 @grouped
 def import_model(
-    file: Annotated[str, Argument(help="A model's JSON export, or - for standard input.")],
+    file: Annotated[str, Argument(help="A JSON export or plain coefficients, or - for standard input.")],
     where: Where,
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Store a model that another fitline exported, and print its id."""
+    """Store a model from elsewhere, and print its id."""
     from fitline.cli import output
     from fitline.cli.session import file_or_input, session
 
@@ -102,6 +104,5 @@ def show_model(client: "Client", model: "Model", as_json: bool) -> None:
 
 
 def _row(model: "ModelItem") -> list[object]:
-    train, validation = model.metrics.train, model.metrics.validation
-    scores = [train and train.r2, validation and validation.r2]
+    scores = [part and part.r2 for part in (model.metrics.train, model.metrics.validation)]
     return [model.id, ",".join(model.names), model.created_at, model.n_rows, *scores, model.spec.target]

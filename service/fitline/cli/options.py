@@ -25,6 +25,8 @@ _READING = "Reading the file, if a message asks for it"
 
 @dataclass(frozen=True)
 class Where:
+    """Where a command runs: on a service, or in its own process."""
+
     url: Annotated[
         str | None, option(_WHERE, "A service; its key is FITLINE_API_KEY.", show_default="FITLINE_URL, or run here")
     ] = None
@@ -41,7 +43,9 @@ class Where:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadFlags:
+    """How to read a table, where a message asks."""
+
     separator: Annotated[str | None, option(_READING, "One character, or comma, semicolon, tab, pipe or space.")] = None
     encoding: Annotated[str | None, option(_READING, "Such as utf-8 or windows-1250.")] = None
     decimal: Annotated[str | None, option(_READING, "The decimal mark: point or comma.")] = None
@@ -72,6 +76,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     flat = [each for name, each in parameters.items() if name not in groups]
     flat += [each for group in groups.values() for each in inspect.signature(group).parameters.values()]
-    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__name__ = command.__name__
+    run.__doc__ = command.__doc__
     vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
     return run

@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from fitline.cli.options import Json, ModelArgument, Output, Reading, Where, grouped
+from fitline.cli.options import Json, ModelArgument, Output, ReadFlags, Where, grouped
 
 
 @grouped
 def predict(
     model: ModelArgument,
     data: Annotated[str, Argument(help="A file, or - for standard input.")],
-    reading: Reading,
+    reading: ReadFlags,
     where: Where,
     interval: Annotated[
         Literal["confidence", "prediction"] | None, Option(help="Add limits for the mean, or for a new row.")
@@ -46,7 +46,7 @@ def predict(
 def evaluate(
     model: ModelArgument,
     data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
-    reading: Reading,
+    reading: ReadFlags,
     where: Where,
     as_json: Json = False,
 ) -> None:

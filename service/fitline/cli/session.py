@@ -3,7 +3,7 @@
 import io
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import BinaryIO
@@ -13,13 +13,16 @@ from typer import Exit
 from fitline.cli import output
 from fitline.cli.options import Where
 from fitline.client import Client
-from fitline.errors import FitlineError, InvalidError, Notice, quoted
+from fitline.client.notices import OnWarning
+from fitline.errors import FitlineError, InvalidError, quoted
 
-_REFUSED, _TRY_LATER = 1, 3
+# Exit codes.
+_REFUSED = 1
+_TRY_LATER = 3
 
 
 @contextmanager
-def session(where: Where, as_json: bool, on_warning: Callable[[Notice], object] | None = None) -> Iterator[Client]:
+def session(where: Where, as_json: bool, on_warning: OnWarning | None = None) -> Iterator[Client]:
     url = where.service_url()
     connect = partial(Client, timeout=None, on_warning=on_warning or partial(output.warn, as_json=as_json))
     if isinstance(sys.stdout, io.TextIOWrapper):

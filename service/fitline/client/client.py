@@ -360,7 +360,7 @@ class Client:
             return dataset.id
 
         data, target = tables.with_named_target(data, target)
-        request = {**options, "dataset": store(data), "target": target, "name": name}
+        request = dict(**options, dataset=store(data), target=target, name=name)
         if isinstance(validation := request.get("validation"), Mapping) and validation.get("dataset") is not None:
             request["validation"] = {**validation, "dataset": store(validation["dataset"])}
         return self._service.read(Job, self._post("/fit", request, {"force": force or None}))

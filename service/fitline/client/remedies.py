@@ -14,11 +14,11 @@ def reworded(text: str, remedies: Sequence[Remedy], word: Callable[[Remedy], str
     """`text`, with `word(remedy)` wherever it spells out one of its remedies. One that it does not is added."""
     if not remedies:
         return text
-    words = {str(remedy): word(remedy) for remedy in remedies}
-    # The longest first, since `?sheet=` begins `?sheet=2`.
+    words = {str(remedy).removeprefix("?"): word(remedy) for remedy in remedies}
+    # The longest first, since `sheet=` begins `sheet=2`.
     spellings = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     unspoken = [worded for spelling, worded in words.items() if spelling not in text]
-    text = re.sub(spellings, lambda found: words[found[0]], text)
+    text = re.sub(rf"\??\b({spellings})", lambda found: words[found[1]], text)
     return f"{text} Try {' or '.join(unspoken)}." if unspoken else text
 
 

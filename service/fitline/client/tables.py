@@ -17,7 +17,7 @@ Table = Any
 
 
 def to_arrow(table: Any, columns: Sequence[str] | None = None) -> pa.Table:
-    """`columns` names those of a plain NumPy array, which are otherwise `x1`, `x2` and so on."""
+    """A table in memory as Arrow. `columns` names a plain NumPy array's, which are otherwise `x1`, `x2` and so on."""
     if isinstance(table, Mapping):
         return _from_columns([(name, [value]) for name, value in table.items()] if _is_row(table) else table.items())
     if isinstance(table, list | tuple):

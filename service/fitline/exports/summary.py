@@ -17,7 +17,7 @@ _LEGEND = "Significance: " + ", ".join(f"{stars} p < {level}" for level, stars i
 def summarize(model: Model) -> str:
     sections = [
         [f"Linear regression of {_shown(model.spec.target)}"],
-        _labelled(list(_setting(model))),
+        _labelled(list(_fit_settings(model))),
         _coefficients(model),
         _scores(model),
         _labelled(list(_statistics(model))),
@@ -26,8 +26,9 @@ def summarize(model: Model) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
-def _setting(model: Model) -> Iterator[tuple[str, str]]:
-    spec, training = model.spec, model.training
+def _fit_settings(model: Model) -> Iterator[tuple[str, str]]:
+    spec = model.spec
+    training = model.training
     if training is None:
         yield "Method", "imported as plain coefficients, so there are no scores or standard errors"
         return
@@ -53,7 +54,8 @@ def _setting(model: Model) -> Iterator[tuple[str, str]]:
 
 
 def _standard_errors(model: Model, training: Training) -> str:
-    covariance, df = model.spec.covariance, model.internals.df
+    covariance = model.spec.covariance
+    df = model.internals.df
     if df is None:
         if training.alpha:
             return "none, since the fit is penalised"

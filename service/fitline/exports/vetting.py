@@ -39,6 +39,7 @@ def require(condition: object, cause: str) -> None:
 
 @np.errstate(all="ignore")
 def check_model(model: Model, arrays: Mapping[str, Floats], limits: Limits) -> None:
+    """Refuses a model that some use would trip over. `arrays` are its `Details`, by their stored names."""
     _check_uses(model, checked_plan(model, limits))
     _check_training(model)
     _check_coefficients(model)
@@ -58,7 +59,8 @@ def checked_plan(model: Model, limits: Limits) -> Plan:
 
 def _check_training(model: Model) -> None:
     """A model tells all of its training or, if it came as plain coefficients, nothing."""
-    spec, internals = model.spec, model.internals
+    spec = model.spec
+    internals = model.internals
     told = (model.n_rows, model.rows_dropped, model.metrics.train)
     require(all((part is None) == model.is_plain for part in told), "it tells of its training only in part")
     if model.is_plain:
@@ -68,7 +70,8 @@ def _check_training(model: Model) -> None:
 
 
 def _check_counts(model: Model, limits: Limits) -> None:
-    features, metrics = model.spec.features, model.metrics
+    features = model.spec.features
+    metrics = model.metrics
     require(features is not None and len(set(features)) == len(features), "its features are not listed once each")
     if max(len(features or ()), len(model.coefficients) - model.spec.intercept) > limits.max_coefficients:
         detail = f"The model has more coefficients than {limits.describe('max_coefficients')}."
@@ -90,7 +93,8 @@ def _check_counts(model: Model, limits: Limits) -> None:
 
 
 def _check_column(column: Input, values: list[str | float | None] | None) -> None:
-    name, is_text = quoted(column.name), column.type == "category"
+    name = quoted(column.name)
+    is_text = column.type == "category"
     require(label(column.name) == column.name != "", f"no table can have a column named {name}")
     numbers = [number for number in (column.min, column.max) if number is not None]
     require(len(numbers) != 1 and numbers == sorted(numbers), f"the range of {name} is no range")
@@ -184,7 +188,8 @@ def _check_name_lengths(model: Model, plan: Plan) -> None:
 
 
 def _check_coefficients(model: Model) -> None:
-    internals, n = model.internals, len(model.coefficients)
+    internals = model.internals
+    n = len(model.coefficients)
     lengths = (len(internals.corrections), len(internals.means))
     require(lengths == (n, 0 if model.is_plain else n), "corrections and means are not one a coefficient")
     try:
@@ -203,7 +208,8 @@ def _check_coefficients(model: Model) -> None:
 
 
 def _check_covariance(model: Model, arrays: dict[str, Floats]) -> None:
-    df, n = model.internals.df, len(model.coefficients)
+    df = model.internals.df
+    n = len(model.coefficients)
     if df is None:
         require(not arrays, "it has a covariance or other arrays, but no degrees of freedom")
         return

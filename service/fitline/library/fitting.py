@@ -51,7 +51,7 @@ def fit(
 
     with calls.worded_for_python(), watching(progress, lambda latest: latest) as show:
         data, target = with_named_target(data, target)
-        fields: dict[str, Any] = {**options, "dataset": _TRAINING, "target": target}
+        fields: dict[str, Any] = dict(**options, dataset=_TRAINING, target=target)
         validation = fields.get("validation")
         validation_table = validation.get("dataset") if isinstance(validation, Mapping) else None
         if validation_table is not None:
