@@ -18,4 +18,4 @@ def roles(spec: FitSpec) -> dict[str, str]:
 def check_readable(column: Column, way_out: str = "") -> None:
     if column.problem:
         named = "" if column.name in column.problem else f"Column {quoted(column.name)}: "
-        raise InvalidError("unreadable_column", named + column.problem + way_out)
+        raise InvalidError("unreadable_column", named + column.problem + way_out, *column.remedies)

@@ -33,10 +33,10 @@ class NoteFinder:
         for count in range(_MAX_ROWS):
             row = self._tail.row(count)
             above = self._tail.row(count + 1)
-            if row is None or above is None or self._has_known_level(row):
+            if row is None or above is None:
                 break
             is_known = self._is_known_note(row)
-            if not (is_known or self._could_be_note(row)):
+            if not (is_known or self._could_be_note(row)) or self._has_known_level(row):
                 break
             if is_known or self._starts_note(row, above, is_over_note=0 < found == count):
                 found = count + 1
