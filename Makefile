@@ -11,7 +11,8 @@ run: .venv/has-service
 	$(BIN)/fitline serve $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(if $(COVERAGE),$(BIN)/coverage erase && $(BIN)/coverage run -m pytest,$(BIN)/pytest) --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(if $(COVERAGE),$(BIN)/coverage combine --quiet && $(BIN)/coverage report)
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

@@ -41,7 +41,7 @@ def read_options(read: Read) -> ReadOptions:
 
 def current_limits() -> Limits:
     """The service's limits, which the same environment variables raise."""
-    given = {name: os.environ[variable] for variable, name in _LIMITS_BY_VARIABLE.items() if variable in os.environ}
+    given = {name: os.environ[variable] for variable, name in _LIMITS_BY_VARIABLE.items() if os.getenv(variable)}
     return from_query(Limits, given)
 
 
