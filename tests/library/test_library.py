@@ -230,3 +230,18 @@ def test_imports_are_lazy_and_a_fit_needs_no_file_process_or_socket():
         assert not events & {"tempfile", "subprocess", "socket", "fork"}, events
     """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
+
+
+def test_a_way_out_is_worded_as_a_keyword_that_works():
+    table = b"day,y\n01/02/2024,1\n03/04/2024,2\n05/06/2024,4\n"
+    with pytest.raises(InvalidError, match=r'read=\{"date_order": "dmy"\}') as raised:
+        fitline.fit(table, "y", features=["day"], on_warning=lambda _: None)
+    assert "?" not in str(raised.value)
+    model = fitline.fit(table, "y", features=["day"], read={"date_order": "dmy"})
+    with pytest.raises(InvalidError, match='with invalid="null"'):
+        model.predict({"day": None})
+
+
+def test_predictions_do_not_ignore_a_read_option_that_training_settled(houses):
+    with pytest.raises(InvalidError, match="training data decides"):
+        fitline.fit(houses, "price").predict(houses, read={"spellings": "keep"})

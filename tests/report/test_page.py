@@ -123,6 +123,10 @@ def test_another_model_and_the_truth_stand_beside_the_coefficients(client, serve
     expect(rows.nth(1).locator("td")).to_have_text(["\N{MINUS SIGN}12"] * 3)
     expect(rows.nth(2).locator("td")).to_have_text(["8", "\N{EN DASH}", "8"])
 
+    plain = client.post("/models/import", json={"intercept": 1, "coefficients": {"x": 5}}).json()["id"]
+    page.goto(f"{server.url}{report}?beside={plain}")
+    expect(rows.nth(1).locator("td").nth(1)).to_have_text("5")
+
     unlike = report_of(client, table, "x", features=["y"]).split("/")[2]
     assert "same target" in client.get(report, params={"beside": unlike}).json()["detail"]
     assert client.get(report, params={"beside": "absent"}).status_code == 404

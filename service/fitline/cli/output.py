@@ -12,21 +12,24 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import unquote
 
 from pydantic import BaseModel
 from rich.cells import cell_len
 from rich.console import Console
 
-from fitline.errors import FitlineError, InvalidError, Notice
-from fitline.tables.options import ReadOptions
+from fitline.client.remedies import reworded
+from fitline.errors import FitlineError, InvalidError, Notice, Remedy
+from fitline.schemas.problems import Failure
 
 T = TypeVar("T")
 
 # Control characters but the line break, and those that reverse the direction of what follows.
 _UNSAFE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_PARAMETER = re.compile(rf"(?:\?({'|'.join(ReadOptions.model_fields)}|force)|\b(invalid))=([\w%~.:-]*\w)?")
-_LISTING = re.compile(r"GET /(datasets|jobs|models)(?= lists)")
+# The ways out that are no query parameter, and so no remedy.
+_FOR_COMMANDS = {
+    "Send `Authorization: Bearer KEY`": "Set FITLINE_API_KEY",
+    **{f"GET /{kind} lists": f"`fitline {kind}` lists" for kind in ("datasets", "jobs", "models")},
+}
 
 
 def say(text: str, *, aside: bool = False) -> None:
@@ -71,14 +74,17 @@ def warn(notice: Notice, as_json: bool) -> None:
     if as_json:
         say_json({"warning": notice}, aside=True)
     else:
-        say(f"warning: {_for_commands(notice.message)}", aside=True)
+        say(f"warning: {reworded(notice.message, notice.remedies, _as_flag)}", aside=True)
 
 
 def fail(error: FitlineError, as_json: bool) -> None:
     if as_json:
-        say_json({"error": {"status": error.status, "code": error.code, "detail": error.detail}}, aside=True)
-    else:
-        say(f"fitline: {_for_commands(error.detail)}", aside=True)
+        say_json({"error": Failure.of(error)}, aside=True)
+        return
+    detail = reworded(error.detail, error.remedies, _as_flag)
+    for over_http, here in _FOR_COMMANDS.items():
+        detail = detail.replace(over_http, here)
+    say(f"fitline: {detail}", aside=True)
 
 
 def working(activity: str) -> AbstractContextManager[object]:
@@ -104,13 +110,7 @@ def _cell(value: object) -> str:
     return _escaped(str(value or "-")).replace("\n", r"\n")
 
 
-def _for_commands(message: str) -> str:
-    """The service words a way out as HTTP: `?date_order=dmy` is `--date-order=dmy` here."""
-
-    def as_option(found: re.Match[str]) -> str:
-        name, value = found[1] or found[2], unquote(found[3] or "")
-        flag = "--na" if name == "missing" else f"--{name.replace('_', '-')}"
-        return f"{flag}={shlex.quote(value)}" if value and name != "force" else flag
-
-    message = message.replace("Send `Authorization: Bearer KEY`", "Set FITLINE_API_KEY")
-    return _LISTING.sub(r"`fitline \1`", _PARAMETER.sub(as_option, message))
+def _as_flag(remedy: Remedy) -> str:
+    """`?date_order=dmy` is `--date-order=dmy` here, and `?force=true` is `--force`."""
+    flag = "--na" if remedy.parameter == "missing" else f"--{remedy.parameter.replace('_', '-')}"
+    return f"{flag}={shlex.quote(remedy.value)}" if remedy.value and remedy.parameter != "force" else flag
