@@ -52,7 +52,8 @@ class Gateway:
         self._routes = RouteTable(cast(list[Route], framework.routes), services.settings.root_path)
         self._id_prefix = secrets.token_hex(6).encode()
         self._counter = itertools.count(1)
-        self.shortcut = lru_cache(maxsize=1024)(self._shortcut)
+        # A URL for each model in use. Making one anew adds 2 µs to a prediction.
+        self.shortcut = lru_cache(maxsize=16_384)(self._shortcut)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
