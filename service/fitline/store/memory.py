@@ -122,6 +122,9 @@ class MemoryRepository:
         with self._lock:
             return self._models.get(reference)
 
+    def get_model_header(self, reference: str) -> ModelHeader:
+        return ModelHeader.of(self.get_model(reference))
+
     def list_models(
         self, limit: int, cursor: str | None, name: str | None, dataset: str | None
     ) -> RecordPage[ModelHeader]:

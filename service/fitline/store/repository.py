@@ -33,6 +33,8 @@ class Repository(Protocol):
 
     def get_model(self, reference: str) -> ModelRecord: ...
 
+    def get_model_header(self, reference: str) -> ModelHeader: ...
+
     def list_models(
         self, limit: int, cursor: str | None, name: str | None, dataset: str | None
     ) -> RecordPage[ModelHeader]:

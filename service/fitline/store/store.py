@@ -172,7 +172,12 @@ class Store:
         return added
 
     async def get_model(self, reference: str) -> ModelRecord:
-        return await self._call(self._repository.get_model, reference)
+        """Its names are read anew. The rest never changes, and a wide model is slow to parse, so that is the served one."""
+        header = await self._call(self._repository.get_model_header, reference)
+        model = (await self.serve(header.id)).model
+        return ModelRecord(
+            **{field: getattr(header, field) for field in ModelRecord.model_fields.keys() - {"model"}}, model=model
+        )
 
     async def list_models(
         self, limit: int, cursor: str | None = None, name: str | None = None, dataset: str | None = None

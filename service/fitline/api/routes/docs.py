@@ -1,9 +1,11 @@
 """Swagger UI, from files that are installed with the service, and the document that it shows."""
 
 import asyncio
+import threading
 from importlib.resources import files
+from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, JSONResponse
 
@@ -14,6 +16,7 @@ from fitline.errors import NotFoundError, quoted
 
 router = APIRouter(route_class=Route, include_in_schema=False)
 
+_building = threading.Lock()
 _FILES = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
 
 
@@ -57,6 +60,12 @@ async def openapi_document(request: Request) -> Response:
     return await _document(request, request.scope[prefix.SCOPE_KEY])
 
 
+def _built_once(app: FastAPI) -> dict[str, Any]:
+    """The app keeps its document, but requests that come before the first has finished would each build one."""
+    with _building:
+        return app.openapi()
+
+
 async def _document(request: Request, server: str) -> Response:
-    document = await asyncio.to_thread(request.app.openapi)
+    document = await asyncio.to_thread(_built_once, request.app)
     return JSONResponse(document | {"servers": [{"url": server}]} if server else document)

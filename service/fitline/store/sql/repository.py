@@ -81,6 +81,10 @@ class SqlRepository:
         with self._database.reading() as connection:
             return _MODELS.get(connection, reference)
 
+    def get_model_header(self, reference: str) -> ModelHeader:
+        with self._database.reading() as connection:
+            return _MODELS.header(_MODELS.row(connection, reference))
+
     def list_models(
         self, limit: int, cursor: str | None, name: str | None, dataset: str | None
     ) -> RecordPage[ModelHeader]:
