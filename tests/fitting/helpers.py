@@ -14,7 +14,7 @@ from fitline.fitting.planning import plan_fit
 from fitline.inference.diagnostics import diagnose
 from fitline.limits import Limits
 from fitline.pipeline.fit import fit
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.predict import PredictOptions
@@ -64,7 +64,7 @@ class Fitted:
         spec = FitSpec.model_validate({"dataset": "data", "target": "y", **request})
         plan = plan_fit(spec, self.source.summary, second and second.summary, self.limits)
         model, details = fit(plan, self.source, second, report)
-        self.model = Model.model_validate_json(model.model_dump_json())
+        self.model = FittedModel.model_validate_json(model.model_dump_json())
         self.details = Details.from_bytes(details.to_bytes())
         self.predictor = Predictor(self.model, lambda: self.details, self.limits)
         self.metrics, self.statistics = self.model.metrics, self.model.metrics.statistics

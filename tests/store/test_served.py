@@ -8,7 +8,7 @@ from itertools import combinations
 import pytest
 
 from fitline.limits import Limits
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.schemas.predict import PredictOptions
 from fitline.store.files import DetailsFile
 from fitline.store.opening import open_store
@@ -31,7 +31,7 @@ def predict(served, **options):
 
 
 def loaded(model, limits):
-    record = ModelRecord(id="any", dataset_id=None, model=Model.model_validate_json(model.model_dump_json()))
+    record = ModelRecord(id="any", dataset_id=None, model=FittedModel.model_validate_json(model.model_dump_json()))
     served = ServedModel(record, DetailsFile("any", None), limits, print)
     predict(served)
     return served

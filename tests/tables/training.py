@@ -10,7 +10,7 @@ import pyarrow as pa
 from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.pipeline.fit import fit
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.predict import PredictOptions
@@ -33,7 +33,7 @@ class Trained:
         spec = FitSpec.model_validate({"dataset": "data", "target": "y", "features": features, **request})
         source = open_source(dataset.path, summary)
         model, details = fit(plan_fit(spec, summary, None, Limits()), source, None, lambda _: None)
-        self.predictor = Predictor(Model.model_validate_json(model.model_dump_json()), lambda: details, Limits())
+        self.predictor = Predictor(FittedModel.model_validate_json(model.model_dump_json()), lambda: details, Limits())
         self.reader = self.predictor.reader(OR_NULL)
 
     def answer(self, body, **options):

@@ -17,7 +17,7 @@ from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.report.compose import compose_report
 from fitline.schemas.results import Diagnostics, Evaluation
@@ -48,7 +48,7 @@ class PredictorTask(Generic[T]):
 
 
 def _in_worker(
-    model: Model, details: DetailsFile, limits: Limits, work: Callable[[Predictor, Budget], T], budget: Budget
+    model: FittedModel, details: DetailsFile, limits: Limits, work: Callable[[Predictor, Budget], T], budget: Budget
 ) -> T:
     """A PredictorTask in a worker process, which keeps the predictor of the last model that it was asked about."""
     if details.model_id not in _last_predictor:
@@ -82,7 +82,7 @@ def evaluate_dataset(file: DatasetFile, predictor: Predictor, budget: Budget) ->
     return predictor.evaluate(predictor.scoring_reader.batches(file.source()))
 
 
-def diagnose(model: Model, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:
+def diagnose(model: FittedModel, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:
     from fitline.inference import diagnostics  # It imports Numba, which the server must not.
 
     with open_engine(file.reach.scheduler) as engine:
@@ -93,7 +93,7 @@ def report(
     details: DetailsFile,
     data: DatasetFile,
     validation: DatasetFile | None,
-    other: Model | None,
+    other: FittedModel | None,
     limits: Limits,
     predictor: Predictor,
     _: Budget,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fitline.errors import TooLargeError
 from fitline.limits import MIB, Limits
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.formats.documents import count_byte
@@ -149,7 +149,7 @@ def of_parsing(n_rows: int, n_columns: int) -> Cost:
     return Cost(n_columns * (4 * _SNIFFING_CELLS + n_rows * _OBJECT_CELLS))
 
 
-def of_model(model: Model, *, with_covariance: bool = False) -> Cost:
+def of_model(model: FittedModel, *, with_covariance: bool = False) -> Cost:
     """The cost of writing a model out."""
     n = len(model.coefficients)
     return Cost(n * (_COEFFICIENT_CELLS + n * with_covariance))

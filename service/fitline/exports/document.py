@@ -13,7 +13,7 @@ from fitline.errors import InvalidError, TooLargeError, quoted
 from fitline.exports.plain import PlainCoefficients, from_coefficients
 from fitline.exports.vetting import check_model, require, unsound
 from fitline.limits import Limits
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 
 FORMAT = "fitline-model"
 VERSION = 2
@@ -50,7 +50,7 @@ class _Document(_Header, forbid_unknown_fields=True):
     arrays: dict[str, _Array]
 
 
-def to_json(model: Model, details: Details) -> bytes:
+def to_json(model: FittedModel, details: Details) -> bytes:
     arrays = {
         name: _Array(list(array.shape), array.astype(_FLOAT64, copy=False).tobytes())
         for name, array in details.arrays.items()
@@ -58,7 +58,7 @@ def to_json(model: Model, details: Details) -> bytes:
     return msgspec.json.encode(_Document(FORMAT, VERSION, msgspec.Raw(model.model_dump_json()), arrays))
 
 
-def from_json(body: bytes | Path, limits: Limits) -> tuple[Model, Details]:
+def from_json(body: bytes | Path, limits: Limits) -> tuple[FittedModel, Details]:
     """A model from its export, or from plain coefficients. Nothing in the document is trusted."""
     document = _decode(body, limits)
     if isinstance(document, PlainCoefficients):
@@ -68,7 +68,7 @@ def from_json(body: bytes | Path, limits: Limits) -> tuple[Model, Details]:
     if len(document.model) > limits.max_document_bytes:
         raise _too_large(limits)
     try:
-        model = Model.model_validate_json(bytes(document.model), strict=True, extra="forbid")
+        model = FittedModel.model_validate_json(bytes(document.model), strict=True, extra="forbid")
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         raise unsound(f"{quoted('.'.join(map(str, ('model', *fault['loc']))), 120)}: {fault['msg'][:200]}") from None

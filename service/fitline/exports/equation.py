@@ -10,7 +10,7 @@ from fitline.arrays import Floats
 from fitline.errors import InvalidError
 from fitline.expressions import Expression, apply
 from fitline.prediction.linear_predictor import LinearPredictor
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.validation import imputes_average
 from fitline.regression.families import FAMILIES
 from fitline.regression.linalg.double_double import DoubleDouble
@@ -58,7 +58,7 @@ class Lookup(Expression):
     categories: tuple[Coding, ...]
 
 
-def equation(model: Model) -> Expression:
+def equation(model: FittedModel) -> Expression:
     """The prediction, which has no value for a row that the service would refuse."""
     linear = _linear_predictor(model)
     design = linear.design
@@ -81,7 +81,7 @@ def equation(model: Model) -> Expression:
     return FAMILIES[model.internals.family].mean_expression(apply("+", by_slot[ONES], *summands) * unit)
 
 
-def _linear_predictor(model: Model) -> LinearPredictor:
+def _linear_predictor(model: FittedModel) -> LinearPredictor:
     """With an average level for each category that can be asked for it."""
     linear = LinearPredictor(model, Details)
     levels = linear.design.levels
@@ -110,7 +110,7 @@ def _markers(column: Input) -> list[float]:
     return marker_values(column.type, column.format) if column.format and column.type != "category" else []
 
 
-def _coding(model: Model, number: Number, levels: Levels) -> Coding:
+def _coding(model: FittedModel, number: Number, levels: Levels) -> Coding:
     codes = {value: code for code, value in enumerate(levels.values)}
     missing = codes.pop(None, len(levels) if imputes_average(model) else None)
     unseen = len(levels) if model.spec.unseen == "average" else None

@@ -10,7 +10,7 @@ from fitline.errors import InvalidError
 from fitline.exports.dialects import DialectName
 from fitline.exports.document import to_json
 from fitline.exports.sql import to_sql
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 
 MEDIA_TYPES = {"json": "application/json", "onnx": "application/octet-stream", "sql": "text/plain"}
 
@@ -28,7 +28,7 @@ class ExportOptions(BaseModel):
         return self
 
 
-def export(model: Model, load_details: Callable[[], Details], options: ExportOptions) -> bytes:
+def export(model: FittedModel, load_details: Callable[[], Details], options: ExportOptions) -> bytes:
     if options.format == "json":
         return to_json(model, load_details())
     if options.format == "sql":

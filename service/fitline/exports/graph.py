@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from fitline.exports.equation import Coding, Lookup, Number, equation
 from fitline.expressions import Constant, Expression, Operation, Operator, Power
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.schemas.results import Input
 
 _ML = "ai.onnx.ml"
@@ -39,7 +39,7 @@ _MEANINGS = {
 }
 
 
-def to_onnx(model: Model) -> bytes:
+def to_onnx(model: FittedModel) -> bytes:
     builder = _Builder(model.inputs)
     inputs = [
         helper.make_tensor_value_info(

@@ -11,7 +11,7 @@ import msgspec
 from fitline.errors import InvalidError, quoted
 from fitline.exports.vetting import checked_plan
 from fitline.limits import Limits
-from fitline.prediction.model import Internals, Model
+from fitline.prediction.model import FittedModel, Internals
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import Coefficient, Input, Metrics, Statistics
 from fitline.tables.parsing.labels import label
@@ -50,7 +50,7 @@ class _Factor(NamedTuple):
     level: str | None = None
 
 
-def from_coefficients(given: PlainCoefficients, limits: Limits) -> Model:
+def from_coefficients(given: PlainCoefficients, limits: Limits) -> FittedModel:
     """Coefficients are named as a fit names them: `area`, `log(lot)`, `age^2`, `city[Oslo]`, `area:city[Oslo]`."""
     if len(given.coefficients) > limits.max_coefficients:
         detail = f"The model has more coefficients than {limits.describe('max_coefficients')}."
@@ -123,7 +123,7 @@ def _levels(factors: Mapping[str, list[_Factor]], estimates: Mapping[str, float]
 
 def _without_coefficients(
     given: PlainCoefficients, factors: Mapping[str, list[_Factor]], levels: Mapping[str, Levels]
-) -> Model:
+) -> FittedModel:
     def as_input(name: str) -> Input:
         if name in levels:
             return Input(name=name, type="category", levels=levels[name].labels, format=ColumnFormat())
@@ -143,7 +143,7 @@ def _without_coefficients(
         collinearities=[],
         df=None,
     )
-    return Model(
+    return FittedModel(
         spec=FitSpec(dataset="", target=text, features=[term.text for term in features]),
         inputs=list(map(as_input, inputs)),
         n_rows=None,

@@ -7,14 +7,14 @@ from fitline.errors import InvalidError, quoted
 from fitline.exports.dialects import DIALECTS, Dialect, DialectName
 from fitline.exports.equation import Coding, Lookup, Number, equation
 from fitline.expressions import Constant, Expression, Operation, Operator, Power
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.schemas.results import Input
 
 # A sum is a tree as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000.
 _LONGEST_SUM = 32
 
 
-def to_sql(model: Model, dialect: DialectName = "sqlite") -> str:
+def to_sql(model: FittedModel, dialect: DialectName = "sqlite") -> str:
     _check_names(model.inputs, DIALECTS[dialect])
     return _Writer(DIALECTS[dialect]).render(equation(model))
 

@@ -4,7 +4,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.schemas.fit import GradientDescent
 from fitline.schemas.results import Coefficient, Scores, Training
 
@@ -14,7 +14,7 @@ _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 _LEGEND = "Significance: " + ", ".join(f"{stars} p < {level}" for level, stars in _STARS.items())
 
 
-def summarize(model: Model) -> str:
+def summarize(model: FittedModel) -> str:
     sections = [
         [f"Linear regression of {_shown(model.spec.target)}"],
         _labelled(list(_fit_settings(model))),
@@ -26,7 +26,7 @@ def summarize(model: Model) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
-def _fit_settings(model: Model) -> Iterator[tuple[str, str]]:
+def _fit_settings(model: FittedModel) -> Iterator[tuple[str, str]]:
     spec = model.spec
     training = model.training
     if training is None:
@@ -53,7 +53,7 @@ def _fit_settings(model: Model) -> Iterator[tuple[str, str]]:
     yield "Standard errors", _standard_errors(model, training)
 
 
-def _standard_errors(model: Model, training: Training) -> str:
+def _standard_errors(model: FittedModel, training: Training) -> str:
     covariance = model.spec.covariance
     df = model.internals.df
     if df is None:
@@ -67,7 +67,7 @@ def _standard_errors(model: Model, training: Training) -> str:
     return "classical" if covariance.type == "classical" else f"robust ({covariance.type})"
 
 
-def _coefficients(model: Model) -> list[str]:
+def _coefficients(model: FittedModel) -> list[str]:
     header = ["Term", "Estimate", "Std. Error", "t value", "Pr(>|t|)", "", "2.5 %", "97.5 %"]
     rows = [header, *map(_coefficient, model.coefficients)]
     has_tests = model.internals.df is not None
@@ -91,14 +91,14 @@ def _coefficient(row: Coefficient) -> list[str]:
     ]
 
 
-def _references(model: Model) -> list[str]:
+def _references(model: FittedModel) -> list[str]:
     """The first levels that have no coefficient of their own, where their second levels have."""
     terms = {row.term for row in model.coefficients}
     pairs = ([f"{column.name}[{level}]" for level in (column.levels or ())[:2]] for column in model.inputs)
     return [pair[0] for pair in pairs if len(pair) == 2 and pair[0] not in terms and pair[1] in terms]
 
 
-def _scores(model: Model) -> list[str]:
+def _scores(model: FittedModel) -> list[str]:
     def row(label: str, scores: Scores) -> list[str]:
         return [label, f"{scores.n:,}", *map(_number, (scores.rmse, scores.mae, scores.r2))]
 
@@ -110,7 +110,7 @@ def _scores(model: Model) -> list[str]:
     return _table(rows, left=(0,))
 
 
-def _validation(model: Model) -> str:
+def _validation(model: FittedModel) -> str:
     validation = model.spec.validation
     if validation and validation.fraction:
         return f"{100 * validation.fraction:.4g}% held out"
@@ -119,7 +119,7 @@ def _validation(model: Model) -> str:
     return f"folds by {_shown(validation.fold_column)}" if validation and validation.fold_column else "second dataset"
 
 
-def _statistics(model: Model) -> Iterator[tuple[str, str]]:
+def _statistics(model: FittedModel) -> Iterator[tuple[str, str]]:
     found = model.metrics.statistics
     if found.residual_std_error is not None:
         yield (

@@ -10,7 +10,7 @@ from fitline.fitting.plan import Plan
 from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.prediction.linear_predictor import LinearPredictor
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import History, Input
 from fitline.tables.batch import MICROSECONDS_PER_DAY
@@ -38,7 +38,7 @@ def require(condition: object, cause: str) -> None:
 
 
 @np.errstate(all="ignore")
-def check_model(model: Model, arrays: Mapping[str, Floats], limits: Limits) -> None:
+def check_model(model: FittedModel, arrays: Mapping[str, Floats], limits: Limits) -> None:
     """Refuses a model that some use would trip over. `arrays` are its `Details`, by their stored names."""
     _check_uses(model, checked_plan(model, limits))
     _check_training(model)
@@ -47,7 +47,7 @@ def check_model(model: Model, arrays: Mapping[str, Floats], limits: Limits) -> N
     _check_history({name: array for name, array in arrays.items() if name in History.model_fields})
 
 
-def checked_plan(model: Model, limits: Limits) -> Plan:
+def checked_plan(model: FittedModel, limits: Limits) -> Plan:
     """The checks that come before a model's design is laid out, since they bound its size."""
     _check_counts(model, limits)
     for column in (model.internals.target, *model.inputs):
@@ -57,7 +57,7 @@ def checked_plan(model: Model, limits: Limits) -> Plan:
     return plan
 
 
-def _check_training(model: Model) -> None:
+def _check_training(model: FittedModel) -> None:
     """A model tells all of its training or, if it came as plain coefficients, nothing."""
     spec = model.spec
     internals = model.internals
@@ -69,7 +69,7 @@ def _check_training(model: Model) -> None:
         require(is_bare, "it had no training, but has what only training gives")
 
 
-def _check_counts(model: Model, limits: Limits) -> None:
+def _check_counts(model: FittedModel, limits: Limits) -> None:
     features = model.spec.features
     metrics = model.metrics
     require(features is not None and len(set(features)) == len(features), "its features are not listed once each")
@@ -113,7 +113,7 @@ def _check_column(column: Input, values: list[str | float | None] | None) -> Non
     require(column.levels == labels, f"the levels of {name} are not those in level_values")
 
 
-def _terms(model: Model) -> ModelTerms:
+def _terms(model: FittedModel) -> ModelTerms:
     try:
         terms = model.terms()
     except ValueError as error:
@@ -130,7 +130,7 @@ def _terms(model: Model) -> ModelTerms:
     return terms
 
 
-def _plan(model: Model, limits: Limits) -> Plan:
+def _plan(model: FittedModel, limits: Limits) -> Plan:
     """Holds the terms to all that a request to fit them would be held to."""
 
     def as_column(column: Input) -> Column:
@@ -151,7 +151,7 @@ def _plan(model: Model, limits: Limits) -> Plan:
         raise unsound(f"its terms do not suit its inputs ({error.detail})") from None
 
 
-def _check_uses(model: Model, plan: Plan) -> None:
+def _check_uses(model: FittedModel, plan: Plan) -> None:
     columns = [model.internals.target, *model.inputs]
     names = [column.name for column in columns]
     require(names == [plan.target.column, *plan.inputs], "its target and inputs are not the columns of its terms")
@@ -173,7 +173,7 @@ def _check_uses(model: Model, plan: Plan) -> None:
         require(model.spec.weights and model.spec.weights.column == weights.name, "its weights are another column's")
 
 
-def _check_name_lengths(model: Model, plan: Plan) -> None:
+def _check_name_lengths(model: FittedModel, plan: Plan) -> None:
     """A product repeats each name and level in many coefficients, so a small document could spell out gigabytes."""
     levels = {column.name: column.levels or [""] for column in model.inputs}
     mean_lengths = {name: len(name) + sum(map(len, labels)) / len(labels) for name, labels in levels.items()}
@@ -187,7 +187,7 @@ def _check_name_lengths(model: Model, plan: Plan) -> None:
         raise InvalidError("limit_exceeded", detail)
 
 
-def _check_coefficients(model: Model) -> None:
+def _check_coefficients(model: FittedModel) -> None:
     internals = model.internals
     n = len(model.coefficients)
     lengths = (len(internals.corrections), len(internals.means))
@@ -207,7 +207,7 @@ def _check_coefficients(model: Model) -> None:
         require(is_sound, "a collinearity does not relate its coefficients")
 
 
-def _check_covariance(model: Model, arrays: dict[str, Floats]) -> None:
+def _check_covariance(model: FittedModel, arrays: dict[str, Floats]) -> None:
     df = model.internals.df
     n = len(model.coefficients)
     if df is None:

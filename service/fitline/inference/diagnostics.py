@@ -18,7 +18,7 @@ from fitline.fitting.training_data import TrainingData
 from fitline.inference.robust import FULL_LEVERAGE, check_leverage
 from fitline.limits import Limits
 from fitline.prediction.linear_predictor import LinearPredictor
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import GramAccumulator, Moments
 from fitline.regression.linalg.tile import ONES, TARGET, by_slot
@@ -75,7 +75,9 @@ class _DiagnosticSums:
         return heapq.nlargest(_ROWS_LISTED, measured, key=lambda row: (getattr(row, measure), -row.row))
 
 
-def diagnose(model: Model, details: Details, data: Source, limits: Limits, engine: Engine | None = None) -> Diagnostics:
+def diagnose(
+    model: FittedModel, details: Details, data: Source, limits: Limits, engine: Engine | None = None
+) -> Diagnostics:
     """From two passes over the rows of `data` that trained the model."""
     # Options that have no say in which rows trained would cost passes for nothing.
     spec = model.spec
@@ -90,7 +92,7 @@ def diagnose(model: Model, details: Details, data: Source, limits: Limits, engin
         return with_enough_digits(training, _BYTES_PER_PAIR, work)
 
 
-def _diagnose(model: Model, linear: LinearPredictor, passes: PassRunner) -> Diagnostics:
+def _diagnose(model: FittedModel, linear: LinearPredictor, passes: PassRunner) -> Diagnostics:
     spec = model.spec
     width = passes.data.design.width
     part = TrainingPart.of(passes, passes.data.split.training)

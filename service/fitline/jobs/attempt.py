@@ -12,7 +12,7 @@ from fitline.errors import DiskFullError, FitlineError, UnavailableError
 from fitline.execution.pool import WorkerDiedError, WorkerPool
 from fitline.jobs.duration import SHORT_SECONDS
 from fitline.jobs.fitting import fit_and_save
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.schemas.results import Progress
 from fitline.store.files import DatasetFile
 from fitline.store.names import new_id
@@ -39,7 +39,7 @@ class Attempt:
         self._post = post
         self._progress = job.progress
         self._progressed = asyncio.Event()
-        self._fitting: asyncio.Task[tuple[Model, Progress]] | None = None
+        self._fitting: asyncio.Task[tuple[FittedModel, Progress]] | None = None
         self._stopped = False
         self._started = time.monotonic()
 
@@ -84,7 +84,7 @@ class Attempt:
             with self._store.folder.pinned(record.id):
                 return await self._retrying(lambda: self._store.complete_job(self.job, record, details, progress))
 
-    async def _fit(self, details: Path) -> tuple[Model, Progress]:
+    async def _fit(self, details: Path) -> tuple[FittedModel, Progress]:
         spec = self.job.spec
         async with AsyncExitStack() as stack:
 

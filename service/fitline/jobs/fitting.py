@@ -8,7 +8,7 @@ from pathlib import Path
 from fitline.fitting.planning import plan_fit
 from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import Progress
 from fitline.store.files import DatasetFile, write_durably
@@ -43,7 +43,7 @@ def fit_and_save(
     limits: Limits,
     details_path: Path,
     report: Callable[[Progress], None],
-) -> tuple[Model, Progress]:
+) -> tuple[FittedModel, Progress]:
     """The model and the last progress. Its details go straight to their file, not through the server."""
     # Imported here because it loads Numba, and the server imports this module to name the function.
     from fitline.pipeline.fit import fit

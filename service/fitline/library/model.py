@@ -19,7 +19,7 @@ from fitline.library import calls
 from fitline.library.coefficients import CoefficientRow, CoefficientTable
 from fitline.library.tables import as_batch
 from fitline.limits import Limits
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.predict import PredictOptions
@@ -34,7 +34,7 @@ class LinearModel:
     """
 
     def __init__(
-        self, model: Model, details: Details, limits: Limits, on_warning: OnWarning, data: Source | None = None
+        self, model: FittedModel, details: Details, limits: Limits, on_warning: OnWarning, data: Source | None = None
     ) -> None:
         self._model = model
         self._details = details

@@ -1,4 +1,4 @@
-"""Turns a fitted part into a Model: back to the data's units, with inference and warnings."""
+"""Turns a fitted part into a model: back to the data's units, with inference and warnings."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
 from fitline.inference.tests import infer
 from fitline.pipeline.warnings import fit_warnings
-from fitline.prediction.model import Collinearity, Details, Internals, Model
+from fitline.prediction.model import Collinearity, Details, FittedModel, Internals
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import TARGET
 from fitline.schemas.fit import FitSpec
@@ -19,7 +19,7 @@ from fitline.terms.levels import Levels
 from fitline.terms.weights import scores
 
 
-def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[Model, Details]:
+def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[FittedModel, Details]:
     data = passes.data
     spec = data.plan.spec
     unit = float(data.design.units[TARGET])
@@ -32,7 +32,7 @@ def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[M
         statistics=Statistics.model_validate({name: finite(value) for name, value in inference.statistics.items()}),
     )
     levels = _training_levels(data, fitted)
-    model = Model(
+    model = FittedModel(
         spec=_filled_spec(spec, fitted),
         inputs=[_input(data, fitted, levels, name) for name in data.plan.inputs],
         n_rows=data.stats.n_rows(fitted.part.fold_ids),

@@ -13,7 +13,7 @@ from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.scoring import FitScores, ScoringGroup, score
 from fitline.fitting.training_data import TrainingData
 from fitline.pipeline.describe import describe
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.results import Progress
 from fitline.tables.source import Source
 
@@ -24,7 +24,7 @@ def fit(
     validation: Source | None = None,
     report: Callable[[Progress], None] = lambda _: None,
     engine: Engine | None = None,
-) -> tuple[Model, Details]:
+) -> tuple[FittedModel, Details]:
     """Fit a model. `report` is called often; an exception from it stops the fit."""
     estimator = estimator_for(plan)
     # Counting the cores reads several files, which would be a tenth of a small fit's time.
@@ -35,7 +35,7 @@ def fit(
         return with_enough_digits(training, estimator.bytes_per_pair, partial(_fit, estimator))
 
 
-def _fit(estimator: Estimator, passes: PassRunner) -> tuple[Model, Details]:
+def _fit(estimator: Estimator, passes: PassRunner) -> tuple[FittedModel, Details]:
     data = passes.data
     data.progress.stage(estimator.share_of_moments)
     fitted = estimator.fit(passes, data.split.training)

@@ -8,7 +8,7 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.errors import InvalidError, Notice
 from fitline.prediction.caveats import Caveats, caveat_rows
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, domain_errors, missing_error, overflow_errors, rows_with_errors
 from fitline.prediction.validation import InputValidator, ValidatedInputs
 from fitline.regression.families import FAMILIES, Family, FittedRows
@@ -22,7 +22,7 @@ from fitline.terms.weights import check_weights, counted_rows, scores
 
 @np.errstate(all="ignore")
 def evaluate(
-    model: Model, validator: InputValidator, numeric: Sequence[str], batches: Iterable[InputBatch]
+    model: FittedModel, validator: InputValidator, numeric: Sequence[str], batches: Iterable[InputBatch]
 ) -> Evaluation:
     """The scores, weighted if any row has a weight. `numeric` names the columns of the batches' numbers."""
     weights = model.spec.weights

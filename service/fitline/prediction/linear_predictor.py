@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.arrays import Flags, Floats, Integers
 from fitline.engine import Threads
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, Tile, by_slot
@@ -38,7 +38,9 @@ class DesignInputs:
 class LinearPredictor:
     """The design of a model, and its coefficients by slot in working units."""
 
-    def __init__(self, model: Model, load_details: Callable[[], Details], with_average: Collection[str] = ()) -> None:
+    def __init__(
+        self, model: FittedModel, load_details: Callable[[], Details], with_average: Collection[str] = ()
+    ) -> None:
         """`with_average` names the categories that need a code for the average level, after those of their levels."""
         self._model = model
         self._load_details = load_details

@@ -1,4 +1,4 @@
-"""The Model: an immutable result of a fit, as plain data. It holds no training rows."""
+"""The immutable result of a fit, as plain data. It holds no training rows."""
 
 import io
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class Internals(Result):
     df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
 
 
-class Model(Description):
+class FittedModel(Description):
     metrics: Metrics
     internals: Internals
 

@@ -1,4 +1,4 @@
-"""Predictions and scores from a Model. Nothing here is compiled or reads storage, so it runs in the server."""
+"""Predictions and scores from a model. Nothing here is compiled or reads storage, so it runs in the server."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -12,7 +12,7 @@ from fitline.limits import Limits
 from fitline.prediction.caveats import Caveats, caveat_rows
 from fitline.prediction.evaluation import evaluate
 from fitline.prediction.linear_predictor import LinearPredictor
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predicted import PredictedBatch
 from fitline.prediction.row_errors import RowError, overflow_errors, rows_with_errors
 from fitline.prediction.validation import InputValidator, ValidatedInputs
@@ -29,7 +29,7 @@ from fitline.terms.weights import are_frequencies
 class Predictor:
     """Predicts and scores with one model. It is built once, and shared between requests and threads."""
 
-    def __init__(self, model: Model, load_details: Callable[[], Details], limits: Limits) -> None:
+    def __init__(self, model: FittedModel, load_details: Callable[[], Details], limits: Limits) -> None:
         self.model = model
         self._limits = limits
         self.linear = LinearPredictor(model, load_details)

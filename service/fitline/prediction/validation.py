@@ -10,7 +10,7 @@ import pyarrow as pa
 from fitline.arrays import Flags, Floats, Integers
 from fitline.errors import Notice, listed, quoted
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, all_true, domain_errors, missing_error
 from fitline.schemas.results import Input
 from fitline.tables.batch import InputBatch
@@ -53,7 +53,7 @@ def _flags(rows: Integers | list[int], n: int) -> Flags:
     return flags
 
 
-def imputes_average(model: Model) -> bool:
+def imputes_average(model: FittedModel) -> bool:
     """Whether a missing category that training never had is taken at the average. Release 0.1.0's models refuse it."""
     return model.spec.missing == "impute" and model.internals.level_counts is not None
 
@@ -61,7 +61,7 @@ def imputes_average(model: Model) -> bool:
 class InputValidator:
     """Fills in missing numbers, encodes levels, and finds the rows that are wrong or outside the training range."""
 
-    def __init__(self, model: Model, linear: LinearPredictor) -> None:
+    def __init__(self, model: FittedModel, linear: LinearPredictor) -> None:
         self.linear = linear
         self._inputs: list[Input] = [column for column in model.inputs if column.type != "category"]
         self._n_inputs = len(self._inputs)

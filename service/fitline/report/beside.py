@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 
 
-def beside(model: Model, other: Model | None, truth: Mapping[str, float] | None) -> list[dict[str, Any]]:
+def beside(model: FittedModel, other: FittedModel | None, truth: Mapping[str, float] | None) -> list[dict[str, Any]]:
     """Each has `estimates` in the order of the model's own terms, and None for a term that it lacks."""
 
     def aligned(estimates: Mapping[str, float | None]) -> list[float | None]:

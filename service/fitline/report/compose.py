@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from fitline.errors import InvalidError, quoted
 from fitline.limits import Limits
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.report import page
 from fitline.report.beside import beside
@@ -12,7 +12,7 @@ from fitline.report.contents import contents
 from fitline.tables.source import Source
 
 
-def check_comparable(model: Model, other: Model) -> None:
+def check_comparable(model: FittedModel, other: FittedModel) -> None:
     if other.spec.target != model.spec.target:
         targets = f"{quoted(model.spec.target)} and {quoted(other.spec.target)}"
         raise InvalidError("invalid_request", f"The models predict {targets}. Give `beside` one of the same target.")
@@ -24,7 +24,7 @@ def compose_report(
     details: Details,
     data: Source,
     validation: Source | None,
-    other: Model | None,
+    other: FittedModel | None,
     truth: Mapping[str, float] | None,
     limits: Limits,
 ) -> bytes:

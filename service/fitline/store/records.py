@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from fitline.errors import ConflictError, FitlineError, Notice
-from fitline.prediction.model import Model
+from fitline.prediction.model import FittedModel
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.problems import Failure
 from fitline.schemas.resources import JobStatus
@@ -60,7 +60,7 @@ class DatasetRecord(NamedRecord, Summary):
 
 class ModelRecord(NamedRecord):
     dataset_id: str | None = Field(description="None for a model that was not fitted here.")
-    model: Model
+    model: FittedModel
 
     @property
     def target(self) -> Target:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pydantic import BaseModel
 
 from fitline.limits import MIB, Limits
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Input
@@ -41,7 +41,7 @@ class ServedModel:
     ) -> None:
         self.id = record.id
         self.dataset_id = record.dataset_id
-        self.model: Model = record.model
+        self.model: FittedModel = record.model
         self.details = details
 
         def load_details() -> Details:

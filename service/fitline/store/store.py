@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
-from fitline.prediction.model import Details, Model
+from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.calls import RepositoryCalls
@@ -159,7 +159,7 @@ class Store:
                 await self._load(reference)
 
     async def add_model(
-        self, model: Model, details: Details, name: str | None = None, force: bool = False
+        self, model: FittedModel, details: Details, name: str | None = None, force: bool = False
     ) -> ModelRecord:
         """Add a model that was not fitted here."""
         check_name(name)
@@ -172,7 +172,7 @@ class Store:
         return added
 
     async def get_model(self, reference: str) -> ModelRecord:
-        """Its names are read anew. The rest never changes, and a wide model is slow to parse, so that is the served one."""
+        """Its names are read anew. The rest never changes and is slow to parse, so it comes from memory."""
         header = await self._call(self._repository.get_model_header, reference)
         model = (await self.serve(header.id)).model
         return ModelRecord(
