@@ -218,3 +218,11 @@ def test_a_levels_usual_spellings_are_not_taken_for_the_average(engine):
     fit = Fitted({"city": ["Oslo", "Rome"] * 3, "y": [1.0, 3.0] * 3}, unseen="average")
     rows = {"city": ["OSLO", "rome", "Paris"]}
     np.testing.assert_allclose([engine.predict(fit.model, rows), served(fit, rows)], [[1, 3, 2]] * 2)
+
+
+def test_log1p_keeps_the_digits_of_a_small_number_and_has_no_value_from_minus_one_down(engine):
+    x = np.linspace(-0.9, 50, 30)
+    fit = Fitted({"x": x, "y": 3 * np.log1p(x)}, features=["log1p(x)"], intercept=False)
+    rows = {"x": [1e-20, -1e-17, 3e-9, 0.0, -0.999, 1e300, -1.0, -2.0]}
+    expected = [*3 * np.log1p(rows["x"][:6]), np.nan, np.nan]
+    np.testing.assert_allclose([engine.predict(fit.model, rows), served(fit, rows)], [expected] * 2, rtol=1e-14)

@@ -123,3 +123,12 @@ def test_a_category_with_one_level_is_named():
 def test_the_filled_in_spec_gives_the_same_model_again():
     ours = Fitted(sample(), exclude=["site"], solver={"method": "gd", "optimizer": "adam", "epochs": 5})
     assert Fitted(sample(), **ours.model.spec.model_dump()).model == ours.model
+
+
+def test_log1p_is_a_feature_a_target_and_the_base_of_a_polynomial(precision):
+    data = sample()
+    ours = Fitted(data, target="log1p(z)", features=["poly(log1p(site), 2)"])
+    logs = np.log1p(data["site"])
+    assert ours.terms[1:] == ["log1p(site)", "log1p(site)^2"]
+    assert_allclose(ours["estimate"], np.polyfit(logs, np.log1p(data["z"]), 2)[::-1])
+    assert "log1p needs values above -1, and column 'site' has -1" in refusal(ours.predict, {"site": [-1]})

@@ -111,7 +111,7 @@ class FitSpec(Options):
     """Everything that, with the data, determines a model."""
 
     dataset: str = Field(description="A dataset's id or name.")
-    target: str = Field(description="A column, or `log` or `sqrt` of one.")
+    target: str = Field(description="A column, or a function of one such as `log(price)`.")
     features: list[str] | None = Field(
         None, fail_fast=True, description="Terms. Every other useful column unless given."
     )

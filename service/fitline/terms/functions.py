@@ -33,7 +33,14 @@ class Function:
         return apply("where", apply(">=" if self.takes_least else ">", x, self.least), self.expression(x))
 
 
+def _log1p(x: Expression) -> Expression:
+    """Neither SQL nor ONNX has it. The ratio undoes the rounding of 1 + x, which would cost a small x its digits."""
+    total = x + 1
+    return apply("where", apply("=", total, 1), x, apply("ln", total) * (x / (total - 1)))
+
+
 FUNCTIONS = {
     "log": Function(np.log, lambda x: apply("ln", x), least=0),
+    "log1p": Function(np.log1p, _log1p, least=-1),
     "sqrt": Function(np.sqrt, lambda x: apply("sqrt", x), least=0, takes_least=True),
 }
