@@ -37,6 +37,7 @@ FITS = {
     },
     "lasso": {"features": ["area", "city"], "penalty": {"alpha": "cv", "l1_ratio": 1}, "validation": {"folds": 3}},
     "descent": {"features": ["area"], "solver": {"method": "gd", "optimizer": "adam", "epochs": 5}},
+    "averaged": {"features": ["log1p(weight)", "city"], "unseen": "average"},
     "diverged": {"features": ["area"], "solver": {"method": "gd", "learning_rate": 1e6}},
 }
 ODD_NAMES = ["a*b", "a + b", "I(a)", "ns(a, 4)", "y ~ `x`", "month(sold)"]
@@ -131,6 +132,7 @@ def questions(client):
         yield f"/models/{name}/predict?explain=true", [ROW]
     for name in ("plain", "terms"):
         yield f"/models/{name}/predict?interval=prediction", [ROW]
+    yield "/models/averaged/predict?interval=confidence", [ROW | {"city": "Bodø"}]
     rows = [[*cells, *range(2 + row, 2 + row + len(ODD_NAMES))] for row, cells in enumerate(PARCELS)]
     names, *cells = (line.split(";") for line in parcels_csv(rows).splitlines())
     texts = [dict(zip(names, row, strict=True)) for row in cells]
