@@ -87,7 +87,7 @@ class FitFlags:
 @grouped
 def fit(
     data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
-    target: Annotated[str, Option("--target", "-t", help="The column to predict, or a function of it such as log(price).")],
+    target: Annotated[str, Option("--target", "-t", help="The column to predict, or a function of it.")],
     flags: FitFlags,
     reading: ReadFlags,
     where: Where,

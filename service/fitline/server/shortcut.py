@@ -23,6 +23,12 @@ class ShortcutProtocol(HttpToolsProtocol):
         head = b"\r\n".join(map(b": ".join, self.server_state.default_headers + response.raw_headers))
         self.transport.write(b"".join((STATUS_LINE[response.status_code], head, b"\r\n\r\n", response.body)))
 
+    def on_message_begin(self) -> None:
+        """Unlike uvicorn's, this builds no ASGI scope yet, which the shortcut would not use."""
+        self.url = b""
+        self.headers = []
+        self.expect_100_continue = False
+
     def on_headers_complete(self) -> None:
         parser = self.parser
         is_free = self.cycle is None or self.cycle.response_complete
@@ -33,7 +39,7 @@ class ShortcutProtocol(HttpToolsProtocol):
             self._body_parts = []
         self.may_take_shortcut = False
         if self._shortcut is None:
-            super().on_headers_complete()
+            self._start_cycle()
 
     def on_body(self, body: bytes) -> None:
         if self._shortcut is None:
@@ -55,7 +61,15 @@ class ShortcutProtocol(HttpToolsProtocol):
         """Tell uvicorn of the request that was held for the shortcut, if any. Call it at the end of each packet."""
         if self._shortcut is not None:
             self._shortcut = None
-            super().on_headers_complete()
+            self._start_cycle()
             if self._body_parts:
                 super().on_body(b"".join(self._body_parts))
                 self._body_parts.clear()
+
+    def _start_cycle(self) -> None:
+        """Replay the request's head to uvicorn, which starts the app on it."""
+        head = self.url, self.headers, self.expect_100_continue
+        super().on_message_begin()
+        self.url, headers, self.expect_100_continue = head
+        self.headers += headers
+        super().on_headers_complete()
