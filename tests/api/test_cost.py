@@ -245,6 +245,8 @@ def test_batches_and_exports_need_no_disk(small_disk, start_server, free_mib):  
     assert ok(client.post(f"{path}/metrics", content=HOUSES_CSV + "110,50,2\n" * 200_000))["n"] == 200_006
     assert [client.get(export).content for export in exports] == exported
     refused(client.post(f"{path}/predict", content=bytes(30 * MIB)), 507, "disk is full", "FITLINE_MAX_BUFFERED_BYTES")
+    cut_short = gzip.compress(b"area,rooms\n" + b"50,2\n" * 400_000)[:-8]
+    refused(client.post(f"{path}/predict", content=cut_short, headers={"Content-Encoding": "gzip"}), 422, "cut short")
 
 
 def test_what_worker_processes_import_needs_no_web_framework():

@@ -167,7 +167,9 @@ async def _gather(call: Call, chunks: AsyncIterator[Chunk], is_stored: bool) -> 
                 try:
                     following = await _take(counted, _WRITE_BYTES)
                 finally:
-                    await writing
+                    # A fault of the body outranks a full disk, after which the part so far would pass for the whole.
+                    await asyncio.gather(writing, return_exceptions=True)
+                writing.result()
                 n_written += sum(map(len, batch))
                 batch = following
     except DiskFullError:
