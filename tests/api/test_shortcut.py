@@ -177,3 +177,18 @@ async def test_the_shortcut_takes_well_typed_rows_and_declines_what_costs_more_t
             assert await is_taken("/v2/models/plane/infer", tensor(n_rows))
         assert not await is_taken("/models/plane/predict?invalid=null", [row, *[{}] * 1000])
         assert not await is_taken("/models/plane/predict", [row | {"x1": "0.25"}])
+
+
+@pytest.mark.parametrize("planted", ["gateway.Call", "routing.RouteTable.own_path"], ids=["body", "head"])
+def test_a_bug_in_a_parser_callback_is_a_logged_500(start_server, planted):
+    command = patched(
+        "from fitline.api.http import gateway, routing",
+        f"real = {planted}",
+        f"{planted} = lambda *given: given.misspelt if '/models/bug/' in str(given) else real(*given)",
+    )
+    server = start_server("--store", "memory", command=command)
+    with connected(server) as wire:
+        status, _, problem = wire.ask(request(path="/models/bug/predict"))
+    assert (status, problem["code"]) == (500, "internal_error")
+    logged = eventually(lambda: [line for line in server.log() if line.get("request_id") == problem["request_id"]])
+    assert "misspelt" in logged[0]["trace"]

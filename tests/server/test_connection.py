@@ -220,6 +220,8 @@ def test_a_long_pipeline_of_all_sizes_and_chunkings_is_answered_in_order(wire, s
         b"hello\r\n\r\n",
         b"CONNECT localhost:1 HTTP/1.1\r\n\r\n",
         "GET /é HTTP/1.1\r\n\r\n".encode(),
+        b"GET http://localhost HTTP/1.1\r\n\r\n",
+        b"GET http://localhost:99999/ HTTP/1.1\r\n\r\n",
         b"POST /fit HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n",
     ],
 )

@@ -4,10 +4,10 @@ import asyncio
 from time import monotonic
 from typing import Any, Literal, cast
 
-from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
+from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser, parse_url
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
-from fitline.api.http.problems import HttpError
+from fitline.api.http.problems import INTERNAL_ERROR, HttpError
 from fitline.errors import FitlineError
 from fitline.limits import Limits
 from fitline.server.flow import ReadFlow
@@ -98,10 +98,10 @@ class HttpConnection(ShortcutProtocol):
 
     def on_message_complete(self) -> None:
         if not self._declines_upgrade:
-            self._expecting = "request"
             self._pending_bytes = 0
             self._buffered.is_receiving = False
             super().on_message_complete()
+            self._expecting = "request"  # Last, so that a failure above is answered as this request's.
 
     def on_response_complete(self) -> None:
         self._answering = None
@@ -181,8 +181,7 @@ class HttpConnection(ShortcutProtocol):
             except HttpParserUpgrade as upgrade:
                 self._decline_upgrades(memoryview(data)[upgrade.args[0] :])
         except HttpParserError as error:
-            cause = error.__context__ if isinstance(error, HttpParserCallbackError) else error
-            self.refuse(cause if isinstance(cause, FitlineError) else _malformed(cause))
+            self.refuse(_as_refusal(error, self.url))
         else:
             if self._pending_bytes > self._limits.max_head_bytes:
                 self.refuse(self._head_too_large())
@@ -218,6 +217,23 @@ class HttpConnection(ShortcutProtocol):
         return HttpError(431, "limit_exceeded", f"The headers, with the URL, have more bytes than {limit}.")
 
 
-def _malformed(cause: BaseException | None) -> HttpError:
-    reason = cause if type(cause) is HttpParserError else "its method or URL cannot be read"
+def _as_refusal(error: HttpParserError, url: bytes) -> FitlineError:
+    """The parser wraps whatever a callback raises: a refusal, uvicorn's failure to read the URL, or a bug."""
+    is_from_callback = isinstance(error, HttpParserCallbackError)
+    if is_from_callback and isinstance(error.__context__, FitlineError):
+        return error.__context__
+    if is_from_callback and _has_path(url):
+        bug = FitlineError(INTERNAL_ERROR, "The service failed unexpectedly. Its log has the cause.")
+        bug.__cause__ = error.__context__
+        return bug
+    reason = error if type(error) is HttpParserError else "its method or URL cannot be read"
     return HttpError(400, "malformed_request", f"The request is not HTTP/1.1: {reason}.")
+
+
+def _has_path(url: bytes) -> bool:
+    """Whether uvicorn can read one from it."""
+    try:
+        path = parse_url(url).path
+    except HttpParserError:
+        return False
+    return bool(path) and path.isascii()
