@@ -122,3 +122,29 @@ async def test_many_models_are_kept_from_the_garbage_collector(monkeypatch):
     assert any(each is served.predictor for each in gc.get_objects())
     ServedModels(capacity=10**6).keep("any", served)
     assert not any(each is served.predictor for each in gc.get_objects())
+
+
+async def test_a_name_is_described_though_its_former_holder_goes_meanwhile(tmp_path, monkeypatch):
+    read = SqlRepository.get_model_header
+
+    def overtaken(repository, reference):
+        header = read(repository, reference)
+        repository.put_name(new.id, "live", False)
+        repository.delete_model(old.id, old.id, False)
+        return header
+
+    monkeypatch.setattr(SqlRepository, "get_model_header", overtaken)
+    async with open_store(None, tmp_path, Limits()) as store:
+        old = await store.add_model(*fitted(), "live")
+        new = await store.add_model(*fitted())
+        assert (await store.get_model("live")).id == new.id
+
+
+async def test_a_model_that_cannot_predict_is_still_described(tmp_path):
+    model, details = fitted()
+    damaged = model.model_copy(update={"coefficients": model.coefficients[:-1]})
+    async with open_store(None, tmp_path, Limits()) as store:
+        await store.add_model(damaged, details, "damaged")
+        with pytest.raises(ValueError, match="coefficients"):
+            await store.serve("damaged")
+        assert (await store.get_model("damaged")).model == damaged

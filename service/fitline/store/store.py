@@ -174,7 +174,10 @@ class Store:
     async def get_model(self, reference: str) -> ModelRecord:
         """Its names are read anew. The rest never changes and is slow to parse, so it comes from memory."""
         header = await self._call(self._repository.get_model_header, reference)
-        model = (await self.serve(header.id)).model
+        try:
+            model = (await self.serve(header.id)).model
+        except (NotFoundError, ValueError):  # It has just gone, and its name may have moved on; or it cannot predict.
+            return await self._call(self._repository.get_model, reference)
         return ModelRecord(
             **{field: getattr(header, field) for field in ModelRecord.model_fields.keys() - {"model"}}, model=model
         )
