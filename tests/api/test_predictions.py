@@ -98,6 +98,20 @@ def test_csv_and_arrow_answers_keep_the_model_and_its_warnings(client):
         assert "x-injected" not in answer.headers
 
 
+def test_a_warning_for_each_of_many_columns_still_fits_in_a_header(client):
+    names = [f"town{number}" for number in range(50)]
+    rows = [
+        {"price": at**2, **{name: "Oslo" if name == own else "Rome" for name in names}} for at, own in enumerate(names)
+    ]
+    model = fit(client, upload(client, rows * 2))
+    asked = [dict.fromkeys(names, "ROME")]
+    answer = client.post(f"/models/{model}/predict", json=asked, headers={"Accept": ARROW})
+    in_full = json.loads(pa.ipc.open_stream(answer.content).schema.metadata[b"warnings"])
+    assert len(in_full) >= 50
+    assert len(answer.headers["x-warnings"]) < 3000
+    assert {each["code"] for each in json.loads(answer.headers["x-warnings"])} == {each["code"] for each in in_full}
+
+
 @pytest.mark.parametrize("copies", [1, 40_000])
 def test_scores_on_a_body_and_on_a_dataset_agree(client, model, copies):
     rows = [*HOUSES * copies, {"price": None, "area": 1, "rooms": 1}]

@@ -80,5 +80,8 @@ def _for_a_header(warnings: list[dict[str, Any]]) -> bytes:
     """JSON in printable ASCII, so that users' text is safe, and short enough for the 4 kB that proxies allow."""
     text = json.dumps(warnings)
     if len(text) > _HEADER_BYTES:
-        text = json.dumps([warning | {"message": warning["message"][:60] + "…"} for warning in warnings])
+        warnings = [warning | {"message": warning["message"][:60] + "…"} for warning in warnings]
+        text = json.dumps(warnings)
+    if len(text) > _HEADER_BYTES:  # Some come once for each column.
+        text = json.dumps(list({warning["code"]: warning for warning in warnings}.values()))
     return text.encode()
