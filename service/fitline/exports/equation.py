@@ -16,7 +16,7 @@ from fitline.regression.families import FAMILIES
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES
 from fitline.schemas.results import Input
-from fitline.tables.parsing.cells import COMMON_BLANKS
+from fitline.tables.parsing.cells import COMMON_BLANKS_AND_NA
 from fitline.tables.parsing.parser import marker_values
 from fitline.terms.average import check_averages
 from fitline.terms.design import Product
@@ -116,7 +116,7 @@ def _coding(model: FittedModel, number: Number, levels: Levels) -> Coding:
     unseen = len(levels) if model.spec.unseen == "average" else None
     texts = [""] + [MISSING_LEVEL] * (None in levels.values)
     if number.column.format:
-        texts += [*COMMON_BLANKS, "NA", *number.column.format.missing]
+        texts += [*COMMON_BLANKS_AND_NA, *number.column.format.missing]
     known = {value: code for value, code in codes.items() if value is not None}
     if unseen is not None:
         # Where any text gets an answer, the usual other spellings of a level must not get the average's.

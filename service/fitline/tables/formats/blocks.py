@@ -20,7 +20,7 @@ from fitline.tables.formats.records import count_lines, has_leading_zeros, line_
 from fitline.tables.formats.rewrites import trim_around_quotes
 from fitline.tables.options import MAX_FOOTER_ROWS
 from fitline.tables.parsing import traits as t
-from fitline.tables.parsing.cells import COMMON_BLANKS
+from fitline.tables.parsing.cells import COMMON_BLANKS, COMMON_BLANKS_AND_NA
 from fitline.tables.parsing.labels import PADDING
 from fitline.tables.parsing.traits import mask
 
@@ -59,7 +59,7 @@ class BlockParser:
         self._lines_are_rows = self._keeps_empty and len(self._names) == 1
         # Spreadsheets pad a table with bare separators. Where they follow no data, they can only be meant as rows.
         self._padding = b" \r\n\x1a" + self._separator * bool(dialect.header.rows)
-        self._nulls = COMMON_BLANKS if keeps_na else [*COMMON_BLANKS, "NA"]
+        self._nulls = COMMON_BLANKS if keeps_na else COMMON_BLANKS_AND_NA
         self._has_null_text = dialect.quotes_text and not request.has_formats
         decimal = "," if t.COMMA in marks.values() else "."
         wholes = {str(position): pa.int64() for position, mark in marks.items() if mark == t.NUMBER}

@@ -20,7 +20,7 @@ from fitline.tables.formats.layouts import NO_SEPARATOR
 from fitline.tables.formats.raw import Chunk, Request
 from fitline.tables.formats.records import unclosed_quote
 from fitline.tables.parsing import traits as t
-from fitline.tables.parsing.cells import COMMON_BLANKS, RawColumn, shows_decimal_mark
+from fitline.tables.parsing.cells import COMMON_BLANKS_AND_NA, RawColumn, shows_decimal_mark
 
 _THREADS = min(cores(), 4)
 # Allocators keep freed memory by thread, so new threads for each table would each gather their own.
@@ -84,7 +84,7 @@ class DelimitedTable(HandwrittenTable):
 
     def _plain_mark(self, cells: list[str]) -> int:
         """The decimal mark of a column whose first cells are bare numbers: NUMBER if they are whole, 0 if in doubt."""
-        cells = [cell for cell in cells if cell not in COMMON_BLANKS and cell != "NA"]
+        cells = [cell for cell in cells if cell not in COMMON_BLANKS_AND_NA]
         if cells and all(map(_is_whole, cells)):
             return t.NUMBER
         given = self.request.options.decimal

@@ -29,6 +29,8 @@ MARKERS = frozenset(
     ["na", "n.a.", "n.a", "none", "nil", "nat", "missing", "-", "--", "–", "—", ".", "..", "?", "0000-00-00"]
 )
 COMMON_BLANKS = ["", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "\\N"]
+# `NA` stands apart, because among text it may be a value.
+COMMON_BLANKS_AND_NA = [*COMMON_BLANKS, "NA"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1.0)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "falsch", "faux", "falso", "onwaar"], 0.0)
 _SAMPLE = 64
@@ -262,7 +264,7 @@ def _plain_text(texts: pa.Array, missing: Missing) -> UniformColumn | None:
     present = texts
     # Every usual blank is shorter than a date.
     if missing.given or (len(texts) > 1 and (is_number or np.diff(text_buffers(texts)[0]).min() < len("2024-01-31"))):
-        blank = pc.is_in(texts, pa.array([*COMMON_BLANKS, "NA", *missing.given]))
+        blank = pc.is_in(texts, pa.array([*COMMON_BLANKS_AND_NA, *missing.given]))
         present = pc.if_else(blank, None, texts) if blank.true_count else texts
     if is_number:
         return _plain_numbers(texts, present, missing, first)
