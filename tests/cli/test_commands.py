@@ -76,7 +76,9 @@ def test_flags_become_the_fields_of_a_fit(fitline):
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
-        ({"cluster": "city"}, {"covariance": {"type": "cluster", "column": "city"}}),
+        ({"cluster": ["city"]}, {"covariance": {"type": "cluster", "column": "city"}}),
+        ({"cluster": ["city", "year"]}, {"covariance": {"type": "cluster", "columns": ["city", "year"]}}),
+        ({"lags": 0}, {"covariance": {"type": "HAC", "lags": 0}}),
         ({"robust": "HC3", "exclude": ["id"]}, {"covariance": {"type": "HC3"}, "exclude": ["id"]}),
         ({"alpha": "cv", "folds": 3}, {"penalty": {"alpha": "cv"}, "validation": {"folds": 3}}),
         ({"validate_on": "test.csv"}, {"validation": {"dataset": "test.csv"}}),

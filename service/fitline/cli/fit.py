@@ -40,8 +40,11 @@ class FitFlags:
     seed: Annotated[int | None, option(_VALIDATION, "For splits and shuffles.", show_default="0")] = None
     weights: Annotated[str | None, option(_ERRORS, "A column of weights.")] = None
     weights_kind: Annotated[Literal["precision", "frequency"] | None, option(_ERRORS, "What a weight is.")] = None
-    robust: Annotated[Literal["HC0", "HC1", "HC2", "HC3"] | None, option(_ERRORS, "Robust standard errors.")] = None
-    cluster: Annotated[str | None, option(_ERRORS, "A column that names each row's cluster.")] = None
+    robust: Annotated[
+        Literal["HC0", "HC1", "HC2", "HC3", "HAC"] | None, option(_ERRORS, "Robust standard errors; HAC is Newey-West.")
+    ] = None
+    lags: Annotated[int | None, option(_ERRORS, "Newey-West's lags. Implies --robust HAC.")] = None
+    cluster: Annotated[list[str] | None, option(_ERRORS, "A column of clusters. Give two to cluster two ways.")] = None
     alpha: Annotated[str | None, option(_SOLVER, "The penalty's strength: a number, or cv.")] = None
     l1_ratio: Annotated[float | None, option(_SOLVER, "0 is ridge, and 1 the lasso.", show_default="0")] = None
     solver: Annotated[Literal["closed_form", "gd"] | None, option(_SOLVER, "The next four imply gd.")] = None
@@ -72,16 +75,22 @@ class FitFlags:
         )
         if len(validations) > 1:
             raise BadParameter("Give only one of --holdout, --folds, --fold-column and --validate-on.")
-        if self.robust and self.cluster:
-            raise BadParameter("Give --robust or --cluster, not both.")
         descent = {name: getattr(self, name) for name in ("optimizer", "learning_rate", "epochs", "batch_size")}
         return {
             "validation": validations,
             "weights": _given(column=self.weights, kind=self.weights_kind),
-            "covariance": _given(type="cluster" if self.cluster else self.robust, column=self.cluster),
+            "covariance": self._covariance(),
             "penalty": _given(alpha=_strength(self.alpha), l1_ratio=self.l1_ratio),
             "solver": _given(method=self.solver, **descent),
         }
+
+    def _covariance(self) -> dict[str, Any]:
+        if self.robust and self.cluster:
+            raise BadParameter("Give --robust or --cluster, not both.")
+        if not self.cluster:
+            return _given(type=self.robust or (None if self.lags is None else "HAC"), lags=self.lags)
+        named = {"columns": self.cluster} if len(self.cluster) > 1 else {"column": self.cluster[0]}
+        return _given(type="cluster", lags=self.lags, **named)
 
 
 @grouped

@@ -62,8 +62,11 @@ def _standard_errors(model: FittedModel, training: Training) -> str:
         return "none, since " + (
             "no rows are left to measure the noise" if training.converged else "descent stopped short"
         )
-    if covariance.column is not None:
-        return f"clustered by {_shown(covariance.column)} ({df + 1:,} clusters)"
+    if covariance.clusters:
+        fewer = " in the smaller" * (len(covariance.clusters) > 1)
+        return f"clustered by {' and '.join(map(_shown, covariance.clusters))} ({df + 1:,} clusters{fewer})"
+    if covariance.type == "HAC":
+        return f"Newey-West (HAC), lags {covariance.lags}"
     return "classical" if covariance.type == "classical" else f"robust ({covariance.type})"
 
 

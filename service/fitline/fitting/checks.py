@@ -88,6 +88,9 @@ def _check_values(plan: Plan) -> None:
 def _check_weights(plan: Plan) -> None:
     if not plan.spec.weights:
         return
+    if plan.spec.weights.kind == "frequency" and plan.spec.covariance.type == "HAC":
+        cause = "HAC errors need the observations in order, and a row with a frequency weight stands for several"
+        raise InvalidError("invalid_weights", f'{cause}. Give each its own row, or use weights of kind "precision".')
     column = plan.columns[plan.spec.weights.column]
     if column.type not in ("number", "boolean") or column.min is None or column.max is None:
         cause = f"is a {column.type}, and weights are numbers"

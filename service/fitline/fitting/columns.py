@@ -7,12 +7,12 @@ from fitline.tables.schema import Column
 
 def roles(spec: FitSpec) -> dict[str, str]:
     """The columns that describe rows instead of predicting them, and what each holds."""
-    named = {
-        "weights": spec.weights and spec.weights.column,
-        "clusters": spec.covariance.column,
-        "folds": spec.validation and spec.validation.fold_column,
-    }
-    return {column: role for role, column in named.items() if isinstance(column, str)}
+    named = [
+        (spec.weights and spec.weights.column, "weights"),
+        *((column, "clusters") for column in spec.covariance.clusters),
+        (spec.validation and spec.validation.fold_column, "folds"),
+    ]
+    return {column: role for column, role in named if isinstance(column, str)}
 
 
 def check_readable(column: Column, way_out: str = "") -> None:

@@ -1,22 +1,22 @@
-"""Sandwich covariances, from one more pass over the training rows: HC0 to HC3, and clusters."""
+"""Sandwich covariances, from more passes over the training rows: HC0 to HC3, clusters and Newey-West."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from fitline.arrays import Floats, Integers
-from fitline.errors import InvalidError, quoted
+from fitline.arrays import Floats
+from fitline.errors import InvalidError, Notice
 from fitline.fitting.blocks import RowBlock, Tiler
-from fitline.fitting.estimators import Estimate
+from fitline.fitting.estimators import Estimate, TrainingPart
 from fitline.fitting.passes import PassRunner
+from fitline.inference.clusters import cluster_meat, without_negative_variances
+from fitline.inference.sandwich import Sandwich
 from fitline.regression.covariance import CoefficientCovariance, square_root
-from fitline.regression.families.base import Family, Working
-from fitline.regression.linalg import kernels
-from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import GramAccumulator, TooFewDigitsError
-from fitline.regression.linalg.tile import Tile, by_slot
+from fitline.regression.linalg.tile import by_slot
+from fitline.regression.newey_west import LaggedProducts, default_lags
 from fitline.regression.solvers.least_squares import Solution
 from fitline.terms.weights import are_frequencies
 
@@ -26,37 +26,13 @@ _ILL_CONDITIONED = 1e7
 _WELL_CONDITIONED = 3e3
 _LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
 FULL_LEVERAGE = 1 - 1e-10
+# The ends of the runs that wait to be merged, and their running sums.
+_COPIES_OF_LAGS = 16
 
 
-@dataclass(frozen=True)
-class _Sandwich:
-    """What a pass needs to sum the middle of a sandwich covariance. Factors are by slot.
-
-    whitens_rows: each row is whitened before it is summed, instead of the sum after. repeats: weights are frequencies.
-    """
-
-    family: Family
-    residual: DoubleDouble
-    whitener: DoubleDouble
-    whitens_rows: bool
-    repeats: bool
-
-    @property
-    def width(self) -> int:
-        return len(self.whitener.high.T if self.whitens_rows else self.whitener.high)
-
-    def rows(self, tile: Tile) -> Tile:
-        return Tile.of_rows(tile.times(self.whitener)) if self.whitens_rows else Tile(tile.values, tile.slots)
-
-    def working(self, tiler: Tiler, block: RowBlock, rows: Integers, tile: Tile) -> Working:
-        return self.family.working(tiler.fitted_rows(block, rows, tile, self.residual))
-
-    def whitened(self, sums: Floats) -> Floats:
-        """Sums of `rows`, one to a row, in the whitened basis."""
-        return sums if self.whitens_rows else sums @ self.whitener.high
-
-
-def robust_covariance(passes: PassRunner, fitted: Estimate, solution: Solution, noise: float) -> CoefficientCovariance:
+def robust_covariance(
+    passes: PassRunner, fitted: Estimate, solution: Solution, noise: float
+) -> tuple[CoefficientCovariance, list[Notice]]:
     covariance = passes.data.plan.spec.covariance
     width = passes.data.design.width
     n, k = passes.data.count(fitted.part.fold_ids), len(solution.effects)
@@ -64,21 +40,29 @@ def robust_covariance(passes: PassRunner, fitted: Estimate, solution: Solution, 
     inflation = float(solution.inflation(fitted.part.moments).sum())
     residual = by_slot(fitted.residual, fitted.part.slots, width)
     repeats = are_frequencies(passes.data.plan.spec.weights)
-    sandwich = _Sandwich(passes.data.family, residual, whitener, inflation > _ILL_CONDITIONED, repeats)
+    sandwich = Sandwich(passes.data.family, residual, whitener, inflation > _ILL_CONDITIONED, repeats)
 
-    if covariance.column is None:
+    df = n - k
+    warnings: list[Notice] = []
+    if covariance.clusters:
+        meat, n_clusters = cluster_meat(passes, fitted.part, sandwich, covariance.clusters)
+        df = n_clusters - 1
+        meat *= n_clusters / df * (n - 1) / (n - k)
+        if len(covariance.clusters) > 1 and noise:
+            unshifted = fitted.part.moments.unshifted(solution.whitener).high
+            in_data_units = unshifted / passes.data.design.units[fitted.part.slots]
+            meat, warnings = without_negative_variances(meat, in_data_units[:, solution.kept])
+    elif covariance.type == "HAC":
+        lags = default_lags(n) if covariance.lags is None else covariance.lags
+        meat = _newey_west_meat(passes, fitted.part, sandwich, lags) * (n / df)
+    else:
         meat = _squared_scores(passes, fitted, sandwich)
         if not sandwich.whitens_rows and _is_blurred(meat, inflation):
             meat = _squared_scores(passes, fitted, replace(sandwich, whitens_rows=True))
-        df = n - k
-        correction = n / (n - k) if covariance.type == "HC1" else 1.0
-    else:
-        sums = sandwich.whitened(_cluster_sums(passes, fitted, sandwich, covariance.column))
-        meat = sums.T @ sums
-        df = len(sums) - 1
-        correction = len(sums) / df * (n - 1) / (n - k)
+        if covariance.type == "HC1":
+            meat *= n / df
     # An exact fit's residuals are rounding, which is no ground for a test.
-    return CoefficientCovariance(noise, df, square_root(meat * correction) if noise else None)
+    return CoefficientCovariance(noise, df, square_root(meat) if noise else None), warnings
 
 
 def check_leverage(leverage: Floats, precise: bool) -> None:
@@ -87,7 +71,7 @@ def check_leverage(leverage: Floats, precise: bool) -> None:
         raise TooFewDigitsError
 
 
-def _squared_scores(passes: PassRunner, fitted: Estimate, sandwich: _Sandwich) -> Floats:
+def _squared_scores(passes: PassRunner, fitted: Estimate, sandwich: Sandwich) -> Floats:
     task = partial(_sum_squared_scores, sandwich, passes.data.plan.spec.covariance.type)
     sums = passes.run(task, [fitted.part.fold_ids], fitted.part.fills).total([0], np.arange(sandwich.width)).high
     return sandwich.whitened(sandwich.whitened(sums).T)
@@ -101,7 +85,7 @@ def _is_blurred(meat: Floats, inflation: float) -> bool:
     return bool(variances[0] < 1e-9 * inflation * variances[-1])
 
 
-def _sum_squared_scores(sandwich: _Sandwich, kind: str, tiler: Tiler, blocks: Iterable[RowBlock]) -> GramAccumulator:
+def _sum_squared_scores(sandwich: Sandwich, kind: str, tiler: Tiler, blocks: Iterable[RowBlock]) -> GramAccumulator:
     products = GramAccumulator(1, sandwich.width)
     for block in blocks:
         for _, rows, tile in tiler.tiles(block):
@@ -131,42 +115,18 @@ def _sum_squared_scores(sandwich: _Sandwich, kind: str, tiler: Tiler, blocks: It
     return products
 
 
-def _cluster_sums(passes: PassRunner, fitted: Estimate, sandwich: _Sandwich, column: str) -> Floats:
-    """(clusters, width): each training cluster's sum of w·r·x."""
-    n_clusters = len(passes.data.levels[column])
-    passes.data.plan.check_memory(
-        16 * n_clusters * sandwich.width, "The clusters' sums", "Use fewer features or clusters."
-    )
-    sums = np.zeros((n_clusters, sandwich.width))
-    is_present = np.zeros(n_clusters, dtype=np.bool_)
-    for parts in passes.results(
-        partial(_sum_by_cluster, sandwich, column), [fitted.part.fold_ids], fitted.part.fills, passes.engine
-    ):
-        for clusters, part in parts:
-            sums[clusters] += part
-            is_present[clusters] = True
-    if is_present.sum() < 2:
-        raise InvalidError(
-            "one_cluster",
-            f"Column {quoted(column)} puts every training row in one cluster, and clustered errors need two or more. "
-            "Use another column, or HC1.",
-        )
-    return sums[is_present]
+def _newey_west_meat(passes: PassRunner, part: TrainingPart, sandwich: Sandwich, lags: int) -> Floats:
+    n = passes.data.count(part.fold_ids)
+    if lags >= n:
+        raise InvalidError("too_few_rows", f"{n:,} training rows have no {lags:,} lags. Give fewer, or leave lags out.")
+    passes.data.plan.check_memory(_COPIES_OF_LAGS * 8 * lags * sandwich.width, "The lagged rows", "Use fewer lags.")
+    return passes.run(partial(_sum_lagged_scores, sandwich, lags), [part.fold_ids], part.fills).total
 
 
-def _sum_by_cluster(
-    sandwich: _Sandwich, column: str, tiler: Tiler, blocks: Iterable[RowBlock]
-) -> list[tuple[Integers, Floats]]:
-    parts: list[tuple[Integers, Floats]] = []
+def _sum_lagged_scores(sandwich: Sandwich, lags: int, tiler: Tiler, blocks: Iterable[RowBlock]) -> LaggedProducts:
+    products = LaggedProducts.of(np.empty((0, sandwich.whitener.high.shape[1])), lags)
     for block in blocks:
-        codes = block.codes[column]
-        clusters = np.flatnonzero(np.bincount(codes[tiler.groups.take(block.fold_ids) == 0]))
-        places = np.zeros(codes.max(initial=0) + 1, dtype=np.int64)
-        places[clusters] = np.arange(len(clusters))
-        sums = np.zeros((len(clusters), sandwich.width))
         for _, rows, tile in tiler.tiles(block):
-            basis = sandwich.rows(tile)
             scores = sandwich.working(tiler, block, rows, tile).scores
-            kernels.add_by_group(basis.values, basis.slots, scores, places[codes[rows]], sums)
-        parts.append((clusters, sums))
-    return parts
+            products += LaggedProducts.of(sandwich.whitened_rows(tile) * scores[:, None], lags)
+    return products

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fitline.arrays import Flags, Floats
-from fitline.errors import InvalidError, Notice, listed, quoted
+from fitline.errors import InvalidError, Notice, listed
 from fitline.fitting.estimators import Estimate
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.scoring import FitScores
@@ -63,10 +63,10 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
         return FitInference(statistics)
 
     covariance = CoefficientCovariance(data.family.dispersion(deviance, df), df)
-    warnings = []
+    warnings: list[Notice] = []
     errors = covariance.errors(whitener.high.T)
     if spec.covariance.type != "classical":
-        covariance = robust_covariance(passes, fitted, solution, covariance.noise)
+        covariance, warnings = robust_covariance(passes, fitted, solution, covariance.noise)
         classical = errors
         errors = covariance.errors(whitener.high.T)
         if (vanishing := errors < 1e-6 * classical).any():
@@ -83,8 +83,8 @@ def _degenerate(data: TrainingData, fitted: Estimate, vanishing: Flags) -> Notic
     names = [
         regressor.name for regressor in itertools.compress(fitted.part.regressors, vanishing[fitted.part.positions])
     ]
-    column = data.plan.spec.covariance.column
-    cause = f"the clusters of {quoted(column)} cancel out" if column else "the rows behind them are fitted exactly"
+    columns = data.plan.spec.covariance.clusters
+    cause = f"the clusters of {listed(columns)} cancel out" if columns else "the rows behind them are fitted exactly"
     message = f"There are no robust standard errors for {listed(names, 5)}, because {cause}."
     if not (fitted.kept & ~vanishing)[ONES + 1 :].any():
         raise InvalidError("degenerate_errors", f"{message} Use other features or clusters, or classical errors.")

@@ -12,6 +12,7 @@ from fitline.pipeline.warnings import fit_warnings
 from fitline.prediction.model import Collinearity, Details, FittedModel, Internals
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import TARGET
+from fitline.regression.newey_west import default_lags
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import Coefficient, Input, Metrics, Statistics, finite
 from fitline.terms.design import out_of_range
@@ -33,7 +34,7 @@ def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[F
     )
     levels = _training_levels(data, fitted)
     model = FittedModel(
-        spec=_filled_spec(spec, fitted),
+        spec=_filled_spec(data, fitted),
         inputs=[_input(data, fitted, levels, name) for name in data.plan.inputs],
         n_rows=data.stats.n_rows(fitted.part.fold_ids),
         rows_dropped=data.rows_dropped,
@@ -78,10 +79,13 @@ def _input(data: TrainingData, fitted: Estimate, levels: dict[str, Levels], name
     return Input(name=name, type=column.type, min=least, max=greatest, fill=fill, levels=labels, format=column.format)
 
 
-def _filled_spec(spec: FitSpec, fitted: Estimate) -> FitSpec:
-    return spec.model_copy(
-        update={"missing": spec.missing or "drop", "solver": spec.solver.model_copy(update=fitted.solver)}
-    )
+def _filled_spec(data: TrainingData, fitted: Estimate) -> FitSpec:
+    spec = data.plan.spec
+    filled = {"missing": spec.missing or "drop", "solver": spec.solver.model_copy(update=fitted.solver)}
+    if spec.covariance.type == "HAC" and spec.covariance.lags is None:
+        lags = default_lags(data.count(fitted.part.fold_ids))
+        filled["covariance"] = spec.covariance.model_copy(update={"lags": lags})
+    return spec.model_copy(update=filled)
 
 
 def _internals(

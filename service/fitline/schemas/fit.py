@@ -89,13 +89,28 @@ class Weights(Options):
 class Covariance(Options):
     """How standard errors are estimated."""
 
-    type: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"] = "classical"
+    type: Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"] = "classical"
     column: str | None = Field(None, description="The column that names each row's cluster.")
+    columns: list[str] | None = Field(
+        None, min_length=1, max_length=2, description="In place of `column`. With two, rows are clustered two ways."
+    )
+    lags: int | None = Field(
+        None, ge=0, le=10_000, description="Newey-West's, for `HAC`. 4·(n / 100)^(2/9), rounded down, unless given."
+    )
+
+    @property
+    def clusters(self) -> list[str]:
+        """The columns that name each row's clusters, however they were given."""
+        return self.columns or ([] if self.column is None else [self.column])
 
     @model_validator(mode="after")
-    def _pair_column_with_cluster(self) -> Self:
-        if (self.type == "cluster") != (self.column is not None):
-            raise ValueError("type cluster needs a column, and no other type takes one")
+    def _pair_settings_with_type(self) -> Self:
+        if (self.type == "cluster") != bool(self.clusters):
+            raise ValueError("type cluster needs a column or columns, and no other type takes them")
+        if self.columns and (self.column is not None or len(set(self.columns)) < len(self.columns)):
+            raise ValueError("give either column, or columns that differ")
+        if self.lags is not None and self.type != "HAC":
+            raise ValueError("only type HAC takes lags")
         return self
 
 
