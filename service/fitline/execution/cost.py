@@ -150,9 +150,10 @@ def of_parsing(n_rows: int, n_columns: int) -> Cost:
 
 
 def of_model(model: FittedModel, *, with_covariance: bool = False) -> Cost:
-    """The cost of writing a model out."""
+    """The cost of writing a model out. Its tables, if it has any, go with its covariance."""
     n = len(model.coefficients)
-    return Cost(n * (_COEFFICIENT_CELLS + n * with_covariance))
+    tables = model.internals.table_bytes // BYTES_PER_CELL
+    return Cost(n * _COEFFICIENT_CELLS + (n * n + tables) * with_covariance)
 
 
 def prediction_cells(predictor: Predictor, n_rows: int) -> int:

@@ -2,23 +2,23 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from fitline.arrays import Floats
 from fitline.errors import InvalidError, TooLargeError, quoted
 from fitline.exports.plain import PlainCoefficients, from_coefficients
-from fitline.exports.vetting import check_model, require, unsound
+from fitline.exports.vetting import check_model
+from fitline.exports.vetting_tables import require, unsound
 from fitline.limits import Limits
 from fitline.prediction.model import Details, FittedModel
 
 FORMAT = "fitline-model"
 VERSION = 2
 
-_FLOAT64 = np.dtype("<f8")
 # Three factors of the covariance, at 8 bytes a number and 4 characters for 3 bytes.
 _BYTES_PER_COEFFICIENT_PAIR = 32
 _ADVICE = 'Give a JSON export, or plain coefficients such as {"intercept": 50, "coefficients": {"area": 2.5}}.'
@@ -38,11 +38,12 @@ class _Header(msgspec.Struct):
     version: int
 
 
-class _Array(msgspec.Struct, forbid_unknown_fields=True):
-    """Little-endian float64, row by row. JSON holds bytes as base64."""
+class _Array(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Little-endian numbers, row by row. JSON holds bytes as base64."""
 
-    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**28)]], msgspec.Meta(max_length=2)]
+    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**28)]], msgspec.Meta(max_length=3)]
     data: bytes
+    type: Literal["float64", "int64", "uint8"] = "float64"
 
 
 class _Document(_Header, forbid_unknown_fields=True):
@@ -52,7 +53,9 @@ class _Document(_Header, forbid_unknown_fields=True):
 
 def to_json(model: FittedModel, details: Details) -> bytes:
     arrays = {
-        name: _Array(list(array.shape), array.astype(_FLOAT64, copy=False).tobytes())
+        name: _Array(
+            list(array.shape), array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(), array.dtype.name
+        )
         for name, array in details.arrays.items()
     }
     return msgspec.json.encode(_Document(FORMAT, VERSION, msgspec.Raw(model.model_dump_json()), arrays))
@@ -101,10 +104,11 @@ def _decode(body: bytes | Path, limits: Limits) -> _Document | PlainCoefficients
         raise InvalidError("invalid_model", detail) from None
 
 
-def _unpack(name: str, array: _Array) -> Floats:
-    fits = math.prod(array.shape) * _FLOAT64.itemsize == len(array.data)
+def _unpack(name: str, array: _Array) -> NDArray[Any]:
+    dtype = np.dtype(array.type).newbyteorder("<")
+    fits = math.prod(array.shape) * dtype.itemsize == len(array.data)
     require(fits, f"the data of array {quoted(name)} do not fill its shape")
-    return np.frombuffer(array.data, _FLOAT64).reshape(array.shape)
+    return np.frombuffer(array.data, dtype).reshape(array.shape)
 
 
 def _too_large(limits: Limits) -> TooLargeError:

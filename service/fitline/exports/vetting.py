@@ -6,14 +6,14 @@ import numpy as np
 
 from fitline.arrays import Floats
 from fitline.errors import InvalidError, quoted
+from fitline.exports.vetting_tables import LAST_DAY, UnvettedTables, require, unsound
 from fitline.fitting.plan import Plan
 from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.prediction.linear_predictor import LinearPredictor
-from fitline.prediction.model import Details, FittedModel
+from fitline.prediction.model import Details, FittedModel, split_tables
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import History, Input
-from fitline.tables.batch import MICROSECONDS_PER_DAY
 from fitline.tables.parsing.labels import label
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category
@@ -21,30 +21,29 @@ from fitline.terms.bases.polynomial import LARGEST_EXPONENT
 from fitline.terms.levels import MISSING_LEVEL, Levels
 from fitline.terms.term import ModelTerms
 
-_LAST_DAY = 2**63 // MICROSECONDS_PER_DAY
 _LONGEST_HISTORY = 100_000
 # In working units, where columns lie within ±1 or, at the ends of float64, ±2^24. Their products must stay finite.
 _LARGEST_MEAN = 2.0**64
 _LARGEST_SLOPE = 2.0**900
 
 
-def unsound(cause: str) -> InvalidError:
-    return InvalidError("invalid_model", f"The document is damaged or has been edited: {cause}. Export it again.")
-
-
-def require(condition: object, cause: str) -> None:
-    if not condition:
-        raise unsound(cause)
-
-
 @np.errstate(all="ignore")
 def check_model(model: FittedModel, arrays: Mapping[str, Floats], limits: Limits) -> None:
     """Refuses a model that some use would trip over. `arrays` are its `Details`, by their stored names."""
+    tables, arrays = split_tables(arrays)
+    require(all(array.dtype == np.float64 for array in arrays.values()), "its covariance or history is not float64")
     _check_uses(model, checked_plan(model, limits))
     _check_training(model)
     _check_coefficients(model)
     _check_covariance(model, {name: array for name, array in arrays.items() if name not in History.model_fields})
     _check_history({name: array for name, array in arrays.items() if name in History.model_fields})
+    _check_tables(model, UnvettedTables(tables))
+
+
+def _check_tables(model: FittedModel, tables: UnvettedTables) -> None:
+    size = sum(table.nbytes for table in tables.remaining.values())
+    require(size == model.internals.table_bytes, "its tables are not of the size that it states")
+    require(not tables.remaining, "it has tables that nothing in its spec calls for")
 
 
 def checked_plan(model: FittedModel, limits: Limits) -> Plan:
@@ -105,7 +104,7 @@ def _check_column(column: Input, values: list[str | float | None] | None) -> Non
     if column.type == "boolean":
         require(set(numbers) <= {0, 1}, f"{name} is a boolean, but has values other than 0 and 1")
     elif column.type == "date":
-        require(all(abs(day) < _LAST_DAY for day in numbers), f"{name} has values beyond any date")
+        require(all(abs(day) < LAST_DAY for day in numbers), f"{name} has values beyond any date")
     if values is not None:
         keys = {MISSING_LEVEL if value is None else value for value in values}
         require(0 < len(values) == len(keys) and "" not in keys, f"the levels of {name} are empty or repeated")

@@ -16,6 +16,7 @@ from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, Tile, by_slot
 from fitline.terms.average import averaged_factor, check_averages
 from fitline.terms.design import Design, Level
+from fitline.terms.label_index import LabelIndex
 from fitline.terms.levels import Levels
 
 PerRow = TypeVar("PerRow", Floats, Flags)
@@ -29,14 +30,27 @@ _ONE = np.ones(1)
 
 @dataclass(slots=True)
 class DesignInputs:
-    """Rows with nothing missing. `numbers` is (rows, k), in the order of `LinearPredictor.numeric`."""
+    """Rows with nothing missing. `numbers` is (rows, k), in the order of `LinearPredictor.numeric`.
+
+    labels: by column, each row's code in `LinearPredictor.label_indexes`. The code after the last is the average.
+    """
 
     numbers: Floats
     codes: Mapping[str, Integers]
+    labels: Mapping[str, Integers] | None = None
+
+    def among(self, rows: slice | Integers) -> "DesignInputs":
+        labels = self.labels and {name: codes[rows] for name, codes in self.labels.items()}
+        return DesignInputs(self.numbers[rows], {name: codes[rows] for name, codes in self.codes.items()}, labels)
 
 
 class LinearPredictor:
-    """The design of a model, and its coefficients by slot in working units."""
+    """The design of a model, and its coefficients by slot in working units.
+
+    A model with tables has a subclass, whose `label_indexes` are the inputs that pick a row of those tables.
+    """
+
+    label_indexes: Mapping[str, LabelIndex] = {}
 
     def __init__(
         self, model: FittedModel, load_details: Callable[[], Details], with_average: Collection[str] = ()
@@ -80,7 +94,7 @@ class LinearPredictor:
     def with_average(self) -> "LinearPredictor":
         """The same model, for rows of which some are at the average level."""
         check_averages(self.design.terms, self.design.levels, self.design.levels)
-        return LinearPredictor(self._model, self._load_details, self.design.levels)
+        return type(self)(self._model, self._load_details, self.design.levels)
 
     def predict(self, values: DesignInputs) -> Floats:
         """Each row's terms are added in one fixed order, so its prediction does not depend on the other rows."""
@@ -166,7 +180,7 @@ class LinearPredictor:
             yield slice(None), values
             return
         for rows in (slice(start, start + size) for start in range(0, n, size)):
-            yield rows, DesignInputs(values.numbers[rows], {name: codes[rows] for name, codes in values.codes.items()})
+            yield rows, values.among(rows)
 
     def _columns(self, values: DesignInputs) -> dict[str, Floats]:
         return {name: values.numbers[:, at] for name, at in self._derived_from.items()}

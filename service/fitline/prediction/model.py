@@ -3,9 +3,10 @@
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from fitline.arrays import Floats
@@ -14,6 +15,9 @@ from fitline.schemas.results import Description, History, Input, Metrics, Result
 from fitline.tables.schema import ColumnFormat
 from fitline.terms.format1 import terms_from_text
 from fitline.terms.term import ModelTerms, Ranges
+
+# What the stored name of each of a model's tables starts with.
+_TABLE = "table."
 
 
 class Collinearity(Result):
@@ -38,6 +42,7 @@ class Internals(Result):
     )
     collinearities: list[Collinearity]
     df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
+    table_bytes: int = Field(0, description="The size of `Details.tables`, without which such a model cannot predict.")
 
 
 class FittedModel(Description):
@@ -81,22 +86,33 @@ class CovarianceFactors:
 
 @dataclass(frozen=True)
 class Details:
-    """The bulky parts of a model, which load on demand. `curves` has the fields of `History`, where descent ran."""
+    """The bulky parts of a model, which load on demand.
+
+    curves: the fields of `History`, where descent ran.
+    tables: what a model holds for each of very many groups or levels, as float64, int64 or uint8.
+    """
 
     covariance: CovarianceFactors | None = None
     curves: Mapping[str, Floats] = field(default_factory=dict)
+    tables: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(table.nbytes for table in self.tables.values())
 
     @property
     def arrays(self) -> dict[str, Floats]:
         """By the names under which they are stored and exported."""
         factors = vars(self.covariance) if self.covariance else {}
-        return {name: array for name, array in {**factors, **self.curves}.items() if array is not None}
+        tables = {_TABLE + name: table for name, table in self.tables.items()}
+        return {name: array for name, array in {**factors, **self.curves, **tables}.items() if array is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
         curves = {name: array for name, array in arrays.items() if name in History.model_fields}
-        factors = {name: array for name, array in arrays.items() if name not in curves}
-        return cls(CovarianceFactors(**factors) if factors else None, curves)
+        tables, others = split_tables(arrays)
+        factors = {name: array for name, array in others.items() if name not in curves}
+        return cls(CovarianceFactors(**factors) if factors else None, curves, tables)
 
     def history(self) -> History:
         return History.model_validate({name: list(map(finite, curve.tolist())) for name, curve in self.curves.items()})
@@ -110,3 +126,9 @@ class Details:
     def from_bytes(cls, data: bytes) -> Self:
         with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
             return cls.from_arrays(dict(arrays))
+
+
+def split_tables(arrays: Mapping[str, NDArray[Any]]) -> tuple[dict[str, NDArray[Any]], dict[str, Floats]]:
+    """Of a model's stored arrays, its tables by their own names, and all the others."""
+    tables = {name.removeprefix(_TABLE): array for name, array in arrays.items() if name.startswith(_TABLE)}
+    return tables, {name: array for name, array in arrays.items() if not name.startswith(_TABLE)}

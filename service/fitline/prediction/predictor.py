@@ -11,7 +11,7 @@ from fitline.errors import InvalidError, Notice, Remedy, quoted
 from fitline.limits import Limits
 from fitline.prediction.caveats import Caveats, caveat_rows
 from fitline.prediction.evaluation import evaluate
-from fitline.prediction.linear_predictor import LinearPredictor
+from fitline.prediction.kinds import linear_predictor_for
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predicted import PredictedBatch
 from fitline.prediction.row_errors import RowError, overflow_errors, rows_with_errors
@@ -32,7 +32,7 @@ class Predictor:
     def __init__(self, model: FittedModel, load_details: Callable[[], Details], limits: Limits) -> None:
         self.model = model
         self._limits = limits
-        self.linear = LinearPredictor(model, load_details)
+        self.linear = linear_predictor_for(model, load_details)
         self._family = FAMILIES[model.internals.family]
         self._validator = InputValidator(model, self.linear)
         self._types = {column.name: column.type for column in model.inputs}

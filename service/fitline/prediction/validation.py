@@ -3,22 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.errors import Notice, listed, quoted
+from fitline.errors import Notice, quoted
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, all_true, domain_errors, missing_error
 from fitline.schemas.results import Input
 from fitline.tables.batch import InputBatch
+from fitline.terms.label_index import LabelIndex
 from fitline.terms.levels import MISSING, Levels, label
 
 # Short rows are compared with the training range this many at a time.
 _ROWS_JOINED = 50
 _CACHED_VALUES = 2**16
+_MOST_NAMED = 10
 
 
 @dataclass(slots=True)
@@ -82,8 +85,9 @@ class InputValidator:
         texts = {column.name: at for at, column in enumerate(c for c in model.inputs if c.type == "category")}
         self._categories = tuple(
             (name, levels, texts[name] if name in texts else position[name])
-            for name, levels in linear.design.levels.items()
+            for name, levels in (*linear.design.levels.items(), *linear.label_indexes.items())
         )
+        self._has_labels = bool(linear.label_indexes)
         variables = dict.fromkeys(basis.variable for basis in linear.design.bases)
         self._transformed = [(variable, position[variable.column]) for variable in variables if variable.function]
         # Without a training range, only a look at each value shows that it lies in a function's domain.
@@ -94,7 +98,9 @@ class InputValidator:
         numbers = batch.numbers
         errors: list[RowError] = []
         codes: dict[str, Integers] = {}
+        labels: dict[str, Integers] | None = {} if self._has_labels else None
         averaged: list[RowError] = []
+        linear = self.linear
         spellings: dict[str, dict[str, str]] = {}
         if numbers.shape[1] > self._n_inputs:
             numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
@@ -104,25 +110,26 @@ class InputValidator:
         for name, levels, at in self._categories:
             column = batch.texts[at] if levels.type == "category" else numbers[:, at]
             respelt: dict[str, str] = {}
-            codes[name] = found = levels.encode(column, respelt)
+            into = labels if labels is not None and isinstance(levels, LabelIndex) else codes
+            into[name] = found = levels.encode(column, respelt)
             if respelt:
                 spellings[name] = respelt
             if not all_true(found >= 0):
-                codes[name] = np.maximum(found, 0)
+                into[name] = np.maximum(found, 0)
                 for error in _level_errors(name, levels, column, found, batch):
                     if error.code in (self._averaged_in_scores if scoring else self._averaged):
-                        codes[name][error.rows] = len(levels)
+                        into[name][error.rows] = len(levels)
+                        linear = self.linear.with_average if into is codes else linear
                         averaged.append(error)
                     else:
                         errors.append(error)
 
-        linear = self.linear.with_average if averaged else self.linear
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
         inside = self._inside(numbers)
         if all_true(inside):
             if self._checks_every_domain:
                 errors += self._domain_errors(numbers, batch)
-            return ValidatedInputs(linear, DesignInputs(numbers, codes), errors, None, averaged, spellings)
+            return ValidatedInputs(linear, DesignInputs(numbers, codes, labels), errors, None, averaged, spellings)
         gaps = np.isnan(numbers)
         if np.count_nonzero(gaps):
             inside |= gaps
@@ -130,7 +137,7 @@ class InputValidator:
             for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
                 errors.append(missing_error(self._inputs[at].name, gaps[:, at], batch))
         errors += self._domain_errors(numbers, batch)
-        return ValidatedInputs(linear, DesignInputs(numbers, codes), errors, ~inside, averaged, spellings)
+        return ValidatedInputs(linear, DesignInputs(numbers, codes, labels), errors, ~inside, averaged, spellings)
 
     def _domain_errors(self, numbers: Floats, batch: InputBatch) -> list[RowError]:
         return [error for variable, at in self._transformed for error in domain_errors(variable, numbers[:, at], batch)]
@@ -174,13 +181,20 @@ class InputValidator:
 
 
 def _level_errors(
-    name: str, levels: Levels, column: Sequence[str | None] | Floats | pa.Array, codes: Integers, batch: InputBatch
+    name: str,
+    levels: Levels | LabelIndex,
+    column: Sequence[str | None] | Floats | pa.Array,
+    codes: Integers,
+    batch: InputBatch,
 ) -> list[RowError]:
     def unseen(row: int) -> str:
         value = column[row].as_py() if isinstance(column, pa.Array) else column[row]
+        first = levels.labels if isinstance(levels, Levels) else map(levels.label, range(len(levels)))
+        known = ", ".join(map(quoted, islice(first, _MOST_NAMED)))
+        more = f" and {len(levels) - _MOST_NAMED:,} more" if len(levels) > _MOST_NAMED else ""
         return (
             f"Column {quoted(name)} has the level {quoted(label(levels.type, value))} in {batch.place(row)}, "
-            f"which no training row had. The known levels are {listed(levels.labels, 10)}"
+            f"which no training row had. The known levels are {known}{more}"
         )
 
     errors = [missing_error(name, codes == MISSING, batch), RowError("unseen_level", codes < MISSING, unseen)]

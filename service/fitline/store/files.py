@@ -98,7 +98,7 @@ class DatasetFile:
 
 @dataclass(frozen=True)
 class DetailsFile:
-    """The file with a model's history and covariance."""
+    """The file with a model's history, covariance and tables."""
 
     model_id: str
     path: Path
@@ -112,5 +112,5 @@ class DetailsFile:
             raise ConflictError(
                 "model_damaged",
                 f"The file with the history and covariance of model {self.model_id} is damaged. "
-                "Plain predictions still work; for the rest, restore it from a backup or fit again.",
+                "Restore it from a backup, or fit again. Plain predictions need it only with group_by or absorb.",
             ) from error

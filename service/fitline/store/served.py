@@ -44,9 +44,14 @@ class ServedModel:
         self.model: FittedModel = record.model
         self.details = details
 
+        # Every prediction needs a model's tables, so they load with it.
+        held = details.load() if self.model.internals.table_bytes else None
+
         def load_details() -> Details:
+            if held:
+                return held
             loaded = details.load()
-            on_growth(details.model_id, sum(array.nbytes for array in loaded.arrays.values()))
+            on_growth(details.model_id, _bytes_of(loaded))
             return loaded
 
         self.size = (
@@ -58,6 +63,12 @@ class ServedModel:
         )
         self.predictor = Predictor(self.model, load_details, limits)
         self.predictor.reader(PredictOptions())
+        if held:
+            self.size += _bytes_of(held) + sum(each.prepare() for each in self.predictor.linear.label_indexes.values())
+
+
+def _bytes_of(details: Details) -> int:
+    return sum(array.nbytes for array in details.arrays.values())
 
 
 def _compact(value: object) -> int:

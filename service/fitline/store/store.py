@@ -155,7 +155,7 @@ class Store:
     async def preload(self, reference: str) -> None:
         """A model that has just gone, or cannot be read, is a matter for whoever asks for it."""
         if reference not in self._models.by_reference:
-            with suppress(NotFoundError, UnavailableError, ValueError):
+            with suppress(NotFoundError, UnavailableError, ConflictError, ValueError):
                 await self._load(reference)
 
     async def add_model(
@@ -176,7 +176,8 @@ class Store:
         header = await self._call(self._repository.get_model_header, reference)
         try:
             model = (await self.serve(header.id)).model
-        except (NotFoundError, ValueError):  # It has just gone, and its name may have moved on; or it cannot predict.
+        except (NotFoundError, ConflictError, ValueError):
+            # It has just gone, and its name may have moved on; or it cannot predict.
             return await self._call(self._repository.get_model, reference)
         return ModelRecord(
             **{field: getattr(header, field) for field in ModelRecord.model_fields.keys() - {"model"}}, model=model

@@ -14,7 +14,7 @@ from fitline.limits import MIB
 from fitline.tables import compute as pc
 
 # A column with more levels than this holds ids or free text, and keeps every spelling.
-_MAX_LEVELS = 50_000
+MAX_LEVELS = 50_000
 _MAX_BYTES = 4 * MIB
 _MAX_NAMED = 5
 _NO_LEVELS = pa.nulls(0, pa.string())
@@ -67,12 +67,12 @@ class LevelCounts:
             return
         if levels.equals(self._levels):
             self._counts = self._counts + counts
-        elif len(levels) > _MAX_LEVELS:
+        elif len(levels) > MAX_LEVELS:
             self._levels = None
         else:
             both = pa.concat_arrays([self._levels, levels]).dictionary_encode()
             self._counts = np.bincount(both.indices.to_numpy(), np.append(self._counts, counts)).astype(np.int64)
-            is_small = len(both.dictionary) <= _MAX_LEVELS and both.dictionary.nbytes <= _MAX_BYTES
+            is_small = len(both.dictionary) <= MAX_LEVELS and both.dictionary.nbytes <= _MAX_BYTES
             self._levels = both.dictionary if is_small else None
 
     def merge(self, later: "LevelCounts") -> None:
