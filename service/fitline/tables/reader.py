@@ -32,9 +32,8 @@ from fitline.tables.parsing.cells import (
 from fitline.tables.parsing.parser import ColumnParser
 from fitline.tables.quick import QuickReader
 from fitline.tables.schema import ColumnFormat, ColumnType, Spellings, check_format
-from fitline.tables.sniffing.messages import doubt, why_unreadable
-from fitline.tables.sniffing.sniffer import TypeSniffer
-from fitline.tables.sniffing.trained import as_in_training, as_uploaded, columns_to_reread
+from fitline.tables.sniffing.messages import why_unreadable
+from fitline.tables.sniffing.trained import sniff_by_formats
 from fitline.tables.source import Source
 
 _DEFAULTS = ReadOptions()
@@ -133,7 +132,8 @@ class BatchReader:
         if wanted := table.request.options.spellings:
             self._check_spellings(wanted)
         self._check_present(table.names)
-        sniffer, chunks, parsers = self._sniff(table)
+        wanted = [name for name in table.names if name in self.columns]
+        sniffer, chunks, parsers = sniff_by_formats(table, wanted, self._formats, list)
         numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))
         texts: dict[str, list[pa.Array]] = {name: [] for name in self._texts}
         unreadable: dict[int, str] = {}
@@ -156,36 +156,6 @@ class BatchReader:
             np.concatenate([_as_array(chunk.numbers) for chunk in chunks]) if has_lines else None,
             warnings=list(dict.fromkeys([*table.warnings, *sniffer.footer.warnings])),
         )
-
-    def _sniff(self, table: RawTable) -> tuple[TypeSniffer, list[Chunk], dict[str, ColumnParser]]:
-        """Reads the model's columns. The others are read too only if they might bear on a doubt."""
-        wanted = [name for name in table.names if name in self.columns]
-
-        def sniffed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[TypeSniffer, list[Chunk]]:
-            sniffer = TypeSniffer(table, names, self.columns, self._formats, cell_by_cell)
-            return sniffer, list(sniffer.chunks())
-
-        def decided(sniffer: TypeSniffer, found: Mapping[str, ColumnParser]) -> dict[str, ColumnParser]:
-            return {
-                name: as_in_training(name, self._formats[name], found, sniffer.type_counts, table)
-                if name in self._formats
-                else as_uploaded(name, found[name], sniffer.type_counts[name])
-                for name in wanted
-            }
-
-        sniffer, chunks = sniffed(wanted, ())
-        cell_by_cell = columns_to_reread(sniffer.type_counts, self._formats, point_is_usual=table.point_is_usual)
-        if cell_by_cell:
-            sniffer, chunks = sniffed(wanted, cell_by_cell)
-        found = sniffer.parsers()
-        if self._formats:
-            # Columns that the model ignores are not always read, so they may raise a doubt but never settle one.
-            decided(sniffer, found)
-        is_open = any(found[name].presumed or doubt(name, found[name], sniffer.type_counts[name]) for name in wanted)
-        if is_open and len(wanted) < len(table.names):
-            sniffer, chunks = sniffed(table.names, cell_by_cell)
-            found = sniffer.parsers()
-        return sniffer, chunks, decided(sniffer, found)
 
 
 _in_use: WeakValueDictionary[Hashable, BatchReader] = WeakValueDictionary()

@@ -4,20 +4,59 @@ A cell that can be read one way only is read that way. One that can be read two 
 the table never changes that reading: where it speaks against it, the request is refused.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from fitline.errors import InvalidError, Notice
-from fitline.tables.formats.raw import RawTable
+from fitline.tables.formats.raw import Chunk, RawTable
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.clocks import CLOCK_UNIT
 from fitline.tables.parsing.parser import DECIMAL_MARKS, WAYS, ColumnParser
 from fitline.tables.schema import ColumnFormat
 from fitline.tables.sniffing.counts import TypeCounts
 from fitline.tables.sniffing.messages import ambiguity, doubt
+from fitline.tables.sniffing.sniffer import TypeSniffer
 from fitline.tables.sniffing.types import contradicts, suits_point, usual_unit
 
+T = TypeVar("T")
+
 _ALL_WAYS = {"number": t.NUMBER, "date": t.DATE}
+
+
+def sniff_by_formats(
+    table: RawTable, wanted: Sequence[str], formats: Mapping[str, ColumnFormat], take: Callable[[Iterator[Chunk]], T]
+) -> tuple[TypeSniffer, T, dict[str, ColumnParser]]:
+    """The parsers of the `wanted` columns. The others are read too only if they might bear on a doubt.
+
+    `take` consumes the chunks of each reading, and what it made of the last one is returned.
+    """
+
+    def sniffed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[TypeSniffer, T]:
+        sniffer = TypeSniffer(table, names, table.request.columns or {}, formats, cell_by_cell)
+        return sniffer, take(sniffer.chunks())
+
+    def decided(sniffer: TypeSniffer, found: Mapping[str, ColumnParser]) -> dict[str, ColumnParser]:
+        return {
+            name: as_in_training(name, formats[name], found, sniffer.type_counts, table)
+            if name in formats
+            else as_uploaded(name, found[name], sniffer.type_counts[name])
+            for name in wanted
+        }
+
+    sniffer, taken = sniffed(wanted, ())
+    cell_by_cell = columns_to_reread(sniffer.type_counts, formats, point_is_usual=table.point_is_usual)
+    if cell_by_cell:
+        sniffer, taken = sniffed(wanted, cell_by_cell)
+    found = sniffer.parsers()
+    if formats:
+        # Columns that the model ignores are not always read, so they may raise a doubt but never settle one.
+        decided(sniffer, found)
+    is_open = any(found[name].presumed or doubt(name, found[name], sniffer.type_counts[name]) for name in wanted)
+    if is_open and len(wanted) < len(table.names):
+        sniffer, taken = sniffed(table.names, cell_by_cell)
+        found = sniffer.parsers()
+    return sniffer, taken, decided(sniffer, found)
 
 
 def columns_to_reread(

@@ -1,31 +1,56 @@
-"""Reading a stored dataset: an uncompressed Arrow IPC file, memory-mapped."""
+"""Reading a stored dataset: one uncompressed Arrow IPC file or several, memory-mapped."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from fitline.errors import ConflictError
-from fitline.tables.schema import Summary
+from fitline.limits import MIB
+from fitline.tables.schema import ColumnType, Summary
 from fitline.tables.source import Source
 from fitline.tables.writer import iso_dates
 
+Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
+
 FORMAT_VERSION = 1
 VERSION_KEY = b"fitline.format"
+STORED_TYPES: dict[ColumnType, pa.DataType] = {
+    "number": pa.float64(),
+    "category": pa.string(),
+    "boolean": pa.bool_(),
+    "date": pa.timestamp("us"),
+}
+# Files so small are read as one partition, since a pass spends more on starting a partition than on copying them.
+_JOINED_BYTES = 2 * MIB
 
 
-def open_source(path: Path, summary: Summary) -> Source:
-    """One partition for each record batch. Reads no rows."""
-    file = _MappedFile(path)
-    batches = file.batches()
-    offsets = [0, *accumulate(batch.num_rows for batch in batches)]
-    if offsets[-1] != summary.n_rows or batches[0].schema.names != [column.name for column in summary.columns]:
-        raise _damaged(path, "does not hold the rows and columns that were uploaded")
-    return Source(summary, [_StoredPartition(file, index, offsets[index]) for index in range(len(batches))])
+def open_source(path: Path, summary: Summary, earlier: Sequence[Path] = ()) -> Source:
+    """One partition for each record batch. `earlier` are the files whose rows come before those of `path`."""
+    runs: list[list[tuple[_MappedFile, int]]] = []
+    offsets: list[int] = []
+    n_rows = run_bytes = 0
+    for file in map(_MappedFile, [*earlier, path]):
+        batches = file.batches()
+        if batches[0].schema.names != [column.name for column in summary.columns]:
+            raise _damaged(file.path, "does not hold the columns that were uploaded")
+        for index, batch in enumerate(batches):
+            size = batch.get_total_buffer_size()
+            if index or not runs or run_bytes + size > _JOINED_BYTES:
+                runs.append([])
+                offsets.append(n_rows)
+                run_bytes = 0
+            runs[-1].append((file, index))
+            run_bytes += size
+            n_rows += batch.num_rows
+    if n_rows != summary.n_rows:
+        raise _damaged(path, "does not hold the rows that were uploaded")
+    types = {column.name: STORED_TYPES[column.type] for column in summary.columns} if earlier else {}
+    return Source(summary, [_StoredPartition(run, offset, types) for run, offset in zip(runs, offsets, strict=True)])
 
 
 def in_memory_source(batches: Sequence[pa.RecordBatch], summary: Summary) -> Source:
@@ -36,11 +61,24 @@ def in_memory_source(batches: Sequence[pa.RecordBatch], summary: Summary) -> Sou
 def read_rows(path: Path, offset: int, limit: int) -> pa.Table:
     table = pa.Table.from_batches(map_batches(path))
     table = table.slice(min(offset, table.num_rows), min(limit, table.num_rows))
+    return without_dictionaries(_validated(table, path))
+
+
+def as_typed(batch: pa.RecordBatch, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+    """A column that was empty when its file was written has the type that later rows gave it."""
+    for at, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
+        if column.null_count == len(column) and name in types:
+            batch = batch.set_column(at, name, pa.nulls(len(column), types[name]))
+    return batch
+
+
+def _validated(rows: Rows, path: Path) -> Rows:
+    """Codes and offsets address memory, so a damaged one must not get through. Numbers are not read by this."""
     try:
-        table.validate(full=True)
+        rows.validate(full=True)
     except pa.ArrowException as error:
         raise _damaged(path, "is damaged") from error
-    return without_dictionaries(table)
+    return rows
 
 
 def without_dictionaries(table: pa.Table) -> pa.Table:
@@ -75,18 +113,18 @@ class _MappedFile:
 
 @dataclass(frozen=True)
 class _StoredPartition:
-    file: _MappedFile
-    index: int
+    """Record batches, each as its file and its number there. `types` are needed where a dataset has several files."""
+
+    places: Sequence[tuple[_MappedFile, int]]
     offset: int
+    types: Mapping[str, pa.DataType]
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        batch = self.file.batches()[self.index].select(list(columns))
-        try:
-            # Codes and offsets address memory, so a damaged one must not get through. Numbers are not read by this.
-            batch.validate(full=True)
-        except pa.ArrowException as error:
-            raise _damaged(self.file.path, "is damaged") from error
-        yield batch
+        batches = [_validated(file.batches()[at].select(list(columns)), file.path) for file, at in self.places]
+        if len(batches) > 1 and all(batch.schema == batches[0].schema for batch in batches):
+            batches = [pa.concat_batches(batches)]
+        for batch in batches:
+            yield as_typed(batch, self.types) if self.types else batch
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Writing a dataset's rows, to its file or to memory, and summarising its columns on the way."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -173,3 +173,19 @@ class DatasetWriter:
         return pa.DictionaryArray.from_arrays(
             pc.index_in(local.dictionary, levels).take(local.indices), levels, safe=False
         )
+
+
+def write_rows(
+    path: Path, types: Mapping[str, ColumnType], runs: Callable[[], Iterable[Sequence[pa.Array]]]
+) -> DatasetWriter:
+    """Writes runs of columns in their stored form. `runs` is called again if a category proves to have many levels."""
+    plain: set[str] = set()
+    while True:
+        try:
+            with DatasetWriter(path, types, plain) as writer:
+                for columns in runs():
+                    writer.write(columns)
+        except TooManyLevelsError as error:
+            plain.add(error.name)
+        else:
+            return writer
