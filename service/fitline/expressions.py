@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# A word but `where` is the SQL function of that name. A new operator also needs its ONNX name, in exports/graph.py.
-Operator = Literal["+", "-", "*", "/", "=", ">", ">=", "ln", "sqrt", "where"]
+# A word is the SQL function of that name, unless exports/sql.py says otherwise. A new one also needs its ONNX name, in
+# exports/graph.py.
+_Number = Literal["+", "-", "*", "/", "abs", "floor", "ln", "nullif", "power", "sqrt", "where"]
+_Condition = Literal["=", ">", ">=", "in", "and", "or", "not"]
+# Only in what users write, which terms/language/lowering.py turns into the others.
+_Written = Literal["^", "!=", "<", "<=", "log", "log1p"]
+Operator = _Number | _Condition | _Written
 
 
 class Expression:
@@ -39,9 +44,9 @@ class Power(Expression):
 
 @dataclass(frozen=True)
 class Operation(Expression):
-    """`+` and `*` take any number of operands, in order.
+    """`+`, `*`, `and` and `or` take any number of operands, in order. `in` takes a value, and then constants.
 
-    `where` takes a comparison, the value where it holds, and the value elsewhere. Without the last, there is none.
+    `where` takes a condition, the value where it holds, and the value elsewhere. Without the last, there is none.
     """
 
     operator: Operator

@@ -27,10 +27,16 @@ _OPERATORS: dict[Operator, str] = {
     "=": "Equal",
     ">": "Greater",
     ">=": "GreaterOrEqual",
+    "abs": "Abs",
+    "floor": "Floor",
     "ln": "Log",
+    "not": "Not",
+    "power": "Pow",
     "sqrt": "Sqrt",
     "where": "Where",
 }
+# ONNX takes these two operands at a time.
+_CHAINED: dict[Operator, str] = {"*": "Mul", "and": "And", "or": "Or"}
 _MEANINGS = {
     "number": "NaN where missing",
     "boolean": "0 or 1, NaN where missing",
@@ -96,8 +102,12 @@ class _Builder:
         raise TypeError(node)
 
     def _operation(self, operator: Operator, operands: list[str]) -> str:
-        if operator == "*":
-            return reduce(partial(self._node, "Mul"), operands)
+        if operator in _CHAINED:
+            return reduce(partial(self._node, _CHAINED[operator]), operands)
+        if operator == "in":
+            return self._operation("or", [self._node("Equal", operands[0], each) for each in operands[1:]])
+        if operator == "nullif":
+            return self._node("Where", self._node("Equal", *operands), self._constant(math.nan), operands[0])
         if operator == "where" and len(operands) == 2:
             operands.append(self._constant(math.nan))
         return self._node(_OPERATORS[operator], *operands)
@@ -116,7 +126,8 @@ class _Builder:
 
     def _codes(self, category: Coding) -> str:
         column = category.input.column
-        if column.name not in self._known:
+        key = (column.name, tuple(category.codes.items()), category.missing, category.unseen)
+        if key not in self._known:
             is_text = column.type == "category"
             missing: Sequence[str | float] = category.missing_texts if is_text else [math.nan, *category.input.markers]
             codes = dict.fromkeys(missing, _REFUSED if category.missing is None else category.missing)
@@ -124,10 +135,10 @@ class _Builder:
             keys = np.array(list(codes), dtype=object if is_text else np.float64)
             default = _REFUSED if category.unseen is None else category.unseen
             tables = {"keys": keys, "values": np.array(list(codes.values())), "default": np.array([default])}
-            attributes: dict[str, Any] = {f"{key}_tensor": numpy_helper.from_array(t) for key, t in tables.items()}
-            self._known[column.name] = name = next(self._free_names)
+            attributes: dict[str, Any] = {f"{part}_tensor": numpy_helper.from_array(t) for part, t in tables.items()}
+            self._known[key] = name = next(self._free_names)
             self.nodes.append(helper.make_node("LabelEncoder", [column.name], [name], domain=_ML, **attributes))
-        return self._known[column.name]
+        return self._known[key]
 
     def _number(self, number: Number) -> str:
         column = number.column

@@ -89,7 +89,13 @@ class _Writer:
 def _operation(operator: Operator, operands: list[str]) -> str:
     match operator:
         case "+":
-            return _sum(operands)
+            return _chain("\n + ", operands)
+        case "and" | "or":
+            return _chain(f" {operator.upper()} ", operands)
+        case "not":
+            return f"(NOT {operands[0]})"
+        case "in":
+            return f"({operands[0]} IN ({', '.join(operands[1:])}))"
         case "where":
             otherwise = f" ELSE {operands[2]}" if operands[2:] else ""
             return f"CASE WHEN {operands[0]} THEN {operands[1]}{otherwise} END"
@@ -98,9 +104,9 @@ def _operation(operator: Operator, operands: list[str]) -> str:
     return f"({f' {operator} '.join(operands)})"
 
 
-def _sum(terms: list[str]) -> str:
-    groups = ["(" + "\n + ".join(terms[at : at + _LONGEST_SUM]) + ")" for at in range(0, len(terms), _LONGEST_SUM)]
-    return groups[0] if len(groups) == 1 else _sum(groups)
+def _chain(operator: str, terms: list[str]) -> str:
+    groups = ["(" + operator.join(terms[at : at + _LONGEST_SUM]) + ")" for at in range(0, len(terms), _LONGEST_SUM)]
+    return groups[0] if len(groups) == 1 else _chain(operator, groups)
 
 
 def _check_names(inputs: Sequence[Input], dialect: Dialect) -> None:

@@ -1,0 +1,80 @@
+"""An expression's value in each row, with NumPy.
+
+A row has no value where a column that it needs is missing, or where a step is not finite, as x / 0 and log(0) are not.
+As in R and SQL, `or` is true and `and` is false as soon as one side decides it, whether or not the other has a value.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.arrays import Floats
+from fitline.expressions import Constant, Expression, Operation, Operator
+from fitline.terms.functions import FUNCTIONS
+from fitline.terms.language.tree import ColumnValue, TextIn
+from fitline.terms.levels import MISSING, Levels
+
+# By name, a column's rows: numbers with NaN where missing, or text with None or null.
+ColumnValues = Mapping[str, Floats | pa.Array | Sequence[str | None]]
+
+_ARITHMETIC: dict[Operator, np.ufunc] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+# Each of these can give a number for NaN, as 1^NaN is 1.
+_HIDING_NAN: dict[Operator, Callable[[Any, Any], Any]] = {
+    "^": np.power,
+    "=": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+
+
+def evaluate(tree: Expression, columns: ColumnValues) -> Floats:
+    """(rows,): finite, or NaN where the row has no value. The tree must have a column."""
+    with np.errstate(all="ignore"):
+        values: Floats = _value(tree, columns)
+    return values
+
+
+def _value(node: Expression, columns: ColumnValues) -> Any:
+    match node:
+        case Constant(value):
+            return value
+        case ColumnValue(column):
+            return columns[column]
+        case TextIn(column):
+            codes = _levels(node).encode(columns[column])
+            return np.where(codes == MISSING, np.nan, codes >= 0)
+        case Operation("in", (subject, *listed)):
+            values = _value(subject, columns)
+            return np.where(np.isnan(values), np.nan, np.isin(values, [_value(each, columns) for each in listed]))
+        case Operation(operator, (operand,)):
+            values = _value(operand, columns)
+            return 1 - values if operator == "not" else _finite(FUNCTIONS[operator].compute(values))
+        case Operation(operator, operands):
+            # Operands are computed one at a time, so a long sum holds two columns and no more.
+            return reduce(lambda a, b: _combine(operator, a, b), (_value(each, columns) for each in operands))
+    raise TypeError(node)
+
+
+def _combine(operator: Operator, a: Any, b: Any) -> Any:
+    if operator in _ARITHMETIC:
+        return _finite(_ARITHMETIC[operator](a, b))
+    if operator in _HIDING_NAN:
+        return _finite(np.where(np.isnan(a) | np.isnan(b), np.nan, _HIDING_NAN[operator](a, b)))
+    decisive = float(operator == "or")
+    return np.where((a == decisive) | (b == decisive), decisive, a * b)
+
+
+def _finite(values: Any) -> Any:
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if np.count_nonzero(infinite) else values
+
+
+@lru_cache(maxsize=256)
+def _levels(test: TextIn) -> Levels:
+    return Levels("category", test.texts, test.format)
