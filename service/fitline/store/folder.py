@@ -11,7 +11,8 @@ import re
 import secrets
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -43,7 +44,7 @@ class DataFolder:
         self._scratch = root / "scratch" / self.owner
         self._reserve = root / "scratch" / "reserve"
         self._reserving = threading.RLock()
-        self._pinned: list[str] = []
+        self._pinned: deque[str] = deque()
         for folder in (root / "datasets", root / "models", root / "scratch", self._scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
         self._life = (self._scratch / "lock").open("a")
@@ -53,6 +54,22 @@ class DataFolder:
         if record_id.startswith("ds_"):
             return self.root / "datasets" / f"{record_id}.arrow"
         return self.root / "models" / f"{record_id}.npz"
+
+    def files(self, record_id: str) -> list[Path]:
+        """All the files of a record."""
+        return [self.path(record_id)]
+
+    def bytes_freed(self, record_ids: Iterable[str]) -> int:
+        """What removing these records' files would free. A file with a hard link elsewhere frees nothing."""
+        links = Counter[int]()
+        freed = 0
+        for record_id in record_ids:
+            for file in self.files(record_id):
+                with suppress(FileNotFoundError):
+                    status = file.stat()
+                    links[status.st_ino] += 1
+                    freed += status.st_size if links[status.st_ino] == status.st_nlink else 0
+        return freed
 
     def scratch_path(self) -> Path:
         return self._scratch / secrets.token_hex(8)
@@ -65,12 +82,13 @@ class DataFolder:
         flush(destination.parent)
 
     def remove(self, record_id: str) -> None:
-        self.path(record_id).unlink(missing_ok=True)
+        for file in self.files(record_id):
+            file.unlink(missing_ok=True)
 
     @contextmanager
     def pinned(self, record_id: str) -> Iterator[None]:
         """Keep our own sweep from a file whose record may yet be added."""
-        self._pinned.append(record_id)
+        self._pinned.appendleft(record_id)  # Where `remove` looks first, which counts when thousands are nested.
         try:
             yield
         finally:

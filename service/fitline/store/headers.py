@@ -49,6 +49,7 @@ class _StoredFit(msgspec.Struct):
 class _StoredModel(_StoredRecord):
     dataset_id: str | None
     model: _StoredFit
+    tags: dict[str, str] = {}
 
 
 class DatasetHeader(NamedRecord):
@@ -67,6 +68,7 @@ class DatasetHeader(NamedRecord):
 
 class ModelHeader(NamedRecord):
     dataset_id: str | None
+    tags: dict[str, str]
     spec: FitSpec
     n_rows: int | None
     training: Training | None

@@ -2,17 +2,21 @@
 
 import itertools
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
+from fitline.schemas.names import Move
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
-from fitline.store.moves import NameHolder, check_move, why_name_stays
+from fitline.store.moves import NameHolder, check_move, move_to, why_name_stays
 from fitline.store.names import Kind, check_deletable, name_not_held, not_found
 from fitline.store.paging import RecordPage, page_of, read_cursor
+from fitline.store.receipts import Receipt
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, NamedRecord, Record
-from fitline.store.repository import Transition
+from fitline.store.repository import Tag, Transition
 
 R = TypeVar("R", bound=Record)
 N = TypeVar("N", bound=NamedRecord)
@@ -37,6 +41,10 @@ class _Records(Generic[R]):
 
     def remove(self, record: R) -> None:
         del self.records[record.id], self.positions[record.id]
+
+    def discard(self, record_ids: Collection[str]) -> None:
+        for record_id in self.records.keys() & record_ids:
+            self.remove(self.records[record_id])
 
     def page(self, limit: int, cursor: str | None, wanted: Callable[[R], bool]) -> RecordPage[R]:
         below = read_cursor(self.kind, cursor)
@@ -87,8 +95,13 @@ class MemoryRepository:
         # The runner looks at these several times a second, however many jobs have finished.
         self._unfinished = _Records[JobRecord]("job")
         self._names_held: dict[str, dict[str, int]] = {}
+        self._moves: dict[str, list[Move]] = {}
+        self._receipts: OrderedDict[str, Receipt] = OrderedDict()
         self._models_changed_at = 0
         self._removed_at = 0
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._lock
 
     def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord:
         with self._lock:
@@ -110,13 +123,15 @@ class MemoryRepository:
         with self._lock:
             self._datasets.remove(self._datasets.get(reference))
 
-    def add_model(self, model: ModelRecord, name: str | None, force: bool = False) -> ModelRecord:
+    def add_model(
+        self, model: ModelRecord, name: str | None, force: bool = False, by: str | None = None
+    ) -> ModelRecord:
         with self._lock:
             if name is not None and not force:
                 check_move(name, self.holder(name), model.target)
             self._models.add(model, self._change_models())
             self._names_held[model.id] = {}
-            return model if name is None else self.put_name(model.id, name, force)
+            return model if name is None else self.put_name(model.id, name, force, by)
 
     def get_model(self, reference: str) -> ModelRecord:
         with self._lock:
@@ -126,22 +141,23 @@ class MemoryRepository:
         return ModelHeader.of(self.get_model(reference))
 
     def list_models(
-        self, limit: int, cursor: str | None, name: str | None, dataset: str | None
+        self, limit: int, cursor: str | None, name: str | None, dataset: str | None, tags: Collection[Tag] = ()
     ) -> RecordPage[ModelHeader]:
         def wanted(model: ModelRecord) -> bool:
             named = name is None or name in self._names_held[model.id]
-            return named and (dataset is None or model.dataset_id == self._datasets.resolve(dataset))
+            tagged = all(key in model.tags and value in (None, model.tags[key]) for key, value in tags)
+            return named and tagged and (dataset is None or model.dataset_id == self._datasets.resolve(dataset))
 
         with self._lock:
             return self._models.page(limit, cursor, wanted).map(ModelHeader.of)
 
-    def delete_model(self, model_id: str, reference: str, force: bool) -> None:
+    def delete_model(self, model_id: str, reference: str, force: bool, by: str | None = None) -> None:
         with self._lock:
             model = self._models.get(model_id)
             check_deletable(reference, model.names, force)
-            self._models.remove(model)
-            del self._names_held[model_id]
-            self._removed_at = self._change_models()
+            for name in model.names:
+                self.delete_name(model_id, name, by)
+            self.delete_records([model_id], [], [])
 
     def holder(self, name: str) -> NameHolder | None:
         with self._lock:
@@ -149,20 +165,31 @@ class MemoryRepository:
                 return None
             return NameHolder(ModelHeader.of(self._models.get(name)), self._models.asked_at[name])
 
-    def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord:
+    def put_name(
+        self, reference: str, name: str, force: bool = False, by: str | None = None, rollback: bool = False
+    ) -> ModelRecord:
         with self._lock:
             model = self._models.get(reference)
             if not force:
                 check_move(name, self.holder(name), model.target)
-            self._name_model(name, model.id, next(self._clock))
+            self._name_model(name, model.id, next(self._clock), by, rollback)
             return self._models.get(model.id)
 
-    def delete_name(self, reference: str, name: str) -> None:
+    def delete_name(self, reference: str, name: str, by: str | None = None) -> None:
         with self._lock:
             if name not in self._models.get(reference).names:
                 raise name_not_held(reference, name)
             self._models.take(name)
+            self._moves[name].append(move_to(None, by))
             self._removed_at = self._change_models()
+
+    def list_names(self, limit: int, after: str) -> list[str]:
+        with self._lock:
+            return sorted(name for name in self._models.holders if name > after)[:limit]
+
+    def histories(self, names: Collection[str]) -> dict[str, list[Move]]:
+        with self._lock:
+            return {name: self._moves[name][::-1] for name in names if name in self._moves}
 
     def resolve_models(self, references: Collection[str]) -> dict[str, str]:
         with self._lock:
@@ -225,8 +252,30 @@ class MemoryRepository:
             model = model.warned(warnings)
             self.add_model(model, None)
             if job.name is not None and not warnings:
-                self._name_model(job.name, model.id, asked_at)
+                self._name_model(job.name, model.id, asked_at, job.by)
             return self._save_job(job.succeeded(model, progress), asked_at)
+
+    def delete_records(
+        self, model_ids: Collection[str], dataset_ids: Collection[str], job_ids: Collection[str]
+    ) -> None:
+        with self._lock:
+            self._models.discard(model_ids)
+            self._datasets.discard(dataset_ids)
+            self._jobs.discard(job_ids)
+            for model_id in model_ids:
+                self._names_held.pop(model_id, None)
+                self._removed_at = self._change_models()
+
+    def receipt(self, key: str, since: float) -> Receipt | None:
+        with self._lock:
+            receipt = self._receipts.get(key)
+            return receipt if receipt and receipt.written_at >= since else None
+
+    def add_receipt(self, receipt: Receipt, since: float) -> None:
+        with self._lock:
+            while self._receipts and next(iter(self._receipts.values())).written_at < since:
+                self._receipts.popitem(last=False)
+            self._receipts[receipt.key] = receipt
 
     def _jobs_with(self, status: JobStatus | None) -> _Records[JobRecord]:
         return self._unfinished if status in ("queued", "running") else self._jobs
@@ -242,7 +291,9 @@ class MemoryRepository:
         holders = self._models.holders
         return list(itertools.takewhile(lambda name: self._names_held[holders[name]][name] > since, reversed(holders)))
 
-    def _name_model(self, name: str, model_id: str, asked_at: int) -> None:
+    def _name_model(self, name: str, model_id: str, asked_at: int, by: str | None, rollback: bool = False) -> None:
+        if self._models.holders.get(name) != model_id:
+            self._moves.setdefault(name, []).append(move_to(model_id, by, rollback))
         self._models.give(name, model_id, asked_at)
         self._names_held[model_id][name] = self._change_models()
 

@@ -1,11 +1,13 @@
 """When a name may move to another model. Every repository applies these rules inside its own transaction."""
 
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from fitline.errors import ConflictError, Notice, quoted
+from fitline.schemas.names import Move
 from fitline.store.headers import ModelHeader
 from fitline.store.names import FORCE
-from fitline.store.records import JobRecord, ModelRecord
+from fitline.store.records import JobRecord, ModelRecord, now
 from fitline.store.targets import Target
 
 
@@ -14,6 +16,26 @@ class NameHolder(NamedTuple):
 
     model: ModelHeader
     asked_at: int
+
+
+def move_to(model_id: str | None, by: str | None, rollback: bool = False) -> Move:
+    """A move that is made now. Without a model it is a removal."""
+    return Move(model_id=model_id, at=now(), by=by, rollback=rollback)
+
+
+def rollback_target(history: Sequence[Move], existing: Container[str]) -> str | None:
+    """The model that held a name before its latest move that is not undone. `history` is newest first.
+
+    Holders that are not among the `existing` models are passed over.
+    """
+    standing: list[str | None] = []
+    for move in reversed(history):
+        if move.rollback:
+            while standing[-1] != move.model_id:
+                standing.pop()
+        else:
+            standing.append(move.model_id)
+    return next((each for each in reversed(standing) if each and each != standing[-1] and each in existing), None)
 
 
 def check_move(name: str, holder: NameHolder | None, target: Target) -> None:

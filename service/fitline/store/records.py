@@ -26,6 +26,12 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def datasets_of(spec: FitSpec) -> tuple[str, ...]:
+    """The datasets that a fit reads."""
+    held_out = spec.validation and spec.validation.dataset
+    return (spec.dataset, held_out) if held_out else (spec.dataset,)
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -61,6 +67,7 @@ class DatasetRecord(NamedRecord, Summary):
 class ModelRecord(NamedRecord):
     dataset_id: str | None = Field(description="None for a model that was not fitted here.")
     model: FittedModel
+    tags: dict[str, str] = {}
 
     @property
     def target(self) -> Target:
@@ -77,6 +84,8 @@ class JobRecord(Record):
     spec: FitSpec = Field(description="The request, with datasets given by id.")
     name: str | None = None
     force: bool = Field(False, description="Its name may move from a model of another target.")
+    tags: dict[str, str] = Field({}, description="Its model gets them.")
+    by: str | None = Field(None, description="The label of the key that asked for it.")
     short: bool = Field(False, description="It is expected to take a few seconds at most.")
     status: JobStatus = "queued"
     progress: Progress = _QUEUED

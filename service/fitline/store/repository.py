@@ -1,16 +1,21 @@
 """What any repository does. A `reference` is an id or a name."""
 
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from typing import Protocol
 
+from fitline.schemas.names import Move
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import NameHolder
 from fitline.store.paging import RecordPage
+from fitline.store.receipts import Receipt
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 
 Transition = Callable[[JobRecord], JobRecord]
+# A tag's key, and its value or None for any.
+Tag = tuple[str, str | None]
 
 
 class Repository(Protocol):
@@ -18,7 +23,14 @@ class Repository(Protocol):
 
     One clock orders all that is added. A name remembers when it was asked for (at once, or when its job was accepted)
     and never moves to an earlier request. Unless forced, it never moves to a model of another target either.
+    Each move of a model's name is recorded with `by`, the label of whoever asked for it.
     """
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """This thread's operations in the block are one: no other write comes between, and a crash keeps all or none.
+
+        An error undoes nothing in memory, so refuse before writing.
+        """
 
     def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord: ...
 
@@ -29,25 +41,36 @@ class Repository(Protocol):
     def delete_dataset(self, reference: str) -> None:
         """Its names go with it. Its models stay."""
 
-    def add_model(self, model: ModelRecord, name: str | None, force: bool = False) -> ModelRecord: ...
+    def add_model(
+        self, model: ModelRecord, name: str | None, force: bool = False, by: str | None = None
+    ) -> ModelRecord: ...
 
     def get_model(self, reference: str) -> ModelRecord: ...
 
     def get_model_header(self, reference: str) -> ModelHeader: ...
 
     def list_models(
-        self, limit: int, cursor: str | None, name: str | None, dataset: str | None
+        self, limit: int, cursor: str | None, name: str | None, dataset: str | None, tags: Collection[Tag] = ()
     ) -> RecordPage[ModelHeader]:
         """`name` finds its past holders too. `dataset` is a reference, or the id of a deleted dataset."""
 
-    def delete_model(self, model_id: str, reference: str, force: bool) -> None:
+    def delete_model(self, model_id: str, reference: str, force: bool, by: str | None = None) -> None:
         """Delete the model that `reference` was seen to mean. If it holds any other name, that needs `force`."""
 
     def holder(self, name: str) -> NameHolder | None: ...
 
-    def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord: ...
+    def put_name(
+        self, reference: str, name: str, force: bool = False, by: str | None = None, rollback: bool = False
+    ) -> ModelRecord:
+        """Giving a name to its holder is no move."""
 
-    def delete_name(self, reference: str, name: str) -> None: ...
+    def delete_name(self, reference: str, name: str, by: str | None = None) -> None: ...
+
+    def list_names(self, limit: int, after: str) -> list[str]:
+        """The names that models hold, in order, from the first that sorts after `after`."""
+
+    def histories(self, names: Collection[str]) -> dict[str, list[Move]]:
+        """Every move of each name, newest first. Names that no model ever held are left out."""
 
     def resolve_models(self, references: Collection[str]) -> dict[str, str]:
         """The id that each reference means. Unknown ones are left out."""
@@ -82,3 +105,14 @@ class Repository(Protocol):
 
     def complete_job(self, job_id: str, claim: int, model: ModelRecord, progress: Progress) -> JobRecord:
         """Add the job's model, move its name and mark it succeeded, all only if `claim` still holds the job."""
+
+    def delete_records(
+        self, model_ids: Collection[str], dataset_ids: Collection[str], job_ids: Collection[str]
+    ) -> None:
+        """Delete, where they still exist, models and datasets that hold no name and jobs that have ended."""
+
+    def receipt(self, key: str, since: float) -> Receipt | None:
+        """The receipt under this key, unless it was written before `since`."""
+
+    def add_receipt(self, receipt: Receipt, since: float) -> None:
+        """Those written before `since` are deleted."""

@@ -2,18 +2,25 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
+from pydantic import BaseModel
+
 from fitline.errors import BusyError, ConflictError, DiskFullError, FitlineError, NotFoundError, UnavailableError
 from fitline.limits import Limits
 from fitline.prediction.model import Details, FittedModel
+from fitline.schemas.names import Name
+from fitline.schemas.pruning import Pruned, PruneRequest
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
+from fitline.store import naming
 from fitline.store.calls import RepositoryCalls
 from fitline.store.files import DatasetFile, DetailsFile, explaining_full_disk, stamp_of, write_durably
 from fitline.store.folder import DataFolder
@@ -21,8 +28,10 @@ from fitline.store.headers import DatasetHeader, ModelHeader
 from fitline.store.moves import check_move
 from fitline.store.names import check_name, new_id, not_found
 from fitline.store.paging import RecordPage
-from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
-from fitline.store.repository import Repository, Transition
+from fitline.store.pruning import Inventory, Unneeded
+from fitline.store.receipts import ANONYMOUS, Caller, Receipt, oldest_receipt
+from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, datasets_of, now
+from fitline.store.repository import Repository, Tag, Transition
 from fitline.store.served import ServedModel, ServedModels
 from fitline.store.sync import CacheSync
 from fitline.store.targets import Target
@@ -30,6 +39,7 @@ from fitline.tables.external.roots import NOWHERE, Reach
 from fitline.tables.schema import Summary
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 10.0
@@ -39,7 +49,8 @@ _MOST_RECHECKS = 5
 class Store:
     """Datasets, models and jobs, for the event loop. `opening.open_store` makes one.
 
-    A `reference` is an id or a name; an unknown one is a NotFoundError.
+    A `reference` is an id or a name; an unknown one is a NotFoundError. A write whose `caller` has an Idempotency-Key
+    leaves a receipt, and is a ConflictError if there is one already.
     """
 
     def __init__(self, repository: Repository, folder: DataFolder, limits: Limits, reach: Reach = NOWHERE) -> None:
@@ -72,14 +83,17 @@ class Store:
 
     # Datasets
 
-    async def add_dataset(self, file: Path, summary: Summary, name: str | None = None) -> DatasetRecord:
+    async def add_dataset(
+        self, file: Path, summary: Summary, name: str | None = None, caller: Caller = ANONYMOUS
+    ) -> DatasetRecord:
         """Take over a flushed Arrow file from `scratch`. The summary's `reading` or `truth` is kept with it."""
         check_name(name)
         stamp = await asyncio.to_thread(stamp_of, file)
         fields = {field: getattr(summary, field) for field in Summary.model_fields}
         extras = summary.model_dump(mode="json", exclude=set(fields))
         dataset = DatasetRecord(id=new_id("dataset"), stamp=stamp, **fields, **extras)
-        return await self._call(self._with_file, file, dataset.id, lambda: self._repository.add_dataset(dataset, name))
+        add = self._once(caller, lambda: self._repository.add_dataset(dataset, name))
+        return await self._call(self._with_file, file, dataset.id, add)
 
     async def get_dataset(self, reference: str) -> DatasetRecord:
         return await self._call(self._repository.get_dataset, reference)
@@ -89,7 +103,12 @@ class Store:
 
     async def delete_dataset(self, reference: str) -> None:
         dataset = await self.get_dataset(reference)
-        await self._call(self._without_file, dataset.id, lambda: self._repository.delete_dataset(dataset.id))
+        delete = partial(self._repository.delete_dataset, dataset.id)
+        try:
+            await self._call(self._without_files, [dataset.id], delete)
+        except DiskFullError:  # Even the reserve gave the database too little room, which the rows can.
+            await self._call(self.folder.remove, dataset.id)
+            await self._call(self._without_files, [dataset.id], delete)
 
     async def dataset_of(self, dataset_id: str | None) -> DatasetRecord:
         """The dataset that a model or job refers to. Its absence is a conflict, since the model or job exists."""
@@ -159,14 +178,19 @@ class Store:
                 await self._load(reference)
 
     async def add_model(
-        self, model: FittedModel, details: Details, name: str | None = None, force: bool = False
+        self,
+        model: FittedModel,
+        details: Details,
+        name: str | None = None,
+        force: bool = False,
+        caller: Caller = ANONYMOUS,
     ) -> ModelRecord:
         """Add a model that was not fitted here."""
         check_name(name)
         record = ModelRecord(id=new_id("model"), dataset_id=None, model=model)
         async with self.scratch() as file:
             await asyncio.to_thread(lambda: write_durably(file, details.to_bytes()))
-            add = partial(self._repository.add_model, record, name, force)
+            add = self._once(caller, lambda: self._repository.add_model(record, name, force, caller.label))
             added = await self._call(self._with_file, file, record.id, add)
         self._models.forget(added.names)
         return added
@@ -184,42 +208,76 @@ class Store:
         )
 
     async def list_models(
-        self, limit: int, cursor: str | None = None, name: str | None = None, dataset: str | None = None
+        self,
+        limit: int,
+        cursor: str | None = None,
+        name: str | None = None,
+        dataset: str | None = None,
+        tags: Collection[Tag] = (),
     ) -> RecordPage[ModelHeader]:
-        return await self._call(self._repository.list_models, limit, cursor, name, dataset)
+        return await self._call(self._repository.list_models, limit, cursor, name, dataset, tags)
 
-    async def delete_model(self, reference: str, force: bool = False) -> None:
+    async def delete_model(self, reference: str, force: bool = False, by: str | None = None) -> None:
         if (model_id := await self._resolve(reference)) is None:
             raise not_found("model", reference)
         await self._call(
-            self._without_file, model_id, lambda: self._repository.delete_model(model_id, reference, force)
+            self._without_files, [model_id], lambda: self._repository.delete_model(model_id, reference, force, by)
         )
         self._models.forget([model_id, reference])
+
+    # Models' names
 
     async def check_move(self, name: str, target: Target) -> None:
         """Refuse now what giving the name to a model of this target would refuse."""
         check_move(name, await self._call(self._repository.holder, name), target)
 
-    async def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord:
+    async def put_name(self, reference: str, name: str, force: bool = False, by: str | None = None) -> ModelRecord:
         check_name(name)
-        model = await self._call(self._repository.put_name, reference, name, force)
+        return await self._moving(name, partial(self._repository.put_name, reference, name, force, by))
+
+    async def take_name(
+        self, model_id: str, name: str, holder_id: str | None, force: bool = False, by: str | None = None
+    ) -> ModelRecord | None:
+        """`put_name`, only if `holder_id` still holds the name, or where that is None, if no model does."""
+        check_name(name)
+        return await self._moving(name, partial(naming.take, self._repository, model_id, name, holder_id, force, by))
+
+    async def roll_back(self, name: str, force: bool = False, caller: Caller = ANONYMOUS) -> Name:
+        roll_back = partial(naming.roll_back, self._repository, name, force, caller.label)
+        return await self._moving(name, self._once(caller, roll_back))
+
+    async def delete_name(self, reference: str, name: str, by: str | None = None) -> None:
+        await self._call(self._repository.delete_name, reference, name, by)
+        self._models.forget([name])
+
+    async def get_name(self, name: str) -> Name:
+        return await self._call(naming.get, self._repository, name)
+
+    async def list_names(self, limit: int, cursor: str | None = None) -> RecordPage[Name]:
+        return await self._call(naming.page, self._repository, limit, cursor)
+
+    async def _moving(self, name: str, move: Callable[[], T]) -> T:
+        result = await self._call(move)
         self._models.forget([name])
         await self.preload(name)
-        return model
-
-    async def delete_name(self, reference: str, name: str) -> None:
-        await self._call(self._repository.delete_name, reference, name)
-        self._models.forget([name])
+        return result
 
     async def _resolve(self, reference: str) -> str | None:
         return (await self._call(self._repository.resolve_models, [reference])).get(reference)
 
     # Jobs
 
-    async def add_job(self, job: JobRecord) -> None:
-        if not await self._call(self._repository.add_job, job, self.limits.max_queued_jobs):
-            limit = self.limits.describe("max_queued_jobs")
-            raise BusyError("queue_full", f"The number of waiting jobs has reached {limit}; try again shortly.")
+    async def add_job(self, job: JobRecord, caller: Caller = ANONYMOUS) -> None:
+        def add() -> JobRecord:
+            # Checked here, a dataset is either pruned before the job is accepted, or kept for it.
+            for dataset_id in datasets_of(job.spec):
+                self._repository.get_dataset(dataset_id)
+            if not self._repository.add_job(job, self.limits.max_queued_jobs):
+                limit = self.limits.describe("max_queued_jobs")
+                raise BusyError("queue_full", f"The number of waiting jobs has reached {limit}; try again shortly.")
+            return job
+
+        await self._call(self._once(caller, add))
 
     async def get_job(self, job_id: str) -> JobRecord:
         for job in await self.get_jobs([job_id]):
@@ -266,6 +324,56 @@ class Store:
                 self._models.forget([job.name])
         return job
 
+    # Pruning
+
+    async def prune(self, request: PruneRequest, caller: Caller = ANONYMOUS) -> Pruned:
+        """Delete what is old and not needed, all in one transaction."""
+        inventory = Inventory(self._repository, now() - timedelta(days=request.older_than_days))
+        pages = inventory.read()
+        while await self._call(next, pages, False):
+            pass
+        found = await self._call(inventory.unneeded, request.keep)
+        candidates = {*found.models, *found.datasets}
+
+        def describe(gone: Unneeded) -> Pruned:
+            freed = self.folder.bytes_freed([*gone.models, *gone.datasets])
+            return Pruned(
+                models=gone.models, datasets=gone.datasets, jobs=len(gone.jobs), bytes=freed, dry_run=request.dry_run
+            )
+
+        def delete() -> Pruned:
+            # A name or a job may have come to need some of them since.
+            gone = inventory.unneeded(request.keep).among(candidates)
+            self._repository.delete_records(*gone)
+            return describe(gone)
+
+        if request.dry_run:
+            return await self._call(describe, found)
+        pruned = await self._call(self._without_files, candidates, self._once(caller, delete))
+        self._models.forget(pruned.models)
+        return pruned
+
+    # Requests that may be repeated
+
+    async def receipt(self, key: str) -> Receipt | None:
+        return await self._call(self._repository.receipt, key, oldest_receipt())
+
+    def _once(self, caller: Caller, write: Callable[[], M]) -> Callable[[], M]:
+        """`write` as one transaction with the caller's receipt, so that a crash or a race never leaves one alone."""
+
+        def with_receipt() -> M:
+            with self._repository.transaction():
+                if caller.request is None:
+                    return write()
+                since = oldest_receipt()
+                if self._repository.receipt(caller.request.key, since):
+                    raise ConflictError("request_repeated", "A request with this Idempotency-Key has been answered.")
+                result = write()
+                self._repository.add_receipt(Receipt(*caller.request, result.model_dump_json(), time.time()), since)
+                return result
+
+        return with_receipt
+
     # A record and its file: the file comes first and goes last.
 
     def _with_file(self, file: Path, record_id: str, add: Callable[[], T]) -> T:
@@ -277,18 +385,21 @@ class Store:
                 self.folder.remove(record_id)
                 raise
 
-    def _without_file(self, record_id: str, delete: Callable[[], None]) -> None:
-        try:
-            with self.folder.in_doubt(record_id):
-                delete()
-                self.folder.remove(record_id)
-        except DiskFullError:
-            # Deleting is the way out of a full disk, yet the database needs room to record it.
-            if record_id.startswith("ds_"):
-                self.folder.remove(record_id)
-            with self.folder.spending_reserve():
-                delete()
-            self.folder.remove(record_id)
+    def _without_files(self, record_ids: Collection[str], delete: Callable[[], T]) -> T:
+        """Run `delete`, and remove the files of those of the records that are then gone."""
+        with ExitStack() as held:
+            try:
+                for record_id in record_ids:
+                    held.enter_context(self.folder.in_doubt(record_id))
+                result = delete()
+            except DiskFullError:
+                # Deleting is the way out of a full disk, yet the database needs room to record it.
+                held.enter_context(self.folder.spending_reserve())
+                result = delete()
+            for record_id in record_ids:
+                if not self._repository.holds(record_id):
+                    self.folder.remove(record_id)
+            return result
 
     # In the background
 

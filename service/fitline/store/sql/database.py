@@ -44,16 +44,25 @@ def _engine(url: URL) -> Engine:
     return engine
 
 
+class _OpenTransaction(threading.local):
+    connection: Connection | None = None
+
+
 class Database:
     def __init__(self, url: URL) -> None:
         self._engine = _engine(url)
         self._file = Path(url.database) if url.drivername == "sqlite" and url.database else None
         self._writer = threading.Lock()
+        self._open = _OpenTransaction()
         self._closed = False
         self.label = label_of(url)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """A connection: that of this thread's transaction, if it is in one."""
+        if self._open.connection is not None:
+            yield self._open.connection
+            return
         try:
             with self._engine.connect() as connection:
                 yield connection
@@ -70,7 +79,13 @@ class Database:
 
     @contextmanager
     def writing(self, durable: bool = True) -> Iterator[Connection]:
-        """A transaction. They run one at a time across all processes, so what one reads stays true until it ends."""
+        """A transaction. They run one at a time across all processes, so what one reads stays true until it ends.
+
+        One that begins inside another is part of that one.
+        """
+        if self._open.connection is not None:
+            yield self._open.connection
+            return
         # Threads queue here because SQLite's own waiting is by sleeping.
         if not self._writer.acquire(timeout=_LOCK_SECONDS):
             raise store_away()
@@ -82,10 +97,12 @@ class Database:
                 else:
                     connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
+                self._open.connection = connection
                 yield connection
                 # Without this, handing the connection back rolls it back.
                 connection.exec_driver_sql("COMMIT")
         finally:
+            self._open.connection = None
             self._writer.release()
 
     def identity(self) -> str | None:

@@ -1,20 +1,24 @@
 """The repository's operations in SQL."""
 
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection, bindparam, func, literal, select, union
 
+from fitline.schemas.names import Move
 from fitline.schemas.resources import JobStatus
 from fitline.schemas.results import Progress
 from fitline.store.headers import DatasetHeader, ModelHeader
-from fitline.store.moves import NameHolder, check_move, why_name_stays
+from fitline.store.moves import NameHolder, check_move, move_to, why_name_stays
 from fitline.store.names import check_deletable, name_not_held
 from fitline.store.paging import RecordPage
+from fitline.store.receipts import Receipt
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
-from fitline.store.repository import Transition
+from fitline.store.repository import Tag, Transition
 from fitline.store.sql.database import Database
 from fitline.store.sql.record_tables import NamedRecordTable, RecordTable, batches, sendable
-from fitline.store.sql.schema import datasets, jobs, models, names, names_held, state
+from fitline.store.sql.schema import datasets, jobs, models, moves, names, receipts, state
+from fitline.store.sql.schema import tags as model_tags
 
 _DATASETS = NamedRecordTable("dataset", datasets, DatasetRecord, DatasetHeader.read)
 _MODELS = NamedRecordTable("model", models, ModelRecord, ModelHeader.read)
@@ -36,7 +40,10 @@ _HOLDER = (
     .join_from(names, models, names.c.holder == models.c.id)
     .where(names.c.kind == "model", names.c.name == bindparam("name"))
 )
-_HELD_BEFORE = select(names_held).where(*(column == bindparam(column.name) for column in names_held.c))
+_NEXT_NUMBER = select(func.coalesce(func.max(moves.c.number), 0) + 1).where(moves.c.name == bindparam("moved"))
+_ADD_MOVE = moves.insert().values(name=bindparam("moved"), number=_NEXT_NUMBER.scalar_subquery())
+_RECEIPT = select(receipts).where(receipts.c.key == bindparam("key"), receipts.c.written_at >= bindparam("since"))
+_DROP_RECEIPTS = receipts.delete().where(receipts.c.written_at < bindparam("since"))
 _COUNT_JOBS = select(func.count()).where(jobs.c.status == bindparam("status"))
 _SOME_JOBS = _JOBS.all.where(jobs.c.id.in_(bindparam("ids", expanding=True)))
 _NEXT_JOB = _JOBS.all.where(jobs.c.status == "queued").order_by(jobs.c.position).limit(1)
@@ -48,6 +55,9 @@ _SAVE_JOB = jobs.update().where(jobs.c.id == bindparam("job_id"))
 class SqlRepository:
     def __init__(self, database: Database) -> None:
         self._database = database
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._database.writing()
 
     def add_dataset(self, dataset: DatasetRecord, name: str | None) -> DatasetRecord:
         with self._database.writing() as connection:
@@ -70,11 +80,13 @@ class SqlRepository:
         with self._database.writing() as connection:
             _DATASETS.remove(connection, _DATASETS.header(_DATASETS.row(connection, reference)).id)
 
-    def add_model(self, model: ModelRecord, name: str | None, force: bool = False) -> ModelRecord:
+    def add_model(
+        self, model: ModelRecord, name: str | None, force: bool = False, by: str | None = None
+    ) -> ModelRecord:
         with self._database.writing() as connection:
             if name is not None and not force:
                 check_move(name, _holder(connection, name), model.target)
-            _add_model(connection, model, name, None)
+            _add_model(connection, model, name, None, by)
             return model if name is None else model.named([name])
 
     def get_model(self, reference: str) -> ModelRecord:
@@ -86,46 +98,64 @@ class SqlRepository:
             return _MODELS.header(_MODELS.row(connection, reference))
 
     def list_models(
-        self, limit: int, cursor: str | None, name: str | None, dataset: str | None
+        self, limit: int, cursor: str | None, name: str | None, dataset: str | None, tags: Collection[Tag] = ()
     ) -> RecordPage[ModelHeader]:
         wanted = []
         if name is not None:
-            holders = select(names_held.c.position).where(names_held.c.name == sendable(name))
-            wanted.append(models.c.position.in_(holders))
+            wanted.append(models.c.id.in_(select(moves.c.model_id).where(moves.c.name == sendable(name))))
+        for key, value in tags:
+            tagged = select(model_tags.c.model_id).where(model_tags.c.key == key)
+            wanted.append(models.c.id.in_(tagged if value is None else tagged.where(model_tags.c.value == value)))
         of_dataset = [] if dataset is None else [models.c.dataset_id == _DATASETS.meant(literal(sendable(dataset)))]
         with self._database.reading() as connection:
             return _MODELS.page(connection, _MODELS.header, limit, cursor, *wanted, *of_dataset)
 
-    def delete_model(self, model_id: str, reference: str, force: bool) -> None:
+    def delete_model(self, model_id: str, reference: str, force: bool, by: str | None = None) -> None:
         with self._database.writing() as connection:
-            row = _MODELS.row(connection, model_id)
-            check_deletable(reference, _MODELS.header(row).names, force)
-            _MODELS.remove(connection, model_id)
-            connection.execute(names_held.delete().where(names_held.c.position == row.position))
-            connection.execute(_CHANGE_MODELS).all()
+            held = _MODELS.header(_MODELS.row(connection, model_id)).names
+            check_deletable(reference, held, force)
+            for name in held:
+                _take_name(connection, name, by)
+            self.delete_records([model_id], [], [])
 
     def holder(self, name: str) -> NameHolder | None:
         with self._database.reading() as connection:
             return _holder(connection, name)
 
-    def put_name(self, reference: str, name: str, force: bool = False) -> ModelRecord:
+    def put_name(
+        self, reference: str, name: str, force: bool = False, by: str | None = None, rollback: bool = False
+    ) -> ModelRecord:
         with self._database.writing() as connection:
-            position, model = _MODELS.find(connection, reference)
+            model = _MODELS.get(connection, reference)
             if not force:
                 check_move(name, _holder(connection, name), model.target)
             now = connection.execute(_CHANGE_MODELS).scalar_one()
             _MODELS.give(connection, name, model.id, now, now)
-            held = {"name": name, "position": position}
-            if not connection.execute(_HELD_BEFORE, held).first():
-                connection.execute(names_held.insert(), held)
+            if name not in model.names:
+                _add_move(connection, name, move_to(model.id, by, rollback))
             return model.named(list({*model.names, name}))
 
-    def delete_name(self, reference: str, name: str) -> None:
+    def delete_name(self, reference: str, name: str, by: str | None = None) -> None:
         with self._database.writing() as connection:
             if name not in _MODELS.header(_MODELS.row(connection, reference)).names:
                 raise name_not_held(reference, name)
-            _MODELS.take(connection, name)
+            _take_name(connection, name, by)
             connection.execute(_CHANGE_MODELS).all()
+
+    def list_names(self, limit: int, after: str) -> list[str]:
+        later = select(names.c.name).where(names.c.kind == "model", names.c.name > sendable(after))
+        with self._database.reading() as connection:
+            return list(connection.scalars(later.order_by(names.c.name).limit(limit)))
+
+    def histories(self, names: Collection[str]) -> dict[str, list[Move]]:
+        found: dict[str, list[Move]] = {}
+        with self._database.reading() as connection:
+            for batch in batches(names):
+                newest_first = select(moves).where(moves.c.name.in_(batch)).order_by(moves.c.number.desc())
+                for row in connection.execute(newest_first):
+                    move = Move(model_id=row.model_id, at=row.moved_at, by=row.moved_by, rollback=row.is_rollback)
+                    found.setdefault(row.name, []).append(move)
+        return found
 
     def resolve_models(self, references: Collection[str]) -> dict[str, str]:
         meant: dict[str, str] = {}
@@ -199,8 +229,34 @@ class SqlRepository:
                 return job
             warnings = [] if job.name is None else why_name_stays(job, asked_at, model, _holder(connection, job.name))
             model = model.warned(warnings)
-            _add_model(connection, model, None if warnings else job.name, asked_at)
+            _add_model(connection, model, None if warnings else job.name, asked_at, job.by)
             return _save_job(connection, job.succeeded(model, progress))
+
+    def delete_records(
+        self, model_ids: Collection[str], dataset_ids: Collection[str], job_ids: Collection[str]
+    ) -> None:
+        doomed = {
+            models.c.id: model_ids,
+            model_tags.c.model_id: model_ids,
+            datasets.c.id: dataset_ids,
+            jobs.c.id: job_ids,
+        }
+        with self._database.writing() as connection:
+            for column, ids in doomed.items():
+                for batch in batches(ids):
+                    connection.execute(column.table.delete().where(column.in_(batch)))
+            if model_ids:
+                connection.execute(_CHANGE_MODELS).all()
+
+    def receipt(self, key: str, since: float) -> Receipt | None:
+        with self._database.reading() as connection:
+            row = connection.execute(_RECEIPT, {"key": key, "since": since}).first()
+            return None if row is None else Receipt(*row)
+
+    def add_receipt(self, receipt: Receipt, since: float) -> None:
+        with self._database.writing() as connection:
+            connection.execute(_DROP_RECEIPTS, {"since": since})
+            connection.execute(receipts.insert(), receipt._asdict())
 
 
 def _holder(connection: Connection, name: str) -> NameHolder | None:
@@ -208,12 +264,27 @@ def _holder(connection: Connection, name: str) -> NameHolder | None:
     return None if row is None else NameHolder(ModelHeader.read(row.document), row.asked_at)
 
 
-def _add_model(connection: Connection, model: ModelRecord, name: str | None, asked_at: int | None) -> None:
+def _add_model(
+    connection: Connection, model: ModelRecord, name: str | None, asked_at: int | None, by: str | None
+) -> None:
     position = connection.execute(_CHANGE_MODELS).scalar_one()
     _MODELS.add(connection, model, position, dataset_id=model.dataset_id)
+    if model.tags:
+        rows = [{"model_id": model.id, "key": key, "value": value} for key, value in model.tags.items()]
+        connection.execute(model_tags.insert(), rows)
     if name is not None:
         _MODELS.give(connection, name, model.id, asked_at or position, position)
-        connection.execute(names_held.insert(), {"name": name, "position": position})
+        _add_move(connection, name, move_to(model.id, by))
+
+
+def _take_name(connection: Connection, name: str, by: str | None) -> None:
+    _MODELS.take(connection, name)
+    _add_move(connection, name, move_to(None, by))
+
+
+def _add_move(connection: Connection, name: str, move: Move) -> None:
+    columns = {"model_id": move.model_id, "moved_by": move.by, "is_rollback": move.rollback}
+    connection.execute(_ADD_MOVE, {"moved": name, "moved_at": move.at and move.at.isoformat(), **columns})
 
 
 def _save_job(connection: Connection, job: JobRecord) -> JobRecord:

@@ -1,9 +1,9 @@
 """The tables. A record is one JSON document, beside the few columns that find it; `position` is the clock's reading."""
 
-from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
 # The latest of migrations/versions. Knowing it here spares an up-to-date store the import of Alembic.
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "fitline_version"
 
 metadata = MetaData()
@@ -59,11 +59,33 @@ names = Table(
     Index("fitline_names_by_time", "kind", "given_at"),
 )
 
-# Every name that each model has ever held.
-names_held = Table(
-    "fitline_names_held",
+# Every move of each model's name, numbered from 1. A move outlives its model, and one without a model is a removal.
+moves = Table(
+    "fitline_moves",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("position", BigInteger, primary_key=True, autoincrement=False),
-    Index("fitline_names_held_by_model", "position"),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("model_id", Text),
+    Column("moved_at", Text),
+    Column("moved_by", Text),
+    Column("is_rollback", Boolean, nullable=False),
+)
+
+tags = Table(
+    "fitline_tags",
+    metadata,
+    Column("model_id", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Index("fitline_tags_by_value", "key", "value"),
+)
+
+receipts = Table(
+    "fitline_receipts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("result", Text, nullable=False),
+    Column("written_at", Double, nullable=False),
+    Index("fitline_receipts_by_age", "written_at"),
 )
