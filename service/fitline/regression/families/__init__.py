@@ -1,11 +1,16 @@
 """The families, a file for each. A model stores its family's name."""
 
-from typing import Literal
-
 from fitline.regression.families.base import Family, FittedRows
+from fitline.regression.families.binomial import Binomial
+from fitline.regression.families.gamma import Gamma
 from fitline.regression.families.gaussian import Gaussian
+from fitline.regression.families.poisson import Poisson
 
-__all__ = ["FAMILIES", "Family", "FamilyName", "FittedRows"]
+__all__ = ["FAMILIES", "Family", "FittedRows"]
 
-FamilyName = Literal["gaussian"]
-FAMILIES: dict[FamilyName, Family] = {"gaussian": Gaussian()}
+FAMILIES: dict[str, Family] = {
+    "gaussian": Gaussian(),
+    "binomial": Binomial(),
+    "poisson": Poisson(),
+    "gamma": Gamma(),
+}

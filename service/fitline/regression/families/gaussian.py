@@ -3,7 +3,6 @@
 import math
 
 from fitline.arrays import Floats
-from fitline.expressions import Expression
 from fitline.regression.families.base import Family, FittedRows, Likelihood, Working
 from fitline.regression.scores import ErrorSums
 
@@ -12,14 +11,16 @@ _ROUNDING = 1e-27
 
 
 class Gaussian(Family):
-    def mean(self, linear: Floats) -> Floats:
-        return linear
-
-    def mean_expression(self, linear: Expression) -> Expression:
-        return linear
+    title = "Linear regression"
+    is_least_squares = True
+    takes_penalty = True
+    intervals = ("confidence", "prediction")
 
     def working(self, rows: FittedRows) -> Working:
         return Working(rows.weights, rows.residuals)
+
+    def losses(self, rows: FittedRows) -> Floats:
+        return rows.residuals**2
 
     def error_sums(self, rows: FittedRows) -> ErrorSums:
         return ErrorSums.of(rows.shifted_target, rows.residuals, rows.weights)
@@ -27,10 +28,8 @@ class Gaussian(Family):
     def deviance(self, sums: ErrorSums) -> float:
         return sums.squared_error if sums.squared_error > _ROUNDING**2 * sums.weight else 0.0
 
-    def dispersion(self, deviance: float, df: int) -> float:
-        return deviance / df
-
-    def likelihood(self, deviance: float, unit: float, n: int, log_weights: float) -> Likelihood:
+    def likelihood(self, sums: ErrorSums, unit: float, n: int, log_weights: float) -> Likelihood:
+        deviance = self.deviance(sums)
         parameters = {"sigma2_mle": deviance / n * unit * unit}
         if deviance <= 0:
             return Likelihood(math.nan, parameters)
