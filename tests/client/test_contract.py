@@ -69,6 +69,7 @@ def test_the_flags_of_fit_reach_every_field_and_offer_its_choices():
     choices = {
         "missing": declared(FitSpec, "missing"),
         "unseen": declared(FitSpec, "unseen"),
+        "family": declared(FitSpec, "family"),
         "weights_kind": declared(Weights, "kind"),
         "robust": declared(Covariance, "type") - {"classical", "cluster"},
         "solver": declared(ClosedForm, "method") | declared(GradientDescent, "method"),

@@ -78,8 +78,8 @@ class SquaredLink(Gaussian):
     def mean_expression(self, linear):
         return linear**2
 
-    def dispersion(self, deviance, df):
-        return 4 * deviance / df
+    def dispersion(self, sums, df):
+        return 4 * super().dispersion(sums, df)
 
 
 def test_a_familys_link_and_dispersion_reach_errors_predictions_and_exports(engine, monkeypatch):

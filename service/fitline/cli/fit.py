@@ -31,6 +31,11 @@ class FitFlags:
         option(_TERMS, "A column to leave out of the default features. Repeatable.", "--exclude", "-x"),
     ] = None
     no_intercept: Annotated[bool, option(_TERMS, "Fit through the origin.", "--no-intercept")] = False
+    family: Annotated[
+        Literal["gaussian", "binomial", "poisson", "gamma", "huber", "quantile"] | None,
+        option(_TERMS, "The kind of target.", show_default="gaussian"),
+    ] = None
+    quantile: Annotated[float | None, option(_TERMS, "For --family quantile.", show_default="0.5")] = None
     missing: Annotated[Literal["drop", "error", "impute"] | None, option(_TERMS, "For incomplete rows.")] = None
     unseen: Annotated[Literal["error", "average"] | None, option(_TERMS, "For a level that training lacked.")] = None
     holdout: Annotated[float | None, option(_VALIDATION, "The share of rows to hold out, such as 0.2.")] = None
@@ -61,6 +66,7 @@ class FitFlags:
         request = _json_object(self.options)
         intercept = False if self.no_intercept else None
         request |= _given(features=self.features, exclude=self.exclude, intercept=intercept)
+        request |= _given(family=self.family, quantile=self.quantile)
         request |= _given(missing=self.missing, unseen=self.unseen, seed=self.seed)
         for name, flags in self._parts().items():
             if flags:

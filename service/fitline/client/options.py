@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel
 
-from fitline.schemas.fit import ClosedForm, Covariance, GradientDescent, Penalty, Validation, Weights
+from fitline.schemas.fit import ClosedForm, Covariance, FamilyName, GradientDescent, Penalty, Validation, Weights
 from fitline.tables.options import ReadOptions
 
 Fields = Mapping[str, Any]
@@ -20,6 +20,8 @@ class FitKeywords(TypedDict, total=False):
     features: Iterable[str] | None
     exclude: Iterable[str]
     intercept: bool
+    family: FamilyName
+    quantile: float | None
     solver: ClosedForm | GradientDescent | Fields
     validation: Validation | Fields | None
     missing: Literal["drop", "error", "impute"] | None

@@ -12,7 +12,6 @@ from fitline.expressions import Expression, apply
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.validation import imputes_average
-from fitline.regression.families import FAMILIES
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES
 from fitline.schemas.results import Input
@@ -78,7 +77,7 @@ def equation(model: FittedModel) -> Expression:
         return apply("*", *columns, lookup) if columns else lookup
 
     summands = map(summand, sorted(design.products, key=lambda product: product.feature))
-    return FAMILIES[model.internals.family].mean_expression(apply("+", by_slot[ONES], *summands) * unit)
+    return model.family.mean_expression(apply("+", by_slot[ONES], *summands) * unit)
 
 
 def _linear_predictor(model: FittedModel) -> LinearPredictor:

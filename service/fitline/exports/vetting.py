@@ -141,7 +141,8 @@ def _plan(model: FittedModel, limits: Limits) -> Plan:
     columns = list(map(as_column, (model.internals.target, *model.inputs)))
     require(len({column.name for column in columns}) == len(columns), "a column is listed twice")
     terms = _terms(model)
-    spec = FitSpec(dataset="", target=model.spec.target, features=model.spec.features, intercept=model.spec.intercept)
+    require(model.internals.family == model.spec.family, "it names two families")
+    spec = FitSpec(dataset="", **model.spec.model_dump(include={"target", "features", "intercept", "family"}))
     try:
         return plan_fit(spec, Summary(n_rows=1, columns=columns), None, limits, terms)
     except InvalidError as error:
@@ -159,7 +160,7 @@ def _check_uses(model: FittedModel, plan: Plan) -> None:
     require(ranged == expected, "the inputs with a range are not those used as numbers")
     bases = (plan.terms.target, *(basis for term in plan.features for basis in term.numeric))
     require(all(abs(basis.unit_exponent(0)) <= LARGEST_EXPONENT for basis in bases), "a term's unit is beyond float64")
-    require(plan.terms == plan.terms.learned(model.ranges()), "its terms were not learned from its inputs' ranges")
+    require(plan.terms == plan.learned_terms(model.ranges()), "its terms were not learned from its inputs' ranges")
     require(model.internals.level_values.keys() == set(plan.categories), "level_values does not list the categories")
     if (counts := model.internals.level_counts) is not None:
         lengths = {name: len(values) for name, values in model.internals.level_values.items()}

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fitline.arrays import Flags, Floats, Integers
 from fitline.fitting.markers import Markers
 from fitline.fitting.split import Split
-from fitline.regression.families import FittedRows
+from fitline.regression.families import Family, FittedRows
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Columns
 from fitline.regression.linalg.tile import TARGET, Tile
@@ -163,10 +163,17 @@ class Tiler:
     shift: Floats
     precise: bool
     groups: Integers
+    family: Family
 
     def fitted_rows(self, block: RowBlock, rows: Integers, tile: Tile, residual: DoubleDouble) -> FittedRows:
         """A tile's rows beside the fit whose residuals this factor gives."""
-        return FittedRows(tile.values[TARGET], self.shift[TARGET], tile.times(residual), block.weights_of(rows))
+        target = tile.values[TARGET]
+        weights = block.weights_of(rows)
+        if not self.family.has_link:
+            return FittedRows(target, self.shift[TARGET], tile.times(residual), weights)
+        coefficients = -residual
+        coefficients.high[TARGET] = 0
+        return self.family.fitted_rows(target, tile.times(coefficients), weights)
 
     def target(self, block: RowBlock) -> Floats:
         return self.design.target.values(block.numbers[self.design.target.column])

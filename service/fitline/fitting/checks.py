@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.errors import InvalidError, listed, quoted
 from fitline.fitting.columns import check_readable, roles
+from fitline.fitting.family_checks import check_family
 from fitline.fitting.plan import Plan
 from fitline.fitting.split import Split
 from fitline.schemas.fit import GradientDescent
@@ -24,6 +25,7 @@ def check_plan(plan: Plan, validation: Summary | None) -> None:
     _check_terms(plan)
     _check_values(plan)
     _check_weights(plan)
+    check_family(plan)
     _check_solver(plan)
     _check_split(plan)
     if validation is not None:

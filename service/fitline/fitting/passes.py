@@ -41,6 +41,8 @@ class PassRunner:
         self._by_fold: GramAccumulator | None = None
         if data.plan.spec.intercept:
             self.shift[TARGET : data.design.n_dense] = self._typical_row()[TARGET : data.design.n_dense]
+        if data.family.has_link:
+            self.shift[TARGET] = 0
 
     @property
     def precision(self) -> Precision:
@@ -80,7 +82,7 @@ class PassRunner:
             lookup[list(fold_ids)] = group
         shift = np.zeros(self.data.design.n_values)
         shift[: self.data.design.n_dense] = self.shift[: self.data.design.n_dense]
-        return Tiler(self.data.design, shift, self.precise, lookup)
+        return Tiler(self.data.design, shift, self.precise, lookup, self.data.family)
 
     def _typical_row(self) -> Floats:
         """The medians of a few training rows from the first partition that has any."""

@@ -1,16 +1,16 @@
 """A fit's plan: its request with the defaults filled in, its terms, the columns that it reads, and its limits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.fitting.columns import roles
 from fitline.limits import Limits
-from fitline.regression.families import FamilyName
+from fitline.regression.families import FAMILIES, Family
 from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column
-from fitline.terms.term import ModelTerms, Term
+from fitline.terms.term import ModelTerms, Ranges, Term
 from fitline.terms.variable import Variable
 
 
@@ -24,7 +24,15 @@ class Plan:
     n_rows: int
     warnings: list[Notice]
     limits: Limits
-    family: FamilyName = "gaussian"
+
+    @cached_property
+    def family(self) -> Family:
+        return FAMILIES[self.spec.family].configured(self.spec.quantile, None)
+
+    def learned_terms(self, ranges: Ranges) -> ModelTerms:
+        """With working units from the training ranges. A link needs the target in its own."""
+        terms = self.terms.learned(ranges)
+        return replace(terms, target=replace(terms.target, exponent=0)) if self.family.has_link else terms
 
     @property
     def target(self) -> Variable:

@@ -28,6 +28,8 @@ def plan_fit(
 
     solver = spec.solver.filled() if isinstance(spec.solver, GradientDescent) else spec.solver
     filled = spec.model_copy(update={"features": [term.text for term in terms.features], "solver": solver})
+    if spec.family == "quantile":
+        filled = filled.model_copy(update={"quantile": spec.quantile or 0.5})
     bases = (terms.target, *(factor for term in terms.features for factor in term.factors))
     used = [*(basis.variable.column for basis in bases), *roles(spec)]
     plan = Plan(filled, terms, {name: columns[name] for name in used}, summary.n_rows, warnings, limits)

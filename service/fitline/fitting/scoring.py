@@ -28,6 +28,7 @@ class FoldScorer:
     residual: DoubleDouble
     unseen: Mapping[str, Flags]
     relations: Relations | None
+    family: Family
 
     def caveats(self, block: RowBlock, rows: Integers, tile: Tile) -> Counter[str]:
         """How many of these rows have an unseen level, and how many break a collinearity of the training part."""
@@ -70,20 +71,22 @@ class FitScores:
 
 def score(passes: PassRunner, groups: Sequence[ScoringGroup], fills: Fills) -> FitScores:
     """One pass over the rows of these groups."""
-    return passes.run(partial(_score, passes.data.family, groups), [group.fold_ids for group in groups], fills)
+    return passes.run(partial(_score, groups), [group.fold_ids for group in groups], fills)
 
 
-def _score(family: Family, groups: Sequence[ScoringGroup], tiler: Tiler, blocks: Iterable[RowBlock]) -> FitScores:
+def _score(groups: Sequence[ScoringGroup], tiler: Tiler, blocks: Iterable[RowBlock]) -> FitScores:
     scored = FitScores(np.zeros(tiler.design.width))
     for block in blocks:
         for number, rows, tile in tiler.tiles(block):
             group = groups[number]
             if group.trained:
+                family = group.trained.family
                 fitted = tiler.fitted_rows(block, rows, tile, group.trained.residual)
                 scored.train += family.error_sums(fitted)
                 scored.gradient += tile.weighted_sums(family.working(fitted).scores, tiler.design.width)
             if group.out_of_fold:
-                scored.validation += family.error_sums(tiler.fitted_rows(block, rows, tile, group.out_of_fold.residual))
+                fitted = tiler.fitted_rows(block, rows, tile, group.out_of_fold.residual)
+                scored.validation += group.out_of_fold.family.error_sums(fitted)
                 if group.out_of_fold.unseen or group.out_of_fold.relations:
                     scored.caveats += group.out_of_fold.caveats(block, rows, tile)
     return scored

@@ -18,7 +18,6 @@ from fitline.fitting.plan import Plan
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.split import FoldIds, Split
 from fitline.fitting.stats import StatsCollector, TrainingStats, distinct_values
-from fitline.regression.families import FAMILIES
 from fitline.tables.source import Partition, Source
 from fitline.terms.average import check_averages
 from fitline.terms.design import Design
@@ -48,7 +47,7 @@ class TrainingData:
         self, plan: Plan, data: Source, validation: Source | None, engine: Engine, progress: ProgressTracker
     ) -> None:
         self.plan = plan
-        self.family = FAMILIES[plan.family]
+        self.family = plan.family
         self.engine = engine
         self.progress = progress
         progress.stage(0.05)
@@ -68,7 +67,7 @@ class TrainingData:
         if validation:
             self.scans.append(DatasetScan(self._validation_scan(scan, validation, markers), validation.partitions))
         self._collect_stats()
-        self.terms = plan.terms.learned(self.ranges)
+        self.terms = plan.learned_terms(self.ranges)
         self.design = Design(self.terms, plan.spec.intercept, self.levels)
         if plan.spec.unseen == "average":
             check_averages(plan.features, self.levels, plan.categories)

@@ -132,7 +132,7 @@ def _diagnose(model: FittedModel, linear: LinearPredictor, passes: PassRunner) -
         breusch_pagan=_breusch_pagan(passes.select(sums.variance, slots)),
         durbin_watson=finite(sums.shape.durbin_watson),
         jarque_bera=JarqueBera(**vars(_test(statistic, 2)), skewness=finite(skewness), kurtosis=finite(kurtosis)),
-        leave_one_out=scores(sums.left_out, linear.unit, spec.weights) if sums.left_out.rows else None,
+        leave_one_out=scores(sums.left_out, linear.unit, spec.weights, model.family) if sums.left_out.rows else None,
         leverage=sums.greatest("leverage") if is_least_squares else None,
         cooks_distance=sums.greatest("cooks_distance") if is_least_squares else None,
     )

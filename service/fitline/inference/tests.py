@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.conditioning import condition_number
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET
+from fitline.regression.scores import ErrorSums
 from fitline.regression.solvers.least_squares import Solution
 from fitline.terms.weights import are_frequencies
 
@@ -45,10 +46,12 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
     solution = fitted.factorisation
     spec = data.plan.spec
     unit = float(data.design.units[TARGET])
-    deviance = data.family.deviance(scored.train)
-    statistics = _likelihood(data, fitted, deviance)
-    if not spec.intercept:
-        statistics["r2_uncentered"] = 1 - deviance / fitted.part.moments.products.high[-1, -1]
+    family = data.family
+    statistics = _likelihood(data, fitted, scored.train) | dict(fitted.statistics)
+    if family.has_link:
+        statistics["deviance"] = family.deviance(scored.train)
+    if family.is_least_squares and not spec.intercept:
+        statistics["r2_uncentered"] = 1 - family.deviance(scored.train) / fitted.part.moments.products.high[-1, -1]
     if not (solution and fitted.rank):
         return FitInference(statistics)
     whitener = _unshifted_whitener(fitted, solution)
@@ -62,7 +65,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
             )
         return FitInference(statistics)
 
-    covariance = CoefficientCovariance(data.family.dispersion(deviance, df), df)
+    covariance = fitted.covariance or CoefficientCovariance(family.dispersion(scored.train, df), df)
     warnings: list[Notice] = []
     errors = covariance.errors(whitener.high.T)
     if spec.covariance.type != "classical":
@@ -72,10 +75,15 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
         if (vanishing := errors < 1e-6 * classical).any():
             warnings.append(_degenerate(data, fitted, vanishing))
             errors[vanishing] = np.nan
-    statistics["residual_std_error"] = math.sqrt(covariance.noise) * unit
-    statistics["f_statistic"], statistics["f_p_value"] = covariance.wald_test(solution.effects, first=spec.intercept)
+    df = int(covariance.df)
+    covariance = replace(covariance, df=family.test_df(df))
+    if family.is_least_squares:
+        statistics["residual_std_error"] = math.sqrt(covariance.noise) * unit
+        statistics["f_statistic"], statistics["f_p_value"] = covariance.wald_test(solution.effects, spec.intercept)
+    if "dispersion" in statistics:
+        statistics["dispersion"] = covariance.noise
     columns = _tests(covariance, estimates, errors * (unit / data.design.units[fitted.part.slots]))
-    return FitInference(statistics, columns, _covariance_factors(fitted, whitener, covariance), covariance.df, warnings)
+    return FitInference(statistics, columns, _covariance_factors(fitted, whitener, covariance), df, warnings)
 
 
 def _degenerate(data: TrainingData, fitted: Estimate, vanishing: Flags) -> Notice:
@@ -91,12 +99,12 @@ def _degenerate(data: TrainingData, fitted: Estimate, vanishing: Flags) -> Notic
     return Notice(code="degenerate_errors", message=message)
 
 
-def _likelihood(data: TrainingData, fitted: Estimate, deviance: float) -> dict[str, float]:
+def _likelihood(data: TrainingData, fitted: Estimate, sums: ErrorSums) -> dict[str, float]:
     n = data.count(fitted.part.fold_ids)
     unit = float(data.design.units[TARGET])
     repeats = are_frequencies(data.plan.spec.weights)
     log_weights = 0.0 if repeats else data.stats.log_weight[list(fitted.part.fold_ids)].sum()
-    likelihood, own = data.family.likelihood(deviance, unit, n, log_weights)
+    likelihood, own = data.family.likelihood(sums, unit, n, log_weights)
     statistics = {**own, "log_likelihood": likelihood}
     if fitted.rank is not None:
         parameters = fitted.rank + len(own)
@@ -115,7 +123,7 @@ def _goodness(
         "df_residual": n - len(kept),
         "condition_number": condition_number(fitted.part.moments, kept, whitener.take(kept, axis=1), units),
     }
-    if data.plan.spec.intercept and n > len(kept):
+    if data.family.is_least_squares and data.plan.spec.intercept and n > len(kept):
         statistics["adjusted_r2"] = 1 - (1 - train.r2) * (n - 1) / (n - len(kept))
     return statistics
 

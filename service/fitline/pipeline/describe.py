@@ -28,8 +28,8 @@ def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[F
     estimates = _in_data_units(fitted, slopes.high, unit / data.design.units[fitted.part.slots])
     inference = infer(passes, fitted, scored, estimates)
     metrics = Metrics(
-        train=scores(scored.train, unit, spec.weights),
-        validation=scores(scored.validation, unit, spec.weights) if scored.validation.rows else None,
+        train=scores(scored.train, unit, spec.weights, data.family),
+        validation=scores(scored.validation, unit, spec.weights, data.family) if scored.validation.rows else None,
         statistics=Statistics.model_validate({name: finite(value) for name, value in inference.statistics.items()}),
     )
     levels = _training_levels(data, fitted)
@@ -91,11 +91,12 @@ def _filled_spec(data: TrainingData, fitted: Estimate) -> FitSpec:
 def _internals(
     data: TrainingData, fitted: Estimate, levels: dict[str, Levels], slopes: DoubleDouble, df: int | None
 ) -> Internals:
-    means = fitted.part.moments.means()
+    means = fitted.part.moments.means() if fitted.means is None else fitted.means
     relations = fitted.relations
     factors = relations.factors[fitted.part.positions]
     return Internals(
-        family=data.plan.family,
+        family=data.plan.spec.family,
+        scale=fitted.scale,
         terms=data.terms,
         target=_input(data, fitted, levels, data.plan.target.column),
         weights=_input(data, fitted, levels, weights.column) if (weights := data.plan.spec.weights) else None,

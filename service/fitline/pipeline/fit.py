@@ -1,6 +1,7 @@
 """The fit pipeline: take the rows' statistics, form their moments, solve, score, and describe the model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -64,7 +65,8 @@ def _score_folds(passes: PassRunner, estimator: Estimator, fitted: Estimate) -> 
             continue
         data.progress.stage(0.6 + 0.3 * done / len(folds))
         without = estimator.fit(passes, training)
-        out_of_fold = without.scorer(data)
+        # One loss for all folds, so that their scores add up.
+        out_of_fold = replace(without.scorer(data), family=scorer.family)
         # A pass fills missing values one way, so a fold with fills of its own needs a pass of its own.
         if data.imputes_training_rows:
             scored_apart.append(score(passes, [ScoringGroup(held_out, out_of_fold=out_of_fold)], without.part.fills))

@@ -10,8 +10,9 @@ from fitline.errors import InvalidError, Notice
 from fitline.prediction.caveats import Caveats, caveat_rows
 from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, domain_errors, missing_error, overflow_errors, rows_with_errors
+from fitline.prediction.target_range import range_errors
 from fitline.prediction.validation import InputValidator, ValidatedInputs
-from fitline.regression.families import FAMILIES, Family, FittedRows
+from fitline.regression.families import Family
 from fitline.regression.scores import ErrorSums
 from fitline.schemas.fit import Weights
 from fitline.schemas.results import Evaluation
@@ -26,7 +27,7 @@ def evaluate(
 ) -> Evaluation:
     """The scores, weighted if any row has a weight. `numeric` names the columns of the batches' numbers."""
     weights = model.spec.weights
-    family = FAMILIES[model.internals.family]
+    family = model.family
     weighted, unweighted = MetricsAccumulator(family), MetricsAccumulator(family)
     has_weights = False
     warnings: list[Notice] = []
@@ -37,31 +38,34 @@ def evaluate(
         for name, found in validated.spellings.items():
             spellings.setdefault(name, {}).update(found)
         columns = dict(zip(numeric, batch.numbers.T, strict=True))
-        errors, target, residuals = _residuals(validated, batch, columns[model.internals.target.name])
+        errors, target, linear = _fit(family, validated, batch, columns[model.internals.target.name])
         caveats = caveat_rows(validated, batch)
         if weights:
             values = columns[weights.column]
             check_weights(weights, values, batch.place)
             has_weights |= not np.isnan(values).all()
             lacks_weight = missing_error(weights.column, np.isnan(values), batch)
-            weighted.add([*errors, lacks_weight], caveats, target, residuals, values)
+            weighted.add([*errors, lacks_weight], caveats, target, linear, values)
         if not has_weights:
-            unweighted.add(errors, caveats, target, residuals, None)
+            unweighted.add(errors, caveats, target, linear, None)
     warnings += starmap(spellings_notice, spellings.items())
     if has_weights:
         return weighted.evaluation(validator.linear.unit, weights, warnings)
     return unweighted.evaluation(validator.linear.unit, None, warnings)
 
 
-def _residuals(validated: ValidatedInputs, batch: InputBatch, column: Floats) -> tuple[list[RowError], Floats, Floats]:
-    """What is wrong with the rows, then their targets and residuals in working units. `column` is the target's."""
+def _fit(
+    family: Family, validated: ValidatedInputs, batch: InputBatch, column: Floats
+) -> tuple[list[RowError], Floats, Floats]:
+    """What is wrong with the rows, then their targets and linear predictors in working units."""
     linear = validated.linear
     variable = linear.design.target
     predictions = linear.predict(validated.values)
     errors = [*validated.errors, missing_error(variable.column, np.isnan(column), batch)]
-    errors += domain_errors(variable, column, batch) + overflow_errors([predictions], batch)
-    target = variable.values(column) / linear.unit
-    return errors, target, target - predictions / linear.unit
+    errors += domain_errors(variable, column, batch) + overflow_errors([predictions, family.mean(predictions)], batch)
+    target = variable.values(column)
+    errors += range_errors(family, variable.label, target, batch.place)
+    return errors, target / linear.unit, predictions / linear.unit
 
 
 class MetricsAccumulator:
@@ -79,7 +83,7 @@ class MetricsAccumulator:
         errors: Sequence[RowError],
         caveats: Sequence[RowError],
         target: Floats,
-        residuals: Floats,
+        linear: Floats,
         weights: Floats | None,
     ) -> None:
         """Incomplete rows are dropped, as a fit drops them. Any other error is raised. Arrays are (rows,)."""
@@ -95,7 +99,7 @@ class MetricsAccumulator:
             self._dropped += int(np.count_nonzero(rows_with_errors(remaining, len(target))))
             self._first_drop = self._first_drop or remaining[0].error().detail
         self._caveats.add(caveats, counted)
-        rows = FittedRows(target[counted], 0.0, residuals[counted], None if weights is None else weights[counted])
+        rows = self._family.fitted_rows(target[counted], linear[counted], None if weights is None else weights[counted])
         self._sums += self._family.error_sums(rows)
 
     def evaluation(self, unit: float, weights: Weights | None, from_reading: list[Notice]) -> Evaluation:
@@ -105,4 +109,5 @@ class MetricsAccumulator:
         if self._dropped:
             message = f"{self._dropped:,} rows were left out of the scores. {self._first_drop}"
             warnings.append(Notice(code="rows_dropped", message=message))
-        return Evaluation(**vars(scores(self._sums, unit, weights)), rows_dropped=self._dropped, warnings=warnings)
+        found = scores(self._sums, unit, weights, self._family)
+        return Evaluation(**vars(found), rows_dropped=self._dropped, warnings=warnings)

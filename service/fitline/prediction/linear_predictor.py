@@ -256,7 +256,8 @@ class LinearPredictor:
     def _covariance(self) -> tuple[DoubleDouble | Floats, CoefficientCovariance]:
         factors = self._load_details().covariance
         assert factors, "only a model with degrees of freedom is asked for intervals"
-        covariance = CoefficientCovariance(float(factors.noise), self._model.internals.df or 0, factors.sandwich_root)
+        df = self._model.family.test_df(self._model.internals.df or 0)
+        covariance = CoefficientCovariance(float(factors.noise), df, factors.sandwich_root)
         if factors.whitener_low is None:
             return self.by_slot(DoubleDouble.of(factors.whitener.T)).high, covariance
         return self.by_slot(DoubleDouble(factors.whitener.T, factors.whitener_low.T)), covariance

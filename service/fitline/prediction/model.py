@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fitline.arrays import Floats
-from fitline.regression.families import FamilyName
+from fitline.regression.families import FAMILIES, Family
+from fitline.schemas.fit import FamilyName
 from fitline.schemas.results import Description, History, Input, Metrics, Result, finite
 from fitline.tables.schema import ColumnFormat
 from fitline.terms.format1 import terms_from_text
@@ -31,6 +32,7 @@ class Internals(Result):
     """What predictions need beyond the estimates. Numbers are in the design's working units."""
 
     family: FamilyName = "gaussian"
+    scale: float | None = Field(None, gt=0, description="Of the residuals, where the family's loss depends on it.")
     terms: ModelTerms | None = Field(None, description="Absent in format 1, which holds the terms as text alone.")
     target: Input
     weights: Input | None = None
@@ -53,6 +55,10 @@ class FittedModel(Description):
     def is_plain(self) -> bool:
         """Whether it was imported as plain coefficients, so that nothing is known of its training rows."""
         return self.training is None
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.internals.family].configured(self.spec.quantile, self.internals.scale)
 
     def terms(self) -> ModelTerms:
         """Raises ValueError where a model of format 1 is damaged."""

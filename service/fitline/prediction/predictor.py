@@ -16,7 +16,6 @@ from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predicted import PredictedBatch
 from fitline.prediction.row_errors import RowError, overflow_errors, rows_with_errors
 from fitline.prediction.validation import InputValidator, ValidatedInputs
-from fitline.regression.families import FAMILIES
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Evaluation
 from fitline.tables.batch import InputBatch
@@ -33,7 +32,7 @@ class Predictor:
         self.model = model
         self._limits = limits
         self.linear = linear_predictor_for(model, load_details)
-        self._family = FAMILIES[model.internals.family]
+        self._family = model.family
         self._validator = InputValidator(model, self.linear)
         self._types = {column.name: column.type for column in model.inputs}
         self._formats = model.formats()
@@ -46,6 +45,10 @@ class Predictor:
 
     def reader(self, options: PredictOptions) -> BatchReader:
         """Reads the columns that predictions with these options need."""
+        if options.interval and options.interval not in self._family.intervals:
+            remedy = Remedy(parameter="interval", value="confidence")
+            detail = f"Family {self.model.spec.family} gives no {options.interval} interval for a new row."
+            raise InvalidError("no_intervals", f"{detail} Ask with {remedy} for the limits of its prediction.", remedy)
         if options.interval and self.model.internals.df is None:
             raise InvalidError("no_intervals", f"This model has no intervals, because {self._why_no_intervals()}.")
         if options.explain and self.model.is_plain:

@@ -1,26 +1,25 @@
 """Standard errors, tests and likelihoods, by the conventions of R's lm and sandwich. Undefined values are NaN."""
 
-import importlib
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from fitline.arrays import Floats
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import Tile, squared_norms
+from fitline.regression.special import special
 
 
 @dataclass(frozen=True)
 class CoefficientCovariance:
     """The covariance of the effects (see `Solution`), and the degrees of freedom of its t distribution.
 
-    It is noise·I, or rootᵀ·root where errors are robust.
+    It is noise·I, or rootᵀ·root where errors are robust. With infinite degrees of freedom, tests are z tests.
     """
 
     noise: float
-    df: int
+    df: float
     root: Floats | None = None
 
     def errors(self, whitened: Floats) -> Floats:
@@ -34,10 +33,12 @@ class CoefficientCovariance:
         return np.concatenate([self.errors(part.times(whitener)) for part in tile.parts(whitener)])
 
     def quantile(self, level: float) -> float:
-        return -float(_special().stdtrit(self.df, (1 - level) / 2))
+        tail = (1 - level) / 2
+        return -float(special().ndtri(tail) if math.isinf(self.df) else special().stdtrit(self.df, tail))
 
     def p_values(self, t_values: Floats) -> Floats:
-        p_values: Floats = 2 * _special().stdtr(self.df, -np.abs(t_values))
+        below = -np.abs(t_values)
+        p_values: Floats = 2 * (special().ndtr(below) if math.isinf(self.df) else special().stdtr(self.df, below))
         return p_values
 
     def wald_test(self, effects: Floats, first: int) -> tuple[float, float]:
@@ -53,12 +54,9 @@ class CoefficientCovariance:
                 # With fewer clusters than coefficients, some combination has no estimated variance.
                 return math.nan, math.nan
             statistic = float(((tested @ directions) ** 2 / variances).mean())
-        return statistic, float(_special().fdtrc(len(tested), self.df, statistic))
-
-
-def _special() -> Any:
-    """SciPy costs the server a tenth of a second and tens of megabytes, so it loads with the first interval."""
-    return importlib.import_module("scipy.special")
+        if math.isinf(self.df):
+            return statistic, float(special().chdtrc(len(tested), statistic * len(tested)))
+        return statistic, float(special().fdtrc(len(tested), self.df, statistic))
 
 
 def square_root(covariance: Floats) -> Floats:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+FamilyName = Literal["gaussian", "binomial", "poisson", "gamma", "huber", "quantile"]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -15,7 +16,7 @@ class Options(BaseModel):
 
 
 class ClosedForm(Options):
-    """The exact minimiser, from one pass over the rows."""
+    """The exact minimiser: from one pass over the rows for least squares, and from a few for other families."""
 
     method: Literal["closed_form"]
 
@@ -132,6 +133,12 @@ class FitSpec(Options):
     )
     exclude: list[str] = Field([], fail_fast=True, description="Columns to leave out of the default features.")
     intercept: bool = True
+    family: FamilyName = Field(
+        "gaussian",
+        description="`binomial` for yes or no, `poisson` for counts, `gamma` for positive and skewed amounts, "
+        "`huber` for a mean that outliers do not drag, and `quantile` for a median or another quantile.",
+    )
+    quantile: float | None = Field(None, gt=0, lt=1, description="For family `quantile`: 0.5 unless given.")
     solver: ClosedForm | GradientDescent = Field(ClosedForm(method="closed_form"), discriminator="method")
     validation: Validation | None = None
     missing: Literal["drop", "error", "impute"] | None = Field(
@@ -144,3 +151,9 @@ class FitSpec(Options):
     weights: Weights | None = None
     covariance: Covariance = Covariance()
     penalty: Penalty | None = None
+
+    @model_validator(mode="after")
+    def _keep_quantile_to_its_family(self) -> Self:
+        if self.quantile is not None and self.family != "quantile":
+            raise ValueError("quantile applies only to family quantile")
+        return self

@@ -43,8 +43,8 @@ class Coefficient(Result):
 
 
 class Training(Result):
-    method: Literal["closed_form", "gd"]
-    epochs: int | None = None
+    method: Literal["closed_form", "gd", "newton", "irls", "interior_point"]
+    epochs: int | None = Field(None, description="The epochs of descent, or the iterations of another method.")
     converged: bool = True
     alpha: float | None = None
     precision: Precision
@@ -56,6 +56,13 @@ class Scores(Result):
     rmse: float | None
     mae: float | None
     r2: float | None
+    loss: float | None = Field(
+        None,
+        description="The family's: the mean squared error, the log loss, the mean deviance, or the mean Huber or "
+        "pinball loss.",
+    )
+    auc: float | None = Field(None, description="For `binomial`: the area under the ROC curve.")
+    accuracy: float | None = Field(None, description="For `binomial`, where a chance above 0.5 predicts yes.")
 
 
 class Evaluation(Scores):
@@ -77,6 +84,9 @@ class Statistics(Result):
     f_statistic: float | None = None
     f_p_value: float | None = None
     condition_number: float | None = None
+    deviance: float | None = None
+    null_deviance: float | None = Field(None, description="Of the fit with only the intercept and the offset.")
+    dispersion: float | None = Field(None, description="For `gamma`: the variance over the squared mean.")
 
 
 class Metrics(Result):
@@ -86,7 +96,7 @@ class Metrics(Result):
 
 
 class History(Result):
-    """Losses by epoch, as mean squared errors in the target's units. Epoch 0 is the starting point."""
+    """The family's loss by epoch or iteration, in the target's units. Epoch 0 is the starting point."""
 
     epoch: list[int] = []
     train_loss: list[float | None] = []

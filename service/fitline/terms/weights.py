@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.arrays import Flags, Floats
 from fitline.errors import InvalidError, quoted
+from fitline.regression.families import Family
 from fitline.regression.scores import ErrorSums
 from fitline.schemas.fit import Weights
 from fitline.schemas.results import Scores, finite
@@ -44,7 +45,7 @@ def counted_rows(n_rows: int, weights: Floats | None, gaps: Mapping[K, Flags]) -
     return counted, dropped
 
 
-def scores(sums: ErrorSums, unit: float, weights: Weights | None) -> Scores:
+def scores(sums: ErrorSums, unit: float, weights: Weights | None, family: Family) -> Scores:
     """Scores in the target's units, from sums in multiples of `unit`."""
     mse = sums.squared_error / sums.weight
     return Scores(
@@ -53,4 +54,7 @@ def scores(sums: ErrorSums, unit: float, weights: Weights | None) -> Scores:
         rmse=finite(mse**0.5 * unit),
         mae=finite(sums.absolute_error / sums.weight * unit),
         r2=finite(sums.r2),
+        loss=finite(sums.loss / sums.weight * family.loss_unit(unit)),
+        auc=finite(sums.ranking.auc) if sums.ranking else None,
+        accuracy=finite(sums.ranking.correct / sums.weight) if sums.ranking else None,
     )

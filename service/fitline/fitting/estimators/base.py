@@ -13,6 +13,7 @@ from fitline.fitting.passes import PassRunner
 from fitline.fitting.scoring import FoldScorer
 from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills, TrainingData
+from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.mean_covariance import Coefficients
 from fitline.regression.linalg.moments import Moments
@@ -71,6 +72,10 @@ class Estimate:
     rank: the number of free coefficients, where that is a whole number.
     factorisation: of the part's moments, where it gives the estimates' covariance.
     curves, solver: the losses by epoch, and the settings that the solver chose, where it has any.
+    covariance: of the factorisation's effects, where the family's dispersion does not give the classical one.
+    scale: of the residuals, in working units, where the family's loss depends on it.
+    statistics: fields of `Statistics` that only the estimator knows.
+    means: the columns' means under the request's weights, where the part's moments have other weights.
     """
 
     part: TrainingPart
@@ -83,6 +88,10 @@ class Estimate:
     curves: Mapping[str, Floats] = field(default_factory=dict)
     solver: Mapping[str, float | None] = field(default_factory=dict)
     warnings: Sequence[Notice] = ()
+    covariance: CoefficientCovariance | None = None
+    scale: float | None = None
+    statistics: Mapping[str, float] = field(default_factory=dict)
+    means: DoubleDouble | None = None
 
     def scorer(self, data: TrainingData) -> FoldScorer:
         counts = data.stats.level_counts(self.part.fold_ids)
@@ -95,7 +104,8 @@ class Estimate:
             shifted = self.part.moments.shifted(DoubleDouble.of(self.relations.factors.T)).transpose()
             relations = Relations(for_tiles(shifted).high, self.relations.sizes)
         unseen = {name: rows == 0 for name, rows in counts.items() if not rows.all()}
-        return FoldScorer(for_tiles(self.residual), unseen, relations)
+        family = data.family.configured(data.plan.spec.quantile, self.scale)
+        return FoldScorer(for_tiles(self.residual), unseen, relations, family)
 
 
 class Estimator(ABC):

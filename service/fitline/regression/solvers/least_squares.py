@@ -1,6 +1,6 @@
 """The closed form: a Cholesky factorisation of the moments that reveals their rank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -36,6 +36,11 @@ class Solution:
         """Gⱼⱼ·(G⁻¹)ⱼⱼ for each column."""
         inflation: Floats = squared_norms(self.whitener.high.T) * moments.products.high.diagonal()
         return inflation
+
+    def at(self, residual: DoubleDouble, moments: Moments) -> "Solution":
+        """The same factorisation of these moments, with the effects of coefficients that were found another way."""
+        products = moments.products[:, :-1] @ -residual[:-1]
+        return replace(self, residual=residual, effects=(self.whitener @ products).high)
 
     def refined(self, gradient: Floats) -> DoubleDouble:
         """`residual` after one step of iterative refinement, given the rows' sum of w·r·x."""
