@@ -33,8 +33,8 @@ class Hinge(NumericBasis):
     def from_call(cls, variable, arguments):
         return cls(variable)
 
-    def learned(self, least, greatest):
-        return Hinge(self.variable, (least + greatest) / 2)
+    def learned(self, seen):
+        return Hinge(self.variable, (seen.least + seen.greatest) / 2)
 
     def name(self, index):
         return f"hinge({self.variable.label})[{index}]"

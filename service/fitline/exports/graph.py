@@ -32,6 +32,7 @@ _OPERATORS: dict[Operator, str] = {
     "ln": "Log",
     "not": "Not",
     "power": "Pow",
+    "sin": "Sin",
     "sqrt": "Sqrt",
     "where": "Where",
 }

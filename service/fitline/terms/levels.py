@@ -16,6 +16,7 @@ from fitline.tables.parsing.spellings import spelling_key
 from fitline.tables.schema import ColumnFormat, ColumnType
 
 MISSING_LEVEL = "(missing)"
+OTHER_LEVEL = "(other)"
 MISSING, UNSEEN = -1, -2
 # Below this many values, a dictionary look-up each beats a call into Arrow.
 _FEW = 100
@@ -25,12 +26,21 @@ class Levels:
     """Texts, or the numbers that stand for numbers, booleans and dates. None is the level of missing values."""
 
     def __init__(
-        self, type: ColumnType, values: Sequence[str | float | None], format: ColumnFormat | None = None
+        self,
+        type: ColumnType,
+        values: Sequence[str | float | None],
+        format: ColumnFormat | None = None,
+        pooled: Sequence[str | float | None] | None = None,
     ) -> None:
-        """With the column's `format`, a text that is no level is read by that before it counts as unseen."""
+        """With the column's `format`, a text that is no level is read by that before it counts as unseen.
+
+        Unless `pooled` is None, the level OTHER_LEVEL takes those values, and any that would be unseen.
+        """
         self.type = type
         self.values = values
         self._format = format if type == "category" else None
+        self._pooled = pooled if pooled is not None and OTHER_LEVEL in values else None
+        self.unseen = UNSEEN if self._pooled is None else values.index(OTHER_LEVEL)
 
     @classmethod
     def sorted(
@@ -52,7 +62,28 @@ class Levels:
 
     def among(self, present: Flags) -> "Levels":
         """The levels that `present`, of shape (levels,), marks."""
-        return Levels(self.type, list(itertools.compress(self.values, present)), self._format)
+        return Levels(self.type, list(itertools.compress(self.values, present)), self._format, self._pooled)
+
+    def starting_with(self, code: int) -> "Levels":
+        values = [self.values[code], *self.values[:code], *self.values[code + 1 :]]
+        return Levels(self.type, values, self._format, self._pooled)
+
+    def pooling(self, is_rare: Flags) -> "Levels":
+        """With one last level in place of those that `is_rare` marks. The missing level is never pooled."""
+        rare = {value for value in itertools.compress(self.values, is_rare) if value is not None} | {OTHER_LEVEL}
+        kept = [value for value in self.values if value not in rare]
+        return Levels(self.type, [*kept, OTHER_LEVEL], self._format, list(rare))
+
+    def label_of(self, value: str | float) -> str:
+        return label(self.type, value)
+
+    def find(self, value: str | float) -> int | None:
+        """The code of the level that a request names: by its label or, failing that, by that in another case."""
+        wanted = self.label_of(value)
+        if wanted in self.labels:
+            return self.labels.index(wanted)
+        alike = [code for code, each in enumerate(self.labels) if each.casefold() == wanted.casefold()]
+        return alike[0] if len(alike) == 1 else None
 
     @cached_property
     def labels(self) -> list[str]:
@@ -60,7 +91,7 @@ class Levels:
 
     @cached_property
     def _codes(self) -> dict[str | float | None, int]:
-        codes = {value: code for code, value in enumerate(self.values)}
+        codes = dict.fromkeys(self._pooled or (), self.unseen) | {value: code for code, value in enumerate(self.values)}
         if codes.setdefault(None, MISSING) != MISSING:
             codes[MISSING_LEVEL] = codes[None]
         return codes
@@ -68,8 +99,9 @@ class Levels:
     @cached_property
     def _arrow(self) -> tuple[pa.Array, Integers]:
         is_text = self.type == "category"
-        codes = {value: code for value, code in self._codes.items() if is_text or value != MISSING_LEVEL}
-        return pa.array(list(codes), pa.string() if is_text else pa.float64()), np.array([*codes.values(), UNSEEN])
+        codes = {value: code for value, code in self._codes.items() if is_text or not isinstance(value, str)}
+        values = pa.array(list(codes), pa.string() if is_text else pa.float64())
+        return values, np.array([*codes.values(), self.unseen])
 
     def encode(
         self, column: Sequence[str | None] | Floats | pa.Array, spellings: dict[str, str] | None = None
@@ -92,7 +124,8 @@ class Levels:
         found = _look_up(known, places)
         if self._format and places.null_count:
             others = column.filter(places.is_null()).dictionary_encode()
-            found[found == UNSEEN] = _look_up(self.encode(others.dictionary.to_pylist(), spellings), others.indices)
+            rows = places.is_null().to_numpy(zero_copy_only=False)
+            found[rows] = _look_up(self.encode(others.dictionary.to_pylist(), spellings), others.indices)
         return found
 
     def others(self, values: Iterable[Any]) -> Iterable[Any]:
@@ -104,12 +137,12 @@ class Levels:
     def _other_code(self, value: str | float | None, spellings: dict[str, str] | None) -> int:
         """The code of a value that is not spelt as any level is."""
         if not self._format or not isinstance(value, str):
-            return UNSEEN
+            return self.unseen
         if self._by_key and (level := self._by_key.get(spelling_key(value))):
             if spellings is not None:
                 spellings[value] = level
             return self._codes[level]
-        return self._codes[None] if value.lower() in self._markers else UNSEEN
+        return self._codes[None] if value.lower() in self._markers else self.unseen
 
     @cached_property
     def _by_key(self) -> dict[str, str]:

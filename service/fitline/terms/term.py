@@ -1,11 +1,15 @@
 """A model's terms as data. They are stored so, and a model never depends on how its text would be parsed today."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any, TypeVar
 
 from fitline.terms.bases import AnyBasis, Basis, Category, NumericBasis, Polynomial
+from fitline.terms.bases.base import Seen
+from fitline.terms.sample import Sample
+from fitline.terms.variable import Variable
 
 B = TypeVar("B", bound=Basis)
 # By column, its least and greatest value in the training rows.
@@ -40,10 +44,34 @@ class ModelTerms:
     target: Polynomial
     features: tuple[Term, ...]
 
-    def learned(self, ranges: Ranges) -> "ModelTerms":
-        def learn(basis: B) -> B:
-            column = basis.variable.column
-            return basis.learned(*ranges[column]) if column in ranges else basis
+    @property
+    def input_bases(self) -> Iterator[AnyBasis]:
+        """Those whose columns a prediction reads."""
+        return (factor for term in self.features for factor in term.factors)
 
-        features = tuple(Term(term.text, tuple(map(learn, term.factors))) for term in self.features)
-        return ModelTerms(learn(self.target), features)
+    @property
+    def bases(self) -> list[AnyBasis]:
+        return [self.target, *self.input_bases]
+
+    @property
+    def computed(self) -> dict[str, Variable]:
+        """By name, the columns that are not the dataset's own."""
+        return {basis.variable.column: basis.variable for basis in self.bases if basis.variable.computation}
+
+    @property
+    def categories(self) -> dict[str, Category]:
+        """By column. All terms of a column have the same options."""
+        return {basis.variable.column: basis for basis in self.input_bases if isinstance(basis, Category)}
+
+    def changed(self, change: Callable[[B], B]) -> "ModelTerms":
+        """With each basis replaced by one of its own kind."""
+        apply: Callable[[Any], Any] = change
+        features = tuple(Term(term.text, tuple(map(apply, term.factors))) for term in self.features)
+        return replace(self, target=apply(self.target), features=features)
+
+    def learned(self, ranges: Ranges, samples: Mapping[str, Sample] = MappingProxyType({})) -> "ModelTerms":
+        def learn(basis: Basis) -> Basis:
+            column = basis.variable.column
+            return basis.learned(Seen(*ranges[column], samples.get(column))) if column in ranges else basis
+
+        return self.changed(learn)

@@ -1,8 +1,6 @@
 """Raw powers of a number. A plain number is its polynomial of degree 1."""
 
 import math
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
@@ -11,7 +9,7 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.expressions import Expression
 from fitline.regression.linalg.double_double import Array, DoubleDouble
-from fitline.terms.bases.base import NumericBasis
+from fitline.terms.bases.base import NO_KEYWORDS, Arguments, Keywords, NumericBasis, Seen, bound, whole
 from fitline.terms.variable import Variable
 
 # Past 2^±1000, a unit's reciprocal or a coefficient in it is no longer a normal float64.
@@ -33,11 +31,14 @@ class Polynomial(NumericBasis):
             raise ValueError("poly needs a whole degree of 1 or more")
 
     @classmethod
-    def from_call(cls, variable: Variable, arguments: Sequence[str]) -> Self:
-        is_whole = len(arguments) == 1 and re.fullmatch(r"[1-9][0-9]{0,17}", arguments[0])
-        return cls(variable, int(arguments[0]) if is_whole else 0)
+    def from_call(cls, variable: Variable, arguments: Arguments, keywords: Keywords = NO_KEYWORDS) -> Self:
+        given = bound(cls, ["degree", "raw"], arguments, keywords)
+        if given.get("raw", 1) != 1 or arguments[1:]:
+            raise ValueError("poly takes one degree, and always gives raw powers")
+        return cls(variable, whole(given.get("degree")))
 
-    def learned(self, least: float, greatest: float) -> Self:
+    def learned(self, seen: Seen) -> Self:
+        least, greatest, _ = seen
         low, high = self.variable.values(np.array([least, greatest])) if self.variable.function else (least, greatest)
         exponent = math.frexp(max(abs(low), abs(high)))[1]
         return type(self)(self.variable, self.degree, min(max(exponent, -LARGEST_EXPONENT), LARGEST_EXPONENT))

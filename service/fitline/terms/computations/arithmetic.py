@@ -1,0 +1,52 @@
+"""An expression of columns, such as `I(price / area)` or `I(age >= 65)`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from fitline.arrays import Floats
+from fitline.expressions import Expression, Operation, apply
+from fitline.tables.schema import ColumnType
+from fitline.terms.computations.base import Computation, NamedColumns
+from fitline.terms.language.evaluation import evaluate
+from fitline.terms.language.lowering import for_export
+from fitline.terms.language.tree import COMPARISONS, Leaf, StoredExpression, TextIn, columns_of, leaves
+
+
+@dataclass(frozen=True)
+class Arithmetic(Computation):
+    tree: StoredExpression
+    kind: Literal["arithmetic"] = "arithmetic"
+
+    @cached_property
+    def sources(self) -> list[str]:
+        return columns_of(self.tree)
+
+    @property
+    def type(self) -> ColumnType:
+        is_test = isinstance(self.tree, Operation) and self.tree.operator in (*COMPARISONS, "in", "and", "or", "not")
+        return "boolean" if is_test or isinstance(self.tree, TextIn) else "number"
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.type == "boolean"
+
+    def suits(self, types: Mapping[str, ColumnType]) -> bool:
+        return all(
+            leaf.column in types and (types[leaf.column] == "category") == isinstance(leaf, TextIn)
+            for leaf in leaves(self.tree)
+        )
+
+    def values(self, columns: NamedColumns) -> Floats:
+        return evaluate(self.tree, columns)
+
+    def expression(self, leaf: Callable[[Leaf], Expression]) -> Expression:
+        # One side can decide an `and` or an `or`, but a row is still refused for lacking the other.
+        inputs = [leaf(each) * 0 for each in dict.fromkeys(leaves(self.tree))] if _has_logic(self.tree) else []
+        value = for_export(self.tree, leaf)
+        return apply("+", value, *inputs) if inputs else value
+
+
+def _has_logic(node: Expression) -> bool:
+    return isinstance(node, Operation) and (node.operator in ("and", "or") or any(map(_has_logic, node.operands)))
