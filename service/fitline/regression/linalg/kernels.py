@@ -15,7 +15,7 @@ from fitline.regression.linalg.double_double import two_sum
 _PANEL = 16
 
 
-def _helper(function: Function) -> Function:
+def helper(function: Function) -> Function:
     return cast(Function, register_jitable(function))
 
 
@@ -34,11 +34,11 @@ def _float_pointer(_typing: Any, address: Any) -> Any:
 
 _fma = intrinsic(_fused_multiply_add)
 _pointer = intrinsic(_float_pointer)
-_helper(two_sum)
+helper(two_sum)
 
 
-@_helper
-def _add_product(high: float, low: float, a: float, a_low: float, b: float, b_low: float) -> tuple[float, float]:
+@helper
+def add_product(high: float, low: float, a: float, a_low: float, b: float, b_low: float) -> tuple[float, float]:
     """high + a·b in double-double."""
     product = a * b
     total, lost = two_sum(high, product)
@@ -82,15 +82,15 @@ def add_products(
         for j in range(n_values):
             row[0, j], row[1, j] = high[j, r], low[j, r] if len(low) else 0.0
         for i in range(first, n_values):
-            a, a_low = _add_product(0.0, 0.0, row[0, i], row[1, i], weights[r], 0.0)
+            a, a_low = add_product(0.0, 0.0, row[0, i], row[1, i], weights[r], 0.0)
             at = i if i < n_dense else slots[i - n_dense, r]
             for j in range(i + 1 if i < n_dense else n_dense):
-                sums[0, at, j], sums[1, at, j] = _add_product(
+                sums[0, at, j], sums[1, at, j] = add_product(
                     sums[0, at, j], sums[1, at, j], a, a_low, row[0, j], row[1, j]
                 )
             for j in range(n_dense, i + 1):
                 to = slots[j - n_dense, r]
-                sums[0, at, to], sums[1, at, to] = _add_product(
+                sums[0, at, to], sums[1, at, to] = add_product(
                     sums[0, at, to], sums[1, at, to], a, a_low, row[0, j], row[1, j]
                 )
 
@@ -108,7 +108,7 @@ def add_by_group(values: Floats, slots: Integers, weights: Floats, groups: Integ
 def add_into(total: Floats, addend: Floats) -> None:
     """total += addend, both double-doubles of shape (2, size)."""
     for j in range(total.shape[1]):
-        total[0, j], total[1, j] = _add_product(total[0, j], total[1, j], 1.0, 0.0, addend[0, j], addend[1, j])
+        total[0, j], total[1, j] = add_product(total[0, j], total[1, j], 1.0, 0.0, addend[0, j], addend[1, j])
 
 
 @compiled
@@ -132,16 +132,16 @@ def eliminate(rows: Floats, norms: Floats, tolerance: float, kept: Flags) -> Non
                 if kept[i]:
                     # One Newton step takes the reciprocal root from 16 digits to 32.
                     root = 1 / math.sqrt(pivot)
-                    a, a_low = _add_product(0.0, 0.0, pivot, pivot_low, root, 0.0)
-                    root_low = _add_product(1.0, 0.0, a, a_low, -root, 0.0)[0] * root / 2
+                    a, a_low = add_product(0.0, 0.0, pivot, pivot_low, root, 0.0)
+                    root_low = add_product(1.0, 0.0, a, a_low, -root, 0.0)[0] * root / 2
                     for j in range(i, n + i + 1):
-                        rows[0, i, j], rows[1, i, j] = _add_product(
+                        rows[0, i, j], rows[1, i, j] = add_product(
                             0.0, 0.0, rows[0, i, j], rows[1, i, j], root, root_low
                         )
             for later in range(start if start > i else i + 1, stop if kept[i] else 0):
                 a, a_low = -rows[0, i, later], -rows[1, i, later]
                 # Unsigned indices need no check for wrapping around, which would keep the loop from vectorising.
                 for k in range(np.uint64(later), np.uint64(n + i + 1)):
-                    rows[0, later, k], rows[1, later, k] = _add_product(
+                    rows[0, later, k], rows[1, later, k] = add_product(
                         rows[0, later, k], rows[1, later, k], a, a_low, rows[0, i, k], rows[1, i, k]
                     )
