@@ -19,7 +19,9 @@ from fitline.api.routes import (
     jobs,
     models,
     monitoring,
+    names,
     predictions,
+    pruning,
 )
 from fitline.execution.executor import Executor
 from fitline.execution.pool import WorkerPool
@@ -33,8 +35,10 @@ ROUTERS = [
     jobs.router,
     predictions.router,
     models.router,
+    names.router,
     inference_protocol.router,
     exports.router,
+    pruning.router,
     monitoring.router,
     docs.router,
     console.router,

@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from fitline.api_keys import ApiKey, parse_keys
 from fitline.errors import InvalidError, quoted
 from fitline.limits import Limits
 from fitline.tables.external.roots import Reach, Roots
@@ -68,6 +69,7 @@ class Settings(BaseSettings, Limits):
     request_processes: PositiveInt = 2
     api_key: SecretStr | None = None
     predict_key: SecretStr | None = None
+    keys: Annotated[list[ApiKey], NoDecode] = []
     no_auth: bool = False
     allowed_origins: CommaSeparated = []
     allowed_hosts: CommaSeparated = []
@@ -88,6 +90,12 @@ class Settings(BaseSettings, Limits):
     def limits(self) -> Limits:
         """The limits alone, which can go to other processes without the keys."""
         return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+
+    def all_keys(self) -> list[ApiKey]:
+        """Every key that the service accepts. With none, it asks for none."""
+        own = [ApiKey("api_key", "admin", self.api_key)] if self.api_key else []
+        own += [ApiKey("predict_key", "predict", self.predict_key)] if self.predict_key else []
+        return own + self.keys
 
     def reach(self) -> Reach:
         return Reach(Roots.of(self.data_roots), self.dask_scheduler)
@@ -126,6 +134,11 @@ class Settings(BaseSettings, Limits):
             raise ValueError("a key is printable ASCII, without spaces or line breaks")
         return key
 
+    @field_validator("keys", mode="before")
+    @classmethod
+    def _read_keys(cls, keys: object) -> object:
+        return parse_keys(keys) if isinstance(keys, str) else keys
+
     @field_validator("allowed_origins")
     @classmethod
     def _spell_as_browsers_do(cls, origins: list[str]) -> list[str]:
@@ -140,6 +153,9 @@ class Settings(BaseSettings, Limits):
             raise ValueError("workers cannot share --store memory; leave out --store, or run one worker")
         if self.store != "memory" and not _has_known_home(self.data_dir):
             raise ValueError("this user has no home folder to keep data in; set FITLINE_DATA_DIR to a full path")
-        if self.predict_key is not None and self.api_key in (None, self.predict_key):
+        admins = {key.secret for key in self.all_keys() if key.role == "admin"}
+        if self.predict_key is not None and (not admins or self.predict_key in admins):
             raise ValueError("FITLINE_PREDICT_KEY restricts nothing unless FITLINE_API_KEY is set to another key")
+        if len({key.secret for key in self.all_keys()}) < len(self.all_keys()):
+            raise ValueError("a key in FITLINE_KEYS is given twice, so it would have two labels or roles")
         return self

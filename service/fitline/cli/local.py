@@ -23,7 +23,7 @@ from fitline.settings import Settings
 @contextmanager
 def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
     """It takes no job but its own, so a server may be running on the same store."""
-    settings = Settings.load(data_dir=where.data_dir, store=where.store)
+    settings = Settings.load(data_dir=where.data_dir, store=where.store, keys=[])
     with _faults_logged(), start_blocking_portal() as portal:
         running = portal.wrap_async_context_manager(open_app(settings, own_jobs_only=True))
         app = running.__enter__()

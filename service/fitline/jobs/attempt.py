@@ -80,7 +80,7 @@ class Attempt:
             if self._fitting is None or self._fitting.cancelled():
                 return await self._end(JobRecord.requeued)
             model, progress = self._fitting.result()
-            record = ModelRecord(id=new_id("model"), dataset_id=self.job.spec.dataset, model=model)
+            record = ModelRecord(id=new_id("model"), dataset_id=self.job.spec.dataset, model=model, tags=self.job.tags)
             with self._store.folder.pinned(record.id):
                 return await self._retrying(lambda: self._store.complete_job(self.job, record, details, progress))
 

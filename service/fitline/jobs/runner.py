@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import Self
 
@@ -15,6 +15,7 @@ from fitline.jobs.duration import SHORT_SECONDS, expected_seconds
 from fitline.jobs.events import JobEvents
 from fitline.schemas.fit import FitSpec
 from fitline.store.names import check_name, new_id
+from fitline.store.receipts import ANONYMOUS, Caller
 from fitline.store.records import JobRecord
 from fitline.store.store import Store
 from fitline.store.targets import Target
@@ -72,7 +73,14 @@ class Runner:
             task.cancel()
         await asyncio.wait(tasks)
 
-    async def submit(self, spec: FitSpec, name: str | None = None, force: bool = False) -> JobRecord:
+    async def submit(
+        self,
+        spec: FitSpec,
+        name: str | None = None,
+        force: bool = False,
+        tags: Mapping[str, str] = {},
+        caller: Caller = ANONYMOUS,
+    ) -> JobRecord:
         """Accept a fit: resolve its names, refuse what the schema shows to be wrong, and store it in the queue."""
         check_name(name)
         data = await self._store.get_dataset(spec.dataset)
@@ -85,10 +93,10 @@ class Runner:
         if name is not None and not force:
             await self._store.check_move(name, Target.of(plan.target, plan.columns[plan.target.column]))
         short = await asyncio.to_thread(expected_seconds, plan) <= SHORT_SECONDS
-        job = JobRecord(id=new_id("job"), spec=spec, name=name, force=force, short=short)
+        job = JobRecord(id=new_id("job"), spec=spec, name=name, force=force, tags=tags, by=caller.label, short=short)
         if self._own is not None:
             self._own.add(job.id)
-        await self._store.add_job(job)
+        await self._store.add_job(job, caller)
         self._may_claim.set()
         return job
 

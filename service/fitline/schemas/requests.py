@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.schemas.fit import FitSpec
+from fitline.schemas.tags import Tags
 from fitline.tables.synthetic import LinearSpec, PolynomialSpec
 
 FORCE_DESCRIPTION = "Move the name even from a model of another target or scale."
@@ -43,10 +44,11 @@ class FitRequest(FitSpec):
     """What to fit, and how."""
 
     name: str | None = Field(None, description="Given to the model when the job succeeds.")
+    tags: Tags = Field(default_factory=dict, description="Notes of your own, which the model shows and is found by.")
 
     def spec(self) -> FitSpec:
-        """Without the name, which has no bearing on the model. What was not given stays unset."""
-        return FitSpec(**{field: getattr(self, field) for field in self.model_fields_set - {"name"}})
+        """Without the name and tags, which have no bearing on the model. What was not given stays unset."""
+        return FitSpec(**{field: getattr(self, field) for field in self.model_fields_set - {"name", "tags"}})
 
 
 class EvaluateOptions(BaseModel):

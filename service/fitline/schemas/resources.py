@@ -54,6 +54,7 @@ class Rows(Result):
 class _NamedModel(Stored):
     names: list[str]
     dataset_id: str | None = Field(description="Null for a model that was not fitted here.")
+    tags: dict[str, str]
 
 
 class ModelItem(_NamedModel):
@@ -85,6 +86,7 @@ class Job(Stored):
     error: Failure | None
     warnings: list[Notice]
     name: str | None
+    tags: dict[str, str]
     spec: FitSpec
     started_at: datetime | None
     finished_at: datetime | None
@@ -95,7 +97,7 @@ class Job(Stored):
 
 
 class Page(Result, Generic[T]):
-    """Part of a list, newest first."""
+    """Part of a list: newest first, but for names."""
 
     items: list[T]
     next: str | None = Field(description="The `cursor` of the next page, if there is one.")

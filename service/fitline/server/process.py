@@ -59,7 +59,7 @@ def run(settings: Settings) -> None:
 def _listen(settings: Settings) -> socket.socket:
     try:
         family, _, _, _, address = min(socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM))
-        if not (settings.api_key or settings.no_auth or ipaddress.ip_address(address[0]).is_loopback):
+        if not (settings.all_keys() or settings.no_auth or ipaddress.ip_address(address[0]).is_loopback):
             raise InvalidError(
                 "unprotected",
                 f"Anyone who can reach {settings.host} could read and delete your data. "

@@ -25,13 +25,15 @@ SCOPE_KEY = "fitline.call"
 class Call:
     """A request and what it holds until it ends. It is lighter than Starlette's; header names are lower-case bytes."""
 
-    __slots__ = ("_cleanups", "headers", "query_string", "receive", "services")
+    __slots__ = ("_cleanups", "headers", "key_label", "path", "query_string", "receive", "services")
 
     def __init__(self, scope: Scope, headers: RawHeaders, receive: Receive, services: Services) -> None:
         self.headers = dict(headers)
+        self.path: str = scope["path"]
         self.query_string: bytes = scope["query_string"]
         self.receive = receive
         self.services = services
+        self.key_label: str | None = None  # Of the API key that it came with, once the guards have seen that.
         self._cleanups: AsyncExitStack | None = None
 
     @property

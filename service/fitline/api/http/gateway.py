@@ -61,14 +61,14 @@ class Gateway:
         scope[prefix.SCOPE_KEY] = prefix.prefix_of(call.headers, self.services.settings)
         sender = _ResponseSender(send, self._request_id(call), scope[prefix.SCOPE_KEY])
         method = scope["method"]
-        path = scope["path"] = self._routes.own_path(method, scope["path"])
+        path = call.path = scope["path"] = self._routes.own_path(method, scope["path"])
         route, parameters = self._routes.match(method, path)
         failure: FitlineError | None = None
         try:
             if route is None and path == self._routes.root_path:
                 # The console's addresses are relative, so they need the final slash.
                 return await RedirectResponse("/")(scope, receive, sender.send)
-            self._guards.check(method, call.headers, route.access if route else "predict")
+            self._guards.check(method, call, route.access if route else "predict")
             if route is None:
                 raise self._routes.no_route(method, path)
             if route.is_direct:
@@ -89,13 +89,13 @@ class Gateway:
             await self._send_error(failure, scope, receive, sender)
         finally:
             status = sender.status or _CLIENT_LEFT
-            self._record(scope, route, sender.request_id, status, perf_counter() - started, failure)
+            self._record(scope, route, sender.request_id, status, perf_counter() - started, call.key_label, failure)
             del failure  # Its traceback refers to this frame, and the cycle would keep the request's body alive.
             await call.close()
 
     def refusal(self, error: FitlineError) -> Response:
         """The last answer on a connection whose request could not be read, counted and logged like any other."""
-        response = self._direct_error(error, {"method": "", "path": ""}, None, self._new_request_id(), 0)
+        response = self._direct_error(error, {"method": "", "path": ""}, None, self._new_request_id(), 0, None)
         response.headers["Connection"] = "close"
         return response
 
@@ -122,18 +122,18 @@ class Gateway:
                 # An answer to a page needs the CORS middleware.
                 if b"origin" in call.headers or not is_plain(call):
                     return None
-                self._guards.check("POST", call.headers, route.access)
+                self._guards.check("POST", call, route.access)
                 response = respond(call, body)
             except FitlineError:  # Refusals have one order of precedence, which is ASGI's.
                 return None
             except Exception as bug:
                 request_id = self._request_id(call)
                 failure = problems.as_fitline_error(bug, request_id)
-                return self._direct_error(failure, scope, route, request_id, perf_counter() - started)
+                return self._direct_error(failure, scope, route, request_id, perf_counter() - started, call.key_label)
             if response is not None:
                 request_id = self._request_id(call)
                 response.raw_headers.append((b"x-request-id", request_id))
-                self._record(scope, route, request_id, response.status_code, perf_counter() - started)
+                self._record(scope, route, request_id, response.status_code, perf_counter() - started, call.key_label)
             return response
 
         return answer
@@ -152,12 +152,18 @@ class Gateway:
         return response
 
     def _direct_error(
-        self, error: FitlineError, scope: Scope, route: Route | None, request_id: bytes, seconds: float
+        self,
+        error: FitlineError,
+        scope: Scope,
+        route: Route | None,
+        request_id: bytes,
+        seconds: float,
+        key_label: str | None,
     ) -> Response:
         """An error's answer for the connection itself to write, counted and logged."""
         response = self._error_response(error, scope["path"], request_id)
         response.headers["X-Request-ID"] = request_id.decode()
-        self._record(scope, route, request_id, response.status_code, seconds, error)
+        self._record(scope, route, request_id, response.status_code, seconds, key_label, error)
         return response
 
     async def _send_error(self, error: FitlineError, scope: Scope, receive: Receive, sender: "_ResponseSender") -> None:
@@ -172,6 +178,7 @@ class Gateway:
         request_id: bytes,
         status: int,
         seconds: float,
+        key_label: str | None,
         error: FitlineError | None = None,
     ) -> None:
         """Count a request that has ended, and write its log line."""
@@ -189,6 +196,7 @@ class Gateway:
                 "path": scope["path"][:200],
                 "status": status,
                 **({"code": error.code} if error else {}),
+                **({"by": key_label} if key_label else {}),
                 "ms": round(seconds * 1000, 2),
                 "request_id": request_id.decode(),
             }

@@ -7,51 +7,56 @@ from functools import lru_cache
 from hmac import compare_digest
 from typing import Literal
 
-from pydantic import SecretStr
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
+from fitline.api.http.call import Call
 from fitline.api.http.problems import HttpError
 from fitline.errors import quoted
 from fitline.settings import Settings
 
-Access = Literal["public", "predict", "full"]
+Access = Literal["public", "predict", "metrics", "full"]
 
 # A route needs the full key unless its `openapi_extra` holds one of these.
 PUBLIC = {"x-access": "public"}
 PREDICT_KEY = {"x-access": "predict"}
+METRICS_KEY = {"x-access": "metrics"}
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_ONLY = {"predict": "predicts and reads models", "metrics": "reads /metrics"}
 
 
 class Guards:
     """The checks that every request passes before its route sees it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._api_key = _as_bytes(settings.api_key)
-        self._predict_key = _as_bytes(settings.predict_key)
+        self._keys = [(key.secret.get_secret_value().encode(), key.label, key.role) for key in settings.all_keys()]
         self._origins = {origin.encode() for origin in settings.allowed_origins}
         self._hosts = frozenset(_host_name(host) for host in (settings.host, *settings.allowed_hosts))
 
-    def check(self, method: str, headers: Mapping[bytes, bytes], access: Access) -> None:
-        if not self._api_key:
+    def check(self, method: str, call: Call, access: Access) -> None:
+        """Refuse the call, or let it pass. Either way it gets the label of its key."""
+        headers = call.headers
+        if not self._keys:
             _check_host(headers.get(b"host", b"localhost"), self._hosts)
         elif access != "public":
-            self._check_key(headers.get(b"authorization", b""), access)
+            self._check_key(call, access)
         if b"origin" in headers and method not in _SAFE_METHODS:
             self._check_origin(headers)
 
-    def _check_key(self, authorization: bytes, access: Access) -> None:
-        scheme, _, key = authorization.partition(b" ")
+    def _check_key(self, call: Call, access: Access) -> None:
+        scheme, _, key = call.headers.get(b"authorization", b"").partition(b" ")
         key = key.strip()
         if scheme.lower() != b"bearer" or not key:
             raise HttpError(401, "unauthorized", "This service needs a key. Send `Authorization: Bearer KEY`.")
-        if compare_digest(key, self._api_key):
-            return
-        if not compare_digest(key, self._predict_key):
-            raise HttpError(401, "unauthorized", "The key is not this service's (FITLINE_API_KEY).")
-        if access != "predict":
-            raise HttpError(403, "forbidden", "This key only predicts and reads models. Send FITLINE_API_KEY instead.")
+        for secret, label, role in self._keys:
+            if compare_digest(key, secret):
+                call.key_label = label
+                if role in ("admin", access):
+                    return
+                detail = f"This key only {_ONLY[role]}. Send FITLINE_API_KEY, or a key with the role admin."
+                raise HttpError(403, "forbidden", detail)
+        raise HttpError(401, "unauthorized", "The key is not this service's (FITLINE_API_KEY or FITLINE_KEYS).")
 
     def _check_origin(self, headers: Mapping[bytes, bytes]) -> None:
         origin = headers[b"origin"].lower()
@@ -94,7 +99,3 @@ def _is_address(name: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _as_bytes(key: SecretStr | None) -> bytes:
-    return key.get_secret_value().encode() if key else b""

@@ -24,6 +24,17 @@ _BYTES = {"type": "string", "format": "binary"}
 _VALUE = {"type": ["number", "string", "boolean", "null"]}
 
 FORM: Json = {"multipart/form-data": {"schema": {"$ref": f"{_SCHEMAS}FileForm"}}}
+# In the `openapi_extra` of a route that stores something.
+IDEMPOTENT: Json = {
+    "parameters": [
+        {
+            "name": "Idempotency-Key",
+            "in": "header",
+            "description": "For 24 hours, the same request under this key gets the first answer, and stores nothing.",
+            "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+        }
+    ]
+}
 TABLE_ANSWERS: Json = {"content": {"text/csv": {"schema": {"type": "string"}}, media_types.ARROW: {"schema": _BYTES}}}
 
 # The bodies that are read by code of their own, and so have no model to describe them.

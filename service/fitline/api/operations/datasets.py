@@ -4,20 +4,25 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from fitline.api import tasks
 from fitline.api.http.bodies import read_table
 from fitline.api.http.call import Call
+from fitline.api.operations.idempotency import once
 from fitline.errors import InvalidError, Remedy
 from fitline.execution import cost
-from fitline.execution.executor import plain
+from fitline.execution.executor import Task, plain
 from fitline.fitting.default_features import why_useless
 from fitline.jobs.registering import register_files
 from fitline.schemas.requests import ExternalRequest, LinearRequest, PolynomialRequest
 from fitline.schemas.resources import Dataset
 from fitline.store.names import check_name
+from fitline.store.receipts import Caller
 from fitline.store.records import DatasetRecord
 from fitline.tables import synthetic
 from fitline.tables.options import ReadOptions
+from fitline.tables.schema import Summary
 
 
 def describe(record: DatasetRecord) -> Dataset:
@@ -29,15 +34,12 @@ async def upload(call: Call, name: str | None, reading: ReadOptions) -> Dataset:
     """Store the table in the request's body."""
     check_name(name)
     body, content_type = await read_table(call)
-    body_cost = cost.of_body(body)
+    file = await call.scratch() if isinstance(body, bytes) else body
     if isinstance(body, bytes):
-        file = await call.scratch()
         await asyncio.to_thread(file.write_bytes, body)
-        body = file
     destination = await call.scratch()
-    task = partial(tasks.upload, body, content_type, reading, destination, call.services.limits)
-    summary = await call.run(task, body_cost)
-    return describe(await call.services.store.add_dataset(destination, summary, name))
+    task = partial(tasks.upload, file, content_type, reading, destination, call.services.limits)
+    return await _store(call, body, task, cost.of_body(body), destination, name)
 
 
 async def generate(call: Call, request: PolynomialRequest | LinearRequest) -> Dataset:
@@ -47,8 +49,7 @@ async def generate(call: Call, request: PolynomialRequest | LinearRequest) -> Da
     n_columns = 1 + (request.n_features if request.kind == "linear" else 1)
     destination = await call.scratch()
     task = plain(synthetic.generate, request, destination, limits)
-    summary = await call.run(task, cost.of_table(request.n_rows, n_columns))
-    return describe(await call.services.store.add_dataset(destination, summary, request.name))
+    return await _store(call, request, task, cost.of_table(request.n_rows, n_columns), destination, request.name)
 
 
 async def register(call: Call, request: ExternalRequest, reading: ReadOptions) -> Dataset:
@@ -56,8 +57,18 @@ async def register(call: Call, request: ExternalRequest, reading: ReadOptions) -
     store = call.services.store
     manifest = await call.scratch()
     task = plain(register_files, request.uri, reading, manifest, store.reach, store.limits)
-    summary = await call.run(task, cost.UNKNOWN)
-    return describe(await store.add_dataset(manifest, summary, request.name))
+    return await _store(call, request, task, cost.UNKNOWN, manifest, request.name)
+
+
+async def _store(
+    call: Call, body: BaseModel | bytes | Path, task: Task[Summary], task_cost: cost.Cost, file: Path, name: str | None
+) -> Dataset:
+    """Have `task` write `file`, and store that as a dataset."""
+
+    async def write(caller: Caller) -> DatasetRecord:
+        return await call.services.store.add_dataset(file, await call.run(task, task_cost), name, caller)
+
+    return describe(await once(call, body, DatasetRecord, write))
 
 
 async def rows(call: Call, reference: str, offset: int, limit: int, media_type: str) -> bytes | Path:

@@ -1,7 +1,10 @@
 """Starting fits, and following their jobs."""
 
+from functools import partial
+
 from fitline.api.http.call import Call
 from fitline.api.http.services import Services
+from fitline.api.operations.idempotency import once
 from fitline.errors import BusyError, InvalidError
 from fitline.limits import Limits
 from fitline.schemas.requests import FitRequest
@@ -23,7 +26,8 @@ async def find(services: Services, reference: str) -> JobRecord:
 async def fit(call: Call, request: FitRequest, force: bool, wait: float | None) -> Job:
     """A new job, as it is once it has ended or `wait` seconds have passed."""
     _check_wait(wait, call.services.limits)
-    return await _after(call, await call.services.runner.submit(request.spec(), request.name, force), wait)
+    submit = partial(call.services.runner.submit, request.spec(), request.name, force, request.tags)
+    return await _after(call, await once(call, request, JobRecord, submit), wait)
 
 
 async def get(call: Call, reference: str, wait: float | None) -> Job:

@@ -6,6 +6,7 @@ from functools import partial
 from fitline.api import tasks
 from fitline.api.http.bodies import read_table
 from fitline.api.http.call import Call
+from fitline.api.operations.idempotency import once
 from fitline.errors import NotFoundError
 from fitline.execution import cost
 from fitline.execution.executor import plain
@@ -17,6 +18,7 @@ from fitline.schemas.requests import ModelNaming
 from fitline.schemas.resources import Model
 from fitline.schemas.results import Diagnostics
 from fitline.store.names import check_name
+from fitline.store.receipts import Caller
 from fitline.store.records import ModelRecord
 
 
@@ -76,7 +78,11 @@ async def import_document(call: Call, naming: ModelNaming) -> Model:
     """Store the model in the request's body."""
     check_name(naming.name)
     body, _ = await read_table(call)
-    task = plain(from_json, body, call.services.limits)
-    # Always in a worker: even a small document may take long to refuse.
-    model, details = await call.run(task, cost.of_body(body)._replace(isolated=True))
-    return describe(await call.services.store.add_model(model, details, naming.name, naming.force))
+
+    async def write(caller: Caller) -> ModelRecord:
+        task = plain(from_json, body, call.services.limits)
+        # Always in a worker: even a small document may take long to refuse.
+        model, details = await call.run(task, cost.of_body(body)._replace(isolated=True))
+        return await call.services.store.add_model(model, details, naming.name, naming.force, caller)
+
+    return describe(await once(call, body, ModelRecord, write))

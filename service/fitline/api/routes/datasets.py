@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query, Response
 
 from fitline.api.codecs import media_types
 from fitline.api.http.call import CurrentCall, CurrentServices
-from fitline.api.http.openapi import CLEANING_UP, TABLE_ANSWERS, table_body
+from fitline.api.http.openapi import CLEANING_UP, IDEMPOTENT, TABLE_ANSWERS, table_body
 from fitline.api.http.parameters import PAGE_SIZE, Cursor, DatasetReference, PageSize, created, page_response
 from fitline.api.http.routing import Route, direct
 from fitline.api.operations import datasets
@@ -36,7 +36,9 @@ _SYNTHETIC: dict[str, Any] = {
 }
 
 
-@router.post("/datasets", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=table_body(_HOUSES))
+@router.post(
+    "/datasets", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=IDEMPOTENT | table_body(_HOUSES)
+)
 @direct
 async def upload_dataset(
     call: CurrentCall, naming: Annotated[Naming, Query()], reading: Annotated[ReadOptions, Query()]
@@ -45,7 +47,7 @@ async def upload_dataset(
     return created("/datasets", await datasets.upload(call, naming.name, reading))
 
 
-@router.post("/datasets/synthetic", tags=_TAGS, status_code=201, response_model=Dataset)
+@router.post("/datasets/synthetic", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=IDEMPOTENT)
 async def generate_dataset(
     call: CurrentCall,
     request: Annotated[PolynomialRequest | LinearRequest, Body(discriminator="kind", openapi_examples=_SYNTHETIC)],
@@ -83,7 +85,7 @@ async def delete_dataset(services: CurrentServices, id: DatasetReference) -> Non
     await services.store.delete_dataset(id)
 
 
-@router.post("/datasets/external", tags=_TAGS, status_code=201, response_model=Dataset)
+@router.post("/datasets/external", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=IDEMPOTENT)
 async def register_dataset(
     call: CurrentCall, request: ExternalRequest, reading: Annotated[ReadOptions, Query()]
 ) -> Response:

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 
 from fitline.api.http.call import CurrentCall
 from fitline.api.http.guards import PREDICT_KEY
-from fitline.api.http.openapi import FORM, json_body
+from fitline.api.http.openapi import FORM, IDEMPOTENT, json_body
 from fitline.api.http.parameters import ModelReference, created
 from fitline.api.http.routing import Route, direct
 from fitline.api.operations import models
@@ -46,7 +46,9 @@ async def export_model(call: CurrentCall, id: ModelReference, options: Annotated
     )
 
 
-@router.post("/models/import", status_code=201, response_model=Model, openapi_extra={"requestBody": _IMPORT})
+@router.post(
+    "/models/import", status_code=201, response_model=Model, openapi_extra=IDEMPOTENT | {"requestBody": _IMPORT}
+)
 @direct
 async def import_model(call: CurrentCall, naming: Annotated[ModelNaming, Query()]) -> Response:
     """Add a model that a fitline exported as JSON, or one from elsewhere as its coefficients. It gets a new id."""

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from fitline.api.http.call import CurrentCall, CurrentServices
-from fitline.api.http.openapi import example
+from fitline.api.http.openapi import IDEMPOTENT, example
 from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, PageSize, page_response
 from fitline.api.http.problems import HttpError
 from fitline.api.http.routing import Route
@@ -23,6 +23,15 @@ router = APIRouter(route_class=Route, tags=["fitting"])
 _LAST_EVENT = "end"
 _FITS: dict[str, Any] = {
     "closed form": {"value": {"dataset": "houses", "target": "price", "name": "prices"}},
+    "a curve, with tags": {
+        "value": {
+            "dataset": "houses",
+            "target": "price",
+            "features": ["poly(area, 2)", "rooms"],
+            "name": "prices",
+            "tags": {"git": "4f2a"},
+        }
+    },
     "gradient descent": {
         "value": {
             "dataset": "curve",
@@ -46,6 +55,7 @@ JobReference = Annotated[str, Path(description="A job's id, or `latest`.", opena
     status_code=202,
     response_description="The job is queued or running.",
     responses={200: {"model": Job, "description": "The job succeeded within `wait`."}},
+    openapi_extra=IDEMPOTENT,
 )
 async def fit(
     call: CurrentCall,

@@ -27,10 +27,14 @@ async def list_models(
     call: CurrentCall,
     name: Annotated[str | None, Query(description="Only those that hold this name, or once held it.")] = None,
     dataset: Annotated[str | None, Query(description="Only those fitted on this dataset, by id or name.")] = None,
+    tag: Annotated[
+        tuple[str, ...], Query(max_length=100, description="Only those with this `key:value`, or `key`. Repeatable.")
+    ] = (),
     limit: PageSize = PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Response:
-    page = await call.services.store.list_models(limit, cursor, name, dataset)
+    tags = [(key, value if colon else None) for key, colon, value in (each.partition(":") for each in tag)]
+    page = await call.services.store.list_models(limit, cursor, name, dataset, tags)
     return await page_response(call, page, lambda header: ModelItem(**vars(header)))
 
 
@@ -58,23 +62,23 @@ async def get_diagnostics(call: CurrentCall, id: ModelReference) -> Diagnostics:
 
 
 @router.put("/models/{id}/names/{name}", tags=["models"])
-async def give_name(services: CurrentServices, id: ModelReference, name: Name, force: Force = False) -> Model:
+async def give_name(call: CurrentCall, id: ModelReference, name: Name, force: Force = False) -> Model:
     """Move a name to this model, to promote it or to roll back to it."""
-    return models.describe(await services.store.put_name(id, name, force))
+    return models.describe(await call.services.store.put_name(id, name, force, call.key_label))
 
 
 @router.delete("/models/{id}/names/{name}", tags=["models"], status_code=204)
-async def remove_name(services: CurrentServices, id: ModelReference, name: Name) -> None:
-    await services.store.delete_name(id, name)
+async def remove_name(call: CurrentCall, id: ModelReference, name: Name) -> None:
+    await call.services.store.delete_name(id, name, call.key_label)
 
 
 @router.delete("/models/{id}", tags=[CLEANING_UP], status_code=204)
 async def delete_model(
-    services: CurrentServices,
+    call: CurrentCall,
     id: ModelReference,
     force: Annotated[bool, Query(description="Delete it by id even though it holds a name.")] = False,
 ) -> None:
-    await services.store.delete_model(id, force)
+    await call.services.store.delete_model(id, force, call.key_label)
 
 
 @router.get("/models/{id}/report", tags=["models"], response_class=HTMLResponse)

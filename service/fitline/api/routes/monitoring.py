@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from fitline.api.http.call import CurrentServices
-from fitline.api.http.guards import PUBLIC
+from fitline.api.http.guards import METRICS_KEY, PUBLIC
 from fitline.api.http.routing import Route
 from fitline.schemas.resources import Health
 
@@ -25,7 +25,7 @@ async def readiness(services: CurrentServices) -> Health:
     return Health(status="degraded", detail="The store is away. Loaded models predict; other requests get a 503.")
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=PlainTextResponse, openapi_extra=METRICS_KEY)
 async def prometheus_metrics(services: CurrentServices) -> Response:
     from fitline.api.http.exposition import scrape  # The Prometheus library loads only where something scrapes.
 
