@@ -67,33 +67,44 @@ class DatasetFile:
         """Then even a few rows may take long, and are no work for the server's own process."""
         return self.record.uri is not None
 
+    @property
+    def paths(self) -> list[Path]:
+        """Of all its files, in the order of their rows."""
+        return [*(self.path.with_stem(segment.id) for segment in self.record.earlier), self.path]
+
     def source(self) -> Source:
         if self.is_external:
             return manifest.open_source(self.path, self.record, self.reach.roots, self.limits)
-        return reading.open_source(self.path, self.record)
+        return reading.open_source(self.path, self.record, self.paths[:-1])
 
     def rows(self, offset: int, limit: int) -> pa.Table:
         if self.is_external:
             return manifest.read_rows(self.path, self.record, self.reach.roots, self.limits, offset, limit)
+        if self.record.earlier:
+            return reading.rows_of(self.source(), offset, limit)
         return reading.read_rows(self.path, offset, limit)
 
     def is_intact(self, thorough: bool = False) -> bool:
         """Reading every byte would take longer than a fit, so an untouched file is trusted unless `thorough`."""
-        written = self.record.stamp
-        try:
-            status = self.path.stat()
-            if status.st_size != written.size:
-                return False
-            if status.st_mtime_ns == written.modified and not thorough:
-                return True
-            if stamp_of(self.path).crc32 != written.crc32:
-                return False
-        except OSError:
+        stamps = (segment.stamp for segment in self.record.segments)
+        return all(_is_intact(path, stamp, thorough) for path, stamp in zip(self.paths, stamps, strict=True))
+
+
+def _is_intact(path: Path, written: FileStamp, thorough: bool) -> bool:
+    try:
+        status = path.stat()
+        if status.st_size != written.size:
             return False
-        # A sound copy, as after a restore, gets its time back and need not be read again.
-        with suppress(OSError):
-            os.utime(self.path, ns=(status.st_atime_ns, written.modified))
-        return True
+        if status.st_mtime_ns == written.modified and not thorough:
+            return True
+        if stamp_of(path).crc32 != written.crc32:
+            return False
+    except OSError:
+        return False
+    # A sound copy, as after a restore, gets its time back and need not be read again.
+    with suppress(OSError):
+        os.utime(path, ns=(status.st_atime_ns, written.modified))
+    return True
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import re
 import secrets
 import shutil
 import threading
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,21 +55,12 @@ class DataFolder:
             return self.root / "datasets" / f"{record_id}.arrow"
         return self.root / "models" / f"{record_id}.npz"
 
-    def files(self, record_id: str) -> list[Path]:
-        """All the files of a record."""
-        return [self.path(record_id)]
-
-    def bytes_freed(self, record_ids: Iterable[str]) -> int:
-        """What removing these records' files would free. A file with a hard link elsewhere frees nothing."""
-        links = Counter[int]()
-        freed = 0
+    def bytes_of(self, record_ids: Iterable[str]) -> int:
+        size = 0
         for record_id in record_ids:
-            for file in self.files(record_id):
-                with suppress(FileNotFoundError):
-                    status = file.stat()
-                    links[status.st_ino] += 1
-                    freed += status.st_size if links[status.st_ino] == status.st_nlink else 0
-        return freed
+            with suppress(FileNotFoundError):
+                size += self.path(record_id).stat().st_size
+        return size
 
     def scratch_path(self) -> Path:
         return self._scratch / secrets.token_hex(8)
@@ -82,8 +73,7 @@ class DataFolder:
         flush(destination.parent)
 
     def remove(self, record_id: str) -> None:
-        for file in self.files(record_id):
-            file.unlink(missing_ok=True)
+        self.path(record_id).unlink(missing_ok=True)
 
     @contextmanager
     def pinned(self, record_id: str) -> Iterator[None]:

@@ -24,9 +24,19 @@ class _Skipped(msgspec.Struct, gc=False):
     pass
 
 
+class _StoredStamp(msgspec.Struct, gc=False):
+    size: int
+
+
+class _StoredSegment(msgspec.Struct, gc=False):
+    stamp: _StoredStamp
+
+
 class _StoredDataset(_StoredRecord):
     n_rows: int
     columns: list[_Skipped]
+    stamp: _StoredStamp
+    earlier: list[_StoredSegment] = []
 
 
 class _StoredTerms(msgspec.Struct):
@@ -55,15 +65,17 @@ class _StoredModel(_StoredRecord):
 class DatasetHeader(NamedRecord):
     n_rows: int
     n_columns: int
+    bytes: int
 
     @classmethod
     def of(cls, record: DatasetRecord) -> Self:
-        return cls(**vars(record), n_columns=len(record.columns))
+        return cls(**vars(record), n_columns=len(record.columns), bytes=record.n_bytes)
 
     @classmethod
     def read(cls, document: str) -> Self:
         stored = msgspec.json.decode(document, type=_StoredDataset)
-        return cls(**msgspec.structs.asdict(stored), n_columns=len(stored.columns))
+        size = stored.stamp.size + sum(segment.stamp.size for segment in stored.earlier)
+        return cls(**msgspec.structs.asdict(stored), n_columns=len(stored.columns), bytes=size)
 
 
 class ModelHeader(NamedRecord):

@@ -17,6 +17,7 @@ from fitline.store.paging import RecordPage, page_of, read_cursor
 from fitline.store.receipts import Receipt
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord, NamedRecord, Record
 from fitline.store.repository import Tag, Transition
+from fitline.store.traffic import MemoryTraffic
 
 R = TypeVar("R", bound=Record)
 N = TypeVar("N", bound=NamedRecord)
@@ -88,6 +89,7 @@ class _NamedRecords(_Records[N]):
 class MemoryRepository:
     def __init__(self) -> None:
         self._lock = threading.RLock()
+        self.traffic = MemoryTraffic()
         self._clock = itertools.count(1)
         self._datasets = _NamedRecords[DatasetRecord]("dataset")
         self._models = _NamedRecords[ModelRecord]("model")
@@ -122,6 +124,13 @@ class MemoryRepository:
     def delete_dataset(self, reference: str) -> None:
         with self._lock:
             self._datasets.remove(self._datasets.get(reference))
+
+    def dataset_files(self, dataset_ids: Collection[str]) -> dict[str, bool]:
+        with self._lock:
+            files = {key: {each.id for each in record.segments} for key, record in self._datasets.records.items()}
+        theirs = set[str]().union(*(files.pop(key, ()) for key in dataset_ids))
+        others = set[str]().union(*files.values())
+        return {file: file in others for file in theirs}
 
     def add_model(
         self, model: ModelRecord, name: str | None, force: bool = False, by: str | None = None
@@ -210,7 +219,9 @@ class MemoryRepository:
 
     def holds(self, record_id: str) -> bool:
         with self._lock:
-            return record_id in self._datasets.records or record_id in self._models.records
+            if record_id in self._datasets.records or record_id in self._models.records:
+                return True
+            return any(each.id == record_id for record in self._datasets.records.values() for each in record.earlier)
 
     def add_job(self, job: JobRecord, max_queued: int) -> bool:
         with self._lock:
@@ -262,6 +273,7 @@ class MemoryRepository:
             self._models.discard(model_ids)
             self._datasets.discard(dataset_ids)
             self._jobs.discard(job_ids)
+            self.traffic.discard(model_ids)
             for model_id in model_ids:
                 self._names_held.pop(model_id, None)
                 self._removed_at = self._change_models()

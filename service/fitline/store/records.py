@@ -57,11 +57,33 @@ class FileStamp(BaseModel):
     crc32: int
 
 
+class Segment(BaseModel):
+    """A file with some of a dataset's rows. `id` is the dataset's that wrote it, which may be gone."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    stamp: FileStamp
+    n_uploads: int
+
+
 class DatasetRecord(NamedRecord, Summary):
     reading: dict[str, JsonValue] | None = None
     truth: dict[str, float] | None = None
     uri: str | None = Field(None, description="Where its rows lie, if its own file only lists other files.")
     stamp: FileStamp
+    earlier: tuple[Segment, ...] = Field(
+        (), description="The files whose rows come before its own file's."
+    )
+    n_uploads: int = Field(1, description="How many uploads or appends its own file holds.")
+
+    @property
+    def segments(self) -> list[Segment]:
+        return [*self.earlier, Segment(id=self.id, stamp=self.stamp, n_uploads=self.n_uploads)]
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(segment.stamp.size for segment in self.segments)
 
 
 class ModelRecord(NamedRecord):

@@ -12,6 +12,7 @@ from fitline.store.moves import NameHolder
 from fitline.store.paging import RecordPage
 from fitline.store.receipts import Receipt
 from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
+from fitline.store.traffic import Traffic
 
 Transition = Callable[[JobRecord], JobRecord]
 # A tag's key, and its value or None for any.
@@ -25,6 +26,9 @@ class Repository(Protocol):
     and never moves to an earlier request. Unless forced, it never moves to a model of another target either.
     Each move of a model's name is recorded with `by`, the label of whoever asked for it.
     """
+
+    @property
+    def traffic(self) -> Traffic: ...
 
     def transaction(self) -> AbstractContextManager[object]:
         """This thread's operations in the block are one: no other write comes between, and a crash keeps all or none.
@@ -40,6 +44,9 @@ class Repository(Protocol):
 
     def delete_dataset(self, reference: str) -> None:
         """Its names go with it. Its models stay."""
+
+    def dataset_files(self, dataset_ids: Collection[str]) -> dict[str, bool]:
+        """The ids of the files that hold these datasets' rows, each with whether another dataset needs it too."""
 
     def add_model(
         self, model: ModelRecord, name: str | None, force: bool = False, by: str | None = None
@@ -85,7 +92,7 @@ class Repository(Protocol):
         """The latest `limit` names given, then the latest `limit` ids added, after that reading of the clock."""
 
     def holds(self, record_id: str) -> bool:
-        """Whether this dataset or model exists, once every write in flight has ended."""
+        """Whether this id's file is a model's or holds a dataset's rows, once every write in flight has ended."""
 
     def add_job(self, job: JobRecord, max_queued: int) -> bool:
         """Queue the job, unless that many wait already."""

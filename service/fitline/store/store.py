@@ -35,6 +35,7 @@ from fitline.store.repository import Repository, Tag, Transition
 from fitline.store.served import ServedModel, ServedModels
 from fitline.store.sync import CacheSync
 from fitline.store.targets import Target
+from fitline.store.traffic import Traffic
 from fitline.tables.external.roots import NOWHERE, Reach
 from fitline.tables.schema import Summary
 
@@ -44,6 +45,17 @@ log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 10.0
 _MOST_RECHECKS = 5
+
+
+class _OvertakenError(ConflictError):
+    """Another write came between an append's reading of its dataset and its own write."""
+
+
+async def _dataset_record(file: Path, summary: Summary) -> DatasetRecord:
+    stamp = await asyncio.to_thread(stamp_of, file)
+    fields = {field: getattr(summary, field) for field in Summary.model_fields}
+    extras = summary.model_dump(mode="json", exclude=set(fields))
+    return DatasetRecord(id=new_id("dataset"), stamp=stamp, **fields, **extras)
 
 
 class Store:
@@ -88,12 +100,25 @@ class Store:
     ) -> DatasetRecord:
         """Take over a flushed Arrow file from `scratch`. The summary's `reading` or `truth` is kept with it."""
         check_name(name)
-        stamp = await asyncio.to_thread(stamp_of, file)
-        fields = {field: getattr(summary, field) for field in Summary.model_fields}
-        extras = summary.model_dump(mode="json", exclude=set(fields))
-        dataset = DatasetRecord(id=new_id("dataset"), stamp=stamp, **fields, **extras)
+        dataset = await _dataset_record(file, summary)
         add = self._once(caller, lambda: self._repository.add_dataset(dataset, name))
         return await self._call(self._with_file, file, dataset.id, add)
+
+    async def add_appended(
+        self, file: Path, summary: Summary, reference: str, old_id: str, caller: Caller = ANONYMOUS
+    ) -> DatasetRecord | None:
+        """`add_dataset` for rows that follow an old dataset's. None if `reference` no longer means that one."""
+        dataset = await _dataset_record(file, summary)
+
+        def add() -> DatasetRecord:
+            # While the old dataset exists, so do the files that the new one shares.
+            if self._repository.get_dataset(reference).id != old_id:
+                raise _OvertakenError("dataset_moved", "Another dataset has taken the name.")
+            return self._repository.add_dataset(dataset, None if reference == old_id else reference)
+
+        with suppress(_OvertakenError):
+            return await self._call(self._with_file, file, dataset.id, self._once(caller, add))
+        return None
 
     async def get_dataset(self, reference: str) -> DatasetRecord:
         return await self._call(self._repository.get_dataset, reference)
@@ -104,11 +129,16 @@ class Store:
     async def delete_dataset(self, reference: str) -> None:
         dataset = await self.get_dataset(reference)
         delete = partial(self._repository.delete_dataset, dataset.id)
+        files = [segment.id for segment in dataset.segments]
         try:
-            await self._call(self._without_files, [dataset.id], delete)
+            await self._call(self._without_files, files, delete)
         except DiskFullError:  # Even the reserve gave the database too little room, which the rows can.
-            await self._call(self.folder.remove, dataset.id)
-            await self._call(self._without_files, [dataset.id], delete)
+            for file in await self._call(self._unshared_files, [dataset.id]):
+                await self._call(self.folder.remove, file)
+            await self._call(self._without_files, files, delete)
+
+    def _unshared_files(self, dataset_ids: Collection[str]) -> list[str]:
+        return [file for file, is_shared in self._repository.dataset_files(dataset_ids).items() if not is_shared]
 
     async def dataset_of(self, dataset_id: str | None) -> DatasetRecord:
         """The dataset that a model or job refers to. Its absence is a conflict, since the model or job exists."""
@@ -336,7 +366,7 @@ class Store:
         candidates = {*found.models, *found.datasets}
 
         def describe(gone: Unneeded) -> Pruned:
-            freed = self.folder.bytes_freed([*gone.models, *gone.datasets])
+            freed = self.folder.bytes_of([*gone.models, *self._unshared_files(gone.datasets)])
             return Pruned(
                 models=gone.models, datasets=gone.datasets, jobs=len(gone.jobs), bytes=freed, dry_run=request.dry_run
             )
@@ -344,14 +374,25 @@ class Store:
         def delete() -> Pruned:
             # A name or a job may have come to need some of them since.
             gone = inventory.unneeded(request.keep).among(candidates)
+            pruned = describe(gone)
             self._repository.delete_records(*gone)
-            return describe(gone)
+            return pruned
 
         if request.dry_run:
             return await self._call(describe, found)
-        pruned = await self._call(self._without_files, candidates, self._once(caller, delete))
+        files = [*found.models, *await self._call(self._repository.dataset_files, found.datasets)]
+        pruned = await self._call(self._without_files, files, self._once(caller, delete))
         self._models.forget(pruned.models)
         return pruned
+
+    # Counts of predicted rows
+
+    async def traffic(self, operation: Callable[[Traffic], T]) -> T:
+        return await self._call(operation, self._repository.traffic)
+
+    async def name_holders(self, limit: int) -> dict[str, str]:
+        """The first names in order, each with its model's id."""
+        return await self._call(lambda: self._repository.resolve_models(self._repository.list_names(limit, "")))
 
     # Requests that may be repeated
 
@@ -381,7 +422,7 @@ class Store:
             self.folder.move_in(file, record_id)
             try:
                 return add()
-            except ConflictError:
+            except (ConflictError, NotFoundError):
                 self.folder.remove(record_id)
                 raise
 

@@ -17,8 +17,9 @@ from fitline.store.records import DatasetRecord, JobRecord, ModelRecord
 from fitline.store.repository import Tag, Transition
 from fitline.store.sql.database import Database
 from fitline.store.sql.record_tables import NamedRecordTable, RecordTable, batches, sendable
-from fitline.store.sql.schema import datasets, jobs, models, moves, names, receipts, state
+from fitline.store.sql.schema import datasets, jobs, models, moves, names, receipts, segments, state, traffic
 from fitline.store.sql.schema import tags as model_tags
+from fitline.store.sql.traffic import SqlTraffic
 
 _DATASETS = NamedRecordTable("dataset", datasets, DatasetRecord, DatasetHeader.read)
 _MODELS = NamedRecordTable("model", models, ModelRecord, ModelHeader.read)
@@ -55,6 +56,7 @@ _SAVE_JOB = jobs.update().where(jobs.c.id == bindparam("job_id"))
 class SqlRepository:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.traffic = SqlTraffic(database)
 
     def transaction(self) -> AbstractContextManager[object]:
         return self._database.writing()
@@ -63,6 +65,8 @@ class SqlRepository:
         with self._database.writing() as connection:
             position = connection.execute(_TICK).scalar_one()
             _DATASETS.add(connection, dataset, position)
+            if shared := [{"dataset_id": dataset.id, "file_id": segment.id} for segment in dataset.earlier]:
+                connection.execute(segments.insert(), shared)
             if name is None:
                 return dataset
             _DATASETS.give(connection, name, dataset.id, position, position)
@@ -78,7 +82,22 @@ class SqlRepository:
 
     def delete_dataset(self, reference: str) -> None:
         with self._database.writing() as connection:
-            _DATASETS.remove(connection, _DATASETS.header(_DATASETS.row(connection, reference)).id)
+            dataset_id = _DATASETS.header(_DATASETS.row(connection, reference)).id
+            _DATASETS.remove(connection, dataset_id)
+            connection.execute(segments.delete().where(segments.c.dataset_id == dataset_id))
+
+    def dataset_files(self, dataset_ids: Collection[str]) -> dict[str, bool]:
+        theirs = set(dataset_ids)
+        with self._database.reading() as connection:
+            files = dict.fromkeys(theirs, False)
+            for batch in batches(theirs):
+                earlier = select(segments.c.file_id).where(segments.c.dataset_id.in_(batch))
+                files |= dict.fromkeys(connection.scalars(earlier), False)
+            for batch in batches(files):
+                own = select(datasets.c.id, datasets.c.id.label("needer")).where(datasets.c.id.in_(batch))
+                shared = select(segments.c.file_id, segments.c.dataset_id).where(segments.c.file_id.in_(batch))
+                files |= {row[0]: True for row in connection.execute(own.union_all(shared)) if row[1] not in theirs}
+        return files
 
     def add_model(
         self, model: ModelRecord, name: str | None, force: bool = False, by: str | None = None
@@ -186,8 +205,8 @@ class SqlRepository:
 
     def holds(self, record_id: str) -> bool:
         with self._database.writing(durable=False) as connection:
-            found = (select(table.c.id).where(table.c.id == record_id) for table in (datasets, models))
-            return any(connection.scalar(query) for query in found)
+            columns = (datasets.c.id, models.c.id, segments.c.file_id)
+            return any(connection.scalar(select(column).where(column == record_id).limit(1)) for column in columns)
 
     def add_job(self, job: JobRecord, max_queued: int) -> bool:
         with self._database.writing() as connection:
@@ -238,7 +257,9 @@ class SqlRepository:
         doomed = {
             models.c.id: model_ids,
             model_tags.c.model_id: model_ids,
+            traffic.c.model_id: model_ids,
             datasets.c.id: dataset_ids,
+            segments.c.dataset_id: dataset_ids,
             jobs.c.id: job_ids,
         }
         with self._database.writing() as connection:

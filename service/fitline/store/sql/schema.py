@@ -1,9 +1,9 @@
 """The tables. A record is one JSON document, beside the few columns that find it; `position` is the clock's reading."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 # The latest of migrations/versions. Knowing it here spares an up-to-date store the import of Alembic.
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "fitline_version"
 
 metadata = MetaData()
@@ -88,4 +88,22 @@ receipts = Table(
     Column("result", Text, nullable=False),
     Column("written_at", Double, nullable=False),
     Index("fitline_receipts_by_age", "written_at"),
+)
+
+# For each dataset that an append made, the earlier files that hold some of its rows.
+segments = Table(
+    "fitline_segments",
+    metadata,
+    Column("dataset_id", Text, primary_key=True),
+    Column("file_id", Text, primary_key=True),
+    Index("fitline_segments_by_file", "file_id"),
+)
+
+# A model's histogram of the rows that it was asked about on one day since 1970, as little-endian float64.
+traffic = Table(
+    "fitline_traffic",
+    metadata,
+    Column("model_id", Text, primary_key=True),
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    Column("counts", LargeBinary, nullable=False),
 )

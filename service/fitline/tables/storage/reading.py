@@ -1,6 +1,7 @@
 """Reading a stored dataset: one uncompressed Arrow IPC file or several, memory-mapped."""
 
 import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -62,6 +63,20 @@ def read_rows(path: Path, offset: int, limit: int) -> pa.Table:
     table = pa.Table.from_batches(map_batches(path))
     table = table.slice(min(offset, table.num_rows), min(limit, table.num_rows))
     return without_dictionaries(_validated(table, path))
+
+
+def rows_of(source: Source, offset: int, limit: int) -> pa.Table:
+    """`read_rows` for a dataset of several files."""
+    columns = source.summary.columns
+    tables = [pa.schema({column.name: STORED_TYPES[column.type] for column in columns}).empty_table()]
+    starts = [partition.offset for partition in source.partitions]
+    for partition in source.partitions[bisect_right(starts, offset) - 1 : bisect_left(starts, offset + limit)]:
+        start = partition.offset
+        for batch in partition.read([column.name for column in columns]):
+            wanted = batch[max(offset - start, 0) : max(offset + limit - start, 0)]
+            tables.append(without_dictionaries(pa.Table.from_batches([wanted])))
+            start += batch.num_rows
+    return pa.concat_tables(tables)
 
 
 def as_typed(batch: pa.RecordBatch, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
