@@ -17,6 +17,7 @@ from fitline.store.records import DatasetRecord, FileStamp, JobRecord, ModelReco
 from fitline.tables.schema import ColumnFormat
 from fitline.tables.storage.reading import open_source
 from fitline.tables.synthetic import SyntheticSpec, generate
+from fitline.terms.language.scanner import Scope
 from fitline.terms.parser import parse_term
 
 PLANE = TypeAdapter(SyntheticSpec).validate_python({"kind": "linear", "n_rows": 200, "n_features": 2, "noise": 1})
@@ -62,7 +63,7 @@ def predicting(target, unit=""):
     model = fitted()[0]
     name = "price" if "price" in target else "y"
     column = model.internals.target.model_copy(update={"name": name, "format": ColumnFormat(unit=unit)})
-    terms = replace(model.terms(), target=parse_term(target, {name: "number"}).factors[0])
+    terms = replace(model.terms(), target=parse_term(target, Scope({name: "number"})).factors[0])
     changes = {
         "spec": model.spec.model_copy(update={"target": target}),
         "internals": model.internals.model_copy(update={"target": column, "terms": terms}),

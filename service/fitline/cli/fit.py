@@ -22,6 +22,7 @@ _NOT_FIELDS = {"self", "data", "dataset", "target", "name", "force", "read", "pr
 class FitFlags:
     """The usual fields of a fit, a flag for each."""
 
+    formula: Annotated[str | None, option(_TERMS, "As in R: 'log(price) ~ area * city'. In place of --target.")] = None
     features: Annotated[
         list[str] | None,
         option(_TERMS, "A term: area, 'poly(x, 3)', 'log(lot)', area:city. Repeatable.", "--feature", "-f"),
@@ -65,7 +66,7 @@ class FitFlags:
         """The request's fields. Flags are laid over `--options`, and the service validates the whole."""
         request = _json_object(self.options)
         intercept = False if self.no_intercept else None
-        request |= _given(features=self.features, exclude=self.exclude, intercept=intercept)
+        request |= _given(formula=self.formula, features=self.features, exclude=self.exclude, intercept=intercept)
         request |= _given(family=self.family, quantile=self.quantile)
         request |= _given(missing=self.missing, unseen=self.unseen, seed=self.seed)
         for name, flags in self._parts().items():
@@ -102,16 +103,18 @@ class FitFlags:
 @grouped
 def fit(
     data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
-    target: Annotated[str, Option("--target", "-t", help="The column to predict, or a function of it.")],
     flags: FitFlags,
     reading: ReadFlags,
     where: Where,
+    target: Annotated[str, Option("--target", "-t", help="The column to predict, an expression, or a formula.")] = "",
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Fit a linear model, store it, and print its summary. Ctrl-C cancels the fit."""
     options = flags.as_options()
+    if not target and "formula" not in options:
+        raise BadParameter("give a column to predict, or --formula.", param_hint="--target")
     from fitline.cli import output
     from fitline.cli.session import file_or_input, session
     from fitline.errors import Notice

@@ -50,4 +50,5 @@ def jobs(
 
 def _row(job: "Job") -> list[object]:
     outcome = job.error.detail if job.error else job.model_id or job.progress.message
-    return [job.id, job.status, f"{job.progress.fraction:.0%}", job.created_at, job.spec.target, outcome]
+    target = job.spec.formula or job.spec.target
+    return [job.id, job.status, f"{job.progress.fraction:.0%}", job.created_at, target, outcome]

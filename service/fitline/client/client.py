@@ -121,7 +121,7 @@ class Client:
     def fit(
         self,
         data: Reference | Table,
-        target: str | Iterable[Any],
+        target: str | Iterable[Any] = "",
         *,
         name: str | None = None,
         force: bool = False,
@@ -140,7 +140,7 @@ class Client:
     def submit(
         self,
         data: Reference | Table,
-        target: str | Iterable[Any],
+        target: str | Iterable[Any] = "",
         *,
         name: str | None = None,
         force: bool = False,
@@ -149,7 +149,7 @@ class Client:
     ) -> Job:
         """Start a fit, on a stored dataset or on a table, which is uploaded first. So is `validation["dataset"]`.
 
-        A string is a file if one has that path, and otherwise a dataset. `target` is a column, or its values.
+        A string is a file if one has that path, and otherwise a dataset. `target` is a column, its values or a formula.
         `force` moves `name` even from a model of another target or scale.
         """
         with ExitStack() as undo:

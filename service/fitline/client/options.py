@@ -17,6 +17,7 @@ Read = ReadOptions | Fields | None
 
 
 class FitKeywords(TypedDict, total=False):
+    formula: str | None
     features: Iterable[str] | None
     exclude: Iterable[str]
     intercept: bool

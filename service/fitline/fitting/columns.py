@@ -2,7 +2,8 @@
 
 from fitline.errors import InvalidError, quoted
 from fitline.schemas.fit import FitSpec
-from fitline.tables.schema import Column
+from fitline.tables.schema import Column, Summary
+from fitline.terms.language.scanner import Scope
 
 
 def roles(spec: FitSpec) -> dict[str, str]:
@@ -13,6 +14,11 @@ def roles(spec: FitSpec) -> dict[str, str]:
         (spec.validation and spec.validation.fold_column, "folds"),
     ]
     return {column: role for column, role in named if isinstance(column, str)}
+
+
+def scope_of(summary: Summary) -> Scope:
+    columns = summary.columns
+    return Scope({each.name: each.type for each in columns}, {each.name: each.format for each in columns})
 
 
 def check_readable(column: Column, way_out: str = "") -> None:

@@ -2,15 +2,17 @@
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.fitting.checks import check_plan
-from fitline.fitting.columns import check_readable, roles
+from fitline.fitting.columns import check_readable, roles, scope_of
 from fitline.fitting.default_features import default_features
+from fitline.fitting.formulas import expand_formula
 from fitline.fitting.plan import Plan
 from fitline.limits import Limits
 from fitline.schemas.fit import FitSpec, GradientDescent
-from fitline.tables.schema import ColumnType, Summary
+from fitline.tables.schema import Summary
 from fitline.terms.bases import Category, Polynomial
-from fitline.terms.functions import FUNCTIONS
-from fitline.terms.parser import parse_term, unknown_column
+from fitline.terms.formula import parse_features
+from fitline.terms.language.scanner import unknown_column
+from fitline.terms.parser import parse_target
 from fitline.terms.term import ModelTerms, Term
 
 
@@ -18,10 +20,11 @@ def plan_fit(
     spec: FitSpec, summary: Summary, validation: Summary | None, limits: Limits, terms: ModelTerms | None = None
 ) -> Plan:
     """`terms` are those of a model that was fitted from this spec, whose text is then not parsed again."""
+    spec, of_formula = (spec, []) if terms else expand_formula(spec, summary, limits)
     columns = {column.name: column for column in summary.columns}
     for name in (*spec.exclude, *roles(spec)):
         if name not in columns:
-            raise unknown_column(name, _types(summary))
+            raise unknown_column(name, scope_of(summary).types)
     if not summary.n_rows:
         raise InvalidError("no_rows", "The dataset has no rows to fit.")
     terms, warnings = (terms, []) if terms else _parse_terms(spec, summary, limits)
@@ -32,22 +35,18 @@ def plan_fit(
         filled = filled.model_copy(update={"quantile": spec.quantile or 0.5})
     bases = (terms.target, *(factor for term in terms.features for factor in term.factors))
     used = [*(basis.variable.column for basis in bases), *roles(spec)]
-    plan = Plan(filled, terms, {name: columns[name] for name in used}, summary.n_rows, warnings, limits)
+    plan = Plan(filled, terms, {name: columns[name] for name in used}, summary.n_rows, of_formula + warnings, limits)
     check_plan(plan, validation)
     return plan
 
 
-def _types(summary: Summary) -> dict[str, ColumnType]:
-    return {column.name: column.type for column in summary.columns}
-
-
 def _parse_terms(spec: FitSpec, summary: Summary, limits: Limits) -> tuple[ModelTerms, list[Notice]]:
-    types = _types(summary)
-    target = _target(parse_term(spec.target, types), summary)
+    scope = scope_of(summary)
+    target = _target(parse_target(spec.target, scope), summary)
     texts, warnings = (
         default_features(spec, summary, target.variable, limits) if spec.features is None else (spec.features, [])
     )
-    return ModelTerms(target, tuple(parse_term(text, types) for text in dict.fromkeys(texts))), warnings
+    return ModelTerms(target, tuple(parse_features(texts, scope, limits))), warnings
 
 
 def _target(term: Term, summary: Summary) -> Polynomial:
@@ -56,5 +55,5 @@ def _target(term: Term, summary: Summary) -> Polynomial:
     if len(term.factors) == 1 and isinstance(first, Polynomial) and first.degree == 1:
         return first
     cause = "is a category" if isinstance(first, Category) else "is not one number"
-    way_out = f"Give a column of numbers, or {' or '.join(FUNCTIONS)} of one."
+    way_out = "Give a column of numbers, or an expression such as log(price) or I(price / area)."
     raise InvalidError("invalid_target", f"The target {quoted(term.text)} {cause}. {way_out}")

@@ -22,7 +22,7 @@ _VALIDATION = "(validation table)"
 
 def fit(
     data: Table,
-    target: str | Iterable[Any],
+    target: str | Iterable[Any] = "",
     *,
     read: Read = None,
     progress: bool | Callable[[Progress], object] = True,
@@ -32,9 +32,9 @@ def fit(
     """Fit a linear model in this process, with the numbers that the service would give.
 
     `data`, and `validation["dataset"]`, is a pandas or Polars frame, Arrow, a NumPy array, a list of rows, a dict of
-    columns, or a file: its path, its bytes or the open file. `target` is a column, or its values. `read` says how to
-    read the table, where a message asks. `progress` is a bar on a terminal, or a function to call. The other keywords
-    are the fields of a fit.
+    columns, or a file: its path, its bytes or the open file. `target` is a column, its values or a formula. `read` says
+    how to read the table, where a message asks. `progress` is a bar on a terminal, or a function to call. The other
+    keywords are the fields of a fit.
 
     Refusals are raised as FitlineError. The warnings of the fit, and of the model's later calls, go to `on_warning`.
     """

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic_core import PydanticCustomError
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 FamilyName = Literal["gaussian", "binomial", "poisson", "gamma", "huber", "quantile"]
@@ -127,7 +128,14 @@ class FitSpec(Options):
     """Everything that, with the data, determines a model."""
 
     dataset: str = Field(description="A dataset's id or name.")
-    target: str = Field(description="A column, or a function of one such as `log(price)`.")
+    formula: str | None = Field(
+        None,
+        description="As in R: `log(price) ~ area * city`. It stands for `target`, `features` and `intercept`, which a "
+        "model's spec has in its place.",
+    )
+    target: str = Field(
+        "", validate_default=True, description="A column, or an expression such as `log(price)`. Or give `formula`."
+    )
     features: list[str] | None = Field(
         None, fail_fast=True, description="Terms. Every other useful column unless given."
     )
@@ -151,6 +159,21 @@ class FitSpec(Options):
     weights: Weights | None = None
     covariance: Covariance = Covariance()
     penalty: Penalty | None = None
+
+    @field_validator("target")
+    @classmethod
+    def _require_target_or_formula(cls, target: str, info: ValidationInfo) -> str:
+        if not target and info.data.get("formula", "") is None:
+            raise PydanticCustomError("missing", "Field required")
+        return target
+
+    @model_validator(mode="after")
+    def _keep_formula_from_what_it_stands_for(self) -> Self:
+        given = {"target": self.target, "features": self.features is not None, "intercept": not self.intercept}
+        if self.formula is not None and any(given.values()):
+            both = " and ".join(name for name in given if given[name])
+            raise ValueError(f"formula stands for {both}, so give one or the other")
+        return self
 
     @model_validator(mode="after")
     def _keep_quantile_to_its_family(self) -> Self:

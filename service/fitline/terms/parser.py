@@ -1,32 +1,56 @@
-"""The grammar of terms. A term is only ever matched against it, never evaluated.
+"""The grammar of one term. It is only ever parsed into data, never evaluated. formula.py combines terms.
 
 term     = factor {":" factor}
-factor   = variable | basis "(" variable {"," argument} ")"
-variable = name | function "(" name ")"
-name     = any text without ( ) , : or `, or any text between backticks with its own backticks doubled
+factor   = variable | basis "(" variable {"," [keyword "="] literal} ")"
+variable = column | ("I" | "log" | "log1p" | "sqrt") "(" expression ")"
+column   = a column's name as it stands, or between backticks with its own backticks doubled
 """
 
-import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from fitline.errors import InvalidError, listed, quoted
-from fitline.tables.schema import ColumnType
+from fitline.errors import quoted
+from fitline.expressions import Expression, Operation
 from fitline.terms.bases import BY_KEYWORD, AnyBasis, Category, NumericBasis, Polynomial
 from fitline.terms.functions import FUNCTIONS
+from fitline.terms.language.parser import ExpressionParser
+from fitline.terms.language.scanner import Scanner, Scope
+from fitline.terms.language.tree import ColumnValue
 from fitline.terms.term import Term
 from fitline.terms.variable import Variable
 
-_TOKEN = re.compile(r"`(?:[^`]|``)*+`|[^`(),:]+|.", re.DOTALL)
-_EXAMPLES = ", ".join([*(f"{name}(x)" for name in FUNCTIONS), *(basis.example for basis in BY_KEYWORD.values())])
-_FORMS = f"A term is a column, {_EXAMPLES}, or a product such as x:z; backticks quote odd names."
+_BASES = BY_KEYWORD | dict.fromkeys(("factor", "as.factor"), Category)
+_OF_EXPRESSIONS = ("I", *FUNCTIONS)
+_KEYWORD = re.compile(r"(\w++)\s*+=(?!=)")
+_ARITHMETIC = ("+", "-", "*", "/", "^", "<", ">", "=", "!", "%in%", "&", "and", "or", "in", "not")
 
 
-def parse_term(text: str, types: Mapping[str, ColumnType]) -> Term:
-    """`types` has the dataset's columns. A text that is one of their names is that column."""
-    if text in types:
-        return Term(text, (_default_basis(Variable(text), types),))
-    return Term(text, _Parser(text, types).product())
+class Factor(NamedTuple):
+    """A basis, and a text that gives it again inside any term."""
+
+    basis: AnyBasis
+    text: str
+
+
+def parse_term(text: str, scope: Scope) -> Term:
+    """A text that is one of the columns' names is that column."""
+    if text in scope.types:
+        return Term(text, (column_factor(text, scope).basis,))
+    parser = TermParser(Scanner(text, scope, "term"))
+    term = parser.term([factor.basis for factor in parser.product()], text, 0)
+    parser.finish(0)
+    return term
+
+
+def parse_target(text: str, scope: Scope) -> Term:
+    """As `parse_term`, but an expression needs no I( ) around it."""
+    if text in scope.types:
+        return parse_term(text, scope)
+    parser = TermParser(Scanner(text, scope, "target"))
+    factors = parser.target().factors
+    parser.scanner.finish()
+    return Term(text, factors)
 
 
 def as_name(column: str) -> str:
@@ -34,89 +58,158 @@ def as_name(column: str) -> str:
     return "`" + column.replace("`", "``") + "`" if re.search("[`(),:]", column) else column
 
 
-def unknown_column(name: str, types: Mapping[str, ColumnType], advice: str = "") -> InvalidError:
-    by_folded_name = {column[:100].casefold(): column for column in types}
-    close = difflib.get_close_matches(name[:100].casefold(), by_folded_name, n=1, cutoff=0.75)
-    hint = f"Did you mean {quoted(by_folded_name[close[0]])}?" if close else f"Its columns are {listed(list(types))}."
-    return InvalidError("unknown_column", f"The dataset has no column {quoted(name)}. {hint} {advice}".strip())
+def column_factor(name: str, scope: Scope) -> Factor:
+    return Factor(_default_basis(Variable(name), scope), as_name(name))
 
 
-def _default_basis(variable: Variable, types: Mapping[str, ColumnType]) -> AnyBasis:
-    return Category(variable) if types[variable.column] == "category" else Polynomial(variable)
+def term_text(factors: Sequence[Factor], scope: Scope) -> str:
+    """A text that `parse_term` reads as the product of these factors."""
+    only = factors[0].basis.variable.column
+    if len(factors) == 1 and only in scope.types and factors[0] == column_factor(only, scope):
+        return only
+    text = ":".join(factor.text for factor in factors)
+    # It must not be taken for a column of that name.
+    while text in scope.types:
+        text += " "
+    return text
 
 
-class _Parser:
-    def __init__(self, text: str, types: Mapping[str, ColumnType]) -> None:
-        self._text = text
-        self._types = types
-        self._tokens = (token for match in _TOKEN.finditer(text) if (token := match[0].strip()))
-        self._next = next(self._tokens, "")
+def _default_basis(variable: Variable, scope: Scope) -> AnyBasis:
+    return Category(variable) if scope.types.get(variable.column) == "category" else Polynomial(variable)
 
-    def product(self) -> tuple[AnyBasis, ...]:
-        factors: dict[tuple[Variable, str], AnyBasis] = {}
-        while not factors or self._skip(":"):
-            factor = self._factor()
-            if factors.setdefault((factor.variable, factor.kind), factor) is not factor:
-                raise self._error(f"it has {quoted(factor.variable.label)} twice; write powers with poly")
-        if self._next:
-            raise self._error(f"{quoted(self._next)} is not expected there")
-        return tuple(factors.values())
 
-    def _factor(self) -> AnyBasis:
-        word = self._word()
-        if word not in BY_KEYWORD or not self._skip("("):
-            return _default_basis(self._variable(word), self._types)
-        basis = BY_KEYWORD[word]
-        variable = self._variable(self._word())
-        if issubclass(basis, NumericBasis):
-            self._check_number(word, variable.column)
-        arguments = []
-        while self._skip(","):
-            arguments.append(self._take())
+class TermParser:
+    """Reads from wherever the scanner is.
+
+    In a formula, an operator after a column's name is an operator, and a column may be named as a call is. In a
+    feature it is the other way round, as it was before there were formulas: `a*b:g` holds the column `a*b`, if any.
+    """
+
+    def __init__(self, scanner: Scanner, in_formula: bool = False) -> None:
+        self.scanner = scanner
+        self.expressions = ExpressionParser(scanner)
+        self._in_formula = in_formula
+
+    def product(self) -> list[Factor]:
+        factors = [self.factor()]
+        while self.scanner.take(":"):
+            factors.append(self.factor())
+        return factors
+
+    def term(self, factors: Sequence[AnyBasis], text: str, start: int) -> Term:
+        seen = set()
+        for factor in factors:
+            if (factor.variable, factor.kind) in seen:
+                cause = f"a product has {quoted(factor.variable.label)} twice; write powers with poly"
+                raise self.scanner.error(cause, start)
+            seen.add((factor.variable, factor.kind))
+        return Term(text, tuple(factors))
+
+    def target(self) -> Term:
+        scanner = self.scanner
+        start = scanner.at
+        if scanner.function() in (*_BASES, *_OF_EXPRESSIONS) or self._column() is not None:
+            scanner.move_to(start)
+            factors = self.product()
+            if not scanner.sees(*_ARITHMETIC):
+                return self.term([factor.basis for factor in factors], term_text(factors, scanner.scope), start)
+        scanner.move_to(start)
+        basis = Polynomial(self._variable_of(self.expressions.number(self.expressions.expression(), "a target"), start))
+        return Term(scanner.since(start), (basis,))
+
+    def factor(self) -> Factor:
+        scanner = self.scanner
+        start = scanner.at
+        function = scanner.function()
+        is_known = function in _BASES or function in _OF_EXPRESSIONS
+        if (self._in_formula or not is_known) and (name := self._column()) is not None:
+            return column_factor(name, scanner.scope)
+        if function in _BASES:
+            basis = self._basis(function)
+        elif function in _OF_EXPRESSIONS:
+            basis = _default_basis(self._variable_of(self.expressions.call(), start), scanner.scope)
+        elif function:
+            raise self.expressions.unknown_function([*_OF_EXPRESSIONS, *_BASES])
+        elif scanner.number() is not None or scanner.quoted_text() is not None:
+            advice = "Arithmetic goes inside I( ), as in I(2 * x), and backticks quote a column's name"
+            raise scanner.error(f"{quoted(scanner.since(start))} is no term. {advice}", start)
+        else:
+            raise scanner.no_column()
+        return Factor(basis, scanner.since(start))
+
+    def finish(self, start: int) -> None:
+        """Nothing may follow the term that starts there."""
+        self.refuse_arithmetic(start, *_ARITHMETIC)
+        self.scanner.finish()
+
+    def refuse_arithmetic(self, start: int, *operators: str) -> None:
+        """If one of these follows the factor that starts there, say how that arithmetic is written."""
+        scanner = self.scanner
+        at = scanner.at
+        left = scanner.since(start)[:60]
+        if not scanner.sees(*operators):
+            return
+        if scanner.take("^", "**"):
+            power = scanner.number() or 2
+            raise scanner.error(
+                f"a power is written I({left}^{power:g}), or poly({left}, {power:g}) for all up to it", at
+            )
+        symbol = scanner.take("<=", ">=", "==", "!=", *operators)
+        after = scanner.at
+        has_right = scanner.column() or scanner.number() is not None or scanner.quoted_text()
+        right = scanner.since(after)[:60] if has_right else "..."
+        raise scanner.error(f"arithmetic and comparisons go inside I( ), as in I({left} {symbol} {right})", at)
+
+    def _column(self) -> str | None:
+        name = None if self._in_formula else self.scanner.whole_column()
+        return self.scanner.column() if name is None else name
+
+    def _basis(self, word: str) -> AnyBasis:
+        scanner = self.scanner
+        start = scanner.at
+        basis = _BASES[word]
+        arguments: list[float | str] = []
+        keywords: dict[str, float | str] = {}
+        with scanner.parentheses(word):
+            variable = self._expression(word if issubclass(basis, NumericBasis) else None)
+            while scanner.take(","):
+                self._argument(arguments, keywords)
         try:
-            factor = basis.from_call(variable, arguments)
+            return basis.from_call(
+                variable, [f"{each:.17g}" if isinstance(each, float) else "" for each in (*arguments, *keywords)]
+            )
         except ValueError as error:
-            raise self._error(str(error)) from None
-        self._close(word)
-        return factor
+            raise scanner.error(str(error), start) from None
 
-    def _variable(self, word: str) -> Variable:
-        if word not in FUNCTIONS or not self._skip("("):
-            return Variable(self._column(word))
-        column = self._column(self._word())
-        self._check_number(word, column)
-        self._close(word)
-        return Variable(column, word)
+    def _argument(self, arguments: list[float | str], keywords: dict[str, float | str]) -> None:
+        scanner = self.scanner
+        start = scanner.at
+        if scanner.function() == "Treatment":  # How statsmodels names a reference level.
+            keyword = "ref"
+            with scanner.parentheses("Treatment"):
+                scanner.match(re.compile(r"reference\s*="))
+                value = self.expressions.literal()
+        else:
+            keyword = named[1] if (named := scanner.match(_KEYWORD)) else ""
+            value = self.expressions.literal()
+        if keyword in keywords:
+            raise scanner.error(f"{quoted(keyword)} is given twice", start)
+        if keyword:
+            keywords[keyword] = value
+        else:
+            arguments.append(value)
 
-    def _column(self, word: str) -> str:
-        if self._next == "(":
-            raise self._error(f"{quoted(word)} is not a function that can stand there")
-        name = word[1:-1].replace("``", "`") if word.startswith("`") else word
-        if name not in self._types:
-            raise unknown_column(name, self._types, _FORMS if re.search(r"[-+*/^~]", name) else "")
-        return name
+    def _expression(self, needs_number: str | None) -> Variable:
+        """`needs_number` names what takes it, unless that takes a category too."""
+        start = self.scanner.at
+        part = self.expressions.argument()
+        return self._variable_of(self.expressions.number(part, needs_number) if needs_number else part.tree, start)
 
-    def _check_number(self, word: str, column: str) -> None:
-        if self._types[column] == "category":
-            raise self._error(f"{word} needs a number, and {quoted(column)} is a category")
-
-    def _word(self) -> str:
-        word = self._take()
-        if word in ("", "`", "(", ")", ",", ":"):
-            raise self._error(f"a column's name is missing before {quoted(word) if word else 'its end'}")
-        return word
-
-    def _close(self, word: str) -> None:
-        if not self._skip(")"):
-            raise self._error(f"{word}( is not closed where it should be")
-
-    def _take(self) -> str:
-        token = self._next
-        self._next = next(self._tokens, "")
-        return token
-
-    def _skip(self, token: str) -> bool:
-        return self._next == token and bool(self._take())
-
-    def _error(self, cause: str) -> InvalidError:
-        return InvalidError("invalid_term", f"Cannot read the term {quoted(self._text)}: {cause}. {_FORMS}")
+    def _variable_of(self, tree: Expression, start: int) -> Variable:
+        label = self.scanner.since(start)
+        match tree:
+            case ColumnValue(column):
+                return Variable(column)
+            case Operation(function, (ColumnValue(column),)) if function in FUNCTIONS:
+                return Variable(column, function)
+        raise self.scanner.error(f"{quoted(label)} is an expression, which no term takes yet", start)

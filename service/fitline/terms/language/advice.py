@@ -26,6 +26,7 @@ _INSTEAD = {
     "log10": "Write I(log({x}) / log(10))",
     "exp": "Write I(2.718281828459045^{x})",
     "abs": "Write sqrt({x}^2)",
+    "offset": "An offset is added at the top level of a formula, or given as the field offset",
     "Q": "Put an odd name between backticks",
     "cbind": "A model has one target. For successes in trials, fit their share with the trials as weights",
 }

@@ -63,8 +63,20 @@ class ExpressionParser:
         self._n_atoms = 0
 
     def expression(self) -> Typed:
-        """One that has a column, and is within the limits."""
-        whole = self._either()
+        return self._checked(self._either)
+
+    def argument(self) -> Typed:
+        """What a function is applied to: a column however it is named, or else an expression."""
+        return self._checked(self._argument)
+
+    def call(self) -> Expression:
+        """The call that comes next, such as `log(a / b)`, without whatever follows it."""
+        return self._checked(self._atom).tree
+
+    def _checked(self, read: Callable[[], Typed]) -> Typed:
+        """What is read must have a column, and be within the limits."""
+        self._n_atoms = 0
+        whole = read()
         try:
             check_size(whole.tree)
         except ValueError as error:
@@ -245,7 +257,8 @@ class ExpressionParser:
         self._n_atoms += 1
         if self._n_atoms > MAX_NODES:
             raise scanner.error(f"it is over the limit of {MAX_NODES:,} values and operations")
-        if (name := scanner.column()) is not None:
+        function = scanner.function()
+        if function not in (*FUNCTIONS, "I") and (name := scanner.column()) is not None:
             return self._column(name, start)
         if (value := scanner.number()) is not None:
             return self._typed(Constant(value), "number", start)
@@ -253,17 +266,19 @@ class ExpressionParser:
             return Typed(Expression(), "quoted", start, text)
         if truth := scanner.take("true", "false"):
             return self._typed(Constant(float(truth == "true")), "boolean", start)
-        function = scanner.function()
         if function in FUNCTIONS:
             with scanner.parentheses(function):
-                inside = scanner.at
-                name = scanner.whole_column()
-                inner = self._either() if name is None else self._column(name, inside)
+                inner = self._argument()
             return self._typed(apply(cast(Operator, function), self.number(inner, function)), "number", start)
         if function == "I" or scanner.sees("("):
             with scanner.parentheses(function):
                 return self._either()._replace(start=start)
         raise self.unknown_function(FUNCTIONS) if function else scanner.no_column()
+
+    def _argument(self) -> Typed:
+        start = self._scanner.at
+        name = self._scanner.whole_column()
+        return self._either() if name is None else self._column(name, start)
 
     def _column(self, name: str, start: int) -> Typed:
         return Typed(ColumnValue(name), self._scanner.scope.types[name], start, name)
