@@ -220,7 +220,7 @@ def _check_covariance(model: FittedModel, arrays: dict[str, Floats]) -> None:
         require(array.shape == shapes.get(name), f"array {quoted(name)} does not suit its coefficients")
         require(np.isfinite(array).all(), f"array {quoted(name)} is not finite")
     require(rank and arrays["noise"] >= 0, "its noise is no variance")
-    is_robust = model.spec.covariance.type != "classical"
+    is_robust = model.spec.covariance.type != "classical" or model.spec.family == "quantile"
     require(("sandwich_root" in arrays) == is_robust, "its covariance is not of the type in its spec")
 
 

@@ -12,3 +12,6 @@ def check_family(plan: Plan) -> None:
         raise InvalidError("invalid_solver", detail)
     if spec.penalty and not plan.family.takes_penalty:
         raise InvalidError("invalid_penalty", f"Family {spec.family} takes no penalty. Leave penalty out.")
+    if spec.family in ("huber", "quantile") and spec.covariance.type in ("HC2", "HC3"):
+        detail = f"{spec.covariance.type} errors correct for leverage, which family {spec.family} lacks. Use HC1."
+        raise InvalidError("invalid_covariance", detail)

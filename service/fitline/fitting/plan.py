@@ -12,6 +12,7 @@ from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column
 from fitline.terms.term import ModelTerms, Ranges, Term
 from fitline.terms.variable import Variable
+from fitline.terms.weights import are_frequencies
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Plan:
 
     @cached_property
     def family(self) -> Family:
-        return FAMILIES[self.spec.family].configured(self.spec.quantile, None)
+        return FAMILIES[self.spec.family].configured(self.spec.quantile, None, are_frequencies(self.spec.weights))
 
     def learned_terms(self, ranges: Ranges) -> ModelTerms:
         """With working units from the training ranges. A link needs the target in its own."""

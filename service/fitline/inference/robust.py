@@ -40,7 +40,8 @@ def robust_covariance(
     inflation = float(solution.inflation(fitted.part.moments).sum())
     residual = by_slot(fitted.residual, fitted.part.slots, width)
     repeats = are_frequencies(passes.data.plan.spec.weights)
-    sandwich = Sandwich(passes.data.family, residual, whitener, inflation > _ILL_CONDITIONED, repeats)
+    family = passes.data.family.configured(passes.data.plan.spec.quantile, fitted.scale, repeats)
+    sandwich = Sandwich(family, residual, whitener, inflation > _ILL_CONDITIONED, repeats)
 
     df = n - k
     warnings: list[Notice] = []
@@ -48,10 +49,6 @@ def robust_covariance(
         meat, n_clusters = cluster_meat(passes, fitted.part, sandwich, covariance.clusters)
         df = n_clusters - 1
         meat *= n_clusters / df * (n - 1) / (n - k)
-        if len(covariance.clusters) > 1 and noise:
-            unshifted = fitted.part.moments.unshifted(solution.whitener).high
-            in_data_units = unshifted / passes.data.design.units[fitted.part.slots]
-            meat, warnings = without_negative_variances(meat, in_data_units[:, solution.kept])
     elif covariance.type == "HAC":
         lags = default_lags(n) if covariance.lags is None else covariance.lags
         meat = _newey_west_meat(passes, fitted.part, sandwich, lags) * (n / df)
@@ -61,6 +58,12 @@ def robust_covariance(
             meat = _squared_scores(passes, fitted, replace(sandwich, whitens_rows=True))
         if covariance.type == "HC1":
             meat *= n / df
+    if fitted.bread is not None:
+        meat = fitted.bread @ meat @ fitted.bread
+    if len(covariance.clusters) > 1 and noise:
+        unshifted = fitted.part.moments.unshifted(solution.whitener).high
+        in_data_units = unshifted / passes.data.design.units[fitted.part.slots]
+        meat, warnings = without_negative_variances(meat, in_data_units[:, solution.kept])
     # An exact fit's residuals are rounding, which is no ground for a test.
     return CoefficientCovariance(noise, df, square_root(meat) if noise else None), warnings
 

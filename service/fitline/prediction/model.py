@@ -16,6 +16,7 @@ from fitline.schemas.results import Description, History, Input, Metrics, Result
 from fitline.tables.schema import ColumnFormat
 from fitline.terms.format1 import terms_from_text
 from fitline.terms.term import ModelTerms, Ranges
+from fitline.terms.weights import are_frequencies
 
 # What the stored name of each of a model's tables starts with.
 _TABLE = "table."
@@ -58,7 +59,8 @@ class FittedModel(Description):
 
     @property
     def family(self) -> Family:
-        return FAMILIES[self.internals.family].configured(self.spec.quantile, self.internals.scale)
+        repeats = are_frequencies(self.spec.weights)
+        return FAMILIES[self.internals.family].configured(self.spec.quantile, self.internals.scale, repeats)
 
     def terms(self) -> ModelTerms:
         """Raises ValueError where a model of format 1 is damaged."""

@@ -22,6 +22,7 @@ from fitline.regression.solvers.least_squares import Solution
 from fitline.schemas.results import Training
 from fitline.terms.average import average_products, averaged_factor
 from fitline.terms.design import DesignColumn
+from fitline.terms.weights import are_frequencies
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Estimate:
     factorisation: of the part's moments, where it gives the estimates' covariance.
     curves, solver: the losses by epoch, and the settings that the solver chose, where it has any.
     covariance: of the factorisation's effects, where the family's dispersion does not give the classical one.
+    bread: of a sandwich covariance, over the effects, where the loss's curvature is not that of the moments.
     scale: of the residuals, in working units, where the family's loss depends on it.
     statistics: fields of `Statistics` that only the estimator knows.
     means: the columns' means under the request's weights, where the part's moments have other weights.
@@ -89,6 +91,7 @@ class Estimate:
     solver: Mapping[str, float | None] = field(default_factory=dict)
     warnings: Sequence[Notice] = ()
     covariance: CoefficientCovariance | None = None
+    bread: Floats | None = None
     scale: float | None = None
     statistics: Mapping[str, float] = field(default_factory=dict)
     means: DoubleDouble | None = None
@@ -104,7 +107,7 @@ class Estimate:
             shifted = self.part.moments.shifted(DoubleDouble.of(self.relations.factors.T)).transpose()
             relations = Relations(for_tiles(shifted).high, self.relations.sizes)
         unseen = {name: rows == 0 for name, rows in counts.items() if not rows.all()}
-        family = data.family.configured(data.plan.spec.quantile, self.scale)
+        family = data.family.configured(data.plan.spec.quantile, self.scale, are_frequencies(data.plan.spec.weights))
         return FoldScorer(for_tiles(self.residual), unseen, relations, family)
 
 

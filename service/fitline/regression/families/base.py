@@ -64,8 +64,8 @@ class Family(ABC):
     # What a target must be, in words that follow "needs".
     target_range: ClassVar[str] = "a number"
 
-    def configured(self, quantile: float | None, scale: float | None) -> Self:
-        """With what its loss depends on: a request's quantile, or a fit's scale of residuals in working units."""
+    def configured(self, quantile: float | None, scale: float | None, repeats: bool) -> Self:
+        """With what its loss depends on: the quantile, a fit's scale in working units, and if weights repeat rows."""
         return self
 
     def outside_range(self, target: Floats) -> Flags:
