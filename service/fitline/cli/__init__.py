@@ -7,12 +7,15 @@ import sys
 import typer
 
 from fitline import machine
+from fitline.cli.compare import compare
 from fitline.cli.datasets import datasets
 from fitline.cli.fit import fit
 from fitline.cli.jobs import jobs
 from fitline.cli.models import export, import_model, models
+from fitline.cli.names import names
 from fitline.cli.openapi import openapi
 from fitline.cli.predict import evaluate, predict
+from fitline.cli.prune import prune
 from fitline.cli.serve import serve
 
 app = typer.Typer(
@@ -22,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve)
-for command in (fit, predict, evaluate, models, datasets, jobs, export):
+for command in (fit, predict, evaluate, compare, models, names, datasets, jobs, prune, export):
     app.command()(command)
 app.command("import")(import_model)
 app.command()(openapi)

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 from fitline.cli.models import Force, show_model
-from fitline.cli.options import Json, ReadFlags, Where, grouped, option
+from fitline.cli.options import IdempotencyKey, Json, ReadFlags, Where, grouped, option, tags_of
 
 _TERMS = "Terms"
 _VALIDATION = "Validation"
 _ERRORS = "Weights and standard errors"
 _SOLVER = "Penalty and solver"
 # The client's own arguments, which `--options` must not stand in for.
-_NOT_FIELDS = {"self", "data", "dataset", "target", "name", "force", "read", "progress"}
+_NOT_FIELDS = {"self", "data", "dataset", "target", "name", "force", "tags", "idempotency_key", "read", "progress"}
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,8 @@ def fit(
     target: Annotated[str, Option("--target", "-t", help="The column to predict, an expression, or a formula.")] = "",
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
     force: Force = False,
+    tag: Annotated[list[str] | None, Option(help="A note on the model, as in git:4f2a. Repeatable.")] = None,
+    idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
 ) -> None:
     """Fit a linear model, store it, and print its summary. Ctrl-C cancels the fit."""
@@ -123,7 +125,14 @@ def fit(
     with session(where, as_json, notices.append) as client:
         try:
             model = client.fit(
-                file_or_input(data), target, name=name, force=force, read=reading.as_options(), **options
+                file_or_input(data),
+                target,
+                name=name,
+                force=force,
+                tags={key: value or "" for key, value in tags_of(tag).items()},
+                idempotency_key=idempotency_key,
+                read=reading.as_options(),
+                **options,
             )
             show_model(client, model, as_json)
             if sys.stdout.isatty() and not as_json:  # The summary has just shown these.

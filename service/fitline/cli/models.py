@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from fitline.cli.options import Json, Limit, ModelArgument, Output, Where, grouped
+from fitline.cli.options import IdempotencyKey, Json, Limit, ModelArgument, Output, Where, grouped, tags_of
 
 if TYPE_CHECKING:
     from fitline.client import Client, Model, ModelItem
@@ -18,8 +18,12 @@ def models(
     where: Where,
     model: Annotated[str | None, Argument(help="A model's id or name.")] = None,
     name: Annotated[str | None, Option(help="List only those that hold this name, or once held it.")] = None,
+    tag: Annotated[list[str] | None, Option(help="List only those with this KEY:VALUE or KEY. Repeatable.")] = None,
     limit: Limit = 20,
-    give_name: Annotated[str | None, Option(help="Move this name to the model, to promote it or roll back.")] = None,
+    give_name: Annotated[str | None, Option(help="Move this name to the model.")] = None,
+    if_better_on: Annotated[
+        str | None, Option(help="Move it only if the model beats its holder on this dataset or file.")
+    ] = None,
     delete: Annotated[bool, Option("--delete", help="Delete the model.")] = False,
     force: Annotated[bool, Option("--force", help="Even if it holds a name, or the name's target changes.")] = False,
     as_json: Json = False,
@@ -31,17 +35,21 @@ def models(
         raise BadParameter("Give --give-name or --delete, not both.")
     if model is not None and name is not None:
         raise BadParameter("--name filters the list. To name a model, use --give-name.")
+    if model is not None and tag:
+        raise BadParameter("--tag filters the list. A model gets its tags from `fitline fit`.")
+    if if_better_on is not None and give_name is None:
+        raise BadParameter("--if-better-on goes with --give-name.")
     from fitline.cli import output
     from fitline.cli.session import session
 
     with session(where, as_json) as client:
         if model is None:
             header = ["ID", "NAMES", "CREATED", "ROWS", "R2", "VALIDATION R2", "TARGET"]
-            output.say_list(client.models(name=name, limit=limit or None), header, _row, as_json)
+            output.say_list(client.models(name=name, tags=tags_of(tag), limit=limit or None), header, _row, as_json)
         elif delete:
             client.delete_model(model, force=force)
         elif give_name is not None:
-            show_model(client, client.give_name(model, give_name, force=force), as_json)
+            show_model(client, client.give_name(model, give_name, force=force, if_better_on=if_better_on), as_json)
         else:
             show_model(client, client.model(model), as_json)
 
@@ -80,6 +88,7 @@ def import_model(
     where: Where,
     name: Annotated[str | None, Option(help="A name for the model.")] = None,
     force: Force = False,
+    idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
 ) -> None:
     """Store a model from elsewhere, and print its id."""
@@ -87,7 +96,7 @@ def import_model(
     from fitline.cli.session import file_or_input, session
 
     with session(where, as_json) as client:
-        model = client.import_model(file_or_input(file), name, force=force)
+        model = client.import_model(file_or_input(file), name, force=force, idempotency_key=idempotency_key)
         if as_json:
             output.say_json(model)
         else:

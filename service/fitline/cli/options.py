@@ -17,6 +17,9 @@ def option(panel: str, description: str, *names: str, **settings: Any) -> Any:
 ModelArgument = Annotated[str, Argument(help="A model's id or name.")]
 Json = Annotated[bool, Option("--json", help="Answer in JSON, for scripts.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write to this file.", dir_okay=False, readable=False)]
+IdempotencyKey = Annotated[
+    str | None, Option(help="Any text of your own. For 24 hours, the same command under it stores nothing more.")
+]
 Limit = Annotated[int, Option(min=0, help="How many to list, newest first; 0 for all.")]
 
 _WHERE = "Where it runs"
@@ -80,3 +83,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     run.__doc__ = command.__doc__
     vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
     return run
+
+
+def tags_of(flags: list[str] | None) -> dict[str, str | None]:
+    """From `KEY:VALUE`. A key alone has the value None."""
+    return {key: value if colon else None for key, colon, value in (flag.partition(":") for flag in flags or ())}

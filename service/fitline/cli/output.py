@@ -28,7 +28,7 @@ _UNSAFE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # The ways out that are no query parameter, and so no remedy.
 _FOR_COMMANDS = {
     "Send `Authorization: Bearer KEY`": "Set FITLINE_API_KEY",
-    **{f"GET /{kind} lists": f"`fitline {kind}` lists" for kind in ("datasets", "jobs", "models")},
+    **{f"GET /{kind} lists": f"`fitline {kind}` lists" for kind in ("datasets", "jobs", "models", "names")},
 }
 
 

@@ -3,6 +3,22 @@
 from fitline.client.client import Client
 from fitline.client.notices import FitlineWarning
 from fitline.errors import FitlineError
+from fitline.schemas.comparison import Comparison
+from fitline.schemas.names import Name
+from fitline.schemas.pruning import Pruned
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, Model, ModelItem
 
-__all__ = ["Client", "Dataset", "DatasetItem", "FitlineError", "FitlineWarning", "Health", "Job", "Model", "ModelItem"]
+__all__ = [
+    "Client",
+    "Comparison",
+    "Dataset",
+    "DatasetItem",
+    "FitlineError",
+    "FitlineWarning",
+    "Health",
+    "Job",
+    "Model",
+    "ModelItem",
+    "Name",
+    "Pruned",
+]

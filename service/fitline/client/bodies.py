@@ -3,7 +3,8 @@
 import io
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
@@ -28,8 +29,21 @@ _PLAIN = (float, int, str, bool, type(None))
 
 
 class RequestBody(NamedTuple):
-    content: bytes | Iterator[bytes]
+    """Its content can be sent again, unless that is an iterator."""
+
+    content: bytes | Iterable[bytes]
     headers: dict[str, str]
+
+
+class _Repeatable:
+    """Chunks that come from `begun` the first time, and from `again` after that."""
+
+    def __init__(self, begun: Iterator[bytes], again: Callable[[], Iterator[bytes]]) -> None:
+        self._begun = [begun]
+        self._again = again
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._begun.pop() if self._begun else self._again()
 
 
 @runtime_checkable
@@ -44,16 +58,38 @@ Importable = File | Mapping[str, Any] | Exportable
 
 def body_of(table: Table) -> RequestBody:
     if is_file(table):
+        again = _rereading(table)
         chunks = file_chunks(table)
         media_type = media_type_of(table)
     elif document := few_rows(table):
         return RequestBody(document, {"Content-Type": JSON})
     else:
-        chunks = _arrow_chunks(to_arrow(table))
+        again = partial(_arrow_chunks, to_arrow(table))
+        chunks = again()
         media_type = ARROW
     # A body that comes whole takes the service's quickest route.
     first = list(islice(chunks, 2))
-    return RequestBody(chain(first, chunks) if len(first) > 1 else b"".join(first), {"Content-Type": media_type})
+    headers = {"Content-Type": media_type}
+    if len(first) < 2:
+        return RequestBody(b"".join(first), headers)
+    return RequestBody(_Repeatable(chain(first, chunks), again) if again else chain(first, chunks), headers)
+
+
+def _rereading(file: File) -> Callable[[], Iterator[bytes]] | None:
+    """A function that gives a file's chunks again, from where it stands now. A pipe has none."""
+    if isinstance(file, str | os.PathLike):
+        return partial(file_chunks, file) if Path(file).expanduser().is_file() else None
+    if isinstance(file, bytes):
+        return partial(file_chunks, file)
+    if not (hasattr(file, "seekable") and file.seekable()):
+        return None
+    start = file.tell()
+
+    def again() -> Iterator[bytes]:
+        file.seek(start)
+        return file_chunks(file)
+
+    return again
 
 
 def model_document(model: Importable) -> File:

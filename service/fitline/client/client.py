@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
@@ -21,6 +21,9 @@ from fitline.client.options import FitKeywords, PredictKeywords, Read, Synthetic
 from fitline.client.progress import watching
 from fitline.client.tables import Table
 from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundError, Notice, quoted
+from fitline.schemas.comparison import Comparison
+from fitline.schemas.names import Name
+from fitline.schemas.pruning import Pruned
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
 from fitline.schemas.results import Diagnostics, Evaluation, History, Metrics, Progress
 
@@ -44,6 +47,10 @@ class Client:
     A table is a pandas or Polars frame, Arrow, a NumPy array, a list of rows, a dict of columns, one row, or a file:
     its path, its bytes or the open file. `read` says how to read it, where the service asks. Datasets, models and jobs
     are given as themselves, by id or by name.
+
+    A call that stores something carries an idempotency key, so it is stored once. After a lost answer, a 429 or a
+    502 to 504 it is tried again, for up to `retry_seconds`. Give `idempotency_key` yourself to extend that to a program
+    that is run again.
     """
 
     def __init__(
@@ -52,12 +59,13 @@ class Client:
         api_key: str | None = None,
         *,
         timeout: float | None = 600,
+        retry_seconds: float = 30,
         on_warning: OnWarning = warn,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         url = url or os.environ.get("FITLINE_URL") or "http://localhost:8000"
         api_key = os.environ.get("FITLINE_API_KEY") if api_key is None else api_key
-        self._service = Connection(url, api_key, timeout, transport)
+        self._service = Connection(url, api_key, timeout, transport, retry_seconds)
         self._on_warning = on_warning
         self._longest_wait = min(_WAIT_SECONDS, timeout / 2) if timeout else _WAIT_SECONDS
 
@@ -79,14 +87,20 @@ class Client:
     # Datasets
 
     def upload(
-        self, table: Table, name: str | None = None, *, columns: Sequence[str] | None = None, read: Read = None
+        self,
+        table: Table,
+        name: str | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        read: Read = None,
+        idempotency_key: str | None = None,
     ) -> Dataset:
         """Store a table. `columns` names those of a NumPy array, which are otherwise `x1`, `x2` and so on."""
         if columns is not None:
             if not tables.lacks_names(table):
                 raise TypeError("`columns` is for a NumPy array. This table has names of its own.")
             table = tables.to_arrow(table, list(columns))
-        dataset = self._upload(table, name, read)
+        dataset = self._upload(table, name, read, idempotency_key)
         self._warn(dataset.warnings)
         return dataset
 
@@ -94,11 +108,11 @@ class Client:
         self, kind: Literal["linear", "polynomial"], name: str | None = None, **options: Unpack[SyntheticKeywords]
     ) -> Dataset:
         """Have the service draw a table from a known model, whose coefficients are its `truth`."""
-        return self._service.read(Dataset, self._post("/datasets/synthetic", {"kind": kind, "name": name, **options}))
+        return self._service.read(Dataset, self._store("/datasets/synthetic", {"kind": kind, "name": name, **options}))
 
     def register(self, uri: str, name: str | None = None, *, read: Read = None) -> Dataset:
         """Use Parquet files where they lie. `uri` is a path or URL as the service sees it, under its data roots."""
-        response = self._post("/datasets/external", {"uri": uri, "name": name}, read_query(read))
+        response = self._store("/datasets/external", {"uri": uri, "name": name}, read_query(read))
         self._warn((dataset := self._service.read(Dataset, response)).warnings)
         return dataset
 
@@ -125,14 +139,22 @@ class Client:
         *,
         name: str | None = None,
         force: bool = False,
+        tags: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
         read: Read = None,
         progress: bool | Watcher = True,
         **options: Unpack[FitKeywords],
     ) -> Model:
-        """`submit`, then `wait`. An interruption cancels the job, and a fit that fails leaves no upload behind."""
+        """`submit`, then `wait`. An interruption cancels the job, and a fit that fails leaves no upload behind.
+
+        Under an `idempotency_key` both stay, for the next try to find.
+        """
         with watching(progress, _progress_of) as show, ExitStack() as undo:
-            job = self._submit(undo, data, target, name, force, read, options)
-            undo.callback(_if_possible, self.cancel, job)
+            job = self._submit(
+                undo, data, target, force, idempotency_key, read, dict(**options, name=name, tags=tags or {})
+            )
+            if idempotency_key is None:
+                undo.callback(_if_possible, self.cancel, job)
             model_id = self._outcome(job, show)
             undo.pop_all()
         return self._fitted(model_id)
@@ -144,6 +166,8 @@ class Client:
         *,
         name: str | None = None,
         force: bool = False,
+        tags: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
         read: Read = None,
         **options: Unpack[FitKeywords],
     ) -> Job:
@@ -153,7 +177,9 @@ class Client:
         `force` moves `name` even from a model of another target or scale.
         """
         with ExitStack() as undo:
-            job = self._submit(undo, data, target, name, force, read, options)
+            job = self._submit(
+                undo, data, target, force, idempotency_key, read, dict(**options, name=name, tags=tags or {})
+            )
             undo.pop_all()
         return job
 
@@ -248,16 +274,30 @@ class Client:
         self._warn(scores.warnings)
         return scores
 
+    def compare(self, models: Iterable[Reference], data: Reference | Table, *, read: Read = None) -> Comparison:
+        """Each model's scores on the rows that all of them can score, and its difference in loss from the first."""
+        with self._as_dataset(data, read) as dataset:
+            response = self._post("/models/compare", {"models": list(map(id_of, models)), "dataset": dataset})
+        self._warn((comparison := self._service.read(Comparison, response)).warnings)
+        return comparison
+
     # Models
 
     def model(self, model: Reference) -> Model:
         return self._service.get(Model, f"/models/{segment(model)}")
 
     def models(
-        self, *, name: str | None = None, dataset: Reference | None = None, limit: int | None = None
+        self,
+        *,
+        name: str | None = None,
+        dataset: Reference | None = None,
+        tags: Mapping[str, str | None] | None = None,
+        limit: int | None = None,
     ) -> Iterator[ModelItem]:
-        """`name` finds its past holders too, so that one can roll back."""
-        return self._list(Page[ModelItem], "/models", limit, name=name, dataset=id_of(dataset) if dataset else None)
+        """`name` finds its past holders too, and a tag of None stands for any value."""
+        wanted = [key if value is None else f"{key}:{value}" for key, value in (tags or {}).items()]
+        dataset = id_of(dataset) if dataset else None
+        return self._list(Page[ModelItem], "/models", limit, name=name, dataset=dataset, tag=wanted or None)
 
     def metrics(self, model: Reference) -> Metrics:
         return self._service.get(Metrics, f"/models/{segment(model)}/metrics")
@@ -283,24 +323,60 @@ class Client:
         path = f"/models/{segment(model)}/export"
         return self._service.send("GET", path, {"format": format, "dialect": dialect}).content
 
-    def import_model(self, export: Importable, name: str | None = None, *, force: bool = False) -> Model:
+    def import_model(
+        self, export: Importable, name: str | None = None, *, force: bool = False, idempotency_key: str | None = None
+    ) -> Model:
         """Store a model of the library's, a JSON export, or plain coefficients. `force` is as in `give_name`."""
         content = body_of(model_document(export)).content
         query = {"name": name, "force": force or None}
-        response = self._service.send("POST", "/models/import", query, content, {"Content-Type": JSON})
+        response = self._service.store("/models/import", query, content, {"Content-Type": JSON}, idempotency_key)
         return self._service.read(Model, response)
-
-    def give_name(self, model: Reference, name: str, *, force: bool = False) -> Model:
-        """Move a name to this model, to promote it or roll back. From a model of another target, that takes `force`."""
-        path = f"/models/{segment(model)}/names/{segment(name)}"
-        return self._service.read(Model, self._service.send("PUT", path, {"force": force or None}))
-
-    def remove_name(self, model: Reference, name: str) -> None:
-        self._service.send("DELETE", f"/models/{segment(model)}/names/{segment(name)}")
 
     def delete_model(self, model: Reference, *, force: bool = False) -> None:
         """Unless it is given by name, a model that holds a name takes `force`."""
         self._service.send("DELETE", f"/models/{segment(model)}", {"force": force})
+
+    def prune(self, *, older_than_days: float = 30, keep: int = 5, dry_run: bool = False) -> Pruned:
+        """Of what is that old, delete ended jobs, models but for each name's last `keep`, and unused datasets."""
+        request = {"older_than_days": older_than_days, "keep": keep, "dry_run": dry_run}
+        return self._service.read(Pruned, self._store("/prune", request))
+
+    # Models' names
+
+    def give_name(
+        self,
+        model: Reference,
+        name: str,
+        *,
+        force: bool = False,
+        if_better_on: Reference | Table | None = None,
+        read: Read = None,
+    ) -> Model:
+        """Move a name to this model. From a model of another target or scale, that takes `force`.
+
+        With `if_better_on`, the model must beat the name's holder on those rows, or the error's code is `not_better`.
+        """
+        path = f"/models/{segment(model)}/names/{segment(name)}"
+        with nullcontext() if if_better_on is None else self._as_dataset(if_better_on, read) as dataset:
+            response = self._service.send("PUT", path, {"force": force or None, "if_better_on": dataset})
+        return self._service.read(Model, response)
+
+    def remove_name(self, model: Reference, name: str) -> None:
+        self._service.send("DELETE", f"/models/{segment(model)}/names/{segment(name)}")
+
+    def name(self, name: str) -> Name:
+        """The model that holds a name, and every move of it, newest first."""
+        return self._service.get(Name, f"/names/{segment(name)}")
+
+    def names(self, *, limit: int | None = None) -> Iterator[Name]:
+        return self._list(Page[Name], "/names", limit)
+
+    def rollback(self, name: str, *, force: bool = False, idempotency_key: str | None = None) -> Name:
+        """Undo a name's latest move that is not undone yet. `force` is as in `give_name`."""
+        response = self._service.store(
+            f"/names/{segment(name)}/rollback", {"force": force or None}, key=idempotency_key
+        )
+        return self._service.read(Name, response)
 
     def _described(self, model: Reference) -> Model:
         """Requests then go by its id, so a name that moves meanwhile cannot mix up two models' columns."""
@@ -309,12 +385,17 @@ class Client:
     def _post(self, path: str, request: Mapping[str, Any], query: Mapping[str, Any] | None = None) -> httpx.Response:
         return self._service.send("POST", path, query, as_json(request), {"Content-Type": JSON})
 
+    def _store(
+        self, path: str, request: Mapping[str, Any], query: Mapping[str, Any] | None = None, key: str | None = None
+    ) -> httpx.Response:
+        return self._service.store(path, query, as_json(request), {"Content-Type": JSON}, key)
+
     def _warn(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
             self._on_warning(notice)
 
-    def _list(self, kind: type[Page[T]], path: str, limit: int | None, **query: str | None) -> Iterator[T]:
-        """Newest first, each page fetched as it is reached."""
+    def _list(self, kind: type[Page[T]], path: str, limit: int | None, **query: object) -> Iterator[T]:
+        """Each page is fetched as it is reached."""
 
         def items(cursor: str | None = None) -> Iterator[T]:
             while True:
@@ -325,9 +406,22 @@ class Client:
 
         return islice(items(), limit)
 
-    def _upload(self, table: Table, name: str | None, read: Read) -> Dataset:
-        response = self._service.send("POST", "/datasets", {**read_query(read), "name": name}, *body_of(table))
+    def _upload(self, table: Table, name: str | None, read: Read, key: str | None = None) -> Dataset:
+        response = self._service.store("/datasets", {**read_query(read), "name": name}, *body_of(table), key)
         return self._service.read(Dataset, response)
+
+    @contextmanager
+    def _as_dataset(self, data: Reference | Table, read: Read) -> Iterator[str]:
+        """The id or name of a dataset. A table is uploaded, and deleted after the block."""
+        if stored := self._stored(data):
+            yield stored
+            return
+        dataset = self._upload(data, None, read)
+        try:
+            self._warn(dataset.warnings)
+            yield dataset.id
+        finally:
+            _if_possible(self.delete_dataset, dataset)
 
     def _stored(self, data: Reference | Table) -> str | None:
         """The id or name, if this is a stored dataset and not a table."""
@@ -346,24 +440,25 @@ class Client:
         undo: ExitStack,
         data: Any,
         target: Any,
-        name: str | None,
         force: bool,
+        key: str | None,
         read: Read,
         options: Mapping[str, Any],
     ) -> Job:
-        def store(table: Reference | Table) -> str:
+        def store(table: Reference | Table, role: str) -> str:
             if stored := self._stored(table):
                 return stored
-            dataset = self._upload(table, None, read)
-            undo.callback(_if_possible, self.delete_dataset, dataset)
+            dataset = self._upload(table, None, read, key and f"{key}/{role}")
+            if key is None:
+                undo.callback(_if_possible, self.delete_dataset, dataset)
             self._warn(dataset.warnings)
             return dataset.id
 
         data, target = tables.with_named_target(data, target)
-        request = dict(**options, dataset=store(data), target=target, name=name)
+        request = dict(**options, dataset=store(data, "dataset"), target=target)
         if isinstance(validation := request.get("validation"), Mapping) and validation.get("dataset") is not None:
-            request["validation"] = {**validation, "dataset": store(validation["dataset"])}
-        return self._service.read(Job, self._post("/fit", request, {"force": force or None}))
+            request["validation"] = {**validation, "dataset": store(validation["dataset"], "validation")}
+        return self._service.read(Job, self._store("/fit", request, {"force": force or None}, key))
 
     def _outcome(self, job: Job, show: Watcher | None) -> str:
         """Follow a job to its end, and return its model's id."""

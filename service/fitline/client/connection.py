@@ -1,14 +1,16 @@
 """HTTP: addresses, keys, and failures as the package's errors."""
 
 import re
+import secrets
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from fitline.client.retries import Backoff
 from fitline.errors import FitlineError, InvalidError, UnavailableError, quoted
 from fitline.schemas.problems import Failure
 from fitline.schemas.resources import Stored
@@ -17,14 +19,22 @@ R = TypeVar("R", bound=BaseModel)
 Reference = Stored | str
 
 _CONNECT_SECONDS = 10
+_IDEMPOTENCY_KEY = re.compile(r"[!-~]([ -~]*[!-~])?")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 
 class Connection:
     def __init__(
-        self, url: str, api_key: str | None, timeout: float | None, transport: httpx.BaseTransport | None
+        self,
+        url: str,
+        api_key: str | None,
+        timeout: float | None,
+        transport: httpx.BaseTransport | None,
+        retry_seconds: float,
     ) -> None:
         self._base = _base_url(url)
+        self._retry_seconds = retry_seconds
+        self._was_reached = False
         # Without any password, since messages show it.
         self.url = str(self._base.copy_with(username=None, password=None)).rstrip("/")
         self._prefix = self._base.raw_path.rstrip(b"/")
@@ -47,6 +57,45 @@ class Connection:
         headers: Mapping[str, str] | None = None,
     ) -> httpx.Response:
         """A parameter that is None is left out. Anything but success is raised."""
+        response = self._exchange(method, path, query, content, headers)
+        if not response.is_success:
+            raise self._refusal(response)
+        return response
+
+    def store(
+        self,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        content: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+        key: str | None = None,
+    ) -> httpx.Response:
+        """POST something under an Idempotency-Key, which makes it safe to send again after a failure that may pass."""
+        if key is not None and not _IDEMPOTENCY_KEY.fullmatch(key):
+            raise InvalidError("invalid_request", "An idempotency key is printable ASCII, with no space at either end.")
+        headers = {**(headers or {}), "Idempotency-Key": key or secrets.token_hex(16)}
+        # An iterator's chunks are gone once they are sent.
+        backoff = Backoff(0 if isinstance(content, Iterator) else self._retry_seconds)
+        while True:
+            try:
+                response = self._exchange("POST", path, query, content, headers)
+            except UnavailableError as error:
+                if not self._was_reached:  # Most likely the address is wrong, which waiting does not cure.
+                    raise
+                backoff.wait_after(error)
+                continue
+            if response.is_success:
+                return response
+            backoff.wait_after(self._refusal(response), response.headers.get("retry-after", ""))
+
+    def _exchange(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None,
+        content: bytes | Iterable[bytes] | None,
+        headers: Mapping[str, str] | None,
+    ) -> httpx.Response:
         url = self._url_of(path, {name: value for name, value in (query or {}).items() if value is not None})
         try:
             response = self._http.request(method, url, content=content, headers=headers)
@@ -54,9 +103,9 @@ class Connection:
             detail = f"Cannot reach {self.url}: {error}. Check the address, or start a service with `fitline serve`."
             raise UnavailableError("unreachable", detail) from error
         except httpx.RequestError as error:
+            self._was_reached = True
             raise UnavailableError("no_answer", f"No answer came from {self.url}: {error}") from error
-        if not response.is_success:
-            raise self._refusal(response)
+        self._was_reached = True
         return response
 
     def get(self, kind: type[R], path: str, **query: Any) -> R:
