@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.prediction.predictor import Predictor
-from fitline.regression.solvers.penalized import ElasticNet, solve_penalized
+from fitline.regression.solvers.penalized import ElasticNet, ValidatedAlphas, solve_penalized
 from fitline.regression.solvers.penalized.objective import mean_squared_errors
 from fitline.report.points import read_points
 from fitline.schemas.fit import FitSpec
@@ -246,7 +246,7 @@ def test_alpha_is_chosen_by_the_errors_that_validation_reports(precision, weight
             best = solve_penalized(training, intercept, ElasticNet(0.1, l1_ratio, standardize), tick)
             total += held_out.weight * mean_squared_errors(held_out, np.array([best.intercept]), best.slopes[None])[0]
         pooled.append(total / whole.weight * whole.units[-1] ** 2)
-        return 0.1
+        return ValidatedAlphas(np.array([0.1]), np.zeros(1), np.zeros(1))
 
     monkeypatch.setattr("fitline.fitting.estimators.penalized.choose_alpha", choose_alpha)
     Fitted(data, penalty={"alpha": "cv"}, **request)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.stats.stattools import durbin_watson
 
 from tests.fitting.helpers import Fitted, refusal, rows_of, sample
 
@@ -50,6 +51,7 @@ def test_inference_matches_statsmodels(precision, covariance, weighted):
             "f_statistic": theirs.fvalue,
             "f_p_value": theirs.f_pvalue,
             "condition_number": theirs.condition_number,
+            "durbin_watson": durbin_watson(theirs.wresid),
         },
         rel=1e-8,
         abs=0,
@@ -120,7 +122,9 @@ def test_frequency_weights_equal_repeated_rows(covariance):
     assert weighted.statistics.model_dump(exclude_none=True) == pytest.approx(
         repeated.statistics.model_dump(exclude_none=True), rel=1e-9
     )
-    assert weighted.metrics.train.model_dump() == pytest.approx(repeated.metrics.train.model_dump(), rel=1e-11)
+    assert weighted.metrics.train.model_dump(exclude_none=True) == pytest.approx(
+        repeated.metrics.train.model_dump(exclude_none=True), rel=1e-11
+    )
 
 
 @pytest.mark.parametrize("kind", ["precision", "frequency"])

@@ -38,7 +38,7 @@ def folds_of(sample, k=5):
 
 def choose(sample, folds, l1_ratio, standardize=True):
     pairs = ((training.stats, held_out.stats) for training, held_out in folds)
-    return choose_alpha(sample.stats, pairs, True, l1_ratio, standardize, carry_on)
+    return choose_alpha(sample.stats, pairs, True, l1_ratio, standardize, carry_on).best
 
 
 def alphas_of(sample, l1_ratio, standardize=True):

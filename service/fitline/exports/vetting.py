@@ -11,9 +11,9 @@ from fitline.fitting.plan import Plan
 from fitline.fitting.planning import plan_fit
 from fitline.limits import Limits
 from fitline.prediction.linear_predictor import LinearPredictor
-from fitline.prediction.model import Details, FittedModel, split_tables
+from fitline.prediction.model import CURVES, EPOCH_CURVES, PATH_CURVES, Details, FittedModel, split_tables
 from fitline.schemas.fit import FitSpec
-from fitline.schemas.results import History, Input
+from fitline.schemas.results import Input
 from fitline.tables.parsing.labels import label
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category
@@ -35,8 +35,9 @@ def check_model(model: FittedModel, arrays: Mapping[str, Floats], limits: Limits
     _check_uses(model, checked_plan(model, limits))
     _check_training(model)
     _check_coefficients(model)
-    _check_covariance(model, {name: array for name, array in arrays.items() if name not in History.model_fields})
-    _check_history({name: array for name, array in arrays.items() if name in History.model_fields})
+    _check_covariance(model, {name: array for name, array in arrays.items() if name not in CURVES})
+    _check_history({name: array for name, array in arrays.items() if name in EPOCH_CURVES})
+    _check_path({name: array for name, array in arrays.items() if name in PATH_CURVES})
     _check_tables(model, UnvettedTables(tables))
 
 
@@ -222,6 +223,16 @@ def _check_covariance(model: FittedModel, arrays: dict[str, Floats]) -> None:
     require(rank and arrays["noise"] >= 0, "its noise is no variance")
     is_robust = model.spec.covariance.type != "classical" or model.spec.family == "quantile"
     require(("sandwich_root" in arrays) == is_robust, "its covariance is not of the type in its spec")
+
+
+def _check_path(curves: dict[str, Floats]) -> None:
+    if not curves:
+        return
+    require(len(curves) == len(PATH_CURVES), "its path lacks a curve")
+    alphas, losses, counts = (curves[name] for name in PATH_CURVES)
+    require(alphas.ndim == 1 and alphas.shape == losses.shape == counts.shape, "its path's curves differ in length")
+    require(len(alphas) <= _LONGEST_HISTORY and np.isfinite(alphas).all(), "its alphas are too many, or not finite")
+    require(((counts >= 0) & (counts < 2**53) & (counts == counts.round())).all(), "its path's counts are no counts")
 
 
 def _check_history(curves: dict[str, Floats]) -> None:

@@ -12,10 +12,12 @@ from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills
-from fitline.regression.families import Family
+from fitline.regression.families import Family, FittedRows
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import Relations, Tile
+from fitline.regression.residuals import ResidualSteps
 from fitline.regression.scores import ErrorSums
+from fitline.terms.weights import are_frequencies
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,14 @@ class ScoringGroup:
 class FitScores:
     """Sums in working units. `gradient` is the training rows' sum of w·r·x, by slot.
 
-    `caveats` counts validation rows by the code of their warning.
+    `caveats` counts validation rows by the code of their warning. `steps` are of least squares' training residuals.
     """
 
     gradient: Floats
     train: ErrorSums = field(default_factory=ErrorSums)
     validation: ErrorSums = field(default_factory=ErrorSums)
     caveats: Counter[str] = field(default_factory=Counter)
+    steps: ResidualSteps = field(default_factory=ResidualSteps)
 
     def __add__(self, other: "FitScores") -> "FitScores":
         return FitScores(
@@ -66,17 +69,25 @@ class FitScores:
             self.train + other.train,
             self.validation + other.validation,
             self.caveats + other.caveats,
+            self.steps + other.steps,
         )
 
 
 def score(passes: PassRunner, groups: Sequence[ScoringGroup], fills: Fills) -> FitScores:
     """One pass over the rows of these groups."""
-    return passes.run(partial(_score, groups), [group.fold_ids for group in groups], fills)
+    return passes.run(
+        partial(_score, groups, are_frequencies(passes.data.plan.spec.weights)),
+        [group.fold_ids for group in groups],
+        fills,
+    )
 
 
-def _score(groups: Sequence[ScoringGroup], tiler: Tiler, blocks: Iterable[RowBlock]) -> FitScores:
+def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: Iterable[RowBlock]) -> FitScores:
     scored = FitScores(np.zeros(tiler.design.width))
+    are_in_order = sum(group.trained is not None for group in groups) == 1
     for block in blocks:
+        # Folds take turns, so their residuals must be put back in the order of the rows.
+        residuals = np.full(0 if are_in_order else len(block), np.nan)
         for number, rows, tile in tiler.tiles(block):
             group = groups[number]
             if group.trained:
@@ -84,9 +95,19 @@ def _score(groups: Sequence[ScoringGroup], tiler: Tiler, blocks: Iterable[RowBlo
                 fitted = tiler.fitted_rows(block, rows, tile, group.trained.residual)
                 scored.train += family.error_sums(fitted)
                 scored.gradient += tile.weighted_sums(family.working(fitted).scores, tiler.design.width)
+                if family.is_least_squares and are_in_order:
+                    scored.steps += ResidualSteps.of(_standardised(fitted, repeats))
+                elif family.is_least_squares:
+                    residuals[rows] = _standardised(fitted, repeats)
             if group.out_of_fold:
                 fitted = tiler.fitted_rows(block, rows, tile, group.out_of_fold.residual)
                 scored.validation += group.out_of_fold.family.error_sums(fitted)
                 if group.out_of_fold.unseen or group.out_of_fold.relations:
                     scored.caveats += group.out_of_fold.caveats(block, rows, tile)
+        scored.steps += ResidualSteps.of(residuals[~np.isnan(residuals)])
     return scored
+
+
+def _standardised(fitted: FittedRows, repeats: bool) -> Floats:
+    """The residuals at equal variance. `repeats` says that weights are frequencies, which leave that as it is."""
+    return fitted.residuals if fitted.weights is None or repeats else fitted.residuals * np.sqrt(fitted.weights)

@@ -14,7 +14,7 @@ from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
 from fitline.inference.robust import robust_covariance
 from fitline.prediction.model import CovarianceFactors
-from fitline.regression.covariance import CoefficientCovariance
+from fitline.regression.covariance import NO_ERROR, CoefficientCovariance
 from fitline.regression.linalg.conditioning import condition_number
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET
@@ -52,6 +52,8 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
         statistics["deviance"] = family.deviance(scored.train)
     if family.is_least_squares and not spec.intercept:
         statistics["r2_uncentered"] = 1 - family.deviance(scored.train) / fitted.part.moments.products.high[-1, -1]
+    if family.is_least_squares and family.deviance(scored.train):
+        statistics["durbin_watson"] = scored.steps.squares / family.deviance(scored.train)
     if not (solution and fitted.rank):
         return FitInference(statistics)
     whitener = _unshifted_whitener(fitted, solution)
@@ -72,7 +74,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
         covariance, warnings = robust_covariance(passes, fitted, solution, covariance.noise)
         classical = errors
         errors = covariance.errors(whitener.high.T)
-        if (vanishing := errors < 1e-6 * classical).any():
+        if (vanishing := errors < NO_ERROR * classical).any():
             warnings.append(_degenerate(data, fitted, vanishing))
             errors[vanishing] = np.nan
     df = int(covariance.df)
@@ -82,7 +84,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
         statistics["f_statistic"], statistics["f_p_value"] = covariance.wald_test(solution.effects, spec.intercept)
     if "dispersion" in statistics:
         statistics["dispersion"] = covariance.noise
-    columns = _tests(covariance, estimates, errors * (unit / data.design.units[fitted.part.slots]))
+    columns = covariance.tests(estimates, errors * (unit / data.design.units[fitted.part.slots]))
     return FitInference(statistics, columns, _covariance_factors(fitted, whitener, covariance), df, warnings)
 
 
@@ -135,18 +137,6 @@ def _unshifted_whitener(fitted: Estimate, solution: Solution) -> DoubleDouble:
     if np.linalg.norm(high) * math.sqrt(fitted.part.moments.weight) < _CANCELLATION:
         return DoubleDouble.of(high)
     return fitted.part.moments.unshifted(solution.whitener)
-
-
-def _tests(covariance: CoefficientCovariance, estimates: Floats, errors: Floats) -> dict[str, Floats]:
-    t_values = np.where(errors > 0, estimates / errors, np.nan)
-    margins = covariance.quantile(0.95) * errors
-    return {
-        "std_error": errors,
-        "t_value": t_values,
-        "p_value": covariance.p_values(t_values),
-        "ci_lower": estimates - margins,
-        "ci_upper": estimates + margins,
-    }
 
 
 def _covariance_factors(

@@ -245,10 +245,7 @@ class LinearPredictor:
     @cached_property
     def _relations(self) -> Relations:
         collinearities = self._model.internals.collinearities
-        factors = np.zeros((len(self._slots), len(collinearities)))
-        for column, collinearity in zip(factors.T, collinearities, strict=True):
-            for at, factor in collinearity.factors:
-                column[at] = factor
+        factors = self._model.internals.collinearity_factors()
         sizes = np.array([collinearity.size for collinearity in collinearities])
         return Relations(self.by_slot(DoubleDouble.of(factors)).high, sizes)
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from fitline.arrays import Floats
 from fitline.regression.families import FAMILIES, Family
 from fitline.schemas.fit import FamilyName
-from fitline.schemas.results import Description, History, Input, Metrics, Result, finite
+from fitline.schemas.results import Description, History, Input, Metrics, Result, ValidationPath, finite
 from fitline.tables.schema import ColumnFormat
 from fitline.terms.format1 import terms_from_text
 from fitline.terms.term import ModelTerms, Ranges
@@ -20,6 +20,10 @@ from fitline.terms.weights import are_frequencies
 
 # What the stored name of each of a model's tables starts with.
 _TABLE = "table."
+# The stored names of a model's curves: by epoch, and by alpha.
+EPOCH_CURVES = tuple(name for name in History.model_fields if name != "path")
+PATH_CURVES = tuple(f"path.{name}" for name in ValidationPath.model_fields)
+CURVES = EPOCH_CURVES + PATH_CURVES
 
 
 class Collinearity(Result):
@@ -47,6 +51,14 @@ class Internals(Result):
     df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
     table_bytes: int = Field(0, description="The size of `Details.tables`, without which such a model cannot predict.")
 
+    def collinearity_factors(self) -> Floats:
+        """(coefficients, collinearities)."""
+        factors = np.zeros((len(self.corrections), len(self.collinearities)))
+        for column, collinearity in zip(factors.T, self.collinearities, strict=True):
+            for at, factor in collinearity.factors:
+                column[at] = factor
+        return factors
+
 
 class FittedModel(Description):
     metrics: Metrics
@@ -61,6 +73,17 @@ class FittedModel(Description):
     def family(self) -> Family:
         repeats = are_frequencies(self.spec.weights)
         return FAMILIES[self.internals.family].configured(self.spec.quantile, self.internals.scale, repeats)
+
+    @property
+    def why_no_covariance(self) -> str:
+        """For a model without `internals.df`: the cause, and the way out."""
+        if self.training is None:
+            return "it was imported as plain coefficients. Fit it here"
+        if self.training.alpha:
+            return "it is penalised. Fit it without a penalty"
+        if not self.training.converged:
+            return "its descent did not converge. Fit it with more epochs, or in closed form"
+        return "it has no rows to spare for measuring the noise. Fit it on more rows"
 
     def terms(self) -> ModelTerms:
         """Raises ValueError where a model of format 1 is damaged."""
@@ -96,7 +119,7 @@ class CovarianceFactors:
 class Details:
     """The bulky parts of a model, which load on demand.
 
-    curves: the fields of `History`, where descent ran.
+    curves: the fields of `History`, by their names in CURVES, where descent ran or alpha was chosen.
     tables: what a model holds for each of very many groups or levels, as float64, int64 or uint8.
     """
 
@@ -117,13 +140,15 @@ class Details:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
-        curves = {name: array for name, array in arrays.items() if name in History.model_fields}
+        curves = {name: array for name, array in arrays.items() if name in CURVES}
         tables, others = split_tables(arrays)
         factors = {name: array for name, array in others.items() if name not in curves}
         return cls(CovarianceFactors(**factors) if factors else None, curves, tables)
 
     def history(self) -> History:
-        return History.model_validate({name: list(map(finite, curve.tolist())) for name, curve in self.curves.items()})
+        curves = {name: list(map(finite, curve.tolist())) for name, curve in self.curves.items()}
+        path = {name.removeprefix("path."): curves.pop(name) for name in PATH_CURVES if name in curves}
+        return History.model_validate({**curves, "path": path or None})
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()

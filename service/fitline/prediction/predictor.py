@@ -50,7 +50,7 @@ class Predictor:
             detail = f"Family {self.model.spec.family} gives no {options.interval} interval for a new row."
             raise InvalidError("no_intervals", f"{detail} Ask with {remedy} for the limits of its prediction.", remedy)
         if options.interval and self.model.internals.df is None:
-            raise InvalidError("no_intervals", f"This model has no intervals, because {self._why_no_intervals()}.")
+            raise InvalidError("no_intervals", f"This model has no intervals, because {self.model.why_no_covariance}.")
         if options.explain and self.model.is_plain:
             cause = "Contributions are measured from the training means, and a model of plain coefficients has none"
             raise InvalidError("no_contributions", f"{cause}. Predict without explain, or fit the model here.")
@@ -123,15 +123,6 @@ class Predictor:
 
     def _with_weights(self, types: dict[str, ColumnType]) -> dict[str, ColumnType]:
         return types | {name: "number" for name in self._weights if name not in types}
-
-    def _why_no_intervals(self) -> str:
-        if self.model.training is None:
-            return "it was imported as plain coefficients. Fit it here"
-        if self.model.training.alpha:
-            return "it is penalised. Fit it without a penalty"
-        if not self.model.training.converged:
-            return "its descent did not converge. Fit it with more epochs, or in closed form"
-        return "it has no rows to spare for measuring the noise. Fit it on more rows"
 
 
 def _numeric(reader: BatchReader) -> list[str]:

@@ -10,6 +10,9 @@ from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import Tile, squared_norms
 from fitline.regression.special import special
 
+# A robust error below this share of the classical one is the rounding of 0.
+NO_ERROR = 1e-6
+
 
 @dataclass(frozen=True)
 class CoefficientCovariance:
@@ -41,6 +44,18 @@ class CoefficientCovariance:
         p_values: Floats = 2 * (special().ndtr(below) if math.isinf(self.df) else special().stdtr(self.df, below))
         return p_values
 
+    def tests(self, estimates: Floats, errors: Floats) -> dict[str, Floats]:
+        """The fields of `Coefficient` that follow from its standard error."""
+        t_values = np.where(errors > 0, estimates / errors, np.nan)
+        margins = self.quantile(0.95) * errors
+        return {
+            "std_error": errors,
+            "t_value": t_values,
+            "p_value": self.p_values(t_values),
+            "ci_lower": estimates - margins,
+            "ci_upper": estimates + margins,
+        }
+
     def wald_test(self, effects: Floats, first: int) -> tuple[float, float]:
         """F and its p-value for the hypothesis that the coefficients from `first` on are all zero."""
         tested = effects[first:]
@@ -54,9 +69,12 @@ class CoefficientCovariance:
                 # With fewer clusters than coefficients, some combination has no estimated variance.
                 return math.nan, math.nan
             statistic = float(((tested @ directions) ** 2 / variances).mean())
+        return statistic, self.joint_p_value(statistic, len(tested))
+
+    def joint_p_value(self, f_statistic: float, n_tested: int) -> float:
         if math.isinf(self.df):
-            return statistic, float(special().chdtrc(len(tested), statistic * len(tested)))
-        return statistic, float(special().fdtrc(len(tested), self.df, statistic))
+            return float(special().chdtrc(n_tested, f_statistic * n_tested))
+        return float(special().fdtrc(n_tested, self.df, f_statistic))
 
 
 def square_root(covariance: Floats) -> Floats:

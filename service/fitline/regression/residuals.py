@@ -10,29 +10,48 @@ from fitline.arrays import Floats
 
 
 @dataclass(frozen=True)
+class ResidualSteps:
+    """Of residuals in their rows' order: the sum of squared steps from each to the next, and the two ends."""
+
+    squares: float = 0.0
+    ends: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, residuals: Floats) -> "ResidualSteps":
+        if not len(residuals):
+            return cls()
+        first, last = float(residuals[0]), float(residuals[-1])
+        # Every fit sums these, and two dot products cost less than an array of steps.
+        products = float(residuals.dot(residuals) - residuals[1:].dot(residuals[:-1]))
+        return cls(2 * products - first * first - last * last, (first, last))
+
+    def __add__(self, later: "ResidualSteps") -> "ResidualSteps":
+        if not (self.ends and later.ends):
+            return self if self.ends else later
+        step = later.ends[0] - self.ends[1]
+        return ResidualSteps(self.squares + later.squares + step * step, (self.ends[0], later.ends[1]))
+
+
+@dataclass(frozen=True)
 class ResidualMoments:
-    """Of residuals in their rows' order: the sums of powers 0 to 4, the sum of squared steps, and the two ends."""
+    """Of residuals in their rows' order: the sums of powers 0 to 4, and their steps."""
 
     powers: Floats
-    steps: float = 0.0
-    ends: tuple[float, ...] = ()
+    steps: ResidualSteps = ResidualSteps()
 
     @classmethod
     def of(cls, residuals: Floats, repeats: Floats) -> "ResidualMoments":
         squares = residuals * residuals
         weighted = residuals * repeats
         powers = [repeats.sum(), weighted.sum(), squares @ repeats, squares @ weighted, (squares * squares) @ repeats]
-        return cls(np.array(powers), float((np.diff(residuals) ** 2).sum()), (*residuals[:1], *residuals[-1:]))
+        return cls(np.array(powers), ResidualSteps.of(residuals))
 
     def __add__(self, later: "ResidualMoments") -> "ResidualMoments":
-        if not (self.ends and later.ends):
-            return self if self.ends else later
-        steps = self.steps + later.steps + (later.ends[0] - self.ends[1]) ** 2
-        return ResidualMoments(self.powers + later.powers, steps, (self.ends[0], later.ends[1]))
+        return ResidualMoments(self.powers + later.powers, self.steps + later.steps)
 
     @property
     def durbin_watson(self) -> float:
-        return float(self.steps / self.powers[2])
+        return float(self.steps.squares / self.powers[2])
 
     def jarque_bera(self) -> tuple[float, float, float]:
         """The statistic, the skewness and the kurtosis, which is 3 for a normal distribution."""

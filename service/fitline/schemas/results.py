@@ -84,6 +84,7 @@ class Statistics(Result):
     f_statistic: float | None = None
     f_p_value: float | None = None
     condition_number: float | None = None
+    durbin_watson: float | None = None
     deviance: float | None = None
     null_deviance: float | None = Field(None, description="Of the fit with only the intercept and the offset.")
     dispersion: float | None = Field(None, description="For `gamma`: the variance over the squared mean.")
@@ -95,6 +96,14 @@ class Metrics(Result):
     statistics: Statistics
 
 
+class ValidationPath(Result):
+    """The alphas that cross-validation tried, from the strongest penalty down. The one of least loss was chosen."""
+
+    alpha: list[float]
+    validation_loss: list[float | None] = Field(description="The score `loss`, pooled over the folds that chose alpha.")
+    n_nonzero: list[int] = Field(description="The coefficients other than the intercept that are not 0.")
+
+
 class History(Result):
     """The family's loss by epoch or iteration, in the target's units. Epoch 0 is the starting point."""
 
@@ -102,6 +111,7 @@ class History(Result):
     train_loss: list[float | None] = []
     validation_loss: list[float | None] = []
     validation_r2: list[float | None] = []
+    path: ValidationPath | None = Field(None, description="Where alpha was chosen by cross-validation.")
 
 
 class Progress(Result):

@@ -50,7 +50,7 @@ class Descent(Estimator):
             residual=by_slot(residual, columns, len(exact.part.slots)),
             training=exact.training.model_copy(update=ending),
             factorisation=exact.factorisation if result.converged else None,
-            curves=result.curves,
+            curves={**exact.curves, **result.curves},
             solver={"learning_rate": result.learning_rate, "tolerance": result.tolerance},
             warnings=exact.warnings if result.converged else [_not_converged(result.epochs), *exact.warnings],
         )

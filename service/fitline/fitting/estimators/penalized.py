@@ -14,7 +14,7 @@ from fitline.fitting.split import FoldIds
 from fitline.regression.linalg.mean_covariance import MeanCovariance
 from fitline.regression.linalg.tile import ONES, Relations
 from fitline.regression.solvers import least_squares
-from fitline.regression.solvers.penalized import ElasticNet, choose_alpha, solve_penalized
+from fitline.regression.solvers.penalized import ElasticNet, ValidatedAlphas, choose_alpha, solve_penalized
 from fitline.schemas.fit import Penalty
 from fitline.schemas.results import Training
 
@@ -40,7 +40,9 @@ class Penalized(Estimator):
         tick = passes.data.progress.advance
         units = passes.data.design.units[part.slots[1:]]
         stats = part.moments.mean_covariance(units)
-        penalty = ElasticNet(self._alpha(passes, part, stats), self._request.l1_ratio, self._request.standardize)
+        path = self._validated_alphas(passes, part, stats) if self._request.alpha == "cv" else None
+        alpha = path.best if path else float(self._request.alpha)
+        penalty = ElasticNet(alpha, self._request.l1_ratio, self._request.standardize)
         coefficients = solve_penalized(stats, intercept, penalty, tick)
 
         scales = stats.covariance.high.diagonal() if penalty.standardize else np.minimum(units**-2.0, 1e300)
@@ -57,14 +59,13 @@ class Penalized(Estimator):
             kept=np.ones(len(part.slots), dtype=np.bool_),
             relations=Relations.none(len(part.slots)),
             training=Training(method="closed_form", alpha=penalty.alpha, precision=passes.precision),
+            curves=path.curves(coefficients.slopes, passes.data.family.loss_unit(units[-1])) if path else {},
             warnings=[unused] if is_robust else [],
         )
 
-    def _alpha(self, passes: PassRunner, part: TrainingPart, stats: MeanCovariance) -> float:
+    def _validated_alphas(self, passes: PassRunner, part: TrainingPart, stats: MeanCovariance) -> ValidatedAlphas:
         request = self._request
         data = passes.data
-        if request.alpha != "cv":
-            return request.alpha
         # The path runs down to all but no penalty.
         _check_digits(passes, stats, np.flatnonzero(stats.covariance.high.diagonal()[:-1]), ridge=0.0)
         folds = _alpha_folds(passes, part.fold_ids)

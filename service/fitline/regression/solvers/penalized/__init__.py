@@ -7,9 +7,9 @@ import numpy as np
 from fitline.regression.linalg.mean_covariance import Coefficients, MeanCovariance
 from fitline.regression.solvers.penalized.active_set import minimise
 from fitline.regression.solvers.penalized.objective import ElasticNet, Quadratic, mean_squared_errors
-from fitline.regression.solvers.penalized.path import AlphaPath
+from fitline.regression.solvers.penalized.path import AlphaPath, ValidatedAlphas
 
-__all__ = ["ElasticNet", "choose_alpha", "solve_penalized"]
+__all__ = ["ElasticNet", "ValidatedAlphas", "choose_alpha", "solve_penalized"]
 
 
 def solve_penalized(
@@ -32,15 +32,18 @@ def choose_alpha(
     l1_ratio: float,
     standardize: bool,
     tick: Callable[[], None],
-) -> float:
-    """The alpha on the path of `whole` with the least pooled error over the (training, held-out) pairs.
+) -> ValidatedAlphas:
+    """The path of `whole`, with each alpha's mean squared error over the (training, held-out) pairs, in working units.
 
     A pair shares its columns, which may be fewer than those of `whole`. All share the target's working unit.
     """
-    path = AlphaPath.of(Quadratic.of(whole, intercept, standardize), l1_ratio)
+    quadratic = Quadratic.of(whole, intercept, standardize)
+    path = AlphaPath.of(quadratic, l1_ratio)
+    # Ridge sets no coefficient to 0.
+    points = path.minimisers(quadratic, tick) if l1_ratio else np.ones((len(path.alphas), len(quadratic.columns)))
     errors = np.zeros(len(path.alphas))
     for training, held_out in folds:
         quadratic = Quadratic.of(training, intercept, standardize)
         intercepts, slopes = quadratic.coefficients_of(path.minimisers(quadratic, tick))
         errors += held_out.weight / whole.weight * mean_squared_errors(held_out, intercepts, slopes)
-    return float(path.alphas[errors.argmin()])
+    return ValidatedAlphas(path.alphas, errors, np.count_nonzero(points, axis=1).astype(np.float64))

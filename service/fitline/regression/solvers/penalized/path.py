@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,24 @@ _FAINT = 1e-8
 _MOST_UNRESOLVED = 64
 # About what one factorisation costs.
 _SWEEPS = 100
+
+
+class ValidatedAlphas(NamedTuple):
+    """What cross-validation found along a path. Arrays are (alphas,), and `n_nonzero` is of a fit to all the folds."""
+
+    alpha: Floats
+    validation_loss: Floats
+    n_nonzero: Floats
+
+    @property
+    def best(self) -> float:
+        return float(self.alpha[self.validation_loss.argmin()])
+
+    def curves(self, slopes: Floats, loss_unit: float) -> dict[str, Floats]:
+        """As a model stores them. Along the path zeros are approximate, and `slopes`, at the best alpha, are exact."""
+        counts = np.where(self.alpha == self.best, np.count_nonzero(slopes), self.n_nonzero).astype(np.float64)
+        shown = ValidatedAlphas(self.alpha, self.validation_loss * loss_unit, counts)
+        return {f"path.{name}": curve for name, curve in shown._asdict().items()}
 
 
 @dataclass(frozen=True)

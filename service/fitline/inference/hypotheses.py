@@ -1,0 +1,163 @@
+"""Tests of features and of linear hypotheses, from the stored model alone."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from fitline.arrays import Floats
+from fitline.errors import InvalidError, listed, quoted
+from fitline.inference.combinations import Combinations, StoredEstimates
+from fitline.inference.hypothesis_parser import CONSTANT, Hypothesis, HypothesisParser
+from fitline.prediction.model import Details, FittedModel
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.restrictions import dependent_rows
+from fitline.schemas.questions import Anova, Hypotheses, JointTest, TermTest, WaldTest
+from fitline.schemas.results import Coefficient
+from fitline.terms.term import Term
+
+
+@np.errstate(all="ignore")
+def covariance_matrix(model: FittedModel, details: Details) -> dict[str, Any]:
+    """The fields of `CovarianceMatrix`. Its rows are arrays, since it may hold millions of numbers."""
+    matrix = StoredEstimates(model, details).matrix()
+    return {"terms": [row.term for row in model.coefficients], "matrix": list(matrix)}
+
+
+@np.errstate(all="ignore")
+def anova(model: FittedModel, details: Details, features: Iterable[int] | None = None) -> Anova:
+    """As `car::Anova`, for the features with these numbers or else for all."""
+    stored = StoredEstimates(model, details)
+    stored.check_covariance("tests")
+    tester = _FeatureTester(stored)
+    terms = stored.linear.design.terms
+    factors = [frozenset(term.factors) for term in terms]
+    interactions = [number for number, each in enumerate(factors) if len(each) > 1]
+    tests = []
+    for feature in sorted(tester.positions) if features is None else features:
+        containing = [number for number in interactions if factors[feature] < factors[number]]
+        tests.append(TermTest(term=terms[feature].text, **vars(tester.test([feature], given=containing))))
+    return Anova(terms=tests, df_denominator=stored.df_denominator)
+
+
+@np.errstate(all="ignore")
+def joint_test(model: FittedModel, details: Details, asked: Hypotheses) -> JointTest:
+    stored = StoredEstimates(model, details)
+    stored.check_covariance("tests")
+    test, estimates = (
+        _test_terms(stored, asked.terms) if asked.terms else _test_equations(stored, asked.hypotheses or ())
+    )
+    if test.statistic is None:
+        raise InvalidError("untestable_hypothesis", f"This cannot be tested, because {_why_no_variance(stored)}.")
+    return JointTest(**vars(test), df_denominator=stored.df_denominator, estimates=estimates)
+
+
+class _FeatureTester:
+    """Tests whether features add anything to the others. Among collinear columns, that is not all their coefficients.
+
+    positions: by feature, those of its coefficients.
+    """
+
+    def __init__(self, stored: StoredEstimates) -> None:
+        self._stored = stored
+        self.positions: dict[int, list[int]] = {number: [] for number in range(len(stored.linear.design.terms))}
+        for position, regressor in enumerate(stored.linear.regressors):
+            if regressor.parts:
+                self.positions[regressor.feature].append(position)
+
+    def test(self, features: Sequence[int], given: Sequence[int] = ()) -> WaldTest:
+        """The test of `features` in the model without those `given`."""
+        assumed = [at for feature in given for at in self.positions[feature]]
+        positions = np.array(assumed + [at for feature in features for at in self.positions[feature]], dtype=np.int64)
+        # The data determine just those combinations of coefficients in which every collinearity cancels.
+        is_determined, weights = dependent_rows(self._stored.collinearities[positions])
+        combinations = Combinations(positions, DoubleDouble.of(weights[is_determined]))
+        n_given = int(is_determined[: len(assumed)].sum())
+        return self._stored.wald_test(combinations, self._stored.values(combinations), n_given)
+
+
+def _test_terms(stored: StoredEstimates, names: Sequence[str]) -> tuple[WaldTest, list[Coefficient]]:
+    tester = _FeatureTester(stored)
+    terms = stored.linear.design.terms
+    numbers = _feature_numbers({number: terms[number] for number in tester.positions})
+    features: list[int] = []
+    for name in names:
+        feature = numbers.get(name, numbers.get(_without_spaces(name)))
+        if feature is None:
+            known = listed([terms[number].text for number in tester.positions])
+            raise InvalidError("unknown_term", f"The model has no feature {quoted(name)}. It has {known or 'none'}.")
+        if feature in features:
+            raise InvalidError("redundant_hypothesis", f"The feature {quoted(name)} is given twice. Leave one out.")
+        features.append(feature)
+    test = tester.test(features)
+    if not test.df:
+        raise _undetermined(listed(list(names)))
+    return test, [stored.model.coefficients[at] for feature in features for at in tester.positions[feature]]
+
+
+def _feature_numbers(terms: dict[int, Term]) -> dict[str, int]:
+    """By every name for a feature: its text, with or without spaces, and the variable of `C(cyl)` or `poly(x, 2)`."""
+    alone = [(term.factors[0].variable.label, number) for number, term in terms.items() if len(term.factors) == 1]
+    first = dict(reversed(alone))
+    numbers = {label: number for label, number in dict(alone).items() if first[label] == number}
+    numbers |= {_without_spaces(term.text): number for number, term in terms.items()}
+    return numbers | {term.text: number for number, term in terms.items()}
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
+
+
+def _test_equations(stored: StoredEstimates, texts: Sequence[str]) -> tuple[WaldTest, list[Coefficient]]:
+    names = [row.term for row in stored.model.coefficients]
+    # One more than there are coefficients is sure to hold a redundant one, and bounds the work.
+    hypotheses = list(islice(chain.from_iterable(map(HypothesisParser(names).parse, texts)), len(names) + 1))
+    positions = np.array(sorted({at for each in hypotheses for at in each.weights} - {CONSTANT}))
+    if undetermined := [names[at] for at in positions if not stored.is_estimated[at]]:
+        raise _undetermined(listed(undetermined))
+    table = np.zeros((len(hypotheses), len(names) + 1))
+    for row, hypothesis in zip(table, hypotheses, strict=True):
+        row[list(hypothesis.weights)] = list(hypothesis.weights.values())
+    weights = table[:, positions]
+    _check_independent(hypotheses, weights, table[:, CONSTANT])
+
+    # Each equation gets a unit of its own, a power of two, in which its largest weight is near 1.
+    exponents = stored.exponents[positions]
+    own = np.max(np.frexp(weights)[1] + exponents, axis=1, where=weights != 0, initial=-(2**30))
+    combinations = Combinations(positions, DoubleDouble.of(np.ldexp(weights, exponents - own[:, None])))
+    values = stored.values(combinations) + np.ldexp(table[:, CONSTANT], -own)
+    estimates = stored.as_coefficients([each.text for each in hypotheses], values.high, combinations, own)
+    return stored.wald_test(combinations, values), estimates
+
+
+def _check_independent(hypotheses: Sequence[Hypothesis], weights: Floats, constants: Floats) -> None:
+    is_dependent, sums = dependent_rows(weights)
+    if not is_dependent.any():
+        return
+    shares = sums[is_dependent.argmax()]
+    *earlier, last = (hypotheses[at].text for at in np.flatnonzero(shares))
+    if abs(shares @ constants) > 1e-10 * (np.abs(shares) @ np.abs(constants)):
+        detail = f"The hypothesis {quoted(last)} contradicts {listed(earlier, 5)}. They cannot all be true."
+        raise InvalidError("contradictory_hypotheses", detail)
+    detail = f"The hypothesis {quoted(last)} is redundant: it follows from {listed(earlier, 5)}. Leave it out."
+    raise InvalidError("redundant_hypothesis", detail)
+
+
+def _undetermined(names: str) -> InvalidError:
+    return InvalidError(
+        "undetermined_coefficient",
+        f"The data do not determine the effect of {names}: it is constant, or collinear with other features. "
+        "Test those features together, or fit without one of them.",
+    )
+
+
+def _why_no_variance(stored: StoredEstimates) -> str:
+    if not stored.covariance.noise:
+        return "the fit is exact, and leaves no noise to measure by"
+    if stored.covariance.root is None:
+        return "its statistic is beyond the range of float64"
+    return (
+        "the robust covariance gives some part of it no variance, as when there are fewer clusters than hypotheses. "
+        "Test fewer at once, or fit with other standard errors"
+    )

@@ -1,0 +1,66 @@
+"""The linear algebra of testing several restrictions on the coefficients at once."""
+
+import math
+
+import numpy as np
+
+from fitline.arrays import Flags, Floats
+from fitline.regression.covariance import NO_ERROR, CoefficientCovariance
+from fitline.regression.linalg.double_double import DoubleDouble
+
+# What is left of an entry is rounding if it is below this share of the terms that it was summed from.
+_CANCELLED = 1e-10
+
+
+def dependent_rows(rows: Floats) -> tuple[Flags, Floats]:
+    """Which rows (m, n) the ones before them determine; and weights (m, m) that, for each of those, sum the rows to 0.
+
+    It is Gaussian elimination. Each entry is judged by its own terms, so the scales of rows and columns do not matter.
+    """
+    rows = rows.copy()
+    sizes = np.abs(rows)
+    weights = np.eye(len(rows))
+    is_dependent = np.ones(len(rows), dtype=np.bool_)
+    for at, row in enumerate(rows):
+        row[np.abs(row) <= _CANCELLED * sizes[at]] = 0
+        if row.any():
+            is_dependent[at] = False
+            pivot = np.abs(row).argmax()
+            later = at + 1 + np.flatnonzero(rows[at + 1 :, pivot])
+            factors = rows[later, pivot, None] / row[pivot]
+            rows[later] -= factors * row
+            sizes[later] += np.abs(factors * row)
+            weights[later] -= factors * weights[at]
+    return is_dependent, weights
+
+
+def well_conditioned(rows: DoubleDouble, values: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
+    """The equations rows·x = values, (q, k) and (q,), restated with rows that are all but orthonormal.
+
+    Each new equation combines only the old one in its place and those before it. Where rows are nearly parallel, as
+    for high powers, a float64 factorisation is only a first guess, so it is applied in double-double and repeated.
+    """
+    for _ in range(2):
+        mixing = DoubleDouble.of(np.linalg.inv(np.linalg.qr(rows.high.T, mode="r")).T)
+        rows, values = mixing @ rows, mixing @ values
+    return rows, values
+
+
+def chi_squared(covariance: CoefficientCovariance, rows: Floats, values: Floats, given: int) -> float:
+    """Wald's statistic for whitened combinations (q, k), estimated at `values`, where the first `given` are known.
+
+    It is NaN where some combination has no variance.
+    """
+    if not covariance.noise:
+        return math.nan
+    lower = np.linalg.qr(rows.T, mode="r").T
+    distances = np.linalg.solve(lower, values)
+    if covariance.root is None:
+        return float(distances[given:] @ distances[given:]) / covariance.noise
+    root = np.linalg.solve(lower, rows @ covariance.root.T)
+    variances = root @ root.T
+    spectrum = np.linalg.eigvalsh(variances)
+    if spectrum[0] <= NO_ERROR**2 * max(spectrum[-1], covariance.noise):
+        return math.nan
+    distances = np.linalg.solve(np.linalg.cholesky(variances), distances)[given:]
+    return float(distances @ distances)

@@ -1,0 +1,99 @@
+"""What a user asks of a fitted model, and the answers."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fitline.errors import Notice
+from fitline.schemas.fit import Options
+from fitline.schemas.results import Coefficient, Result
+
+Statement = Annotated[str, Field(max_length=200_000)]
+
+
+class Hypotheses(Options):
+    """What to test jointly. Give one of these."""
+
+    hypotheses: list[Statement] | None = Field(
+        None,
+        min_length=1,
+        fail_fast=True,
+        description="Linear equations in the coefficients' names, such as `2*city[Oslo] - rooms = 1`.",
+    )
+    terms: list[Statement] | None = Field(
+        None, min_length=1, fail_fast=True, description="Features, to test that all their coefficients are 0."
+    )
+
+    @model_validator(mode="after")
+    def _take_one(self) -> Self:
+        if (self.hypotheses is None) == (self.terms is None):
+            raise ValueError("give exactly one of hypotheses and terms")
+        return self
+
+
+class WaldTest(Result):
+    df: int = Field(description="The number of independent restrictions.")
+    statistic: float | None = Field(description="F, or chi-squared where `df_denominator` is null.")
+    p_value: float | None
+
+
+_Denominator = Annotated[int | None, Field(description="The second degrees of freedom of F; null for chi-squared.")]
+
+
+class JointTest(WaldTest):
+    df_denominator: _Denominator
+    estimates: list[Coefficient] = Field(description="Each hypothesis's left side less its right.")
+
+
+class TermTest(WaldTest):
+    """With `df` 0, the other features determine this one. A test without a variance to go by is null."""
+
+    term: str
+
+
+class Anova(Result):
+    """Tests of type II: of each feature after all the others, but for the interactions that contain it."""
+
+    terms: list[TermTest]
+    df_denominator: _Denominator
+
+
+class CovarianceMatrix(Result):
+    """The covariance of the coefficients. A collinear one has null in its row and column."""
+
+    terms: list[str]
+    matrix: list[list[float | None]]
+
+
+class Effects(Result):
+    """What each input does to the prediction, on average over the training rows."""
+
+    effects: list[Coefficient]
+    warnings: list[Notice]
+
+
+class ResidualOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    offset: int = Field(0, ge=0, lt=2**63, description="The number of the dataset's row to start at, from 0.")
+    limit: int | None = Field(None, ge=0, lt=2**63, description="Unless given, 100 in JSON, and all in CSV and Arrow.")
+    keep: tuple[str, ...] = Field((), description="A column of the dataset to add, or `*` for all. Repeatable.")
+
+
+class Residual(Result):
+    """A row of the dataset beside the fit. One that the fit neither trained on nor held out has only nulls."""
+
+    row: int = Field(description="The row's number in the dataset, from 0.")
+    prediction: float | None
+    residual: float | None = Field(description="The target less the prediction.")
+    leverage: float | None
+    studentized: float | None = Field(description="The residual over its standard error in a fit without this row.")
+    cooks_distance: float | None
+    held_out: bool
+    kept: dict[str, str | float | bool | None] | None = Field(None, description="The columns asked for with `keep`.")
+
+
+class Residuals(Result):
+    rows: list[Residual]
+    offset: int
+    n_rows: int = Field(description="The number of rows in the dataset.")
