@@ -37,7 +37,7 @@ class Internals(Result):
     """What predictions need beyond the estimates. Numbers are in the design's working units."""
 
     family: FamilyName = "gaussian"
-    scale: float | None = Field(None, gt=0, description="Of the residuals, where the family's loss depends on it.")
+    scale: float | None = Field(None, ge=0, description="Of the residuals, where the family's loss depends on it.")
     terms: ModelTerms | None = Field(None, description="Absent in format 1, which holds the terms as text alone.")
     target: Input
     weights: Input | None = None

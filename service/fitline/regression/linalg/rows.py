@@ -126,7 +126,7 @@ class RowMatrix:
 
     def with_rows(self, values: Floats, target: Floats, weights: Floats) -> Self:
         """With a few more rows (m, k) at the end."""
-        added = slice(len(self), None), Tile.of_rows(self.by_slot(values.T).T)
+        added = slice(len(self), len(self) + len(values)), Tile.of_rows(self.by_slot(values.T).T)
 
         def source(task: Callable[[Run], T]) -> Iterator[T]:
             yield from self.source(task)
