@@ -54,6 +54,9 @@ class _Point:
         self.quantiles = quantiles
         self.weights = rows.weights / rows.weights.sum()
         self.coefficients = start
+        # Of a row's gap. With even halves the path would lead far off the data, and take an extreme quantile five
+        # times the iterations.
+        self.share_above = 1 / (1 + (1 / quantiles.mean() - 1) ** 0.75)
         self.rank = 1 - quantiles
         self.slack = quantiles.copy()
         residuals = rows.residuals(start)
@@ -92,8 +95,11 @@ class _Point:
             (self.above + trial.primal * trial.above) * (self.slack - trial.dual * trial.rank)
             + (self.below + trial.primal * trial.below) * (self.rank + trial.dual * trial.rank)
         )
-        centre = (reached / gap) ** 3 * gap / 2
-        return (centre + trial.above * trial.rank) / self.slack, (centre - trial.below * trial.rank) / self.rank
+        centre = (reached / gap) ** 3 * gap
+        return (
+            (centre * self.share_above + trial.above * trial.rank) / self.slack,
+            (centre * (1 - self.share_above) - trial.below * trial.rank) / self.rank,
+        )
 
     def _step(
         self, change: Floats, wanted: Floats, stiffness: Floats, aim_above: Floats | float, aim_below: Floats | float
