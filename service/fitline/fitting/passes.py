@@ -51,11 +51,15 @@ class PassRunner:
     def moments(self, fold_ids: FoldIds, slots: Integers, fills: Fills) -> Moments:
         """The moments of some folds over these slots. One pass serves all training folds, unless their fills differ."""
         if self.data.imputes_training_rows or fold_ids == self.data.split.held_out:
-            return self.select(self.run(partial(_sum_products, 1), [fold_ids], fills), slots)
+            return self.select(self.products(fold_ids, fills), slots)
         if self._by_fold is None:
             training = self.data.split.training
             self._by_fold = self.run(partial(_sum_products, len(training)), [(fold_id,) for fold_id in training], fills)
         return self.select(self._by_fold, slots, fold_ids)
+
+    def products(self, fold_ids: FoldIds, fills: Fills) -> GramAccumulator:
+        """The cross-products of these folds together, from a pass of their own."""
+        return self.run(partial(_sum_products, 1), [fold_ids], fills)
 
     def select(self, products: GramAccumulator, slots: Integers, groups: FoldIds = (0,)) -> Moments:
         """The moments of these slots and groups, from a pass's cross-products."""

@@ -32,13 +32,20 @@ class FoldScorer:
     relations: Relations | None
     family: Family
 
+    def fitted_rows(self, tiler: Tiler, block: RowBlock, rows: Integers, tile: Tile) -> FittedRows:
+        return tiler.fitted_rows(block, rows, tile, self.residual)
+
     def caveats(self, block: RowBlock, rows: Integers, tile: Tile) -> Counter[str]:
         """How many of these rows have an unseen level, and how many break a collinearity of the training part."""
+        n_unseen = np.count_nonzero(self.unseen_rows(block, rows)) if self.unseen else 0
+        n_broken = np.count_nonzero(self.relations.broken(tile)) if self.relations else 0
+        return Counter(unseen_levels=int(n_unseen), not_estimable=int(n_broken))
+
+    def unseen_rows(self, block: RowBlock, rows: Integers) -> Flags:
         is_unseen = np.zeros(len(rows), dtype=np.bool_)
         for name, unseen in self.unseen.items():
             is_unseen |= unseen[block.codes[name][rows]]
-        n_broken = np.count_nonzero(self.relations.broken(tile)) if self.relations else 0
-        return Counter(unseen_levels=int(np.count_nonzero(is_unseen)), not_estimable=int(n_broken))
+        return is_unseen
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: 
             group = groups[number]
             if group.trained:
                 family = group.trained.family
-                fitted = tiler.fitted_rows(block, rows, tile, group.trained.residual)
+                fitted = group.trained.fitted_rows(tiler, block, rows, tile)
                 scored.train += family.error_sums(fitted)
                 scored.gradient += tile.weighted_sums(family.working(fitted).scores, tiler.design.width)
                 if family.is_least_squares and are_in_order:
@@ -100,10 +107,9 @@ def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: 
                 elif family.is_least_squares:
                     residuals[rows] = _standardised(fitted, repeats)
             if group.out_of_fold:
-                fitted = tiler.fitted_rows(block, rows, tile, group.out_of_fold.residual)
+                fitted = group.out_of_fold.fitted_rows(tiler, block, rows, tile)
                 scored.validation += group.out_of_fold.family.error_sums(fitted)
-                if group.out_of_fold.unseen or group.out_of_fold.relations:
-                    scored.caveats += group.out_of_fold.caveats(block, rows, tile)
+                scored.caveats += group.out_of_fold.caveats(block, rows, tile)
         scored.steps += ResidualSteps.of(residuals[~np.isnan(residuals)])
     return scored
 

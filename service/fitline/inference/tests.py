@@ -58,7 +58,7 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
         return FitInference(statistics)
     whitener = _unshifted_whitener(fitted, solution)
     statistics |= _goodness(data, fitted, solution, scored, whitener.high)
-    if not (df := data.count(fitted.part.fold_ids) - len(solution.effects)):
+    if (df := data.count(fitted.part.fold_ids) - len(solution.effects) - fitted.n_absorbed) <= 0:
         if spec.covariance.type in ("HC2", "HC3"):
             raise InvalidError(
                 "full_leverage",
@@ -109,7 +109,7 @@ def _likelihood(data: TrainingData, fitted: Estimate, sums: ErrorSums) -> dict[s
     likelihood, own = data.family.likelihood(sums, unit, n, log_weights)
     statistics = {**own, "log_likelihood": likelihood}
     if fitted.rank is not None:
-        parameters = fitted.rank + len(own)
+        parameters = fitted.rank + fitted.n_absorbed + len(own)
         statistics |= {"aic": 2 * parameters - 2 * likelihood, "bic": math.log(n) * parameters - 2 * likelihood}
     return statistics
 

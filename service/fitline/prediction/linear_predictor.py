@@ -11,9 +11,11 @@ import numpy as np
 from fitline.arrays import Flags, Floats, Integers
 from fitline.engine import Threads
 from fitline.prediction.model import Details, FittedModel
+from fitline.prediction.row_errors import RowError
 from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, Tile, by_slot
+from fitline.tables.batch import InputBatch
 from fitline.terms.average import averaged_factor, check_averages
 from fitline.terms.design import Design, Level
 from fitline.terms.label_index import LabelIndex
@@ -118,6 +120,15 @@ class LinearPredictor:
     @property
     def covariance(self) -> CoefficientCovariance:
         return self._covariance[1]
+
+    def cross_labels(self, labels: dict[str, Integers], batch: InputBatch) -> list[RowError]:
+        """Adds the codes of any products of labels. Returns the rows with a combination that training never had."""
+        return []
+
+    @property
+    def contributors(self) -> list[str]:
+        """What the rows of `contributions` are named."""
+        return [term.text for term in self.design.terms]
 
     def contributions(self, values: DesignInputs) -> Floats:
         """(features, rows): each feature's part of the prediction, less its mean over the training rows."""

@@ -81,9 +81,8 @@ class Predictor:
             lower, upper = self._family.mean(predictions - margins), self._family.mean(predictions + margins)
             answer.columns |= {"lower": lower, "upper": upper}
         if options.explain:
-            features = (term.text for term in linear.design.terms)
             answer.baseline = linear.baseline
-            answer.contributions = dict(zip(features, linear.contributions(validated.values), strict=True))
+            answer.contributions = dict(zip(linear.contributors, linear.contributions(validated.values), strict=True))
 
         outputs = (*answer.columns.values(), *answer.contributions.values())
         validated.errors += overflow_errors(outputs, batch)

@@ -123,6 +123,9 @@ class InputValidator:
                         averaged.append(error)
                     else:
                         errors.append(error)
+        if labels and (combinations := linear.cross_labels(labels, batch)):
+            is_averaged = "unseen_level" in (self._averaged_in_scores if scoring else self._averaged)
+            (averaged if is_averaged else errors).extend(combinations)
 
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
         inside = self._inside(numbers)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.arrays import Floats, Integers
+from fitline.arrays import Flags, Floats, Integers
 from fitline.tables import compute as pc
 from fitline.tables.parsing.cells import Missing
 from fitline.tables.parsing.spellings import MAX_LEVELS
@@ -53,10 +53,15 @@ class LabelIndex:
             order = np.argsort(distinct)
             return cls(type, {"numbers": distinct[order] + 0.0}, format), order
         order = pc.sort_indices(distinct).to_numpy().astype(np.int64)
-        texts = distinct.take(order).cast(pa.large_string()).fill_null("")
-        _, ends, text = texts.buffers()
-        offsets = np.frombuffer(ends, np.int64, len(texts) + 1)
-        return cls(type, {"text": np.frombuffer(text or b"", np.uint8, offsets[-1]), "offsets": offsets}, format), order
+        return cls(type, _text_arrays(distinct.take(order).cast(pa.large_string()).fill_null("")), format), order
+
+    def among(self, present: Flags) -> "LabelIndex":
+        """The labels that `present`, of shape (labels,), marks."""
+        if present.all():
+            return self
+        if self.type != "category":
+            return LabelIndex(self.type, {"numbers": self._numbers[present]}, self._format)
+        return LabelIndex(self.type, _text_arrays(self.as_arrow().take(np.flatnonzero(present))), self._format)
 
     def stored_as(self, prefix: str) -> dict[str, NDArray[Any]]:
         return {f"{prefix}.{name}": array for name, array in self.arrays.items()}
@@ -152,3 +157,9 @@ class LabelIndex:
         if self._count > MAX_LEVELS:
             return None
         return Levels(self.type, [text or None for text in self.as_arrow().to_pylist()], self._format)
+
+
+def _text_arrays(texts: pa.Array) -> dict[str, NDArray[Any]]:
+    _, ends, text = texts.buffers()
+    offsets = np.frombuffer(ends, np.int64, len(texts) + 1)
+    return {"text": np.frombuffer(text or b"", np.uint8, offsets[-1]), "offsets": offsets}

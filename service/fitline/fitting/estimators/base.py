@@ -77,6 +77,7 @@ class Estimate:
     bread: of a sandwich covariance, over the effects, where the loss's curvature is not that of the moments.
     scale: of the residuals, in working units, where the family's loss depends on it.
     statistics: fields of `Statistics` that only the estimator knows.
+    n_absorbed: the number of free absorbed effects. n_nested: those of them that lie within clusters.
     means: the columns' means under the request's weights, where the part's moments have other weights.
     """
 
@@ -94,6 +95,8 @@ class Estimate:
     bread: Floats | None = None
     scale: float | None = None
     statistics: Mapping[str, float] = field(default_factory=dict)
+    n_absorbed: int = 0
+    n_nested: int = 0
     means: DoubleDouble | None = None
 
     def scorer(self, data: TrainingData) -> FoldScorer:

@@ -18,6 +18,7 @@ class MeanCovariance:
     mean: DoubleDouble  # (p + 1,)
     covariance: DoubleDouble  # (p + 1, p + 1)
     units: Floats  # (p + 1,)
+    deviations: Floats | None = None  # (p + 1,), to standardise by, where the columns have lost absorbed effects
 
 
 @dataclass(frozen=True)

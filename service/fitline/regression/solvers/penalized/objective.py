@@ -43,7 +43,7 @@ class Quadratic:
 
     @classmethod
     def of(cls, stats: MeanCovariance, intercept: bool, standardize: bool) -> Self:
-        deviations = column_sizes(stats, centred=True)[:-1]
+        deviations = (column_sizes(stats, centred=True) if stats.deviations is None else stats.deviations)[:-1]
         sizes = column_sizes(stats, centred=intercept)
         usable = sizes[:-1] > 0
         if standardize:

@@ -1,0 +1,140 @@
+"""Least squares on sets of indicators alone: an effect for each level, in memory that grows with rows and levels.
+
+The levels of all sets are numbered in one sequence. A `LevelTable` has a row for each, and a column for each of the
+columns that are regressed on the indicators.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from fitline.arrays import Floats, Integers
+from fitline.engine import Engine
+from fitline.regression.solvers.effects import kernels
+from fitline.regression.solvers.effects.lanes import LANES, lanes_table
+from fitline.regression.solvers.effects.reduced import MOST_STEPS, NotConvergedError, ReducedSystem
+
+__all__ = ["LANES", "MOST_STEPS", "EffectsSolver", "LevelTable", "NotConvergedError"]
+
+# The error that is left in a column's fitted values, as a share of the column's length.
+_TOLERANCE = 1e-10
+# What may remain of random effects near 1 where the rows determine them all.
+_NO_FREEDOM = 1e-7
+_BATCH_ROWS = 256
+_NO_WEIGHTS = np.empty(0)
+
+
+class LevelTable:
+    """A number for each level and column, held in `parts` of LANES columns. It starts as zeros."""
+
+    def __init__(self, n_levels: int, width: int) -> None:
+        self.width = width
+        self.parts = [lanes_table(n_levels) for _ in range(0, width, LANES)]
+
+    def add_rows(self, values: Floats, weights: Floats | None, levels: Integers) -> None:
+        """Adds rows of `values` (width, rows), weighted, at each of their `levels` (sets, rows)."""
+        weights = _NO_WEIGHTS if weights is None else weights
+        for columns, part in self.by_part(values):
+            kernels.add_by_level(columns, weights, levels, part, lanes_table(_BATCH_ROWS))
+
+    def subtract_from(self, values: Floats, levels: Integers) -> None:
+        """Takes from `values` (width, rows), in place, the numbers at each of their `levels` (sets, rows)."""
+        for columns, part in self.by_part(values):
+            kernels.subtract_effects(columns, levels, part, lanes_table(_BATCH_ROWS))
+
+    def times(self, factor: Floats) -> Floats:
+        """(levels,): the product with a factor (width,)."""
+        product: Floats = np.sum([part.dot(_padded(each)) for each, part in self.by_part(factor)], axis=0)
+        return product
+
+    def by_part(self, by_column: Floats) -> Iterator[tuple[Floats, Floats]]:
+        return ((by_column[at * LANES : (at + 1) * LANES], part) for at, part in enumerate(self.parts))
+
+
+class EffectsSolver:
+    """Regresses columns on the indicators of some rows' `levels` (sets, rows). `sets` has each one's run of numbers.
+
+    counts, totals: (levels,), each level's rows and their weight. A level without rows gets the effect 0.
+    tolerance: the error that `solve` may leave in the fitted values, as a share of a column's length.
+    `tick` is called between steps, and may raise to stop the work.
+    """
+
+    def __init__(
+        self, levels: Integers, sets: Sequence[slice], weights: Floats | None, engine: Engine, tick: Callable[[], None]
+    ) -> None:
+        def by_level(row_weights: Floats | None) -> Floats:
+            def of_set(k: int) -> Floats:
+                return np.bincount(levels[k], row_weights, sets[k].stop)[sets[k]].astype(np.float64)
+
+            return np.concatenate(list(engine.map(of_set, range(len(sets)))))
+
+        self.sets = sets
+        self.counts = by_level(None)
+        self.totals = self.counts if weights is None else by_level(weights)
+        # A level's sums are known no better than adding up its rows one by one leaves them.
+        self.tolerance = max(_TOLERANCE, float(self.counts.max()) * 2.0**-53)
+        self._tick = tick
+        self._inverse = np.divide(1, self.totals, out=np.zeros(len(self.totals)), where=self.counts > 0)[:, None]
+
+        largest = int(np.argmax([np.count_nonzero(self.counts[each]) for each in sets]))
+        self._eliminated = first = sets[largest]
+        self._remaining = np.r_[: first.start, first.stop : len(self.counts)]
+        self.system = None
+        if len(sets) > 1:
+            gaps = {k: (first.stop - first.start) * (k > largest) for k in range(len(sets)) if k != largest}
+            self.system = ReducedSystem(
+                levels[largest] - first.start,
+                self.counts[first].astype(np.int64),
+                [levels[k] - gap for k, gap in gaps.items()],
+                [slice(sets[k].start - gap, sets[k].stop - gap) for k, gap in gaps.items()],
+                _NO_WEIGHTS if weights is None else weights,
+                self._inverse[self._remaining],
+                engine,
+            )
+
+    def solve(self, sums: LevelTable, lengths: Floats) -> Floats | None:
+        """Replaces the columns' weighted sums by their effects. `lengths` (width,) are their weighted lengths.
+
+        Column 0 must be zeros, and stays so. It is solved from a random start, which comes almost free beside the
+        others and shows what the rows leave open. That is returned: effects (levels,) of size 1 or less that add up to
+        0 in every row, and have a mean of 0 in each set. It is None where the rows connect all levels.
+        """
+        lengths = lengths.copy()
+        lengths[0] = self.totals.sum() ** 0.5
+        start = np.random.default_rng(0).uniform(-1, 1, len(self._remaining))
+        for at, (sizes, part) in enumerate(sums.by_part(lengths)):
+            self._solve(part, _padded(sizes), None if at else start)
+        free = self._standardised(sums.parts[0][:, 0])
+        sums.parts[0][:, 0] = 0
+        return free
+
+    def refined_freedom(self, free: Floats) -> Floats | None:
+        """What `solve` returned, less what was only its error. That is large where a few rows join two large groups."""
+        table = lanes_table(len(free))
+        self._solve(table, _padded(np.array([1e-3 * self.totals.sum() ** 0.5])), free[self._remaining])
+        return self._standardised(table[:, 0])
+
+    def _solve(self, table: Floats, lengths: Floats, start: Floats | None) -> None:
+        means = table[self._eliminated]
+        means *= self._inverse[self._eliminated]
+        if not self.system:
+            return
+        effects = lanes_table(len(self._remaining))
+        if start is not None:
+            effects[:, 0] = start
+        residual = table[self._remaining] - self.system.times(effects, means)
+        steps = self.system.solve(residual, lengths, self.tolerance, self._tick)
+        self.system.times(steps, means)
+        table[self._remaining] = effects + steps
+
+    def _standardised(self, effects: Floats) -> Floats | None:
+        free = effects.copy()
+        for each in self.sets:
+            free[each] -= np.average(free[each], weights=self.totals[each])
+        free[self.counts == 0] = 0
+        size = np.abs(free).max()
+        return free / size if size > _NO_FREEDOM else None
+
+
+def _padded(values: Floats) -> Floats:
+    return np.pad(values, (0, LANES - len(values)))
