@@ -37,11 +37,14 @@ class FitFlags:
         option(_TERMS, "The kind of target.", show_default="gaussian"),
     ] = None
     quantile: Annotated[float | None, option(_TERMS, "For --family quantile.", show_default="0.5")] = None
+    where: Annotated[str | None, option(_TERMS, "Fit only these rows: \"city == 'Oslo' and area > 30\".")] = None
     missing: Annotated[Literal["drop", "error", "impute"] | None, option(_TERMS, "For incomplete rows.")] = None
     unseen: Annotated[Literal["error", "average"] | None, option(_TERMS, "For a level that training lacked.")] = None
     holdout: Annotated[float | None, option(_VALIDATION, "The share of rows to hold out, such as 0.2.")] = None
     folds: Annotated[int | None, option(_VALIDATION, "The number of random folds.")] = None
     fold_column: Annotated[str | None, option(_VALIDATION, "A column that names each row's fold.")] = None
+    last: Annotated[float | None, option(_VALIDATION, "The share of rows to hold out as the latest.")] = None
+    by: Annotated[str | None, option(_VALIDATION, "For --last: the column that orders the rows.")] = None
     validate_on: Annotated[str | None, option(_VALIDATION, "A second file or dataset.")] = None
     seed: Annotated[int | None, option(_VALIDATION, "For splits and shuffles.", show_default="0")] = None
     weights: Annotated[str | None, option(_ERRORS, "A column of weights.")] = None
@@ -68,7 +71,7 @@ class FitFlags:
         intercept = False if self.no_intercept else None
         request |= _given(formula=self.formula, features=self.features, exclude=self.exclude, intercept=intercept)
         request |= _given(family=self.family, quantile=self.quantile)
-        request |= _given(missing=self.missing, unseen=self.unseen, seed=self.seed)
+        request |= _given(where=self.where, missing=self.missing, unseen=self.unseen, seed=self.seed)
         for name, flags in self._parts().items():
             if flags:
                 request[name] = request[name] | flags if isinstance(request.get(name), dict) else flags
@@ -78,13 +81,17 @@ class FitFlags:
 
     def _parts(self) -> dict[str, dict[str, Any]]:
         validations = _given(
-            fraction=self.holdout, folds=self.folds, fold_column=self.fold_column, dataset=self.validate_on
+            fraction=self.holdout,
+            folds=self.folds,
+            fold_column=self.fold_column,
+            dataset=self.validate_on,
+            last=self.last,
         )
         if len(validations) > 1:
-            raise BadParameter("Give only one of --holdout, --folds, --fold-column and --validate-on.")
+            raise BadParameter("Give only one of --holdout, --folds, --fold-column, --last and --validate-on.")
         descent = {name: getattr(self, name) for name in ("optimizer", "learning_rate", "epochs", "batch_size")}
         return {
-            "validation": validations,
+            "validation": validations | _given(by=self.by),
             "weights": _given(column=self.weights, kind=self.weights_kind),
             "covariance": self._covariance(),
             "penalty": _given(alpha=_strength(self.alpha), l1_ratio=self.l1_ratio),

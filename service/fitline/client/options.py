@@ -21,6 +21,7 @@ class FitKeywords(TypedDict, total=False):
     features: Iterable[str] | None
     exclude: Iterable[str]
     intercept: bool
+    where: str | None
     family: FamilyName
     quantile: float | None
     solver: ClosedForm | GradientDescent | Fields

@@ -34,6 +34,8 @@ def _fit_settings(model: FittedModel) -> Iterator[tuple[str, str]]:
         return
     dropped = f" ({model.rows_dropped:,} dropped)" if model.rows_dropped else ""
     yield "Observations", f"{model.n_rows:,}{dropped}"
+    if spec.where:
+        yield "Where", _shown(spec.where)
     if isinstance(spec.solver, GradientDescent):
         ending = "converged" if training.converged else "NOT converged"
         yield "Method", f"gradient descent ({spec.solver.optimizer}), {ending} after {training.epochs or 0:,} epochs"
@@ -117,6 +119,8 @@ def _validation(model: FittedModel) -> str:
     validation = model.spec.validation
     if validation and validation.fraction:
         return f"{100 * validation.fraction:.4g}% held out"
+    if validation and validation.last and validation.by:
+        return f"last {100 * validation.last:.4g}% by {_shown(validation.by)}"
     if validation and validation.folds:
         return f"{validation.folds} folds"
     return f"folds by {_shown(validation.fold_column)}" if validation and validation.fold_column else "second dataset"

@@ -16,6 +16,7 @@ from fitline.regression.linalg.moments import Columns
 from fitline.regression.linalg.tile import TARGET, Tile
 from fitline.schemas.fit import Weights
 from fitline.tables.batch import as_floats
+from fitline.tables.selection import row_numbers
 from fitline.tables.source import Partition
 from fitline.terms.design import Design
 from fitline.terms.levels import Levels
@@ -42,9 +43,14 @@ class RowBlock:
     weights: Floats | None
     fold_ids: Integers
     gaps: Mapping[str, Flags]
+    partition: Partition
 
     def __len__(self) -> int:
         return len(self.fold_ids)
+
+    def dataset_row(self, row: int) -> int:
+        """The number by which users know one of its rows. `offset` counts only those that `where` selects."""
+        return _dataset_row(self.partition, self.offset + row)
 
     def weights_of(self, rows: Integers | Flags | slice) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
@@ -69,16 +75,17 @@ class Scan:
     markers: Markers = field(default_factory=Markers)
 
     def blocks(self, partition: Partition) -> Iterator[RowBlock]:
-        names = list(dict.fromkeys([*self.numeric, *self.levels, *([self.weights.column] if self.weights else [])]))
+        others = (self.weights and self.weights.column, self.split.validation and self.split.validation.by)
+        names = list(dict.fromkeys([*self.numeric, *self.levels, *(name for name in others if isinstance(name, str))]))
         offset = partition.offset
         step = max(_BLOCK_VALUES // (self.n_derived + 1), 512)
         for batch in self.markers.read(partition, names):
             for start in range(0, len(batch), step):
                 rows = batch.slice(start, step) if len(batch) > step else batch
-                yield self._block(dict(zip(names, rows.columns, strict=True)), offset + start, len(rows))
+                yield self._block(dict(zip(names, rows.columns, strict=True)), partition, offset + start, len(rows))
             offset += len(batch)
 
-    def _block(self, columns: Mapping[str, pa.Array], offset: int, count: int) -> RowBlock:
+    def _block(self, columns: Mapping[str, pa.Array], partition: Partition, offset: int, count: int) -> RowBlock:
         numbers = {name: as_floats(columns[name]) for name in self.numeric}
         codes = {name: levels.encode(as_labels(columns[name], levels)) for name, levels in self.levels.items()}
         gaps = {
@@ -92,17 +99,25 @@ class Scan:
 
         if self.held_out:
             fold_ids: Integers = np.full(count, self.split.held_out[0], dtype=np.int16)
+        elif self.split.validation and self.split.validation.by is not None:
+            fold_ids = self.split.fold_ids(
+                offset, count, self.split.latest(as_floats(columns[self.split.validation.by]))
+            )
         else:
             fold_column = self.split.validation and self.split.validation.fold_column
             fold_ids = self.split.fold_ids(offset, count, codes[fold_column] if isinstance(fold_column, str) else None)
         weights = None
         if self.weights:
             weights = as_floats(columns[self.weights.column])
-            check_weights(self.weights, weights, lambda row: f"row {offset + row}")
+            check_weights(self.weights, weights, lambda row: f"row {_dataset_row(partition, offset + row)}")
         if gaps or weights is not None:
             counted, gaps = counted_rows(count, weights, gaps)
             fold_ids[~counted] = UNUSED
-        return RowBlock(offset, numbers, codes, weights, fold_ids, gaps)
+        return RowBlock(offset, numbers, codes, weights, fold_ids, gaps, partition)
+
+
+def _dataset_row(partition: Partition, place: int) -> int:
+    return int(row_numbers(partition, np.array(place)))
 
 
 def as_labels(column: pa.Array, levels: Levels) -> pa.Array | Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from fitline.errors import InvalidError, listed, quoted
 from fitline.fitting.columns import check_readable, roles
 from fitline.fitting.family_checks import check_family
+from fitline.fitting.latest import n_latest
 from fitline.fitting.plan import Plan
 from fitline.fitting.split import Split
 from fitline.schemas.fit import GradientDescent
@@ -125,6 +126,8 @@ def _fewest_training_rows(plan: Plan) -> int:
     if plan.spec.weights and not plan.columns[plan.spec.weights.column].min:
         return 0
     incomplete = sum(plan.columns[name].missing for name in plan.required)
+    if plan.spec.validation and plan.spec.validation.last:
+        return 0
     fraction = plan.spec.validation and plan.spec.validation.fraction
     return plan.n_rows - incomplete - round((fraction or 0) * plan.n_rows)
 
@@ -138,6 +141,12 @@ def _check_split(plan: Plan) -> None:
                 f"A fraction of {validation.fraction} holds out {held_out} of {plan.n_rows} rows. Both parts need some."
             )
             raise InvalidError("invalid_validation", detail)
+    if validation and validation.last and validation.by is not None:
+        by = plan.columns[validation.by]
+        if by.type not in ("date", "number"):
+            detail = f"Column {quoted(by.name)} is a {by.type}, and the latest rows are found by dates or numbers."
+            raise InvalidError("invalid_validation", detail)
+        n_latest(validation.last, by, plan.n_rows)
     if validation and validation.folds:
         plan.check_folds(validation.folds)
         if validation.folds > plan.n_rows:

@@ -16,6 +16,11 @@ def roles(spec: FitSpec) -> dict[str, str]:
     return {column: role for column, role in named if isinstance(column, str)}
 
 
+def ordered_by(spec: FitSpec) -> list[str]:
+    """The column that tells the latest rows, if any. Unlike a column with a role, it is as good a feature as any."""
+    return [spec.validation.by] if spec.validation and spec.validation.by is not None else []
+
+
 def scope_of(summary: Summary) -> Scope:
     columns = summary.columns
     return Scope({each.name: each.type for each in columns}, {each.name: each.format for each in columns})

@@ -1,15 +1,15 @@
 """A fit's plan: its request with the defaults filled in, its terms, the columns that it reads, and its limits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fitline.errors import InvalidError, Notice, quoted
-from fitline.fitting.columns import roles
+from fitline.fitting.columns import ordered_by, roles
 from fitline.limits import Limits
 from fitline.regression.families import FAMILIES, Family
 from fitline.schemas.fit import FitSpec
-from fitline.tables.schema import Column
+from fitline.tables.schema import Column, Summary
 from fitline.terms.term import ModelTerms, Ranges, Term
 from fitline.terms.variable import Variable
 from fitline.terms.weights import are_frequencies
@@ -17,7 +17,10 @@ from fitline.terms.weights import are_frequencies
 
 @dataclass(frozen=True)
 class Plan:
-    """A request that suits its dataset, as far as the summary tells. `columns` holds those that the fit reads."""
+    """A request that suits its dataset, as far as the summary tells. `columns` holds those that the fit reads.
+
+    Until the rows of its `where` are found it is a draft, and `for_rows` makes the plan from their summary.
+    """
 
     spec: FitSpec
     terms: ModelTerms
@@ -25,6 +28,7 @@ class Plan:
     n_rows: int
     warnings: list[Notice]
     limits: Limits
+    for_rows: "Callable[[Summary], Plan] | None" = None
 
     @cached_property
     def family(self) -> Family:
@@ -65,7 +69,8 @@ class Plan:
     @cached_property
     def required(self) -> list[str]:
         """The columns that a row is dropped for lacking."""
-        return [self.target.column, *roles(self.spec)] if self.spec.missing == "impute" else list(self.columns)
+        always = [self.target.column, *roles(self.spec), *ordered_by(self.spec)]
+        return always if self.spec.missing == "impute" else list(self.columns)
 
     @property
     def uses_every_row(self) -> bool:

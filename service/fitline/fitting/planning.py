@@ -1,11 +1,15 @@
 """From a request and a dataset's summary to a plan: terms are parsed, defaults filled in, and the whole checked."""
 
+from dataclasses import replace
+from functools import partial
+
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.fitting.checks import check_plan
-from fitline.fitting.columns import check_readable, roles, scope_of
+from fitline.fitting.columns import check_readable, ordered_by, roles, scope_of
 from fitline.fitting.default_features import default_features
 from fitline.fitting.formulas import expand_formula
 from fitline.fitting.plan import Plan
+from fitline.fitting.where import at_best, parse_where
 from fitline.limits import Limits
 from fitline.schemas.fit import FitSpec, GradientDescent
 from fitline.tables.schema import Summary
@@ -20,9 +24,20 @@ def plan_fit(
     spec: FitSpec, summary: Summary, validation: Summary | None, limits: Limits, terms: ModelTerms | None = None
 ) -> Plan:
     """`terms` are those of a model that was fitted from this spec, whose text is then not parsed again."""
+    planner = partial(_plan, spec, validation=validation, limits=limits, terms=terms)
+    if spec.where is None:
+        return planner(summary)
+    draft = planner(at_best(summary))
+    columns = {column.name: column for column in summary.columns if column.name in draft.columns}
+    return replace(draft, columns=columns, for_rows=planner)
+
+
+def _plan(
+    spec: FitSpec, summary: Summary, validation: Summary | None, limits: Limits, terms: ModelTerms | None
+) -> Plan:
     spec, of_formula = (spec, []) if terms else expand_formula(spec, summary, limits)
     columns = {column.name: column for column in summary.columns}
-    for name in (*spec.exclude, *roles(spec)):
+    for name in (*spec.exclude, *roles(spec), *ordered_by(spec)):
         if name not in columns:
             raise unknown_column(name, scope_of(summary).types)
     if not summary.n_rows:
@@ -34,7 +49,7 @@ def plan_fit(
     if spec.family == "quantile":
         filled = filled.model_copy(update={"quantile": spec.quantile or 0.5})
     bases = (terms.target, *(factor for term in terms.features for factor in term.factors))
-    used = [*(basis.variable.column for basis in bases), *roles(spec)]
+    used = [*(basis.variable.column for basis in bases), *roles(spec), *ordered_by(spec)]
     plan = Plan(filled, terms, {name: columns[name] for name in used}, summary.n_rows, of_formula + warnings, limits)
     check_plan(plan, validation)
     return plan
@@ -46,7 +61,7 @@ def _parse_terms(spec: FitSpec, summary: Summary, limits: Limits) -> tuple[Model
     texts, warnings = (
         default_features(spec, summary, target.variable, limits) if spec.features is None else (spec.features, [])
     )
-    return ModelTerms(target, tuple(parse_features(texts, scope, limits))), warnings
+    return ModelTerms(target, tuple(parse_features(texts, scope, limits)), parse_where(spec, summary)), warnings
 
 
 def _target(term: Term, summary: Summary) -> Polynomial:

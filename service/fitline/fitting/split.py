@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fitline.arrays import Integers
+from fitline.arrays import Floats, Integers
 from fitline.schemas.fit import FitSpec, Validation
 
 _ROUNDS = 6
@@ -46,6 +46,7 @@ class Split:
 
     parts: the request's own folds; or 2, for training and held-out rows; or 1 without validation.
     inner_folds: into how many each part is cut again, for choosing alpha. A fold id is part × inner_folds + inner fold.
+    first_held_out: where the latest rows are held out, the least value of theirs in the column that orders them.
     """
 
     n_rows: int
@@ -53,14 +54,16 @@ class Split:
     validation: Validation | None
     parts: int
     inner_folds: int
+    first_held_out: float | None = None
 
     @classmethod
-    def of(cls, spec: FitSpec, n_rows: int, named_folds: int = 0) -> "Split":
+    def of(cls, spec: FitSpec, n_rows: int, named_folds: int = 0, first_held_out: float | None = None) -> "Split":
         validation = spec.validation
         parts = (validation.folds or named_folds or 2) if validation else 1
         chooses_alpha = spec.penalty is not None and spec.penalty.alpha == "cv"
         # With three folds or more, every training part holds at least two of them to choose alpha by.
-        return cls(n_rows, spec.seed, validation, parts, _ALPHA_FOLDS if chooses_alpha and parts < 3 else 1)
+        inner_folds = _ALPHA_FOLDS if chooses_alpha and parts < 3 else 1
+        return cls(n_rows, spec.seed, validation, parts, inner_folds, first_held_out)
 
     @property
     def n_fold_ids(self) -> int:
@@ -74,8 +77,18 @@ class Split:
     def n_held_out(self) -> int:
         return round(self.validation.fraction * self.n_rows) if self.validation and self.validation.fraction else 0
 
+    @property
+    def holds_out_rows(self) -> bool:
+        """Whether some of the dataset's own rows only validate."""
+        return bool(self.n_held_out) or self.first_held_out is not None
+
+    def latest(self, order: Floats) -> Integers:
+        """Each row's part, from its value in the column that orders the rows."""
+        assert self.first_held_out is not None
+        return (order >= self.first_held_out).astype(np.int16)
+
     def fold_ids(self, offset: int, count: int, named_folds: Integers | None = None) -> Integers:
-        """The fold ids (count,) of the rows from `offset` on. `named_folds` has their codes in the fold column."""
+        """The fold ids (count,) of the rows from `offset` on. `named_folds` has their parts, where a column says."""
         drawn = _random_fold_ids(self, offset, count)
         return drawn.copy() if named_folds is None else drawn + (named_folds * self.inner_folds).astype(np.int16)
 

@@ -72,7 +72,7 @@ class StatsCollector:
             values = block.numbers[variable.column]
             wrong = np.flatnonzero(variable.outside_domain(values) & (block.fold_ids != UNUSED))
             if len(wrong):
-                cause = f"{variable.domain_error(values[wrong[0]])} in row {block.offset + wrong[0]}"
+                cause = f"{variable.domain_error(values[wrong[0]])} in row {block.dataset_row(wrong[0])}"
                 raise InvalidError("outside_domain", f"{cause}. Use the column as it is instead.")
 
     def _measure(self, stats: "TrainingStats", block: RowBlock) -> None:

@@ -13,11 +13,13 @@ from fitline.engine import Engine
 from fitline.errors import InvalidError, quoted
 from fitline.fitting.blocks import RowBlock, Scan
 from fitline.fitting.columns import roles
+from fitline.fitting.latest import first_held_out
 from fitline.fitting.markers import Markers
 from fitline.fitting.plan import Plan
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.split import FoldIds, Split
 from fitline.fitting.stats import StatsCollector, TrainingStats, distinct_values
+from fitline.fitting.where import apply_where
 from fitline.tables.source import Partition, Source
 from fitline.terms.average import check_averages
 from fitline.terms.design import Design
@@ -46,6 +48,7 @@ class TrainingData:
     def __init__(
         self, plan: Plan, data: Source, validation: Source | None, engine: Engine, progress: ProgressTracker
     ) -> None:
+        plan, data = apply_where(plan, data, engine)
         self.plan = plan
         self.family = plan.family
         self.engine = engine
@@ -60,7 +63,7 @@ class TrainingData:
             self.levels |= self._with_levels_of(validation, categories, markers)
         fold_column = plan.spec.validation and plan.spec.validation.fold_column
         named_folds = self._count_folds(fold_column) if isinstance(fold_column, str) else 0
-        self.split = Split.of(plan.spec, plan.n_rows, named_folds)
+        self.split = Split.of(plan.spec, plan.n_rows, named_folds, first_held_out(plan.spec.validation, data, engine))
 
         scan = Scan(plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split)
         self.scans = [DatasetScan(scan, data.partitions)]
@@ -129,7 +132,7 @@ class TrainingData:
     def _collect_stats(self) -> None:
         plan = self.plan
         split = self.split
-        is_summarised = plan.uses_every_row and not split.n_held_out and plan.spec.missing != "impute"
+        is_summarised = plan.uses_every_row and not split.holds_out_rows and plan.spec.missing != "impute"
         numeric = [] if is_summarised else plan.numeric
         collector = StatsCollector(plan, split, numeric, {name: len(self.levels[name]) for name in plan.categories})
         if is_summarised and len(split.training) == 1 and not self.levels:

@@ -83,7 +83,7 @@ def diagnose(
     spec = model.spec
     validation = model.spec.validation
     changes = {"solver": ClosedForm(method="closed_form"), "penalty": None}
-    if validation and not (validation.fraction or validation.fold_column):
+    if validation and not (validation.fraction or validation.last or validation.fold_column):
         changes["validation"] = None
     with np.errstate(all="ignore"):
         plan = plan_fit(spec.model_copy(update=changes), data.summary, None, limits, model.terms())
@@ -176,7 +176,7 @@ def _sum_diagnostics(factors: _Factors, tiler: Tiler, blocks: Iterable[RowBlock]
         scored = np.flatnonzero(~np.isnan(left_out))
         candidates = [
             Influence(
-                row=block.offset + row,
+                row=block.dataset_row(row),
                 residual=finite(residuals[row] * factors.unit),
                 leverage=min(leverage[row], 1.0),
                 cooks_distance=finite(distances[row]),

@@ -108,7 +108,7 @@ def _sum_squared_scores(sandwich: Sandwich, kind: str, tiler: Tiler, blocks: Ite
                 if leverage.max() > FULL_LEVERAGE:
                     raise InvalidError(
                         "full_leverage",
-                        f"Row {block.offset + rows[leverage.argmax()]} has leverage 1: it alone determines a "
+                        f"Row {block.dataset_row(rows[leverage.argmax()])} has leverage 1: it alone determines a "
                         f"coefficient, so {kind} errors are undefined. Use HC1, or leave out the feature that "
                         "singles the row out.",
                     )

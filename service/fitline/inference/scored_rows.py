@@ -1,20 +1,24 @@
 """A model's dataset read again, each row beside its prediction and its part in the fit."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from fitline.arrays import Flags, Floats
-from fitline.fitting.columns import roles
+from fitline.arrays import Flags, Floats, Integers
+from fitline.engine import Threads
+from fitline.fitting.columns import ordered_by, roles
+from fitline.fitting.latest import first_held_out
 from fitline.fitting.split import Split
+from fitline.fitting.where import select_rows
 from fitline.limits import Limits
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.batch import InputBatch
 from fitline.tables.reader import BatchReader
 from fitline.tables.schema import ColumnType
+from fitline.tables.selection import row_numbers
 from fitline.tables.source import Source
 from fitline.terms.weights import counted_rows
 
@@ -25,13 +29,15 @@ _LENIENT = PredictOptions(invalid="null")
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """One batch of consecutive rows. Arrays are (rows,).
+    """One batch of rows. Arrays are (rows,).
 
+    numbers: their numbers in the dataset, which skip those that the fit's `where` leaves out.
     columns: by name, all that was read. weights: None in a table without them.
     counted: exactly the rows that count in the model's scores. held_out: which of those it was not trained on.
     """
 
     batch: InputBatch
+    numbers: Integers
     columns: Columns
     actual: Floats
     predicted: Floats
@@ -45,19 +51,25 @@ class ScoredRows:
 
 
 def dataset_rows(predictor: Predictor, data: Source, limits: Limits) -> Iterator[ScoredRows]:
-    """Of the dataset that the model was fitted on, or of some of its partitions."""
+    """Of the whole dataset that the model was fitted on, since which rows it took may depend on all of them."""
     spec = predictor.model.spec
-    split = Split.of(spec, data.summary.n_rows)
-    for batch, columns in _batches(predictor, data, list(roles(spec)), limits):
-        held_out = np.isin(split.fold_ids(batch.first_row, len(batch.numbers)), split.held_out)
-        yield _scored(predictor, batch, columns, held_out)
+    by = ordered_by(spec)
+    data = select_rows(predictor.model.terms().where, data, Threads(), by)
+    split = Split.of(spec, data.summary.n_rows, first_held_out=first_held_out(spec.validation, data, Threads()))
+    for partition in data.partitions:
+        for batch, columns in _batches(predictor, Source(data.summary, [partition]), [*roles(spec), *by], limits):
+            parts = split.latest(columns[by[0]]) if by else None
+            held_out = np.isin(split.fold_ids(batch.first_row, len(batch.numbers), parts), split.held_out)
+            rows = _scored(predictor, batch, columns, held_out, [*roles(spec), *by])
+            yield replace(rows, numbers=row_numbers(partition, rows.numbers))
 
 
 def validation_rows(predictor: Predictor, validation: Source, limits: Limits) -> Iterator[ScoredRows]:
     """Of the fit's second dataset."""
     weights = predictor.model.spec.weights
-    for batch, columns in _batches(predictor, validation, [weights.column] if weights else [], limits):
-        yield _scored(predictor, batch, columns, np.ones(len(batch.numbers), dtype=np.bool_))
+    extra = [weights.column] if weights else []
+    for batch, columns in _batches(predictor, validation, extra, limits):
+        yield _scored(predictor, batch, columns, np.ones(len(batch.numbers), dtype=np.bool_), extra)
 
 
 def _batches(
@@ -73,16 +85,19 @@ def _batches(
         yield batch, dict(zip((*numeric, *textual), (*batch.numbers.T, *batch.texts), strict=True))
 
 
-def _scored(predictor: Predictor, batch: InputBatch, columns: Columns, held_out: Flags) -> ScoredRows:
+def _scored(
+    predictor: Predictor, batch: InputBatch, columns: Columns, held_out: Flags, required: list[str]
+) -> ScoredRows:
     spec = predictor.model.spec
     target = predictor.linear.design.target
     actual = target.from_sources(columns)
     predicted = predictor.predict(batch, _LENIENT, scoring=True).columns["predictions"]
     weights = columns.get(spec.weights.column) if spec.weights else None
-    gaps = {name: _missing(columns[name]) for name in roles(spec).keys() & columns.keys()}
+    gaps = {name: _missing(columns[name]) for name in required if name in columns}
     gaps[target.column] = ~np.isfinite(actual - predicted)
     counted, _ = counted_rows(len(actual), weights, gaps)
-    return ScoredRows(batch, columns, actual, predicted, weights, counted, held_out & counted)
+    numbers = np.arange(len(actual)) + batch.first_row
+    return ScoredRows(batch, numbers, columns, actual, predicted, weights, counted, held_out & counted)
 
 
 def _missing(column: Floats | pa.Array) -> Flags:

@@ -16,6 +16,7 @@ from fitline.errors import FitlineError, UnavailableError
 from fitline.limits import MIB
 from fitline.tables.external.files import File
 from fitline.tables.external.partitions import ExternalPartition, Span
+from fitline.tables.selection import whole_partition
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class Cluster:
         self._idle_since: float | None = None
 
     def map(self, task: Callable[[P], T], partitions: Sequence[P]) -> Iterator[T]:
-        if not (partitions and isinstance(partitions[0], ExternalPartition | Span | File)):
+        if not (partitions and isinstance(whole_partition(partitions[0]), ExternalPartition | Span | File)):
             yield from Threads().map(task, partitions)
             return
         with self._explaining():

@@ -31,7 +31,7 @@ def _points(predictor: Predictor, rows: ScoredRows) -> Points:
     model = predictor.model
     n_rows = len(rows.actual)
     points = {
-        "row": np.arange(n_rows, dtype=np.float64) + rows.batch.first_row,
+        "row": rows.numbers.astype(np.float64),
         "held_out": rows.held_out.astype(np.float64),
         "actual": rows.actual,
         "predicted": rows.predicted,

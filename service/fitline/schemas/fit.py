@@ -66,18 +66,22 @@ class GradientDescent(Options):
 
 
 class Validation(Options):
-    """Where validation rows come from. Give one of these."""
+    """Where validation rows come from. Give one of these, and `by` with `last`."""
 
     fraction: float | None = Field(None, gt=0, lt=1, description="The share of rows held out at random.")
     dataset: str | None = Field(None, description="A second dataset, by id or name.")
     folds: int | None = Field(None, ge=2, description="The number of random folds.")
     fold_column: str | None = Field(None, description="A column whose values name each row's fold.")
+    last: float | None = Field(None, gt=0, lt=1, description="The share of rows held out as the latest, with any ties.")
+    by: str | None = Field(None, description="For `last`: the column of dates or numbers that orders the rows.")
 
     @model_validator(mode="after")
     def _take_one(self) -> Self:
+        if (self.last is None) != (self.by is None):
+            raise ValueError("last and by go together: the share of rows to hold out, and the column that orders them")
         # The client reads specs from newer services too, and keeps the fields that it does not know.
-        if len(self.model_dump(exclude_none=True)) != 1 and not self.model_extra:
-            raise ValueError("give exactly one of fraction, dataset, folds and fold_column")
+        if len(self.model_dump(exclude_none=True, exclude={"by"})) != 1 and not self.model_extra:
+            raise ValueError("give exactly one of fraction, dataset, folds, fold_column and last")
         return self
 
 
@@ -141,6 +145,9 @@ class FitSpec(Options):
     )
     exclude: list[str] = Field([], fail_fast=True, description="Columns to leave out of the default features.")
     intercept: bool = True
+    where: str | None = Field(
+        None, description="Fit only the dataset's rows where this is true: `size == 1 and sold >= '2024-01-01'`."
+    )
     family: FamilyName = Field(
         "gaussian",
         description="`binomial` for yes or no, `poisson` for counts, `gamma` for positive and skewed amounts, "

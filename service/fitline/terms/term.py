@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from fitline.terms.bases import AnyBasis, Basis, Category, NumericBasis, Polynomial
 from fitline.terms.bases.base import Seen
+from fitline.terms.language.tree import StoredExpression
 from fitline.terms.sample import Sample
 from fitline.terms.variable import Variable
 
@@ -39,10 +40,11 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class ModelTerms:
-    """What a model predicts, as a polynomial of degree 1, and what from."""
+    """What a model predicts, as a polynomial of degree 1, and what from. `where` is true for the rows that it fits."""
 
     target: Polynomial
     features: tuple[Term, ...]
+    where: StoredExpression | None = None
 
     @property
     def input_bases(self) -> Iterator[AnyBasis]:
