@@ -25,6 +25,9 @@ _ROUNDING = 1e-15
 _LEAST_SCALE = 1e-12
 # Outliers add no curvature. This share of their weight in reweighting keeps a level that has only outliers in reach.
 _DAMPING = 1e-4
+# Among so few observations several scales may each give themselves back, and rlm's own steps say which is meant.
+_FEW_ROWS = 1000
+_MOST_REWEIGHTINGS = 100
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ def fit_huber(rows: RowMatrix, start: Floats, repeats: bool, on_iteration: OnIte
     """From the least squares fit. `repeats` says that the weights are frequencies, and not precisions."""
     newton = _Newton(rows, start, repeats)
     size = typical_size(newton.standardized(rows.target))
+    if (rows.weights.sum() if repeats else len(rows)) <= _FEW_ROWS:
+        _reweight(newton, _LEAST_SCALE * size, on_iteration)
     search = _ScaleSearch()
     scale = fresh_at = newton.scale()
     for _ in range(_MOST_ITERATIONS):
@@ -61,6 +66,18 @@ def fit_huber(rows: RowMatrix, start: Floats, repeats: bool, on_iteration: OnIte
         if error < max(abs(gap) / 20, tolerance):
             scale = search.after(scale, gap)
     raise NotConvergedError
+
+
+def _reweight(newton: "_Newton", least_scale: float, on_iteration: OnIteration) -> None:
+    """Iteratively reweighted least squares, until it has all but settled."""
+    for _ in range(_MOST_REWEIGHTINGS):
+        if (scale := newton.scale()) < least_scale:
+            return
+        before = newton.residuals
+        newton.reweight(THRESHOLD * scale)
+        on_iteration(newton.loss(THRESHOLD * scale))
+        if np.abs(newton.residuals - before).max() < scale / 1000:
+            return
 
 
 class _ScaleSearch:
@@ -111,6 +128,12 @@ class _Newton:
 
     def loss(self, threshold: float) -> float:
         return float(self._repeated(huber_losses(self.residuals, threshold)).sum()) / self._weight
+
+    def reweight(self, threshold: float) -> None:
+        weights = self._rows.weights * np.minimum(threshold / np.abs(self.residuals), 1)
+        products, sums = self._rows.normal_equations(weights, weights * self._rows.residuals(self.coefficients))
+        self.coefficients = self.coefficients + cholesky_solver(products)(sums)
+        self.refresh()
 
     def step(self, threshold: float) -> float:
         """Move toward the least loss. Returns how far from it the residuals may remain, as a root mean square."""
