@@ -14,6 +14,7 @@ from fitline.api.routes import (
     console,
     datasets,
     docs,
+    drift,
     exports,
     inference_protocol,
     jobs,
@@ -26,6 +27,7 @@ from fitline.api.routes import (
 from fitline.execution.executor import Executor
 from fitline.execution.pool import WorkerPool
 from fitline.jobs.runner import Runner
+from fitline.monitoring.traffic import TrafficMonitor
 from fitline.settings import Settings
 from fitline.store.opening import open_store
 
@@ -39,6 +41,7 @@ ROUTERS = [
     inference_protocol.router,
     exports.router,
     pruning.router,
+    drift.router,
     monitoring.router,
     docs.router,
     console.router,
@@ -63,6 +66,7 @@ async def open_app(
         WorkerPool(settings.fit_processes, settings.request_processes) as pool,
         Executor(pool, limits) as executor,
         Runner(store, pool, metrics.count_job, own_jobs_only) as runner,
+        TrafficMonitor(store, executor, metrics.count_rows) as traffic,
     ):
-        services = Services(settings, limits, store, executor, runner, metrics, BufferBudget(limits))
+        services = Services(settings, limits, store, executor, runner, metrics, traffic, BufferBudget(limits))
         yield Gateway(Framework(ROUTERS), ERROR_BODIES, services)

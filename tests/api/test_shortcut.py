@@ -134,7 +134,7 @@ def test_over_a_socket_whole_requests_skip_asgi_and_others_do_not(start_server):
 def test_a_bug_in_the_shortcut_is_a_logged_500_and_the_connection_goes_on(start_server):
     command = patched(
         "from fitline.api.operations import predictions",
-        "predictions.predict_on_loop = lambda services, served, codec: codec.misspelt",
+        "predictions.predict_on_loop = lambda services, id, served, codec, body: codec.misspelt",
     )
     server = start_server("--store", "memory", command=command)
     model = fit(server.client)

@@ -3,7 +3,7 @@
 Worker processes import this file, so it stays clear of FastAPI.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -20,14 +20,19 @@ from fitline.limits import Limits
 from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.report.compose import compose_report
-from fitline.schemas.results import Diagnostics, Evaluation
+from fitline.schemas.predict import PredictOptions
+from fitline.schemas.results import Diagnostics
 from fitline.store.files import DatasetFile, DetailsFile
 from fitline.store.served import ServedModel
+from fitline.tables.batch import InputBatch
 from fitline.tables.ingest import Ingested, ingest
 from fitline.tables.options import ReadOptions
+from fitline.tables.reader import BatchReader
 from fitline.tables.storage.reading import rows_as_json
 
 T = TypeVar("T")
+ReaderOf = Callable[[Predictor], BatchReader]
+BatchWork = Callable[[Predictor, Iterable[InputBatch]], T]
 
 _last_predictor: dict[str, Predictor] = {}
 
@@ -64,22 +69,32 @@ def upload(
         return ingest(body, content_type, options, destination, lowered)
 
 
-def evaluate_upload(
+def input_reader(predictor: Predictor) -> BatchReader:
+    return predictor.reader(PredictOptions())
+
+
+def scoring_reader(predictor: Predictor) -> BatchReader:
+    return predictor.scoring_reader
+
+
+def on_upload(
+    reader_of: ReaderOf,
+    work: BatchWork[T],
     body: bytes | Path,
     content_type: str | None,
     options: ReadOptions,
     limits: Limits,
     predictor: Predictor,
     budget: Budget,
-) -> Evaluation:
-    batch = read_batch(predictor.scoring_reader, body, content_type, options, limits, budget)
+) -> T:
+    batch = read_batch(reader_of(predictor), body, content_type, options, limits, budget)
     budget.claim(cost.prediction_cells(predictor, len(batch.numbers)))
-    return predictor.evaluate([batch])
+    return work(predictor, [batch])
 
 
-def evaluate_dataset(file: DatasetFile, predictor: Predictor, budget: Budget) -> Evaluation:
+def on_dataset(reader_of: ReaderOf, work: BatchWork[T], file: DatasetFile, predictor: Predictor, budget: Budget) -> T:
     budget.claim(cost.prediction_cells(predictor, file.record.n_rows))
-    return predictor.evaluate(predictor.scoring_reader.batches(file.source()))
+    return work(predictor, reader_of(predictor).batches(file.source()))
 
 
 def diagnose(model: FittedModel, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:

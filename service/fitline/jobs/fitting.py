@@ -52,7 +52,8 @@ def fit_and_save(
     throttle = Throttle(report)
     sources = data.source(), validation.source() if validation else None
     with open_engine(data.reach.scheduler, throttle.waiting) as engine:
-        model, details = fit(plan, *sources, throttle, engine)
+        # Sampling external files takes a whole pass, so that waits until the model has rows to predict.
+        model, details = fit(plan, *sources, throttle, engine, profile=not data.is_external)
     write_durably(details_path, details.to_bytes())
     # Unmapping a large file takes a tenth as long as its fit, so it waits until the result has been sent.
     threading.Timer(_UNMAP_SECONDS, len, [sources]).start()

@@ -14,6 +14,7 @@ from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.scoring import FitScores, ScoringGroup, score
 from fitline.fitting.training_data import TrainingData
 from fitline.pipeline.describe import describe
+from fitline.pipeline.profile import with_profile
 from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.results import Progress
 from fitline.tables.source import Source
@@ -25,15 +26,17 @@ def fit(
     validation: Source | None = None,
     report: Callable[[Progress], None] = lambda _: None,
     engine: Engine | None = None,
+    profile: bool = True,
 ) -> tuple[FittedModel, Details]:
-    """Fit a model. `report` is called often; an exception from it stops the fit."""
+    """Fit a model. `report` is called often; an exception from it stops the fit. `profile` adds the bins for drift."""
     estimator = estimator_for(plan)
     # Counting the cores reads several files, which would be a tenth of a small fit's time.
     engine = engine or Threads(None if len(data.partitions) > 1 or validation else 1)
     # Results that overflow or are undefined become null, or a refusal, where the model is described.
     with np.errstate(all="ignore"):
         training = TrainingData(plan, data, validation, engine, ProgressTracker(report))
-        return with_enough_digits(training, estimator.bytes_per_pair, partial(_fit, estimator))
+        model, details = with_enough_digits(training, estimator.bytes_per_pair, partial(_fit, estimator))
+        return with_profile(model, details, training) if profile else model, details
 
 
 def _fit(estimator: Estimator, passes: PassRunner) -> tuple[FittedModel, Details]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fitline.arrays import Floats
+from fitline.prediction.profile import Profile
 from fitline.regression.families import FAMILIES, Family
 from fitline.schemas.fit import FamilyName
 from fitline.schemas.results import Description, History, Input, Metrics, Result, ValidationPath, finite
@@ -49,6 +50,7 @@ class Internals(Result):
     )
     collinearities: list[Collinearity]
     df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
+    profile: Profile | None = Field(None, description="The training bins, in the data's units, for measuring drift.")
     table_bytes: int = Field(0, description="The size of `Details.tables`, without which such a model cannot predict.")
 
     def collinearity_factors(self) -> Floats:

@@ -30,6 +30,7 @@ class DatasetItem(Stored):
     names: list[str]
     n_rows: int
     n_columns: int
+    bytes: int = Field(description="Of its files in the data folder, some of which an appended dataset shares.")
 
 
 class Dataset(DatasetItem):

@@ -72,9 +72,7 @@ class DatasetRecord(NamedRecord, Summary):
     truth: dict[str, float] | None = None
     uri: str | None = Field(None, description="Where its rows lie, if its own file only lists other files.")
     stamp: FileStamp
-    earlier: tuple[Segment, ...] = Field(
-        (), description="The files whose rows come before its own file's."
-    )
+    earlier: tuple[Segment, ...] = Field((), description="The files whose rows come before its own file's.")
     n_uploads: int = Field(1, description="How many uploads or appends its own file holds.")
 
     @property

@@ -34,6 +34,19 @@ class InputBatch:
     def place(self, row: int) -> str:
         return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
 
+    def sampled(self, n_rows: int) -> "InputBatch":
+        """The values of this many of its rows: one at random from each of equal stretches."""
+        rows = spread_sample(len(self.numbers), n_rows, np.random.default_rng())
+        texts = [each.take(rows) if isinstance(each, pa.Array) else [each[row] for row in rows] for each in self.texts]
+        return InputBatch(self.numbers[rows], texts, {})
+
+
+def spread_sample(n_rows: int, size: int, generator: np.random.Generator) -> NDArray[np.int64]:
+    """`size` row numbers in order, which cover a sorted table as evenly as a shuffled one."""
+    starts = np.arange(size + 1) * (n_rows / size)
+    bounds = np.rint(starts).astype(np.int64)
+    return generator.integers(bounds[:-1], bounds[1:])
+
 
 def as_floats(column: pa.Array) -> NDArray[np.float64]:
     """A stored number, boolean or date column as float64, NaN where missing. Complete numbers are not copied."""

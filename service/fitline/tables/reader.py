@@ -132,8 +132,8 @@ class BatchReader:
         if wanted := table.request.options.spellings:
             self._check_spellings(wanted)
         self._check_present(table.names)
-        wanted = [name for name in table.names if name in self.columns]
-        sniffer, chunks, parsers = sniff_by_formats(table, wanted, self._formats, list)
+        names = [name for name in table.names if name in self.columns]
+        sniffer, chunks, parsers = sniff_by_formats(table, names, self._formats, list)
         numbers = np.empty((sum(map(len, chunks)), len(self._numbers)))
         texts: dict[str, list[pa.Array]] = {name: [] for name in self._texts}
         unreadable: dict[int, str] = {}

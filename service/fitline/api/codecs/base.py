@@ -6,7 +6,7 @@ from typing import Protocol
 import msgspec
 
 from fitline.api.codecs import media_types
-from fitline.errors import TooLargeError
+from fitline.errors import InvalidError, TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.execution.spool import spool_for
@@ -18,6 +18,8 @@ from fitline.tables.batch import InputBatch
 
 _BINARY_VALUE_BYTES = 8
 _TEXT_VALUE_BYTES = 20
+_MOST_COUNTED_VALUES = 200_000
+_LEAST_SAMPLED = 1_000
 _TEXT_TYPES = (media_types.JSON, media_types.CSV)
 
 
@@ -28,6 +30,14 @@ class EncodedPredictions(msgspec.Struct, gc=False):
     media_type: str
     n_rows: int
     headers: tuple[tuple[bytes, bytes], ...] = ()
+
+
+class Answered(msgspec.Struct, gc=False):
+    """A request's answer or the refusal of its rows, and those rows for counting drift: all of them, or a sample."""
+
+    answer: EncodedPredictions | InvalidError
+    inputs: InputBatch
+    n_rows: int
 
 
 class Codec(Protocol):
@@ -47,7 +57,7 @@ class Codec(Protocol):
         """The answer, written to `spool` if that is given."""
 
 
-def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) -> EncodedPredictions:
+def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) -> Answered:
     """Decode, predict and encode. An answer that would be too large is refused before it is computed."""
     batch, options = codec.decode(predictor, budget)
     n_rows = len(batch.numbers)
@@ -60,7 +70,14 @@ def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) 
         raise _too_large(size, n_rows, is_text, limits)
     cost.claim_predictions(budget, predictor, n_rows, options, codec.media_type, n_outputs)
     spool = spool_for(size, budget, limits)
-    return codec.encode(predictor.predict(batch, options), n_rows, spool)
+    inputs = batch
+    if n_rows > _LEAST_SAMPLED and n_rows * len(predictor.model.inputs) > _MOST_COUNTED_VALUES:
+        inputs = batch.sampled(max(_MOST_COUNTED_VALUES // len(predictor.model.inputs), _LEAST_SAMPLED))
+    try:
+        predictions = predictor.predict(batch, options)
+    except InvalidError as refusal:
+        return Answered(refusal.with_traceback(None), inputs, n_rows)
+    return Answered(codec.encode(predictions, n_rows, spool), inputs, n_rows)
 
 
 def _too_large(size: int, n_rows: int, is_text: bool, limits: Limits) -> TooLargeError:

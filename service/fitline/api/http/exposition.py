@@ -24,7 +24,10 @@ class _Scrape(list[Metric]):
 
 
 async def scrape(services: Services) -> Response:
-    families = _Scrape([*await _store_gauges(services.store), *_counts(services.metrics.total())])
+    if services.store.available:
+        await services.traffic.count()
+    gauges = [*await _store_gauges(services.store), *await _drift_gauges(services)]
+    families = _Scrape([*gauges, *_counts(services.metrics.total())])
     if services.settings.workers == 1:  # Among several, it would be another process's figures each time.
         families += ProcessCollector(registry=None).collect()
     return Response(await asyncio.to_thread(generate_latest, families), media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -38,6 +41,19 @@ async def _store_gauges(store: Store) -> list[Metric]:
             gauges.append(GaugeMetricFamily("fitline_queue_depth", "Jobs that wait, in the whole store.", queued))
             gauges.append(GaugeMetricFamily("fitline_jobs_running", "Jobs that run, in the whole store.", running))
     return gauges
+
+
+async def _drift_gauges(services: Services) -> list[Metric]:
+    greatest = GaugeMetricFamily(
+        "fitline_model_drift", "The greatest stability index of its inputs, yesterday and today.", labels=["model"]
+    )
+    drifted = GaugeMetricFamily("fitline_model_drifted", "Whether an input or its prediction has.", labels=["model"])
+    if services.store.available:
+        with suppress(UnavailableError):
+            for name, drift in (await services.traffic.named_drifts()).items():
+                greatest.add_metric([name], max((column.psi or 0 for column in drift.inputs), default=0))
+                drifted.add_metric([name], drift.drifted)
+    return [greatest, drifted]
 
 
 def _counts(metrics: RequestMetrics) -> Iterator[Metric]:
@@ -60,3 +76,9 @@ def _counts(metrics: RequestMetrics) -> Iterator[Metric]:
         jobs.add_metric([job_status], metrics.jobs[job_status])
     yield jobs
     yield CounterMetricFamily("fitline_rows_predicted", "Rows predicted.", metrics.rows_predicted)
+
+    rows = CounterMetricFamily("fitline_model_rows", "Rows by the name of their model.", labels=["model", "outcome"])
+    for name, outcomes in metrics.rows_by_model.items():
+        for outcome in ("predicted", "null", "refused", "extrapolated", "unseen"):
+            rows.add_metric([name, outcome], outcomes[outcome])
+    yield rows

@@ -5,12 +5,13 @@ import logging
 import secrets
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import orjson
 
+from fitline.monitoring.traffic import MOST_NAMES, OTHER_MODELS
 from fitline.store.records import JobRecord
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class RequestMetrics:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.rows_predicted = 0
+        self.rows_by_model: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.jobs: Counter[str] = Counter()
         self.requests = _no_requests()
         self._file = folder and folder / f"{secrets.token_hex(8)}.json"
@@ -41,6 +43,11 @@ class RequestMetrics:
         counts = self.requests[route, status]
         counts[bisect_left(BUCKETS, seconds)] += 1
         counts[-1] += seconds
+
+    def count_rows(self, name: str, outcomes: Mapping[str, int]) -> None:
+        """A model's rows by outcome. Names past the first so many share one series."""
+        has_series = name in self.rows_by_model or len(self.rows_by_model) < MOST_NAMES
+        self.rows_by_model[name if has_series else OTHER_MODELS].update(outcomes)
 
     def count_job(self, job: JobRecord) -> None:
         self.jobs[job.status] += 1
@@ -59,8 +66,10 @@ class RequestMetrics:
         self._publish(self._file)
         total = RequestMetrics()
         for file in self._file.parent.glob("*.json"):
-            rows_predicted, jobs, requests = orjson.loads(file.read_bytes())
+            rows_predicted, rows_by_model, jobs, requests = orjson.loads(file.read_bytes())
             total.rows_predicted += rows_predicted
+            for name, outcomes in rows_by_model.items():
+                total.rows_by_model[name].update(outcomes)
             total.jobs.update(jobs)
             for (route, status), counts in requests:
                 total.requests[route, status] = [*map(sum, zip(total.requests[route, status], counts, strict=True))]
@@ -86,7 +95,8 @@ class RequestMetrics:
     def _publish(self, file: Path) -> None:
         draft = file.with_suffix(".draft")
         try:
-            draft.write_bytes(orjson.dumps([self.rows_predicted, self.jobs, list(self.requests.items())]))
+            counts = [self.rows_predicted, self.rows_by_model, self.jobs, list(self.requests.items())]
+            draft.write_bytes(orjson.dumps(counts))
             draft.replace(file)
         except OSError as error:
             log.debug("Counts could not be shared with the other workers: %s", error)

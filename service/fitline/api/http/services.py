@@ -7,6 +7,7 @@ from fitline.api.http.metrics import RequestMetrics
 from fitline.execution.executor import Executor
 from fitline.jobs.runner import Runner
 from fitline.limits import Limits
+from fitline.monitoring.traffic import TrafficMonitor
 from fitline.settings import Settings
 from fitline.store.store import Store
 
@@ -21,5 +22,6 @@ class Services:
     executor: Executor
     runner: Runner
     metrics: RequestMetrics
+    traffic: TrafficMonitor
     buffers: BufferBudget
     event_streams: int = 0

@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
@@ -10,7 +11,7 @@ from fitline.api import tasks
 from fitline.api.http.bodies import read_table
 from fitline.api.http.call import Call
 from fitline.api.operations.idempotency import once
-from fitline.errors import InvalidError, Remedy
+from fitline.errors import ConflictError, InvalidError, Remedy
 from fitline.execution import cost
 from fitline.execution.executor import Task, plain
 from fitline.fitting.default_features import why_useless
@@ -20,26 +21,64 @@ from fitline.schemas.resources import Dataset
 from fitline.store.names import check_name
 from fitline.store.receipts import Caller
 from fitline.store.records import DatasetRecord
+from fitline.store.segments import append_rows
 from fitline.tables import synthetic
 from fitline.tables.options import ReadOptions
 from fitline.tables.schema import Summary
 
+_appending: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
+
 
 def describe(record: DatasetRecord) -> Dataset:
     skipped = {column.name: f"It {why}." for column in record.columns if (why := why_useless(column, record.n_rows))}
-    return Dataset(**vars(record), n_columns=len(record.columns), skipped=skipped)
+    return Dataset(**vars(record), n_columns=len(record.columns), bytes=record.n_bytes, skipped=skipped)
 
 
 async def upload(call: Call, name: str | None, reading: ReadOptions) -> Dataset:
     """Store the table in the request's body."""
     check_name(name)
     body, content_type = await read_table(call)
-    file = await call.scratch() if isinstance(body, bytes) else body
-    if isinstance(body, bytes):
-        await asyncio.to_thread(file.write_bytes, body)
+    file = await _as_file(call, body)
     destination = await call.scratch()
     task = partial(tasks.upload, file, content_type, reading, destination, call.services.limits)
     return await _store(call, body, task, cost.of_body(body), destination, name)
+
+
+async def append(call: Call, reference: str, reading: ReadOptions) -> Dataset:
+    """Store a new dataset of an old one's rows and then the body's. If `reference` is a name, it moves there."""
+    store = call.services.store
+    body, content_type = await read_table(call)
+    body_file = await _as_file(call, body)
+
+    async def attempt(caller: Caller) -> DatasetRecord | None:
+        old = await store.get_dataset(reference)
+        destination = await call.scratch()
+        try:
+            async with store.reading(old) as file:
+                task = partial(append_rows, file, body_file, content_type, reading, destination)
+                summary = await call.run(task, cost.of_body(body))
+        except ConflictError as error:
+            if error.code == "dataset_deleted":  # The name may have moved on first.
+                return None
+            raise
+        return await store.add_appended(destination, summary, reference, old.id, caller)
+
+    async def write(caller: Caller) -> DatasetRecord:
+        # In one process appends take turns. One that another process overtakes starts again, after the other's rows.
+        async with _appending.setdefault((id(store), reference), asyncio.Lock()):
+            while (appended := await attempt(caller)) is None:
+                pass
+            return appended
+
+    return describe(await once(call, body, DatasetRecord, write))
+
+
+async def _as_file(call: Call, body: bytes | Path) -> Path:
+    if isinstance(body, Path):
+        return body
+    file = await call.scratch()
+    await asyncio.to_thread(file.write_bytes, body)
+    return file
 
 
 async def generate(call: Call, request: PolynomialRequest | LinearRequest) -> Dataset:

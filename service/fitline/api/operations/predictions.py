@@ -1,6 +1,7 @@
 """Predicting, in any protocol, and scoring on new rows."""
 
 from functools import partial
+from typing import TypeVar
 
 from fastapi import Response
 
@@ -13,47 +14,73 @@ from fitline.api.http.responses import CHUNK_BYTES, EncodedResponse
 from fitline.api.http.services import Services
 from fitline.errors import InvalidError, Remedy
 from fitline.execution import cost
+from fitline.prediction.predictor import Predictor
 from fitline.schemas.results import Evaluation
 from fitline.store.served import ServedModel
 from fitline.tables.options import ReadOptions
 
+T = TypeVar("T")
 
-async def predict(call: Call, served: ServedModel, codec: Codec) -> Response:
-    limits = call.services.limits
-    task = tasks.PredictorTask(served, limits, partial(base.predict, codec, limits))
-    answer = await call.run(task, cost.of_body(codec.body), served)
+
+async def predict(call: Call, reference: str, served: ServedModel, codec: Codec) -> Response:
+    """`reference` is the id or name by which the model was called."""
+    services = call.services
+    task = tasks.PredictorTask(served, services.limits, partial(base.predict, codec, services.limits))
+    body_cost = cost.of_body(codec.body)
+    answered = await call.run(task, body_cost, served)
+    answer = answered.answer
+    caller = served, reference, isinstance(answer, InvalidError)
+    services.traffic.add(caller, answered.inputs, answered.n_rows, int(body_cost.cells) * cost.BYTES_PER_CELL)
+    if isinstance(answer, InvalidError):
+        raise answer
     response = call.respond(answer.content, answer.media_type, *answer.headers)
-    call.services.metrics.rows_predicted += answer.n_rows
+    services.metrics.rows_predicted += answer.n_rows
     return response
 
 
-def predict_on_loop(services: Services, served: ServedModel, codec: Codec) -> EncodedResponse | None:
-    """`predict` for the shortcut. None where the work or its answer is too large for the event loop."""
+def predict_on_loop(
+    services: Services, reference: str, served: ServedModel, codec: Codec, body: bytes
+) -> EncodedResponse | None:
+    """`predict` for the shortcut. None for a refusal, and where the work or its answer is too large for the loop."""
     if (budget := services.executor.loop_budget(served)) is None:
         return None
     try:
-        answer = base.predict(codec, services.limits, served.predictor, budget)
+        answered = base.predict(codec, services.limits, served.predictor, budget)
     except cost.OverBudgetError:
         return None
-    if not isinstance(answer.content, bytes) or len(answer.content) > CHUNK_BYTES:
+    answer = answered.answer
+    if isinstance(answer, InvalidError) or not isinstance(answer.content, bytes) or len(answer.content) > CHUNK_BYTES:
         return None
     services.metrics.rows_predicted += answer.n_rows
+    services.traffic.add((served, reference, False), answered.inputs, answer.n_rows, len(body))
     return EncodedResponse(answer.content, answer.media_type, answer.headers)
 
 
 async def evaluate(call: Call, reference: str, dataset: str | None, reading: ReadOptions) -> Evaluation:
     """A model's scores on a stored dataset, or else on the table in the request's body."""
+    served = await call.services.store.serve(reference)
+    return await on_rows(call, served, dataset, reading, tasks.scoring_reader, Predictor.evaluate)
+
+
+async def on_rows(
+    call: Call,
+    served: ServedModel,
+    dataset: str | None,
+    reading: ReadOptions,
+    reader_of: tasks.ReaderOf,
+    work: tasks.BatchWork[T],
+) -> T:
+    """The result of a model's work on the rows of a stored dataset, or else on those in the request's body."""
     store = call.services.store
     limits = call.services.limits
-    served = await store.serve(reference)
     body, content_type = await read_table(call, is_stored=False)
     if dataset is None and body:
-        task = tasks.PredictorTask(served, limits, partial(tasks.evaluate_upload, body, content_type, reading, limits))
-        return await call.run(task, cost.of_body(body))
+        on_body = partial(tasks.on_upload, reader_of, work, body, content_type, reading, limits)
+        return await call.run(tasks.PredictorTask(served, limits, on_body), cost.of_body(body))
     if dataset is None or body:
         remedy = Remedy(parameter="dataset")
-        raise InvalidError("invalid_request", f"Give the rows to score on once: as the body, or as {remedy}.", remedy)
+        raise InvalidError("invalid_request", f"Give the rows once: as the body, or as {remedy}.", remedy)
     async with store.reading(await store.get_dataset(dataset)) as file:
-        task = tasks.PredictorTask(served, limits, partial(tasks.evaluate_dataset, file))
+        task = tasks.PredictorTask(served, limits, partial(tasks.on_dataset, reader_of, work, file))
         pass_cost = cost.of_table(file.record.n_rows, len(served.model.inputs), is_external=file.is_external)
         return await call.run(task, pass_cost)

@@ -79,6 +79,19 @@ async def get_rows(
     return call.respond(await datasets.rows(call, id, offset, limit, media_type), media_type, (b"vary", b"Accept"))
 
 
+@router.post(
+    "/datasets/{id}/rows",
+    tags=_TAGS,
+    status_code=201,
+    response_model=Dataset,
+    openapi_extra=IDEMPOTENT | table_body([{"price": 274_000, "area": 90, "rooms": 3}]),
+)
+@direct
+async def append_rows(call: CurrentCall, id: DatasetReference, reading: Annotated[ReadOptions, Query()]) -> Response:
+    """Store a new dataset: this one's rows and then the table's, read by this one's formats. A name moves to it."""
+    return created("/datasets", await datasets.append(call, id, reading))
+
+
 @router.delete("/datasets/{id}", tags=[CLEANING_UP], status_code=204)
 async def delete_dataset(services: CurrentServices, id: DatasetReference) -> None:
     """Models that were fitted on it go on predicting."""

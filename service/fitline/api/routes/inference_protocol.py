@@ -89,7 +89,7 @@ def _infer_shortcut(id: str, call: Call, body: bytes) -> EncodedResponse | None:
     if (served := call.services.store.served(id)) is None:
         return None
     codec = TensorCodec(id, served.id, body, call.headers.get(HEADER_LENGTH), call.services.limits)
-    return predictions.predict_on_loop(call.services, served, codec)
+    return predictions.predict_on_loop(call.services, id, served, codec, body)
 
 
 @router.post("/models/{id}/infer", **_INFER)
@@ -151,4 +151,4 @@ def _configuration(metadata: ModelMetadata) -> ModelConfiguration:
 async def _infer(call: Call, name: str, served: ServedModel) -> Response:
     body, _ = await read_table(call, is_stored=False)
     codec = TensorCodec(name, served.id, body, call.headers.get(HEADER_LENGTH), call.services.limits)
-    return await predictions.predict(call, served, codec)
+    return await predictions.predict(call, name, served, codec)

@@ -35,7 +35,7 @@ def _predict_shortcut(
         return None
     media_type = media_types.negotiate(call.headers.get(b"accept"))
     codec = TableCodec(served.id, body, content_type_of(call), reading, options, media_type, services.limits)
-    return predictions.predict_on_loop(services, served, codec)
+    return predictions.predict_on_loop(services, id, served, codec, body)
 
 
 @router.post(
@@ -57,7 +57,7 @@ async def predict(
     body, content_type = await read_table(call, is_stored=False)
     media_type = media_types.negotiate(call.headers.get(b"accept"))
     codec = TableCodec(served.id, body, content_type, reading, options, media_type, call.services.limits)
-    return await predictions.predict(call, served, codec)
+    return await predictions.predict(call, id, served, codec)
 
 
 @router.post(

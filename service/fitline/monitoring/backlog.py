@@ -1,0 +1,72 @@
+"""The rows that predictions have left to be counted. Adding one costs a copy of its numbers, and no object stays."""
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.limits import MIB
+from fitline.store.served import ServedModel
+from fitline.tables.batch import InputBatch
+
+# What the models of one process may leave between two rounds. Past it, rows are sampled, which bounds the counting.
+_ROUND_BYTES = 24 * MIB
+# However much others have left, a model keeps this many rows, as long as all of them together stay under the bound.
+_LEAST_ROWS = 64
+_MOST_BYTES = 64 * MIB
+# A text becomes a Python object, which costs about as much time and memory as this many bytes of numbers.
+_TEXT_BYTES = 96
+
+# A model, the id or name by which it was called, and whether the request was refused.
+Caller = tuple[ServedModel, str, bool]
+
+
+class WaitingRows:
+    """One caller's rows. `n_kept` of its `n_rows` are here, and stand for them all."""
+
+    __slots__ = ("n_kept", "n_numbers", "n_rows", "numbers", "row_bytes", "size", "texts")
+
+    def __init__(self, served: ServedModel) -> None:
+        inputs = served.model.inputs
+        self.texts: list[list[str | None]] = [[] for column in inputs if column.type == "category"]
+        self.numbers = bytearray()
+        self.n_numbers = len(inputs) - len(self.texts)
+        self.row_bytes = 8 * (self.n_numbers + 1) + _TEXT_BYTES * len(self.texts)
+        self.n_rows = self.n_kept = self.size = 0
+
+    def batch(self) -> InputBatch:
+        return InputBatch(np.frombuffer(self.numbers).reshape(self.n_kept, self.n_numbers), self.texts, {})
+
+
+class Backlog:
+    """For the event loop alone. Callers come out in the order in which they first came in."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[Caller, WaitingRows] = {}
+        self._size = 0
+
+    def add(self, caller: Caller, batch: InputBatch, n_rows: int, body_bytes: int) -> None:
+        """`batch` has a request's `n_rows`, or a sample of them. `body_bytes` bounds what their texts take."""
+        rows = self.waiting.get(caller) or self.waiting.setdefault(caller, WaitingRows(caller[0]))
+        rows.n_rows += n_rows
+        numbers = batch.numbers
+        n_kept, width = numbers.shape
+        row_bytes = rows.row_bytes + body_bytes // n_rows if rows.texts else rows.row_bytes
+        if self._size + n_kept * row_bytes > _ROUND_BYTES:
+            least = _LEAST_ROWS - rows.n_kept if self._size + _LEAST_ROWS * row_bytes < _MOST_BYTES else 0
+            n_kept = min(max((_ROUND_BYTES - self._size) // row_bytes, least), n_kept)
+            if n_kept <= 0:
+                return
+            batch = batch.sampled(n_kept)
+            numbers = batch.numbers
+        # A weight may follow the inputs.
+        rows.numbers += (numbers if width == rows.n_numbers else numbers[:, : rows.n_numbers]).tobytes()
+        if rows.texts:
+            for kept, texts in zip(rows.texts, batch.texts, strict=False):
+                kept += texts.to_pylist() if isinstance(texts, pa.Array) else texts
+        rows.n_kept += n_kept
+        rows.size += n_kept * row_bytes
+        self._size += n_kept * row_bytes
+
+    def take(self, caller: Caller) -> WaitingRows:
+        rows = self.waiting.pop(caller)
+        self._size -= rows.size
+        return rows

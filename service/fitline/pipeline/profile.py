@@ -1,0 +1,92 @@
+"""A model's training profile, from a seeded sample of its training rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.arrays import Floats, Integers
+from fitline.engine import Threads
+from fitline.fitting.planning import plan_fit
+from fitline.fitting.progress import ProgressTracker
+from fitline.fitting.training_data import TrainingData
+from fitline.limits import Limits
+from fitline.prediction.histograms import Histogrammer
+from fitline.prediction.model import Details, FittedModel
+from fitline.prediction.predictor import Predictor
+from fitline.prediction.profile import Profile
+from fitline.tables.batch import InputBatch, as_floats, spread_sample
+from fitline.tables.source import Partition, Source
+from fitline.tables.storage.reading import without_dictionaries
+from fitline.terms.weights import are_frequencies
+
+# Sampling then adds about 0.004 to a stability index, where 0.2 is drift.
+_SAMPLED_ROWS = 2500
+
+
+def with_profile(model: FittedModel, details: Details, data: TrainingData) -> FittedModel:
+    profile = _training_profile(Predictor(model, lambda: details, data.plan.limits), data)
+    return model.model_copy(update={"internals": model.internals.model_copy(update={"profile": profile})})
+
+
+def profile_from_dataset(
+    model: FittedModel, load_details: Callable[[], Details], source: Source, limits: Limits
+) -> Profile:
+    """For a model that was stored without one."""
+    spec = model.spec
+    if spec.validation and spec.validation.dataset:
+        spec = spec.model_copy(update={"validation": None})
+    with np.errstate(all="ignore"):
+        plan = plan_fit(spec, source.summary, None, limits, model.terms())
+        data = TrainingData(plan, source, None, Threads(), ProgressTracker(lambda _: None))
+        return _training_profile(Predictor(model, load_details, limits), data)
+
+
+def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
+    plan = data.plan
+    inputs = predictor.model.inputs
+    uses_all = predictor.model.n_rows == plan.n_rows and not are_frequencies(plan.spec.weights)
+    n_rows = data.count(data.split.training)
+    is_small = n_rows <= _SAMPLED_ROWS
+    ranks = np.arange(n_rows) if is_small else spread_sample(n_rows, _SAMPLED_ROWS, np.random.default_rng(0))
+    rows = ranks if uses_all else np.concatenate(list(_training_rows(data, ranks)))
+    sample = _take(data.scans[0].partitions, [column.name for column in inputs], rows)
+
+    numeric = [as_floats(sample[column.name]) for column in inputs if column.type != "category"]
+    texts = [sample[column.name] for column in inputs if column.type == "category"]
+    batch = InputBatch(np.array(numeric).reshape(len(numeric), len(rows)).T.copy(), texts, {})
+    means = {name: column.mean for name, column in plan.columns.items() if uses_all and column.mean is not None}
+    return Histogrammer(predictor, None).profile_of(batch, means)
+
+
+def _training_rows(data: TrainingData, ranks: Integers) -> Iterator[Integers]:
+    """The rows of the dataset that have these ranks among the training rows. A frequency weight repeats its row."""
+    dataset = data.scans[0]
+    trains = np.zeros(data.split.n_fold_ids + 1)
+    trains[list(data.split.training)] = 1
+    n_before = 0.0
+    for partition in dataset.partitions:
+        for block in dataset.scan.blocks(partition):
+            repeats: Floats = trains.take(block.fold_ids)
+            if block.weights is not None and are_frequencies(data.plan.spec.weights):
+                repeats = np.where(repeats > 0, block.weights, 0)
+            ends = n_before + repeats.cumsum()
+            first, last = ranks.searchsorted([n_before, ends[-1]])
+            yield block.offset + ends.searchsorted(ranks[first:last], "right")
+            n_before = ends[-1]
+
+
+def _take(partitions: Sequence[Partition], names: list[str], rows: Integers) -> dict[str, pa.Array]:
+    """These rows, which are in order, of each column."""
+    taken = []
+    for partition in partitions if names else ():
+        offset = partition.offset
+        for batch in partition.read(names):
+            first, last = rows.searchsorted([offset, offset + batch.num_rows])
+            taken.append(
+                batch if len(rows) == batch.num_rows == last - first else batch.take(rows[first:last] - offset)
+            )
+            offset += batch.num_rows
+    if len(taken) > 1:
+        taken = [pa.concat_batches([without_dictionaries(batch) for batch in taken])]
+    return {name: taken[0][name] for name in names}
