@@ -23,7 +23,7 @@ from fitline.regression.solvers.least_squares import Solution
 from fitline.terms.weights import are_frequencies
 
 # Where an interval's terms are this many times larger than their sum, it is computed in double-double.
-_CANCELLATION = 1e5
+INTERVAL_CANCELLATION = 1e5
 
 
 @dataclass
@@ -134,7 +134,7 @@ def _unshifted_whitener(fitted: Estimate, solution: Solution) -> DoubleDouble:
     """Its second halves are kept, and cost a double-double product, only where terms would cancel without them."""
     high = solution.whitener.high.copy()
     high[:, ONES] -= high @ fitted.part.moments.shift
-    if np.linalg.norm(high) * math.sqrt(fitted.part.moments.weight) < _CANCELLATION:
+    if np.linalg.norm(high) * math.sqrt(fitted.part.moments.weight) < INTERVAL_CANCELLATION:
         return DoubleDouble.of(high)
     return fitted.part.moments.unshifted(solution.whitener)
 

@@ -24,7 +24,7 @@ from fitline.terms.levels import Levels
 PerRow = TypeVar("PerRow", Floats, Flags)
 
 # Where terms are this many times larger than the target, their sum is taken in double-double.
-_CANCELLATION = 1e3
+CANCELLATION = 1e3
 _TILE_VALUES = 2**18
 # Making this anew would cost a single prediction a microsecond.
 _ONE = np.ones(1)
@@ -76,7 +76,7 @@ class LinearPredictor:
         estimates = np.array([row.estimate or 0.0 for row in model.coefficients])
         scaled = np.ldexp(estimates, np.frexp(design.units[self._slots])[1] - np.frexp(self.unit)[1])
         self.slopes = self.by_slot(DoubleDouble(scaled, np.array(model.internals.corrections)))
-        self._cancels = bool(np.linalg.norm(scaled) > _CANCELLATION)
+        self.cancels = bool(np.linalg.norm(scaled) > CANCELLATION)
 
         position = {name: at for at, name in enumerate(self.numeric)}
         plain = [position[name] for name in design.plain_columns]
@@ -90,7 +90,7 @@ class LinearPredictor:
         self._intercept = in_data_units[[ONES]]
         self._plain_slopes = np.zeros(len(self.numeric))
         self._plain_slopes[self._plain] = in_data_units[self._plain_slots]
-        self._derived_slopes = self.slopes.high * self.unit if design.derived and not self._cancels else np.empty(0)
+        self._derived_slopes = self.slopes.high * self.unit if design.derived and not self.cancels else np.empty(0)
 
     @cached_property
     def with_average(self) -> "LinearPredictor":
@@ -100,7 +100,7 @@ class LinearPredictor:
 
     def predict(self, values: DesignInputs) -> Floats:
         """Each row's terms are added in one fixed order, so its prediction does not depend on the other rows."""
-        if self._cancels:
+        if self.cancels:
             return self._map(values, lambda tile: tile.times(self.slopes) * self.unit, precise=True)
         predictions: Floats = np.vecdot(values.numbers, self._plain_slopes)
         predictions += self._intercept
@@ -121,6 +121,22 @@ class LinearPredictor:
     def covariance(self) -> CoefficientCovariance:
         return self._covariance[1]
 
+    def spread(self, values: DesignInputs, level: float) -> tuple[Floats | float, Floats | float]:
+        """For these rows: the noise's standard deviation, and the standard errors in half an interval at this level."""
+        return self.covariance.noise**0.5 * self.unit, self.covariance.quantile(level)
+
+    def without_intervals(self, values: DesignInputs, batch: InputBatch) -> list[RowError]:
+        """The rows that have no standard error, though the model has a covariance."""
+        return []
+
+    def prepare(self) -> int:
+        """Builds what a first prediction would from a model's tables. Returns the bytes that it holds beside them."""
+        return sum(index.prepare() for index in self.label_indexes.values())
+
+    def unseen_in_groups(self, values: DesignInputs, batch: InputBatch) -> list[RowError]:
+        """The rows with a level that the model knows, but their own group lacks."""
+        return []
+
     def cross_labels(self, labels: dict[str, Integers], batch: InputBatch) -> list[RowError]:
         """Adds the codes of any products of labels. Returns the rows with a combination that training never had."""
         return []
@@ -132,29 +148,32 @@ class LinearPredictor:
 
     def contributions(self, values: DesignInputs) -> Floats:
         """(features, rows): each feature's part of the prediction, less its mean over the training rows."""
-        return self._map(values, lambda tile: self._contributions(tile) * self.unit, self._cancels)
+        means = self._mean_contributions[:, None]
+        return self._map(values, lambda tile: self._less_means(tile, self.slopes, means) * self.unit, self.cancels)
 
     @cached_property
     def baseline(self) -> float:
         """The mean training prediction."""
-        return float((self.slopes @ self._means).high) * self.unit
+        return float((self.slopes @ self.means).high) * self.unit
 
     def breaks_collinearity(self, values: DesignInputs) -> Flags:
         """The rows whose prediction depends on which collinear column was dropped."""
-        return self._map(values, self._relations.broken, precise=False)
+        return self._map(values, self.relations.broken, precise=False)
 
-    def _add_derived(self, predictions: Floats, values: DesignInputs) -> None:
+    def _add_derived(self, predictions: Floats, values: DesignInputs, starts: Integers | None = None) -> None:
+        """`starts` has the place of each row's first slot, where `_derived_slopes` holds several fits."""
         design = self.design
         n = len(predictions)
         ones = _ONE if n == 1 else np.ones(n)
         derived = design.derive(self._columns(values), ones)
         dense_slots = range(design.n_values - len(derived), design.n_dense)
         for value, slots in zip(derived, (*dense_slots, *design.slots(values.codes, n)), strict=True):
-            predictions += self._derived_slopes[slots] if value is ones else self._derived_slopes[slots] * value
+            slopes = self._derived_slopes[slots if starts is None else starts + slots]
+            predictions += slopes if value is ones else slopes * value
 
-    def _contributions(self, tile: Tile) -> Floats:
+    def _less_means(self, tile: Tile, slopes: DoubleDouble, means: DoubleDouble) -> Floats:
+        """(features, rows): each feature's terms, less `means`, which has one column or one for each row."""
         features = [product.feature for product in self.design.products]
-        n = tile.values.shape[1]
         slots: list[int | Integers] = [*range(tile.n_dense), *tile.slots]
 
         def add_terms(sums: Array, slopes: Array, values: Array) -> Array:
@@ -162,11 +181,11 @@ class LinearPredictor:
                 sums[feature] += slopes[slots[at]] * values[at]
             return sums
 
-        start = -self._mean_contributions[:, None]
+        zeros = np.zeros(tile.values.shape[1])
         if tile.low is None:
-            return add_terms(start.high.repeat(n, axis=1), self.slopes.high, tile.values)
-        sums = DoubleDouble(start.high.repeat(n, axis=1), start.low.repeat(n, axis=1))
-        return add_terms(sums, self.slopes, DoubleDouble(tile.values, tile.low)).high
+            return add_terms(zeros - means.high, slopes.high, tile.values)
+        sums = DoubleDouble(zeros - means.high, zeros - means.low)
+        return add_terms(sums, slopes, DoubleDouble(tile.values, tile.low)).high
 
     def _map(self, values: DesignInputs, compute: Callable[[Tile], PerRow], precise: bool) -> PerRow:
         """One value, or one column of values, for each row. Long batches are shared among the cores."""
@@ -238,14 +257,14 @@ class LinearPredictor:
         return shares
 
     @cached_property
-    def _means(self) -> DoubleDouble:
+    def means(self) -> DoubleDouble:
         high, low = np.array(self._model.internals.means).reshape(-1, 2).T
         return by_slot(DoubleDouble(high, low), self._slots, self.design.width)
 
     @cached_property
     def _mean_contributions(self) -> DoubleDouble:
         terms: list[list[float]] = [[] for _ in self.design.terms]
-        products = (self.slopes * self._means)[self._slots]
+        products = (self.slopes * self.means)[self._slots]
         for regressor, *halves in zip(self.regressors, products.high.tolist(), products.low.tolist(), strict=True):
             if regressor.slot != ONES:
                 terms[regressor.feature] += halves
@@ -254,7 +273,7 @@ class LinearPredictor:
         return DoubleDouble(np.array(high), np.array(low))
 
     @cached_property
-    def _relations(self) -> Relations:
+    def relations(self) -> Relations:
         collinearities = self._model.internals.collinearities
         factors = self._model.internals.collinearity_factors()
         sizes = np.array([collinearity.size for collinearity in collinearities])

@@ -103,10 +103,10 @@ class Predictor:
 
     def _margins(self, batch: InputBatch, validated: ValidatedInputs, options: PredictOptions) -> Floats:
         """Half the width (rows,) of each row's interval, on the scale of the linear predictor."""
-        covariance = validated.linear.covariance
+        noise, quantile = validated.linear.spread(validated.values, options.level)
+        validated.errors += validated.linear.without_intervals(validated.values, batch)
         errors = validated.linear.standard_errors(validated.values)
         if options.interval == "prediction":
-            noise: float | Floats = covariance.noise**0.5 * self.linear.unit
             if self._needs_weights(options):
                 weights = batch.numbers[:, _numeric(self._weighted_reader).index(self._weights[0])]
                 name = quoted(self._weights[0])
@@ -115,7 +115,7 @@ class Predictor:
                     cause = f"A prediction interval needs a weight above 0 in column {name}, and there is none in "
                     validated.errors.append(RowError("invalid_weights", wrong, lambda row: cause + batch.place(row)))
             errors = np.hypot(errors, noise)
-        return errors * covariance.quantile(options.level)
+        return errors * quantile
 
     def _needs_weights(self, options: PredictOptions) -> bool:
         return options.interval == "prediction" and bool(self._weights) and not are_frequencies(self.model.spec.weights)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.errors import Notice, quoted
+from fitline.errors import Notice, listed, quoted
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, all_true, domain_errors, missing_error
@@ -21,7 +20,6 @@ from fitline.terms.levels import MISSING, Levels, label
 # Short rows are compared with the training range this many at a time.
 _ROWS_JOINED = 50
 _CACHED_VALUES = 2**16
-_MOST_NAMED = 10
 
 
 @dataclass(slots=True)
@@ -123,7 +121,10 @@ class InputValidator:
                         averaged.append(error)
                     else:
                         errors.append(error)
-        if labels and (combinations := linear.cross_labels(labels, batch)):
+        if labels and (
+            combinations := linear.cross_labels(labels, batch)
+            + linear.unseen_in_groups(DesignInputs(numbers, codes, labels), batch)
+        ):
             is_averaged = "unseen_level" in (self._averaged_in_scores if scoring else self._averaged)
             (averaged if is_averaged else errors).extend(combinations)
 
@@ -192,12 +193,10 @@ def _level_errors(
 ) -> list[RowError]:
     def unseen(row: int) -> str:
         value = column[row].as_py() if isinstance(column, pa.Array) else column[row]
-        first = levels.labels if isinstance(levels, Levels) else map(levels.label, range(len(levels)))
-        known = ", ".join(map(quoted, islice(first, _MOST_NAMED)))
-        more = f" and {len(levels) - _MOST_NAMED:,} more" if len(levels) > _MOST_NAMED else ""
+        known = listed(levels.labels, 10) if isinstance(levels, Levels) else levels.listed(range(len(levels)))
         return (
             f"Column {quoted(name)} has the level {quoted(label(levels.type, value))} in {batch.place(row)}, "
-            f"which no training row had. The known levels are {known}{more}"
+            f"which no training row had. The known levels are {known}"
         )
 
     errors = [missing_error(name, codes == MISSING, batch), RowError("unseen_level", codes < MISSING, unseen)]

@@ -64,7 +64,7 @@ class ServedModel:
         self.predictor = Predictor(self.model, load_details, limits)
         self.predictor.reader(PredictOptions())
         if held:
-            self.size += _bytes_of(held) + sum(each.prepare() for each in self.predictor.linear.label_indexes.values())
+            self.size += _bytes_of(held) + self.predictor.linear.prepare()
 
 
 def _bytes_of(details: Details) -> int:

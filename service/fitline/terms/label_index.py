@@ -3,6 +3,7 @@
 import sys
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fitline.arrays import Flags, Floats, Integers
+from fitline.errors import quoted
 from fitline.tables import compute as pc
+from fitline.tables.batch import MICROSECONDS_PER_DAY
 from fitline.tables.parsing.cells import Missing
 from fitline.tables.parsing.spellings import MAX_LEVELS
 from fitline.tables.schema import ColumnFormat, ColumnType
@@ -21,6 +24,7 @@ from fitline.terms.levels import MISSING, MISSING_LEVEL, UNSEEN, Levels, label
 _LABELS_PER_BISECTION = 40
 # What `Levels` takes for a level, apart from its text: an object and a dictionary's entry, for it and its spelling key.
 _BYTES_PER_LEVEL = 250
+_MOST_LISTED = 10
 
 
 class LabelIndex:
@@ -85,6 +89,20 @@ class LabelIndex:
 
     def label(self, code: int) -> str:
         return label(self.type, self.value(code))
+
+    def listed(self, codes: Sequence[int] | Integers) -> str:
+        """The first few of these labels, for a message."""
+        more = f" and {len(codes) - _MOST_LISTED:,} more" if len(codes) > _MOST_LISTED else ""
+        return ", ".join(quoted(self.label(int(code))) for code in codes[:_MOST_LISTED]) + more
+
+    def find(self, text: str) -> int | None:
+        """The code of a label, written as `label` writes it or as another number, date or spelling of that value."""
+        try:
+            column = [text] if self.type == "category" else np.array([_number(self.type, text)])
+        except ValueError:
+            return None
+        code = int(self.encode(column)[0])
+        return code if code >= 0 else None
 
     def prepare(self) -> int:
         """Builds what a first look-up would, so that none is slow. Returns the bytes held beside `arrays`."""
@@ -157,6 +175,17 @@ class LabelIndex:
         if self._count > MAX_LEVELS:
             return None
         return Levels(self.type, [text or None for text in self.as_arrow().to_pylist()], self._format)
+
+
+def _number(type: ColumnType, text: str) -> float:
+    """Raises ValueError for a text that is no value of this type."""
+    if type == "boolean":
+        return float(["false", "true"].index(text.lower()))
+    if type != "date":
+        return float(text)
+    moment = datetime.fromisoformat(text)
+    elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+    return float(elapsed // timedelta(microseconds=1)) / MICROSECONDS_PER_DAY
 
 
 def _text_arrays(texts: pa.Array) -> dict[str, NDArray[Any]]:

@@ -7,7 +7,7 @@ from fitline.regression.families.base import Family, FittedRows, Likelihood, Wor
 from fitline.regression.scores import ErrorSums
 
 # Residuals this far below the target's size are the rounding of double-double itself.
-_ROUNDING = 1e-27
+ROUNDING = 1e-27
 
 
 class Gaussian(Family):
@@ -26,7 +26,7 @@ class Gaussian(Family):
         return ErrorSums.of(rows.shifted_target, rows.residuals, rows.weights)
 
     def deviance(self, sums: ErrorSums) -> float:
-        return sums.squared_error if sums.squared_error > _ROUNDING**2 * sums.weight else 0.0
+        return sums.squared_error if sums.squared_error > ROUNDING**2 * sums.weight else 0.0
 
     def likelihood(self, sums: ErrorSums, unit: float, n: int, log_weights: float) -> Likelihood:
         deviance = self.deviance(sums)

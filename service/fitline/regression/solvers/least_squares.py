@@ -62,7 +62,7 @@ def solve(moments: Moments, intercept: bool, *, rounded_columns: bool = False) -
     # A view of the last row would keep all of the elimination's memory alive.
     solution = Solution(kept, inverse[[-1]][0], inverse[kept], effects, inverse[dropped])
     if not moments.precise:
-        _check_digits(solution, moments, closest_call=1e-6 if rounded_columns else 100 * RANK_TOLERANCE)
+        _check_digits(solution, moments, rounded_columns)
     return solution
 
 
@@ -107,12 +107,25 @@ def _factorise(products: Floats) -> tuple[Floats, Floats]:
     return lower, lapack.dtrtri(lower, lower=True)[0]
 
 
-def _check_digits(solution: Solution, moments: Moments, closest_call: float) -> None:
+def _check_digits(solution: Solution, moments: Moments, rounded_columns: bool) -> None:
     products = moments.products.high
     residual = solution.residual.high
     inflation = solution.inflation(moments).sum()
-    # Residuals are small differences of terms this large, and inherit the coefficients' error too.
-    cancellation = (residual**2 @ products.diagonal()) * max(inflation, 1e3)
-    is_close_call = (np.abs(solution.whitener.high[:, 1:]) @ moments.norms()[1:] * closest_call > 1).any()
-    if not (inflation < _MOST_INFLATION and cancellation < 1e13 * (residual @ products @ residual)) or is_close_call:
+    terms = residual**2 @ products.diagonal()
+    magnitude = (np.abs(solution.whitener.high[:, 1:]) @ moments.norms()[1:]).max(initial=0.0)
+    if not has_enough_digits(inflation, terms, residual @ products @ residual, magnitude, rounded_columns):
         raise TooFewDigitsError
+
+
+def has_enough_digits(
+    inflation: Floats, terms: Floats, squared_error: Floats, magnitude: Floats, rounded_columns: bool
+) -> Flags:
+    """Whether float64 moments are clearly enough, for one solution or for each of many.
+
+    inflation: the sum of the variance inflation factors. terms: the sum of squares of the residuals' separate terms.
+    magnitude: the greatest ratio of a column's terms to its residual on the columns before it.
+    """
+    # Residuals are small differences of large terms, and inherit the coefficients' error too.
+    cancellation = terms * np.maximum(inflation, 1e3)
+    closest_call = 1e-6 if rounded_columns else 100 * RANK_TOLERANCE
+    return (inflation < _MOST_INFLATION) & (cancellation < 1e13 * squared_error) & (magnitude * closest_call <= 1)
