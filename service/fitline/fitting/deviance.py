@@ -1,0 +1,154 @@
+"""The deviance of a family with a link, and its derivatives, summed over tiles."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from fitline.arrays import Floats, Integers
+from fitline.fitting.blocks import RowBlock, Tiler
+from fitline.fitting.passes import PassRunner
+from fitline.fitting.split import FoldIds
+from fitline.fitting.training_data import Fills
+from fitline.regression.families.exponential import ExponentialFamily
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.moments import GramAccumulator, Moments
+from fitline.regression.linalg.tile import TARGET, Tile, by_slot
+from fitline.regression.scores import weighted_sum
+from fitline.regression.solvers.newton import Derivatives
+
+T = TypeVar("T")
+# As a share of a tile's mean curvature.
+_LEAST_CURVATURE = 1e-12
+
+
+class WeightedTile(NamedTuple):
+    tile: Tile
+    weights: Floats | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of some folds, which each sum reads again; or a `sample` of them, which is held in memory."""
+
+    passes: PassRunner
+    fold_ids: FoldIds
+    fills: Fills
+    sample: Sequence[WeightedTile] | None = None
+
+    def sum(self, task: Callable[[Iterable[WeightedTile]], T]) -> T:
+        progress = self.passes.data.progress
+        if self.sample is not None:
+            progress.advance()
+            return task(self.sample)
+        with progress.paused():
+            return self.passes.run(partial(_on_tiles, task), [self.fold_ids], self.fills)
+
+
+def weighted_tiles(tiler: Tiler, blocks: Iterable[RowBlock]) -> Iterator[WeightedTile]:
+    return (WeightedTile(tile, block.weights_of(rows)) for block in blocks for _, rows, tile in tiler.tiles(block))
+
+
+def _on_tiles(task: Callable[[Iterable[WeightedTile]], T], tiler: Tiler, blocks: Iterable[RowBlock]) -> T:
+    return task(weighted_tiles(tiler, blocks))
+
+
+@dataclass
+class _DevianceSums:
+    """By slot: the negative gradient, or the cross-products that hold it; and the columns' weighted totals."""
+
+    descent: Floats
+    totals: Floats
+    products: GramAccumulator | None
+    loss: float = 0.0
+    moved: float = 0.0
+
+    def __iadd__(self, other: Self) -> Self:
+        self.descent += other.descent
+        self.totals += other.totals
+        if self.products and other.products:
+            self.products += other.products
+        self.loss += other.loss
+        self.moved = float(np.maximum(self.moved, other.moved))
+        return self
+
+
+@dataclass(frozen=True)
+class Deviance:
+    """Half the deviance of some rows, as Newton's `Loss`, but for a constant.
+
+    slots: of the columns [ones, regressors but the intercept, target]. free: the columns that a point has a value for.
+    """
+
+    rows: Rows
+    family: ExponentialFamily
+    slots: Integers
+    free: Integers
+
+    def __call__(self, point: DoubleDouble, step: Floats, with_hessian: bool) -> Derivatives:
+        return self._derivatives(self._sums(point, step, with_hessian, is_first=False))
+
+    def first(self, point: DoubleDouble) -> tuple[Derivatives, Floats]:
+        """Also the columns' weighted totals. Every row counts in this Hessian, so that it has the design's rank."""
+        sums = self._sums(point, np.zeros(len(self.free)), with_hessian=True, is_first=True)
+        return replace(self._derivatives(sums), moved=np.inf), sums.totals[self.slots]
+
+    def over(self, derivatives: Derivatives) -> Derivatives:
+        """Derivatives with moments, over this deviance's free columns."""
+        assert derivatives.moments
+        products = derivatives.moments.products
+        return replace(derivatives, descent=products[self.free, -1], hessian=products[np.ix_(self.free, self.free)])
+
+    def by_slot(self, point: DoubleDouble) -> DoubleDouble:
+        return by_slot(point, self.slots[self.free], self.rows.passes.data.design.width)
+
+    def _sums(self, point: DoubleDouble, step: Floats, with_hessian: bool, is_first: bool) -> _DevianceSums:
+        factors = self.by_slot(point), self.by_slot(DoubleDouble.of(step)).high
+        return self.rows.sum(partial(_sum_deviance, self.family, *factors, with_hessian, is_first))
+
+    def _derivatives(self, sums: _DevianceSums) -> Derivatives:
+        value = sums.loss * self.family.deviance_per_loss / 2
+        derivatives = Derivatives(value, DoubleDouble.of(sums.descent[self.slots[self.free]]), sums.moved)
+        if not sums.products:
+            return derivatives
+        return self.over(replace(derivatives, moments=self.rows.passes.select(sums.products, self.slots)))
+
+
+def with_target(moments: Moments, cross: DoubleDouble | None = None, square: float = 1.0) -> Moments:
+    """The same columns beside another target: by default one that is unrelated to them, to factorise them alone."""
+    products = DoubleDouble(moments.products.high.copy(), moments.products.low.copy())
+    products[-1] = products[:, -1] = cross or DoubleDouble.of(0.0)
+    products[-1, -1] = DoubleDouble.of(square)
+    return replace(moments, products=products)
+
+
+def _sum_deviance(
+    family: ExponentialFamily,
+    coefficients: DoubleDouble,
+    step: Floats,
+    with_hessian: bool,
+    is_first: bool,
+    tiles: Iterable[WeightedTile],
+) -> _DevianceSums:
+    width = len(step)
+    sums = _DevianceSums(np.zeros(width), np.zeros(width), GramAccumulator(1, width) if with_hessian else None)
+    for tile, weights in tiles:
+        rows = family.fitted_rows(tile.values[TARGET].copy(), tile.times(coefficients), weights)
+        sums.loss += weighted_sum(family.losses(rows), weights)
+        gradients = family.gradients(rows)
+        if is_first:
+            sums.totals += tile.weighted_sums(np.ones(len(gradients)) if weights is None else weights, width)
+        else:
+            sums.moved = float(np.abs(tile.times(step)).max(initial=sums.moved))
+        if not sums.products:
+            sums.descent += tile.weighted_sums(gradients, width)
+            continue
+        curvatures = family.curvatures(rows)
+        curvatures = np.maximum(curvatures, _LEAST_CURVATURE * curvatures.mean() if is_first else 1e-300)
+        # With the working residuals for a target, the cross-products hold the gradient too, in all their digits.
+        tile.values[TARGET] = gradients / curvatures
+        sums.products.add(0, tile, curvatures)
+        tile.values[TARGET] = rows.shifted_target
+    return sums

@@ -1,0 +1,185 @@
+"""Generalised linear models, by Newton's method."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from fitline.arrays import Floats
+from fitline.errors import InvalidError
+from fitline.fitting.deviance import Deviance, Rows, with_target
+from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart, columns_of
+from fitline.fitting.estimators.least_squares import check_rows, relations_of
+from fitline.fitting.null_model import NullModel, fit_null
+from fitline.fitting.passes import PassRunner
+from fitline.fitting.separation import SeparationSearch, combination, separation
+from fitline.fitting.split import FoldIds
+from fitline.fitting.start import TargetSurvey, sample_fit, survey
+from fitline.regression.families.exponential import ExponentialFamily
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.moments import Moments, TooFewDigitsError
+from fitline.regression.linalg.tile import ONES
+from fitline.regression.solvers.least_squares import Solution, solve
+from fitline.regression.solvers.newton import ColumnPenalties, Derivatives, Newton
+from fitline.schemas.results import Training, finite
+from fitline.terms.design import DesignColumn
+
+MOST_ITERATIONS = 200
+# The last step leaves the estimates with its square for an error, and the Hessian before it with the step itself.
+_TOLERANCE = 1e-9
+# Where each pass takes noticeable time. Standard errors keep about seven digits.
+_TOLERANCE_OF_MANY_ROWS = 1e-6
+_MANY_VALUES = 2**22
+# From this iteration on, rows that still move so far are a sign of separation.
+_FIRST_SUSPICION = 3
+_STILL_MOVING = 0.5
+
+
+@dataclass(frozen=True)
+class LikelihoodProblem:
+    """One training part, as far as it is known before Newton's first pass."""
+
+    deviance: Deviance
+    regressors: list[DesignColumn]
+    found: TargetSurvey
+    null: NullModel
+
+    @classmethod
+    def of(cls, passes: PassRunner, fold_ids: FoldIds) -> "LikelihoodProblem":
+        data = passes.data
+        family = data.family
+        assert isinstance(family, ExponentialFamily)
+        regressors, slots = columns_of(data, fold_ids)
+        rows = Rows(passes, fold_ids, data.fills(fold_ids))
+        found = survey(rows)
+        bounds = (0.0, 0.0)
+        if data.plan.spec.intercept:
+            mean = found.total / found.weight
+            if mean in family.limits:
+                raise separation(rows, f"the target is {mean:g} in every row", "Fit rows with other targets too.")
+            bounds = family.link(mean) - found.greatest_offset, family.link(mean) - found.least_offset
+        free = np.arange(not data.plan.spec.intercept, len(slots) - 1)
+        return cls(Deviance(rows, family, slots, free), regressors, found, fit_null(rows, family, bounds))
+
+    def null_point(self) -> DoubleDouble:
+        return DoubleDouble.of(np.where(self.deviance.free == ONES, self.null.intercept, 0.0))
+
+    def start(self) -> tuple[DoubleDouble, Derivatives, Floats]:
+        """The sample's fit, or as much of it as is no worse than the null model. Then as `Deviance.first`."""
+        null = self.null_point()
+        from_sample = sample_fit(self.deviance, self.found, self.null, null) - null
+        self.found.sample.clear()
+        for share in (1.0, 0.25, 0.0):
+            point = null + from_sample * share
+            at, totals = self.deviance.first(point)
+            if at.value <= self.null.value * (1 + 1e-9):
+                break
+        if not (np.isfinite(at.value) and np.isfinite(at.descent.high).all()):
+            raise InvalidError("overflow", "The deviance lies beyond the range of float64. Rescale the target or offset.")
+        return point, at, totals
+
+    def is_large(self) -> bool:
+        data = self.deviance.rows.passes.data
+        return data.stats.n_rows(self.deviance.rows.fold_ids) * data.design.n_values > _MANY_VALUES
+
+    def descend(self, newton: Newton, penalty: ColumnPenalties, search: SeparationSearch | None) -> dict[str, Floats]:
+        """To the minimum. Returns the curves of `History`, which start at the null model."""
+        losses = [self._report(0, self.null.value), self._report(1, newton.at.value)]
+        steps = newton.steps(penalty, _TOLERANCE_OF_MANY_ROWS if self.is_large() else _TOLERANCE, certain=True)
+        before = newton.point
+        for iteration, _ in enumerate(islice(steps, MOST_ITERATIONS), 1):
+            losses.append(self._report(iteration + 1, newton.at.value))
+            if search and iteration >= _FIRST_SUSPICION and newton.at.moved > _STILL_MOVING:
+                search.check((newton.point - before).high)
+            before = newton.point
+        if newton.converged:
+            return {"epoch": np.arange(len(losses), dtype=np.float64), "train_loss": np.array(losses)}
+        if not self.deviance.rows.passes.precise:
+            raise TooFewDigitsError
+        raise InvalidError(
+            "not_converged",
+            f"After {len(losses) - 1} iterations, a step still changed the linear predictor by {newton.size:.2g}. "
+            "The features all but separate the target, or some rows lie very far from the rest. Take the logarithm of "
+            'skewed features, leave some out, or add a stronger penalty, such as {"alpha": "cv"}.',
+        )
+
+    def residual(self, point: DoubleDouble) -> DoubleDouble:
+        """`Estimate.residual`."""
+        residual = DoubleDouble.of(np.eye(1, len(self.deviance.slots), len(self.deviance.slots) - 1)[0])
+        residual[self.deviance.free] = -point
+        return residual
+
+    def part(self, moments: Moments) -> TrainingPart:
+        rows = self.deviance.rows
+        return TrainingPart(rows.fold_ids, rows.fills, self.regressors, self.deviance.slots, moments)
+
+    def _report(self, iteration: int, value: float) -> float:
+        """The mean loss, which the job shows too unless this is a fold's fit."""
+        loss = 2 * value / self.deviance.family.deviance_per_loss / self.found.weight
+        data = self.deviance.rows.passes.data
+        if self.deviance.rows.fold_ids == data.split.training:
+            data.progress.advance(1 - 0.75**iteration, epoch=iteration, train_loss=finite(loss))
+        return loss
+
+
+class MaximumLikelihood(Estimator):
+    """Each iteration is a pass over the rows. The first finds the collinear columns, and the last the covariance."""
+
+    def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
+        check_rows(passes.data, fold_ids)
+        problem = LikelihoodProblem.of(passes, fold_ids)
+        point, at, totals = problem.start()
+        assert at.moments
+        first = with_target(at.moments)
+        rank = _factorise(passes, first)
+        # What the start gave to collinear columns goes to those that determine them.
+        residual = problem.residual(point)
+        dropped = np.setdiff1d(problem.deviance.free, np.flatnonzero(rank.kept))
+        residual = residual - residual[dropped] @ rank.relations if len(dropped) else residual
+        problem = replace(problem, deviance=replace(problem.deviance, free=np.flatnonzero(rank.kept)))
+        deviance = problem.deviance
+        relations = relations_of(rank, first)
+        kept = rank.kept
+        del first, rank
+
+        newton = Newton(deviance, -residual[kept], deviance.over(at), passes.data.progress.advance, passes.precise)
+        search = SeparationSearch(deviance, problem.regressors) if np.isfinite(deviance.family.limits[0]) else None
+        curves = problem.descend(newton, ColumnPenalties.none(len(deviance.free)), search)
+        assert newton.at.moments
+        is_canonical = deviance.family.has_canonical_link
+        moments = with_target(newton.at.moments if is_canonical else TrainingPart.of(passes, fold_ids).moments)
+        residual = problem.residual(newton.proposal)
+        return Estimate(
+            problem.part(moments),
+            residual,
+            kept,
+            relations,
+            Training(
+                method="newton",
+                epochs=int(curves["epoch"][-1]),
+                alpha=0.0 if passes.data.plan.spec.penalty else None,
+                precision=passes.precision,
+            ),
+            rank=len(deviance.free),
+            factorisation=_at_maximum(problem, moments).at(residual, moments),
+            curves=curves,
+            statistics={"null_deviance": problem.null.deviance},
+            means=DoubleDouble.of(totals / totals[ONES]) + moments.shift,
+        )
+
+
+def _factorise(passes: PassRunner, moments: Moments) -> Solution:
+    return solve(moments, passes.data.plan.spec.intercept, rounded_columns=passes.data.design.rounds_values)
+
+
+def _at_maximum(problem: LikelihoodProblem, moments: Moments) -> Solution:
+    """The factorisation of the free columns. One that it loses has only rows whose weights have all but vanished."""
+    deviance = problem.deviance
+    is_free = np.isin(np.arange(len(deviance.slots)), [ONES, *deviance.free, len(deviance.slots) - 1])
+    products = moments.products if is_free.all() else moments.products.scaled(np.outer(is_free, is_free) * 1.0)
+    solution = _factorise(deviance.rows.passes, replace(moments, products=products))
+    lost = deviance.slots[deviance.free[~solution.kept[deviance.free]]]
+    if names := [regressor.name for regressor in problem.regressors if regressor.slot in lost]:
+        cause = f"with the features before it, {combination(names)} predicts the target all but perfectly in some rows"
+        raise separation(deviance.rows, cause)
+    return solution

@@ -1,0 +1,142 @@
+"""Newton's method on half a deviance plus a penalty, with few evaluations, since each is a pass over the rows.
+
+A Hessian costs more than a gradient, so one serves for as long as its steps shrink quickly. A step that does not descend
+is shortened. Sizes are changes in the rows' linear predictors, so no tolerance depends on the columns' units.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fitline.arrays import Floats
+from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.moments import Moments
+from fitline.regression.solvers.penalized.active_set import minimise
+from fitline.regression.solvers.penalized.objective import Objective, power_of_two
+
+# A Hessian serves again across a step smaller than this, while each step is at most this share of the one before.
+_NEAR = 0.15
+_CONTRACTION = 0.15
+# No row's curvature changes by more than this share across a step that moves none by more. Such a step descends.
+_SHORT = 0.01
+_MOST_SHORTENINGS = 40
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """Half the deviance at a point, and its negative gradient (k,) and Hessian over the k free columns.
+
+    moments: of all columns, weighted by the rows' curvatures, where they were asked for. `hessian` is part of them.
+    moved: the greatest change in any row's linear predictor over the step that led here.
+    """
+
+    value: float
+    descent: DoubleDouble
+    moved: float
+    moments: Moments | None = None
+    hessian: DoubleDouble | None = None
+
+
+class Loss(Protocol):
+    def __call__(self, point: DoubleDouble, step: Floats, with_hessian: bool) -> Derivatives: ...
+
+
+@dataclass(frozen=True)
+class ColumnPenalties:
+    """Σ l1·|b| + Σ l2·b²/2, with factors (k,) in the units of the loss."""
+
+    l1: Floats
+    l2: Floats
+
+    @classmethod
+    def none(cls, k: int) -> "ColumnPenalties":
+        return cls(np.zeros(k), np.zeros(k))
+
+    def at(self, point: DoubleDouble) -> float:
+        return float(self.l1 @ np.abs(point.high) + (self.l2 * point.high) @ point.high / 2)
+
+
+class Newton:
+    """A descent that can be taken up again under another penalty.
+
+    point, at: the latest point where the loss was evaluated, and its derivatives. proposal: where Newton's step leads.
+    size: of that step, as the root mean square change of the linear predictors, weighted by their curvatures.
+    """
+
+    def __init__(
+        self, loss: Loss, point: DoubleDouble, at: Derivatives, tick: Callable[[], None], precise: bool
+    ) -> None:
+        """`at` has a Hessian. With `precise`, steps are solved in double-double."""
+        self._loss = loss
+        self._tick = tick
+        self._precise = precise
+        self._curved = at
+        self.point = self.proposal = point
+        self.at = at
+        self.size = math.inf
+        self.converged = False
+
+    def steps(self, penalty: ColumnPenalties, tolerance: float, *, certain: bool) -> Iterator[None]:
+        """Yields after each step, and ends once the next is below the tolerance, or no step descends.
+
+        To be `certain`, it ends only on a new Hessian, and once all rows have stopped moving. Where no minimum exists,
+        the loss and the size fade too, but some rows' linear predictors go on growing by 1 or more with each step.
+        """
+        self.converged = False
+        previous = math.inf
+        while True:
+            self._propose(penalty)
+            is_small = self.size <= tolerance
+            if is_small and (not certain or (self.at is self._curved and self.at.moved <= _SHORT)):
+                self.converged = True
+                return
+            # A Hessian's error is what its steps shrink by, and only a new one can show that the end is reached.
+            shrinkage = self.size / previous if previous else math.inf
+            is_last = certain and self.size * (shrinkage or self.size) <= tolerance
+            serves_again = self.size < _NEAR and shrinkage < _CONTRACTION and not is_last
+            if not self._advance(penalty, with_hessian=not serves_again):
+                return
+            previous = self.size
+            yield
+
+    def _propose(self, penalty: ColumnPenalties) -> None:
+        """Minimise the quadratic model, over columns scaled to a curvature near 1."""
+        assert self._curved.hessian and self._curved.moments
+        weight = self._curved.moments.weight
+        scales = power_of_two(np.sqrt(self._curved.hessian.high.diagonal() + penalty.l2))
+        gram = self._curved.hessian.scaled(1 / scales).scaled(1 / scales[:, None])
+        descent = self.at.descent.scaled(1 / scales)
+        point = self.point.scaled(scales)
+        l1, l2 = penalty.l1 / scales, penalty.l2 / scales / scales
+        if l1.any():
+            objective = Objective(gram, descent + gram @ point, l1, l2)
+            reached = DoubleDouble.of(minimise(objective, point.high, self._tick, self._precise))
+            step = (reached - point).high
+        else:
+            objective = Objective(gram, descent - point * l2, l1, l2)
+            step = minimise(objective, np.zeros(len(scales)), self._tick, self._precise)
+            reached = point + step
+        self.proposal = reached.scaled(1 / scales)
+        curvature = ((gram @ step).high if self._precise else gram.high @ step) @ step
+        self.size = math.sqrt(abs(curvature) / weight)
+
+    def _advance(self, penalty: ColumnPenalties, with_hessian: bool) -> bool:
+        """Move as far towards the proposal as lowers the objective. Says whether any share of the step does."""
+        before = self.at.value + penalty.at(self.point)
+        trial = self.proposal
+        step = (trial - self.point).high
+        for _ in range(_MOST_SHORTENINGS):
+            at = self._loss(trial, step, with_hessian)
+            # The loss cannot confirm a gain that is below its own rounding.
+            if at.value + penalty.at(trial) <= before * (1 + 1e-13) or at.moved <= _SHORT:
+                self.point = trial
+                self.at = at
+                self._curved = at if with_hessian else self._curved
+                return True
+            # Where a mean is far too small, the step is as large as the ratio that its logarithm should have been.
+            step = step * min(0.5, math.log1p(at.moved) / at.moved if 0 < at.moved < math.inf else 1e-10)
+            trial = self.point + step
+        return False
