@@ -104,8 +104,12 @@ class Deviance:
     def by_slot(self, point: DoubleDouble) -> DoubleDouble:
         return by_slot(point, self.slots[self.free], self.rows.passes.data.design.width)
 
+    def linear_factor(self, points: DoubleDouble) -> DoubleDouble:
+        """The factor by slot that gives tiles' linear predictors, from a point or from points (k, q)."""
+        return self.by_slot(points)
+
     def _sums(self, point: DoubleDouble, step: Floats, with_hessian: bool, is_first: bool) -> _DevianceSums:
-        factors = self.by_slot(point), self.by_slot(DoubleDouble.of(step)).high
+        factors = self.linear_factor(point), self.by_slot(DoubleDouble.of(step)).high
         return self.rows.sum(partial(_sum_deviance, self.family, *factors, with_hessian, is_first))
 
     def _derivatives(self, sums: _DevianceSums) -> Derivatives:

@@ -48,7 +48,7 @@ def fit_null(rows: Rows, family: ExponentialFamily, bounds: tuple[float, float])
 def used_rows(tiler: Tiler, block: RowBlock) -> Iterator[tuple[Floats, Floats, Floats | None]]:
     """The targets, offsets and weights of group 0, in runs that stay in the cache. Without an offset, it is one 0."""
     target = tiler.target(block)
-    offset = tiler.offset(block)
+    offset = None
     is_used = tiler.groups.take(block.fold_ids) == 0
     for run in (slice(start, start + 2**14) for start in range(0, len(block), 2**14)):
         rows = run if is_used[run].all() else np.flatnonzero(is_used[run]) + run.start

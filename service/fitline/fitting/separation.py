@@ -20,7 +20,7 @@ from fitline.terms.design import DesignColumn
 
 # A row is left where it is if its terms cancel to this share of their size.
 _ROUNDING = 1e-10
-# Newton's step nears a separating direction as its other parts fade. It is tried without those below each of these shares.
+# Newton's step nears a separating direction as its other parts fade. It is tried without those below these shares.
 _FAINT = np.array([1e-1, 1e-3, 1e-6, 1e-9, 0.0])
 
 
@@ -60,7 +60,9 @@ class SeparationSearch:
         directions = np.where(parts[:, None] > _FAINT * parts.max(), direction[:, None], 0.0)
         towards, against = deviance.rows.sum(partial(_count_moves, deviance.family.limits, directions))
         for found in directions.T[(towards > 0) & (against == 0)]:
-            involved = sorted((each for each in self._regressors if found[each.slot]), key=lambda each: -parts[each.slot])
+            involved = sorted(
+                (each for each in self._regressors if found[each.slot]), key=lambda each: -parts[each.slot]
+            )
             names = [each.name for each in involved if each.slot != ONES] or [involved[0].name]
             raise separation(deviance.rows, f"{combination(names)} predicts the target perfectly in some or all rows")
 
@@ -108,7 +110,7 @@ def separation(rows: Rows, cause: str, way_out: str = "") -> InvalidError:
     data = rows.passes.data
     where = "" if rows.fold_ids == data.split.training else " for the rows outside one fold"
     way_out = way_out or (
-        'Leave such a feature out (does it give the answer away?), merge rare levels, as with C(column, min=10), '
+        "Leave such a feature out (does it give the answer away?), merge rare levels, as with C(column, min=10), "
         'or add a penalty, such as {"alpha": "cv"}.'
     )
     return InvalidError("separation", f"No finite estimate exists{where}, because of separation: {cause}. {way_out}")
@@ -135,6 +137,6 @@ def _count_moves(limits: tuple[float, float], directions: Floats, tiles: Iterabl
         moves = tile.times(directions)
         sizes = Tile(np.abs(tile.values), tile.slots).times(np.abs(directions))
         towards = np.where(target == limits[0], -moves, np.where(target == limits[1], moves, -np.abs(moves)))
-        # What ill-conditioned columns cancel is no rounding, so the moves of the rows that count must stand far above it.
+        # Ill-conditioned columns cancel in every row, so a move counts only if it stands far above rounding.
         counts += (towards > 1e6 * _ROUNDING * sizes).sum(axis=0), (towards < -_ROUNDING * sizes).sum(axis=0)
     return counts

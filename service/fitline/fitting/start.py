@@ -60,7 +60,9 @@ def survey(rows: Rows) -> TargetSurvey:
         return rows.passes.run(partial(_survey, share, where), [rows.fold_ids, data.split.held_out], rows.fills)
 
 
-def sample_fit(deviance: Deviance, found: TargetSurvey, null: NullModel, start: DoubleDouble) -> DoubleDouble:
+def sample_fit(
+    deviance: Deviance, found: TargetSurvey, null: NullModel, start: DoubleDouble, penalty: ColumnPenalties
+) -> DoubleDouble:
     """Near the best coefficients for the sample, and finite whether or not there are best ones."""
     if not found.sample:
         return start
@@ -78,11 +80,17 @@ def sample_fit(deviance: Deviance, found: TargetSurvey, null: NullModel, start: 
     # The intercept's prior only keeps it finite in a sample without a single event.
     prior[deviance.free == ONES] *= 1e-3
     in_memory = replace(deviance, rows=replace(deviance.rows, sample=sample))
-    at, _ = in_memory.first(start)
+    at, totals = in_memory.first(start)
     if not 0 < at.value + prior.sum() < np.inf or not prior.all():
         return start
     newton = Newton(in_memory, start, at, data.progress.advance, precise=False)
-    list(islice(newton.steps(ColumnPenalties(np.zeros(len(prior)), prior), _TOLERANCE, certain=False), _MOST_STEPS))
+    share = totals[ONES] / found.weight
+    list(
+        islice(
+            newton.steps(ColumnPenalties(share * penalty.l1, share * penalty.l2 + prior), _TOLERANCE, certain=False),
+            _MOST_STEPS,
+        )
+    )
     return newton.proposal if newton.converged else newton.point
 
 

@@ -25,6 +25,15 @@ from fitline.terms.design import DesignColumn
 from fitline.terms.weights import are_frequencies
 
 
+def columns_of(data: TrainingData, fold_ids: FoldIds) -> tuple[list[DesignColumn], Integers]:
+    """The `regressors` and `slots` of these folds' `TrainingPart`."""
+    if not data.stats.n_rows(fold_ids):
+        raise InvalidError("invalid_validation", "All usable rows are in one fold, which leaves none to train on.")
+    regressors = data.design.regressors(data.stats.present(fold_ids))
+    slots = np.array([ONES, *(regressor.slot for regressor in regressors[data.plan.spec.intercept :]), TARGET])
+    return regressors, slots
+
+
 @dataclass(frozen=True)
 class TrainingPart:
     """The rows of some folds, as an estimator sees them. Levels and fills are learned from these rows alone.
@@ -41,10 +50,7 @@ class TrainingPart:
     @classmethod
     def of(cls, passes: PassRunner, fold_ids: FoldIds) -> Self:
         data = passes.data
-        if not data.stats.n_rows(fold_ids):
-            raise InvalidError("invalid_validation", "All usable rows are in one fold, which leaves none to train on.")
-        regressors = data.design.regressors(data.stats.present(fold_ids))
-        slots = np.array([ONES, *(regressor.slot for regressor in regressors[data.plan.spec.intercept :]), TARGET])
+        regressors, slots = columns_of(data, fold_ids)
         fills = data.fills(fold_ids)
         return cls(fold_ids, fills, regressors, slots, passes.moments(fold_ids, slots, fills))
 

@@ -23,14 +23,14 @@ class LeastSquares(Estimator):
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
         spec = passes.data.plan.spec
-        _check_rows(passes.data, fold_ids)
+        check_rows(passes.data, fold_ids)
         part = TrainingPart.of(passes, fold_ids)
         solution = solve(part.moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
         return Estimate(
             part,
             solution.residual,
             solution.kept,
-            _relations(solution, part.moments),
+            relations_of(solution, part.moments),
             Training(method="closed_form", alpha=0.0 if spec.penalty else None, precision=passes.precision),
             rank=len(solution.effects),
             factorisation=solution,
@@ -43,7 +43,7 @@ class LeastSquares(Estimator):
         return replace(estimate, residual=estimate.factorisation.refined(gradient[estimate.part.slots]))
 
 
-def _check_rows(data: TrainingData, fold_ids: FoldIds) -> None:
+def check_rows(data: TrainingData, fold_ids: FoldIds) -> None:
     n = data.count(fold_ids)
     # The design's width bounds the coefficients, so that they need counting only in a short table.
     if 0 < n < data.design.width and n < (n_coefficients := len(data.design.regressors(data.stats.present(fold_ids)))):
@@ -55,7 +55,7 @@ def _check_rows(data: TrainingData, fold_ids: FoldIds) -> None:
         )
 
 
-def _relations(solution: Solution, moments: Moments) -> Relations:
+def relations_of(solution: Solution, moments: Moments) -> Relations:
     """The collinearities of the unshifted columns, without the terms that are mere rounding."""
     if not len(solution.relations.high):
         return Relations.none(len(moments.shift))

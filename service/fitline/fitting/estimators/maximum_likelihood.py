@@ -64,18 +64,20 @@ class LikelihoodProblem:
     def null_point(self) -> DoubleDouble:
         return DoubleDouble.of(np.where(self.deviance.free == ONES, self.null.intercept, 0.0))
 
-    def start(self) -> tuple[DoubleDouble, Derivatives, Floats]:
+    def start(self, penalty: ColumnPenalties) -> tuple[DoubleDouble, Derivatives, Floats]:
         """The sample's fit, or as much of it as is no worse than the null model. Then as `Deviance.first`."""
         null = self.null_point()
-        from_sample = sample_fit(self.deviance, self.found, self.null, null) - null
+        from_sample = sample_fit(self.deviance, self.found, self.null, null, penalty) - null
         self.found.sample.clear()
         for share in (1.0, 0.25, 0.0):
             point = null + from_sample * share
             at, totals = self.deviance.first(point)
-            if at.value <= self.null.value * (1 + 1e-9):
+            if at.value + penalty.at(point) <= self.null.value * (1 + 1e-9):
                 break
         if not (np.isfinite(at.value) and np.isfinite(at.descent.high).all()):
-            raise InvalidError("overflow", "The deviance lies beyond the range of float64. Rescale the target or offset.")
+            raise InvalidError(
+                "overflow", "The deviance lies beyond the range of float64. Rescale the target or offset."
+            )
         return point, at, totals
 
     def is_large(self) -> bool:
@@ -128,7 +130,7 @@ class MaximumLikelihood(Estimator):
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
         check_rows(passes.data, fold_ids)
         problem = LikelihoodProblem.of(passes, fold_ids)
-        point, at, totals = problem.start()
+        point, at, totals = problem.start(ColumnPenalties.none(len(problem.deviance.free)))
         assert at.moments
         first = with_target(at.moments)
         rank = _factorise(passes, first)

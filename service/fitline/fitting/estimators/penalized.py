@@ -11,6 +11,7 @@ from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart, r
 from fitline.fitting.memory import check_fit_memory
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.split import FoldIds
+from fitline.fitting.training_data import TrainingData
 from fitline.regression.linalg.mean_covariance import MeanCovariance
 from fitline.regression.linalg.tile import ONES, Relations
 from fitline.regression.solvers import least_squares
@@ -21,7 +22,7 @@ from fitline.schemas.results import Training
 # As a share of a column's mean square. Double-double leaves about seven digits of what such a ridge decides.
 _LIGHTEST_RIDGE = 1e-23
 # As `bytes_per_pair`, to choose alpha or to resolve ill-conditioned columns in double-double.
-_MOST_BYTES_PER_PAIR = 304
+MOST_BYTES_PER_PAIR = 304
 
 
 class Penalized(Estimator):
@@ -30,11 +31,11 @@ class Penalized(Estimator):
     def __init__(self, request: Penalty) -> None:
         self._request = request
         if request.alpha == "cv":
-            self.bytes_per_pair = _MOST_BYTES_PER_PAIR
+            self.bytes_per_pair = MOST_BYTES_PER_PAIR
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
         if passes.precise:
-            check_fit_memory(passes.data.plan, passes.data.design.width, passes.data.split, _MOST_BYTES_PER_PAIR)
+            check_fit_memory(passes.data.plan, passes.data.design.width, passes.data.split, MOST_BYTES_PER_PAIR)
         part = TrainingPart.of(passes, fold_ids)
         intercept = passes.data.plan.spec.intercept
         tick = passes.data.progress.advance
@@ -51,8 +52,6 @@ class Penalized(Estimator):
         _check_digits(passes, stats, active, ridge[active])
         if passes.precise and penalty.l1_ratio < 1:
             _check_ridge_decides(part, intercept, stats, ridge)
-        is_robust = passes.data.plan.spec.covariance.type != "classical"
-        unused = Notice(code="covariance_unused", message="A penalised fit has no standard errors, robust or not.")
         return Estimate(
             part,
             residual_factor(part.moments, coefficients, balanced=intercept),
@@ -60,7 +59,7 @@ class Penalized(Estimator):
             relations=Relations.none(len(part.slots)),
             training=Training(method="closed_form", alpha=penalty.alpha, precision=passes.precision),
             curves=path.curves(coefficients.slopes, passes.data.family.loss_unit(units[-1])) if path else {},
-            warnings=[unused] if is_robust else [],
+            warnings=unused_covariance(passes.data),
         )
 
     def _validated_alphas(self, passes: PassRunner, part: TrainingPart, stats: MeanCovariance) -> ValidatedAlphas:
@@ -68,9 +67,17 @@ class Penalized(Estimator):
         data = passes.data
         # The path runs down to all but no penalty.
         _check_digits(passes, stats, np.flatnonzero(stats.covariance.high.diagonal()[:-1]), ridge=0.0)
-        folds = _alpha_folds(passes, part.fold_ids)
+        folds = (
+            _alpha_fold(passes, TrainingPart.of(passes, training), held_out)
+            for training, held_out in alpha_folds(data, part.fold_ids)
+        )
         intercept = data.plan.spec.intercept
         return choose_alpha(stats, folds, intercept, request.l1_ratio, request.standardize, data.progress.advance)
+
+
+def unused_covariance(data: TrainingData) -> list[Notice]:
+    unused = Notice(code="covariance_unused", message="A penalised fit has no standard errors, robust or not.")
+    return [] if data.plan.spec.covariance.type == "classical" else [unused]
 
 
 def _check_digits(passes: PassRunner, stats: MeanCovariance, columns: Integers, ridge: Floats | float) -> None:
@@ -103,17 +110,17 @@ def _check_ridge_decides(part: TrainingPart, intercept: bool, stats: MeanCovaria
         )
 
 
-def _alpha_folds(passes: PassRunner, fold_ids: FoldIds) -> Iterator[tuple[MeanCovariance, MeanCovariance]]:
-    """(training, held out) for each fold, over the columns that a fit without that fold would have."""
-    for training, held_out in passes.data.split.folds(fold_ids):
-        if not passes.data.stats.n_rows(training):
+def alpha_folds(data: TrainingData, fold_ids: FoldIds) -> Iterator[tuple[FoldIds, FoldIds]]:
+    """(training, held out) for each fold that alpha is chosen by."""
+    for training, held_out in data.split.folds(fold_ids):
+        if not data.stats.n_rows(training):
             raise InvalidError("too_few_rows", "There are too few rows to choose alpha by folds. Give it as a number.")
-        if passes.data.stats.n_rows(held_out):
-            yield _alpha_fold(passes, TrainingPart.of(passes, training), held_out)
+        if data.stats.n_rows(held_out):
+            yield training, held_out
 
 
 def _alpha_fold(passes: PassRunner, part: TrainingPart, held_out: FoldIds) -> tuple[MeanCovariance, MeanCovariance]:
-    """A function of its own, so that the moments are freed before the fold's path is solved."""
+    """Both sides over the part's columns. The moments are freed on return, before the path is solved."""
     units = passes.data.design.units[part.slots[1:]]
     scored = part.held_out_moments(passes, held_out).mean_covariance(units, for_scoring=True)
     return part.moments.mean_covariance(units), scored

@@ -17,6 +17,7 @@ from fitline.regression.special import special
 class Binomial(ExponentialFamily):
     title = "Logistic regression"
     target_range = "0, 1 or a share between them"
+    deviance_per_loss = 2.0
     limits = (0.0, 1.0)
 
     def outside_range(self, target: Floats) -> Flags:
@@ -59,11 +60,13 @@ class Binomial(ExponentialFamily):
         yeses = trials * rows.shifted_target[shares]
         return float(-(np.log1p(trials) + special().betaln(yeses + 1, trials - yeses + 1)).sum())
 
-    def error_sums(self, rows: FittedRows) -> ErrorSums:
-        sums = super().error_sums(rows)
+    def deviance_from(self, loss: float, rows: FittedRows) -> float:
         target = rows.shifted_target
         entropy = weighted_sum(_entropies(target), rows.weights) if _are_shares(target).any() else 0.0
-        return replace(sums, deviance=2 * (sums.loss - entropy), ranking=Ranking.of(rows.linear, target, rows.weights))
+        return 2 * (loss - entropy)
+
+    def error_sums(self, rows: FittedRows) -> ErrorSums:
+        return replace(super().error_sums(rows), ranking=Ranking.of(rows.linear, rows.shifted_target, rows.weights))
 
     def likelihood(self, sums: ErrorSums, unit: float, n: int, log_weights: float) -> Likelihood:
         # Where each row is one trial, or stands for repeats of one, there is no order of trials to count.

@@ -18,6 +18,8 @@ class ExponentialFamily(Family):
     has_link = True
     has_z_tests = True
     takes_penalty = True
+    has_canonical_link: ClassVar[bool] = True
+    deviance_per_loss: ClassVar[float] = 1.0
     # The targets that a mean can approach but never reach: from above, and from below.
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
@@ -44,10 +46,15 @@ class ExponentialFamily(Family):
     def target_terms(self, rows: FittedRows) -> float:
         """The sum over these rows that `likelihood` needs beside the deviance. It depends on no fit."""
 
+    def deviance_from(self, loss: float, rows: FittedRows) -> float:
+        """These rows' deviance, given their summed loss."""
+        return loss
+
     def error_sums(self, rows: FittedRows) -> ErrorSums:
         sums = super().error_sums(rows)
         pearson = weighted_sum(self.pearson_squares(rows), rows.weights)
-        return replace(sums, deviance=sums.loss, pearson=pearson, target_terms=self.target_terms(rows))
+        deviance = self.deviance_from(sums.loss, rows)
+        return replace(sums, deviance=deviance, pearson=pearson, target_terms=self.target_terms(rows))
 
     def deviance(self, sums: ErrorSums) -> float:
         return max(sums.deviance, 0.0)

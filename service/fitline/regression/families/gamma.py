@@ -17,6 +17,7 @@ class Gamma(LogLink):
     title = "Gamma regression"
     target_range = "a value above 0"
     has_z_tests = False
+    has_canonical_link = False
 
     def outside_range(self, target: Floats) -> Flags:
         return target <= 0

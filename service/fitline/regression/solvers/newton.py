@@ -1,7 +1,7 @@
 """Newton's method on half a deviance plus a penalty, with few evaluations, since each is a pass over the rows.
 
-A Hessian costs more than a gradient, so one serves for as long as its steps shrink quickly. A step that does not descend
-is shortened. Sizes are changes in the rows' linear predictors, so no tolerance depends on the columns' units.
+A Hessian costs more than a gradient, so one serves for as long as its steps shrink quickly. A step that does not
+descend is shortened. Sizes are changes in the rows' linear predictors, so no tolerance depends on the columns' units.
 """
 
 import math
@@ -104,7 +104,8 @@ class Newton:
 
     def _propose(self, penalty: ColumnPenalties) -> None:
         """Minimise the quadratic model, over columns scaled to a curvature near 1."""
-        assert self._curved.hessian and self._curved.moments
+        assert self._curved.hessian
+        assert self._curved.moments
         weight = self._curved.moments.weight
         scales = power_of_two(np.sqrt(self._curved.hessian.high.diagonal() + penalty.l2))
         gram = self._curved.hessian.scaled(1 / scales).scaled(1 / scales[:, None])

@@ -1,0 +1,111 @@
+"""Binomial, Poisson and gamma fits against statsmodels and scikit-learn, and against equivalent fits."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from pytest import approx
+from scipy.special import expit
+from sklearn import linear_model, metrics
+
+from tests.fitting.helpers import Fitted, refusal, rows_of, sample
+
+TRUTH = {
+    "binomial": sm.families.Binomial(),
+    "poisson": sm.families.Poisson(),
+    "gamma": sm.families.Gamma(sm.families.links.Log()),
+}
+FEATURES = ["x", "z", "g"]
+each_family = pytest.mark.parametrize("family", TRUTH)
+
+
+def drawn(family, linear, seed=1):
+    rng = np.random.default_rng(seed)
+    if family == "binomial":
+        return (rng.random(len(linear)) < expit(linear)) * 1.0
+    return rng.poisson(np.exp(linear)) * 1.0 if family == "poisson" else rng.gamma(3, np.exp(linear) / 3)
+
+
+def table(family, n=300, seed=0):
+    data = sample(n, seed)
+    linear = -1 + 0.4 * data["x"] - 0.2 * data["z"] + 0.7 * (data["g"] == "b")
+    return data | {"y": drawn(family, linear, seed)}
+
+
+def design(data):
+    return np.column_stack([np.ones(len(data["x"])), data["x"], data["z"], data["g"] == "b", data["g"] == "c"])
+
+
+def glm(family, data, columns=None, fit=(), **options):
+    columns = design(data) if columns is None else columns
+    return sm.GLM(data["y"], columns, TRUTH[family], **options).fit(tol=1e-14, maxiter=300, **dict(fit))
+
+
+@each_family
+@pytest.mark.parametrize(("n", "precision"), [(300, "double-double"), (300_000, "float64")])
+def test_estimates_errors_and_deviances_are_those_of_statsmodels(family, n, precision):
+    data = table(family, n) | {"u": np.random.default_rng(5).normal(1e6, 1, n)}
+    ours = Fitted(data, features=[*FEATURES, "u"], family=family)
+    truth = glm(family, data, np.column_stack([design(data), data["u"] - 1e6]))
+    assert (ours.model.training.method, ours.model.training.precision) == ("newton", precision)
+    assert ours["estimate"][1:] == approx(truth.params[1:], rel=1e-7)
+    assert ours["std_error"][1:] == approx(truth.bse[1:], rel=1e-6)
+    assert ours.statistics.deviance == approx(truth.deviance, rel=1e-10)
+    assert ours.statistics.null_deviance == approx(truth.null_deviance, rel=1e-10)
+    assert ours.metrics.train.mse == approx(np.mean(truth.resid_response**2), rel=1e-8)
+    assert ours.statistics.f_statistic is ours.statistics.adjusted_r2 is None
+    if family == "gamma":
+        assert ours.statistics.dispersion == approx(truth.scale)
+    else:
+        assert ours["p_value"][1:] == approx(truth.pvalues[1:], abs=1e-6)
+        assert ours.statistics.aic == approx(truth.aic, rel=1e-10)
+    if family == "binomial":
+        assert ours.metrics.train.auc == approx(metrics.roc_auc_score(data["y"], truth.mu), abs=1e-6)
+        assert ours.metrics.train.accuracy == approx(metrics.accuracy_score(data["y"], truth.mu > 0.5))
+        assert ours.metrics.train.loss == approx(metrics.log_loss(data["y"], truth.mu))
+    else:
+        assert ours.metrics.train.loss == approx(truth.deviance / n)
+
+
+@each_family
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_ridge_is_that_of_scikit_learn(family, intercept):
+    data = table(family)
+    penalty = {"alpha": 0.1, "standardize": False}
+    ours = Fitted(data, features=["x", "z"], family=family, penalty=penalty, intercept=intercept, weights={"column": "w"})
+    options = {"solver": "newton-cholesky", "tol": 1e-13, "fit_intercept": intercept}
+    truth = {
+        "binomial": linear_model.LogisticRegression(C=10 / data["w"].sum(), **options),
+        "poisson": linear_model.PoissonRegressor(alpha=0.1, **options),
+        "gamma": linear_model.GammaRegressor(alpha=0.1, **options),
+    }[family].fit(design(data)[:, 1:3], data["y"], data["w"])
+    assert ours["estimate"] == approx(np.append(truth.intercept_, truth.coef_)[not intercept :], rel=1e-7)
+    assert np.isnan(ours["std_error"]).all()
+
+
+@each_family
+def test_an_elastic_net_meets_the_conditions_of_its_minimum(family):
+    data = table(family)
+    ours = Fitted(data, features=FEATURES, family=family, penalty={"alpha": 0.08, "l1_ratio": 0.8})
+    columns = design(data)
+    mean = TRUTH[family].link.inverse(columns @ ours["estimate"])
+    pulls = columns.T @ ((data["y"] - mean) / (mean if family == "gamma" else 1)) / len(mean)
+    slopes = (ours["estimate"] * columns.std(axis=0))[1:]
+    left = pulls[1:] / columns.std(axis=0)[1:] - 0.08 * 0.2 * slopes
+    assert 0 < np.count_nonzero(slopes) < 4
+    assert pulls[0] == approx(0, abs=1e-12)
+    assert left[slopes != 0] == approx(0.08 * 0.8 * np.sign(slopes[slopes != 0]), rel=1e-9)
+    assert (np.abs(left[slopes == 0]) <= 0.08 * 0.8).all()
+
+
+@pytest.mark.parametrize(("family", "l1_ratio"), [("binomial", 1.0), ("poisson", 0.0), ("gamma", 0.5)])
+def test_alpha_is_chosen_by_the_loss_of_the_folds(family, l1_ratio):
+    data = table(family, 120) | {"fold": np.arange(120) % 3}
+    request = {"features": [*FEATURES, "w", "h"], "family": family, "validation": {"fold_column": "fold"}}
+    ours = Fitted(data, penalty={"alpha": "cv", "l1_ratio": l1_ratio}, **request)
+    path = ours.details.history().path
+    best = int(np.argmin(path.validation_loss))
+    assert ours.model.training.alpha == path.alpha[best]
+    assert path.n_nonzero[0] == 0 or not l1_ratio
+    for at in (10, best):
+        fixed = Fitted(data, penalty={"alpha": path.alpha[at], "l1_ratio": l1_ratio}, **request)
+        assert path.validation_loss[at] == approx(fixed.metrics.validation.loss, rel=1e-4)
