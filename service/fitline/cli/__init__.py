@@ -8,7 +8,8 @@ import typer
 
 from fitline import machine
 from fitline.cli.compare import compare
-from fitline.cli.datasets import datasets
+from fitline.cli.datasets import append, datasets
+from fitline.cli.drift import drift
 from fitline.cli.fit import fit
 from fitline.cli.jobs import jobs
 from fitline.cli.models import export, import_model, models
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve)
-for command in (fit, predict, evaluate, compare, models, names, datasets, jobs, prune, export):
+for command in (fit, predict, evaluate, compare, drift, models, names, datasets, append, jobs, prune, export):
     app.command()(command)
 app.command("import")(import_model)
 app.command()(openapi)

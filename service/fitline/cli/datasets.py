@@ -1,13 +1,15 @@
-"""`fitline datasets`."""
+"""`fitline datasets` and `fitline append`."""
 
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from fitline.cli.options import Json, Limit, Where, grouped
+from fitline.cli.options import Json, Limit, ReadFlags, Where, grouped
 
 if TYPE_CHECKING:
     from fitline.client import DatasetItem
+
+_HEADER = ["ID", "NAMES", "CREATED", "ROWS", "COLUMNS", "BYTES"]
 
 
 @grouped
@@ -26,8 +28,7 @@ def datasets(
 
     with session(where, as_json) as client:
         if dataset is None:
-            header = ["ID", "NAMES", "CREATED", "ROWS", "COLUMNS"]
-            output.say_list(client.datasets(limit=limit or None), header, _row, as_json)
+            output.say_list(client.datasets(limit=limit or None), _HEADER, _row, as_json)
         elif delete:
             client.delete_dataset(dataset)
         elif as_json:
@@ -37,5 +38,26 @@ def datasets(
             output.say_table(["COLUMN", "TYPE", "MISSING", "PROBLEM"], rows)
 
 
+@grouped
+def append(
+    dataset: Annotated[str, Argument(help="A dataset's id, or its name, which then moves to the new dataset.")],
+    data: Annotated[str, Argument(help="A file, or - for standard input.")],
+    reading: ReadFlags,
+    where: Where,
+    as_json: Json = False,
+) -> None:
+    """Store a new dataset: an old one's rows, and then a file's."""
+    from fitline.cli import output
+    from fitline.cli.session import file_or_input, session
+
+    with session(where, as_json) as client:
+        with output.working("Appending"):
+            appended = client.append(dataset, file_or_input(data), read=reading.as_options())
+        if as_json:
+            output.say_json(appended)
+        else:
+            output.say_table(_HEADER, [_row(appended)])
+
+
 def _row(dataset: "DatasetItem") -> list[object]:
-    return [dataset.id, ",".join(dataset.names), dataset.created_at, dataset.n_rows, dataset.n_columns]
+    return [dataset.id, ",".join(dataset.names), dataset.created_at, dataset.n_rows, dataset.n_columns, dataset.bytes]

@@ -4,6 +4,7 @@ from fitline.client.client import Client
 from fitline.client.notices import FitlineWarning
 from fitline.errors import FitlineError
 from fitline.schemas.comparison import Comparison
+from fitline.schemas.drift import Drift
 from fitline.schemas.names import Name
 from fitline.schemas.pruning import Pruned
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, Model, ModelItem
@@ -13,6 +14,7 @@ __all__ = [
     "Comparison",
     "Dataset",
     "DatasetItem",
+    "Drift",
     "FitlineError",
     "FitlineWarning",
     "Health",

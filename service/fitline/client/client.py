@@ -22,6 +22,7 @@ from fitline.client.progress import watching
 from fitline.client.tables import Table
 from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundError, Notice, quoted
 from fitline.schemas.comparison import Comparison
+from fitline.schemas.drift import Drift
 from fitline.schemas.names import Name
 from fitline.schemas.pruning import Pruned
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
@@ -103,6 +104,17 @@ class Client:
         dataset = self._upload(table, name, read, idempotency_key)
         self._warn(dataset.warnings)
         return dataset
+
+    def append(
+        self, dataset: Reference, table: Table, *, read: Read = None, idempotency_key: str | None = None
+    ) -> Dataset:
+        """A new dataset of this one's rows and then the table's. If `dataset` is a name, that moves to the new one."""
+        if tables.lacks_names(table):
+            table = tables.to_arrow(table, [column.name for column in self.dataset(dataset).columns])
+        path = f"/datasets/{segment(dataset)}/rows"
+        response = self._service.store(path, read_query(read), *body_of(table), idempotency_key)
+        self._warn((appended := self._service.read(Dataset, response)).warnings)
+        return appended
 
     def synthetic(
         self, kind: Literal["linear", "polynomial"], name: str | None = None, **options: Unpack[SyntheticKeywords]
@@ -265,14 +277,22 @@ class Client:
         if target is not None:
             model = self._described(model)
             data = tables.with_target(tables.with_names(data, model.inputs), target, model.target_column)
-        path = f"/models/{segment(model)}/metrics"
-        if dataset := self._stored(data):
-            response = self._service.send("POST", path, {"dataset": dataset})
-        else:
-            response = self._service.send("POST", path, read_query(read), *body_of(data))
-        scores = self._service.read(Evaluation, response)
+        scores = self._service.read(Evaluation, self._post_rows(f"/models/{segment(model)}/metrics", data, read))
         self._warn(scores.warnings)
         return scores
+
+    def drift(
+        self, model: Reference, data: Reference | Table | None = None, *, days: int | None = None, read: Read = None
+    ) -> Drift:
+        """How `data` differs from the training rows; or else, how the rows predicted in the last `days` (7) do."""
+        path = f"/models/{segment(model)}/drift"
+        if data is None:
+            return self._service.read(Drift, self._service.send("GET", path, {"days": days}))
+        if days is not None:
+            raise TypeError("`days` is for the rows that were predicted. Give it or a table, not both.")
+        if tables.lacks_names(data):
+            data = tables.with_names(data, self._described(model).inputs)
+        return self._service.read(Drift, self._post_rows(path, data, read))
 
     def compare(self, models: Iterable[Reference], data: Reference | Table, *, read: Read = None) -> Comparison:
         """Each model's scores on the rows that all of them can score, and its difference in loss from the first."""
@@ -405,6 +425,11 @@ class Client:
                     return
 
         return islice(items(), limit)
+
+    def _post_rows(self, path: str, data: Reference | Table, read: Read) -> httpx.Response:
+        if dataset := self._stored(data):
+            return self._service.send("POST", path, {"dataset": dataset})
+        return self._service.send("POST", path, read_query(read), *body_of(data))
 
     def _upload(self, table: Table, name: str | None, read: Read, key: str | None = None) -> Dataset:
         response = self._service.store("/datasets", {**read_query(read), "name": name}, *body_of(table), key)

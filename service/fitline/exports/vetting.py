@@ -78,6 +78,8 @@ def _check_counts(model: FittedModel, limits: Limits) -> None:
         raise InvalidError("too_many_coefficients", detail)
     if len(model.inputs) > limits.max_columns:
         raise InvalidError("limit_exceeded", f"The model has more inputs than {limits.describe('max_columns')}.")
+    profile = model.internals.profile
+    require(not profile or len(profile.columns) == len(model.inputs) + 1, "its profile is not of its inputs")
     require(len(model.warnings) <= limits.max_columns + 100, "it has more warnings than a fit can give")
     counts = {
         "n_rows": model.n_rows,

@@ -19,8 +19,10 @@ from fitline.library import calls
 from fitline.library.coefficients import CoefficientRow, CoefficientTable
 from fitline.library.tables import as_batch
 from fitline.limits import Limits
+from fitline.prediction.drift import drift_of_batches
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
+from fitline.schemas.drift import Drift
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Diagnostics, Evaluation, History, Input, Metrics, Training
@@ -115,6 +117,15 @@ class LinearModel:
             scores = self._predictor.evaluate([inputs])
         calls.pass_on(scores.warnings, self._on_warning)
         return scores
+
+    def drift(self, table: Table, *, read: Read = None) -> Drift:
+        """How a table's rows differ from the training rows."""
+        if (profile := self._model.internals.profile) is None:
+            raise ConflictError("no_training_bins", "This model was stored without its training bins. Fit it again.")
+        with calls.worded_for_python():
+            reader = self._predictor.reader(PredictOptions())
+            inputs = as_batch(tables.with_names(table, self.inputs), reader, calls.read_options(read))
+            return drift_of_batches(profile, self._predictor, [inputs])
 
     def summary(self) -> str:
         """The text table of coefficients and scores."""
