@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fitline.client.notices import FitlineWarning
     from fitline.errors import FitlineError
+    from fitline.library.comparing import compare
     from fitline.library.fitting import fit
     from fitline.library.model import LinearModel, load
 
-__all__ = ["FitlineError", "FitlineWarning", "LinearModel", "fit", "load"]
+__all__ = ["FitlineError", "FitlineWarning", "LinearModel", "compare", "fit", "load"]
 
 _MODULES = {
     "FitlineError": "fitline.errors",
     "FitlineWarning": "fitline.client.notices",
     "LinearModel": "fitline.library.model",
+    "compare": "fitline.library.comparing",
     "fit": "fitline.library.fitting",
     "load": "fitline.library.model",
 }

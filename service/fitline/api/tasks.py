@@ -17,9 +17,11 @@ from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
+from fitline.prediction import comparison
 from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.report.compose import compose_report
+from fitline.schemas.comparison import Comparison
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Diagnostics
 from fitline.store.files import DatasetFile, DetailsFile
@@ -95,6 +97,11 @@ def on_upload(
 def on_dataset(reader_of: ReaderOf, work: BatchWork[T], file: DatasetFile, predictor: Predictor, budget: Budget) -> T:
     budget.claim(cost.prediction_cells(predictor, file.record.n_rows))
     return work(predictor, reader_of(predictor).batches(file.source()))
+
+
+def compare(models: Iterable[tuple[FittedModel, DetailsFile]], file: DatasetFile) -> Comparison:
+    candidates = [(details.model_id, Predictor(model, details.load, file.limits)) for model, details in models]
+    return comparison.compare(candidates, comparison.batches_of(candidates, file.source()))
 
 
 def diagnose(model: FittedModel, details: DetailsFile, file: DatasetFile, limits: Limits) -> Diagnostics:

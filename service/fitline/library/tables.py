@@ -36,15 +36,26 @@ def as_batch(table: Table, reader: BatchReader, options: ReadOptions) -> InputBa
     return reader.read_table(_TableInMemory(to_arrow(table), reader.request(options)))
 
 
+def rereadable(table: Table) -> Table:
+    """The table in a form that can be read more than once, as a pipe, an open file or a stream cannot."""
+    if bodies.is_file(table):
+        return _content(table)
+    return table if bodies.few_rows(table) else to_arrow(table)
+
+
 def _encoded(table: Any) -> tuple[bytes | Path, str] | None:
     """The content and media type of a table that the client would not send as Arrow."""
     if not bodies.is_file(table):
         document = bodies.few_rows(table)
         return (document, bodies.JSON) if document else None
+    return _content(table), bodies.media_type_of(table)
+
+
+def _content(file: Any) -> bytes | Path:
     # The readers go over a file more than once, which a pipe does not allow.
-    if isinstance(table, str | os.PathLike) and (path := Path(table).expanduser()).is_file():
-        return path, bodies.media_type_of(table)
-    return table if isinstance(table, bytes) else b"".join(bodies.file_chunks(table)), bodies.media_type_of(table)
+    if isinstance(file, str | os.PathLike) and (path := Path(file).expanduser()).is_file():
+        return path
+    return file if isinstance(file, bytes) else b"".join(bodies.file_chunks(file))
 
 
 class _TableInMemory(ColumnarTable):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,36 @@ from fitline.tables.parsing.spellings import spellings_notice
 from fitline.terms.weights import check_weights, counted_rows, scores
 
 
+class ScoredBatch(NamedTuple):
+    """Rows beside a model's fit of them.
+
+    target, linear: (rows,), the target and the linear predictor, in multiples of `unit`.
+    weights: (rows,), where the model has any. They are NaN where the table lacks them.
+    spellings: as in `ValidatedInputs`.
+    """
+
+    errors: list[RowError]
+    caveats: list[RowError]
+    target: Floats
+    linear: Floats
+    unit: float
+    weights: Floats | None
+    spellings: dict[str, dict[str, str]]
+
+
+def score(model: FittedModel, validator: InputValidator, numeric: Sequence[str], batch: InputBatch) -> ScoredBatch:
+    """`numeric` names the columns of the batch's numbers."""
+    validated = validator.check(batch, scoring=True)
+    columns = dict(zip(numeric, batch.numbers.T, strict=True))
+    errors, target, linear = _fit(model.family, validated, batch, columns[model.internals.target.name])
+    values = None
+    if weights := model.spec.weights:
+        values = columns[weights.column]
+        check_weights(weights, values, batch.place)
+    caveats = caveat_rows(validated, batch)
+    return ScoredBatch(errors, caveats, target, linear, validator.linear.unit, values, validated.spellings)
+
+
 @np.errstate(all="ignore")
 def evaluate(
     model: FittedModel, validator: InputValidator, numeric: Sequence[str], batches: Iterable[InputBatch]
@@ -34,15 +65,10 @@ def evaluate(
     spellings: dict[str, dict[str, str]] = {}
     for batch in batches:
         warnings += batch.warnings
-        validated = validator.check(batch, scoring=True)
-        for name, found in validated.spellings.items():
+        errors, caveats, target, linear, _, values, respelt = score(model, validator, numeric, batch)
+        for name, found in respelt.items():
             spellings.setdefault(name, {}).update(found)
-        columns = dict(zip(numeric, batch.numbers.T, strict=True))
-        errors, target, linear = _fit(family, validated, batch, columns[model.internals.target.name])
-        caveats = caveat_rows(validated, batch)
-        if weights:
-            values = columns[weights.column]
-            check_weights(weights, values, batch.place)
+        if weights and values is not None:
             has_weights |= not np.isnan(values).all()
             lacks_weight = missing_error(weights.column, np.isnan(values), batch)
             weighted.add([*errors, lacks_weight], caveats, target, linear, values)

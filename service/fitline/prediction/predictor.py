@@ -10,7 +10,7 @@ from fitline.arrays import Flags, Floats
 from fitline.errors import InvalidError, Notice, Remedy, quoted
 from fitline.limits import Limits
 from fitline.prediction.caveats import Caveats, caveat_rows
-from fitline.prediction.evaluation import evaluate
+from fitline.prediction.evaluation import ScoredBatch, evaluate, score
 from fitline.prediction.kinds import linear_predictor_for
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predicted import PredictedBatch
@@ -100,6 +100,11 @@ class Predictor:
     def evaluate(self, batches: Iterable[InputBatch]) -> Evaluation:
         """Scores on rows read by `scoring_reader`."""
         return evaluate(self.model, self._validator, _numeric(self.scoring_reader), batches)
+
+    @np.errstate(all="ignore")
+    def score(self, batch: InputBatch) -> ScoredBatch:
+        """What `evaluate` adds up, row by row."""
+        return score(self.model, self._validator, _numeric(self.scoring_reader), batch)
 
     def _margins(self, batch: InputBatch, validated: ValidatedInputs, options: PredictOptions) -> Floats:
         """Half the width (rows,) of each row's interval, on the scale of the linear predictor."""

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field
 
 from fitline.errors import FitlineError, Remedy
+from fitline.schemas.comparison import Comparison
 from fitline.schemas.results import Result
 
 MAX_FAULTS = 10
@@ -45,3 +46,4 @@ class Problem(Failure):
     title: str
     request_id: str = Field(description="Also in the `X-Request-ID` header and in the service's log.")
     errors: list[Fault] | None = Field(None, description=f"The first {MAX_FAULTS} faults of an invalid request.")
+    comparison: Comparison | None = Field(None, description="With `not_better`: the holder's scores, then the model's.")

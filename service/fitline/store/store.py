@@ -197,7 +197,7 @@ class Store:
             if generation == self._models.generation:
                 return self._models.keep(reference, model)
             generation = self._models.generation
-            if await self._resolve(reference) != model.id:
+            if await self.resolve(reference) != model.id:
                 break
         return model
 
@@ -248,7 +248,7 @@ class Store:
         return await self._call(self._repository.list_models, limit, cursor, name, dataset, tags)
 
     async def delete_model(self, reference: str, force: bool = False, by: str | None = None) -> None:
-        if (model_id := await self._resolve(reference)) is None:
+        if (model_id := await self.resolve(reference)) is None:
             raise not_found("model", reference)
         await self._call(
             self._without_files, [model_id], lambda: self._repository.delete_model(model_id, reference, force, by)
@@ -292,7 +292,8 @@ class Store:
         await self.preload(name)
         return result
 
-    async def _resolve(self, reference: str) -> str | None:
+    async def resolve(self, reference: str) -> str | None:
+        """The id of the model that the reference means at this moment, if any."""
         return (await self._call(self._repository.resolve_models, [reference])).get(reference)
 
     # Jobs

@@ -7,7 +7,8 @@ from http import HTTPStatus
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 
-from fitline.errors import FitlineError, Remedy
+from fitline.errors import ConflictError, FitlineError, Remedy
+from fitline.schemas.comparison import Comparison
 from fitline.schemas.faults import InvalidFieldsError, invalid_fields
 from fitline.schemas.problems import Problem
 from fitline.store.files import disk_full
@@ -29,6 +30,14 @@ class HttpError(FitlineError):
         self.headers = headers or {}
 
 
+class NotBetterError(ConflictError):
+    """A promotion that was refused, with the scores behind that."""
+
+    def __init__(self, detail: str, comparison: Comparison) -> None:
+        super().__init__("not_better", detail)
+        self.comparison = comparison
+
+
 def as_fitline_error(error: Exception, request_id: bytes) -> FitlineError:
     """What the client is to be told. Nothing of an unexpected error's own text is in it; that is its `__cause__`."""
     if isinstance(error, FitlineError):
@@ -45,7 +54,9 @@ def as_fitline_error(error: Exception, request_id: bytes) -> FitlineError:
 
 def describe(error: FitlineError, request_id: bytes) -> Problem:
     faults = list(error.faults) if isinstance(error, InvalidFieldsError) else None
-    return Problem.of(error, title=HTTPStatus(error.status).phrase, request_id=request_id.decode(), errors=faults)
+    comparison = error.comparison if isinstance(error, NotBetterError) else None
+    title = HTTPStatus(error.status).phrase
+    return Problem.of(error, title=title, request_id=request_id.decode(), errors=faults, comparison=comparison)
 
 
 def headers_of(error: FitlineError) -> dict[str, str]:
@@ -53,4 +64,9 @@ def headers_of(error: FitlineError) -> dict[str, str]:
 
 
 def as_document(problem: Problem) -> Response:
-    return Response(problem.model_dump_json(exclude_none=True), problem.status, media_type=MEDIA_TYPE)
+    # A comparison's undefined scores are null, as they are anywhere else.
+    return Response(
+        problem.model_dump_json(exclude_none=problem.comparison is None),
+        problem.status,
+        media_type=MEDIA_TYPE,
+    )

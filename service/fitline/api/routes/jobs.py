@@ -32,6 +32,7 @@ _FITS: dict[str, Any] = {
             "tags": {"git": "4f2a"},
         }
     },
+    "by area alone": {"value": {"dataset": "houses", "target": "price", "features": ["area"], "name": "by-area"}},
     "gradient descent": {
         "value": {
             "dataset": "curve",

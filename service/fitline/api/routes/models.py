@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Body, Path, Query, Response
 from fastapi.responses import HTMLResponse
 
 from fitline.api.codecs import media_types
@@ -12,14 +12,21 @@ from fitline.api.http.guards import PREDICT_KEY
 from fitline.api.http.openapi import CLEANING_UP, example
 from fitline.api.http.parameters import PAGE_SIZE, Cursor, Force, ModelReference, PageSize, page_response
 from fitline.api.http.routing import Route
-from fitline.api.operations import models
+from fitline.api.operations import comparisons, models
 from fitline.report import page as report_page
+from fitline.schemas.comparison import CompareRequest, Comparison
 from fitline.schemas.resources import Model, ModelItem, Page
 from fitline.schemas.results import Diagnostics, History, Metrics
 
 router = APIRouter(route_class=Route)
 
 Name = Annotated[str, Path(openapi_examples=example("production"))]
+IfBetterOn = Annotated[
+    str | None,
+    Query(description="A dataset on which the model must beat the name's holder, or else 409 `not_better`."),
+]
+
+_COMPARING = example({"models": ["prices", "by-area"], "dataset": "houses"})
 
 
 @router.get("/models", tags=["models"], response_model=Page[ModelItem], openapi_extra=PREDICT_KEY)
@@ -62,9 +69,21 @@ async def get_diagnostics(call: CurrentCall, id: ModelReference) -> Diagnostics:
 
 
 @router.put("/models/{id}/names/{name}", tags=["models"])
-async def give_name(call: CurrentCall, id: ModelReference, name: Name, force: Force = False) -> Model:
-    """Move a name to this model, to promote it or to roll back to it."""
+async def give_name(
+    call: CurrentCall, id: ModelReference, name: Name, force: Force = False, if_better_on: IfBetterOn = None
+) -> Model:
+    """Move a name to this model."""
+    if if_better_on is not None:
+        return models.describe(await comparisons.promote_if_better(call, id, name, if_better_on, force))
     return models.describe(await call.services.store.put_name(id, name, force, call.key_label))
+
+
+@router.post("/models/compare", tags=["models"])
+async def compare_models(
+    call: CurrentCall, request: Annotated[CompareRequest, Body(openapi_examples=_COMPARING)]
+) -> Comparison:
+    """Score several models on the rows that all of them can score, with paired differences in `loss`."""
+    return await comparisons.compare(call, request.models, request.dataset)
 
 
 @router.delete("/models/{id}/names/{name}", tags=["models"], status_code=204)

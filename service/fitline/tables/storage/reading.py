@@ -56,7 +56,7 @@ def open_source(path: Path, summary: Summary, earlier: Sequence[Path] = ()) -> S
 
 def in_memory_source(batches: Sequence[pa.RecordBatch], summary: Summary) -> Source:
     offsets = accumulate((batch.num_rows for batch in batches), initial=0)
-    return Source(summary, list(map(_MemoryPartition, batches, offsets)))
+    return Source(summary, list(map(MemoryPartition, batches, offsets)))
 
 
 def read_rows(path: Path, offset: int, limit: int) -> pa.Table:
@@ -143,7 +143,7 @@ class _StoredPartition:
 
 
 @dataclass(frozen=True)
-class _MemoryPartition:
+class MemoryPartition:
     batch: pa.RecordBatch
     offset: int
 
