@@ -28,6 +28,7 @@ class FitKeywords(TypedDict, total=False):
     validation: Validation | Fields | None
     missing: Literal["drop", "error", "impute"] | None
     unseen: Literal["error", "average"]
+    timezone: str | None
     seed: int
     weights: Weights | Fields | None
     covariance: Covariance | Fields

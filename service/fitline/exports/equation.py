@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,13 @@ from fitline.tables.parsing.cells import COMMON_BLANKS_AND_NA
 from fitline.tables.parsing.parser import marker_values
 from fitline.terms.average import check_averages
 from fitline.terms.design import Product
-from fitline.terms.levels import MISSING_LEVEL, Levels
+from fitline.terms.language.lowering import written_size
+from fitline.terms.language.tree import Leaf, TextIn
+from fitline.terms.levels import MISSING_LEVEL, UNSEEN, Levels
 
 # Terms that cancel can be far larger than the target, so a target near the end of float64 is summed in a larger unit.
 _LARGEST_PLAIN_UNIT = 2.0**800
+_MAX_WRITTEN_NODES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,17 @@ class Number(Expression):
     markers: list[float]
 
 
+class ComputedValue(NamedTuple):
+    """A computed category's value, which is missing where one of the numbers that it is computed from is."""
+
+    value: Expression
+    sources: list[Number]
+
+
 class Coding(NamedTuple):
     """An input as a category: the code of each value, of a missing value, and of any other. None is no prediction."""
 
-    input: Number
+    input: Number | ComputedValue
     codes: Mapping[str | float, int]
     missing_texts: list[str]
     missing: int | None
@@ -63,8 +74,8 @@ def equation(model: FittedModel) -> Expression:
     design = linear.design
     unit = max(linear.unit / _LARGEST_PLAIN_UNIT, 1.0)
     by_slot = _by_slot(linear, np.array([row.estimate or 0.0 for row in model.coefficients]) / unit)
-    numbers = {column.name: Number(column, _markers(column)) for column in model.inputs}
-    codings = {name: _coding(model, numbers[name], levels) for name, levels in design.levels.items()}
+    numbers, subjects = _columns(model)
+    codings = {name: _coding(model, subjects[name], levels) for name, levels in design.levels.items()}
 
     def summand(product: Product) -> Expression:
         slots = design.slots_of(product)
@@ -77,7 +88,39 @@ def equation(model: FittedModel) -> Expression:
         return apply("*", *columns, lookup) if columns else lookup
 
     summands = map(summand, sorted(design.products, key=lambda product: product.feature))
-    return model.family.mean_expression(apply("+", by_slot[ONES], *summands) * unit)
+    total = apply("+", by_slot[ONES], *summands) * unit
+    if model.internals.computed and written_size(total, {}) > _MAX_WRITTEN_NODES:
+        detail = f"Its terms repeat expressions, which would take over {_MAX_WRITTEN_NODES:,} operations to write."
+        raise InvalidError("not_exportable", f"{detail} Export the model as JSON.")
+    return model.family.mean_expression(total)
+
+
+def _columns(model: FittedModel) -> tuple[dict[str, Expression], dict[str, Number | ComputedValue]]:
+    """Each input and computed column as a number, and as what a category looks up, for which nothing is filled in."""
+    inputs = {column.name: Number(column, _markers(column)) for column in model.inputs}
+    unfilled = {
+        name: Number(each.column.model_copy(update={"fill": None}), each.markers) for name, each in inputs.items()
+    }
+    numbers: dict[str, Expression] = dict(inputs)
+    subjects: dict[str, Number | ComputedValue] = dict(inputs)
+    variables = model.terms().computed
+    for name in (column.name for column in model.internals.computed):
+        computation = variables[name].computation
+        assert computation
+        numbers[name] = computation.expression(partial(_leaf, model, inputs))
+        sources = [inputs[each] for each in computation.sources if inputs[each].column.type != "category"]
+        subjects[name] = ComputedValue(computation.expression(partial(_leaf, model, unfilled)), sources)
+    return numbers, subjects
+
+
+def _leaf(model: FittedModel, inputs: Mapping[str, Number], leaf: Leaf) -> Expression:
+    if not isinstance(leaf, TextIn):
+        return inputs[leaf.column]
+    levels = Levels("category", leaf.texts, leaf.format)
+    codes = dict.fromkeys(_with_spellings(levels, dict.fromkeys(leaf.texts, 0)), 0)
+    texts = [text for text in _missing_texts(inputs[leaf.column].column, levels) if text not in codes]
+    coding = Coding(inputs[leaf.column], codes, texts, 1 if model.spec.missing == "impute" else None, 1)
+    return Lookup(np.array([1.0, 0.0]), (coding,))
 
 
 def _linear_predictor(model: FittedModel) -> LinearPredictor:
@@ -109,16 +152,26 @@ def _markers(column: Input) -> list[float]:
     return marker_values(column.type, column.format) if column.format and column.type != "category" else []
 
 
-def _coding(model: FittedModel, number: Number, levels: Levels) -> Coding:
+def _coding(model: FittedModel, subject: Number | ComputedValue, levels: Levels) -> Coding:
     codes = {value: code for code, value in enumerate(levels.values)}
     missing = codes.pop(None, len(levels) if imputes_average(model) else None)
-    unseen = len(levels) if model.spec.unseen == "average" else None
-    texts = [""] + [MISSING_LEVEL] * (None in levels.values)
-    if number.column.format:
-        texts += [*COMMON_BLANKS_AND_NA, *number.column.format.missing]
-    known = {value: code for value, code in codes.items() if value is not None}
+    unseen = levels.unseen if levels.unseen != UNSEEN else len(levels) if model.spec.unseen == "average" else None
+    known = {value: code for value, code in codes.items() if value is not None and code != levels.unseen}
     if unseen is not None:
-        # Where any text gets an answer, the usual other spellings of a level must not get the average's.
-        others = [spell(text) for text in known if isinstance(text, str) for spell in (str.lower, str.upper, str.title)]
-        known |= {text: code for text, code in zip(others, levels.encode(others).tolist(), strict=True) if code >= 0}
-    return Coding(number, known, [text for text in dict.fromkeys(texts) if text not in known], missing, unseen)
+        known = _with_spellings(levels, known)
+    texts = _missing_texts(subject.column, levels) if isinstance(subject, Number) else []
+    return Coding(subject, known, [text for text in texts if text not in known], missing, unseen)
+
+
+def _with_spellings(levels: Levels, codes: Mapping[str | float, int]) -> dict[str | float, int]:
+    """Where any text gets an answer, the usual other spellings of a level must not get that of an unseen one."""
+    others = [spell(text) for text in codes if isinstance(text, str) for spell in (str.lower, str.upper, str.title)]
+    found = zip(others, levels.encode(others).tolist(), strict=True)
+    return {**codes, **{text: code for text, code in found if code >= 0 and code != levels.unseen}}
+
+
+def _missing_texts(column: Input, levels: Levels) -> list[str]:
+    texts = [""] + [MISSING_LEVEL] * (None in levels.values)
+    if column.format:
+        texts += [*COMMON_BLANKS_AND_NA, *column.format.missing]
+    return list(dict.fromkeys(texts))

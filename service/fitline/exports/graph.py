@@ -126,11 +126,13 @@ class _Builder:
         return self._node("Gather", self._constant([*table.flat, math.nan]), place)
 
     def _codes(self, category: Coding) -> str:
-        column = category.input.column
-        key = (column.name, tuple(category.codes.items()), category.missing, category.unseen)
+        subject = category.input
+        value = subject.column.name if isinstance(subject, Number) else self._render(subject.value)
+        key = (value, tuple(category.codes.items()), category.missing, category.unseen)
         if key not in self._known:
-            is_text = column.type == "category"
-            missing: Sequence[str | float] = category.missing_texts if is_text else [math.nan, *category.input.markers]
+            is_text = isinstance(subject, Number) and subject.column.type == "category"
+            markers = subject.markers if isinstance(subject, Number) else []
+            missing: Sequence[str | float] = category.missing_texts if is_text else [math.nan, *markers]
             codes = dict.fromkeys(missing, _REFUSED if category.missing is None else category.missing)
             codes.update(category.codes)
             keys = np.array(list(codes), dtype=object if is_text else np.float64)
@@ -138,7 +140,7 @@ class _Builder:
             tables = {"keys": keys, "values": np.array(list(codes.values())), "default": np.array([default])}
             attributes: dict[str, Any] = {f"{part}_tensor": numpy_helper.from_array(t) for part, t in tables.items()}
             self._known[key] = name = next(self._free_names)
-            self.nodes.append(helper.make_node("LabelEncoder", [column.name], [name], domain=_ML, **attributes))
+            self.nodes.append(helper.make_node("LabelEncoder", [value], [name], domain=_ML, **attributes))
         return self._known[key]
 
     def _number(self, number: Number) -> str:

@@ -55,19 +55,23 @@ class _Writer:
             otherwise = "" if category.unseen is None else f" ELSE {pick(category.unseen)}"
             return f"CASE {subject} {' '.join(arms)}{otherwise} END" if arms else pick(category.unseen)
 
-        column = category.input.column
-        is_text = column.type == "category"
-        value = dialect.text(dialect.identifier(column.name)) if is_text else self._number(category.input)
+        subject = category.input
+        is_text = isinstance(subject, Number) and subject.column.type == "category"
+        if isinstance(subject, Number):
+            value = dialect.text(dialect.identifier(subject.column.name)) if is_text else self._number(subject)
+        else:
+            value = self.render(subject.value)
         if category.missing is None and category.unseen is None:
             return case(value, category.codes)
         if not is_text:
-            is_missing = self._is_missing(category.input)
+            sources = [subject] if isinstance(subject, Number) else subject.sources
+            is_missing = " OR ".join(map(self._is_missing, sources)) or "1 = 0"
             known = case(value, category.codes)
             return f"CASE WHEN {is_missing} THEN {pick(category.missing)} WHEN {value} IS NOT NULL THEN {known} END"
         # Missing values become one text in the subject, because SQLite's parser takes few nested CASEs.
         texts = ", ".join(each for text in category.missing_texts for each in dialect.spellings(text))
-        subject = dialect.text(f"CASE WHEN {value} NOT IN ({texts}) THEN {value} ELSE '' END")
-        return case(subject, {**category.codes, "": category.missing})
+        present = dialect.text(f"CASE WHEN {value} NOT IN ({texts}) THEN {value} ELSE '' END")
+        return case(present, {**category.codes, "": category.missing})
 
     def _number(self, number: Number) -> str:
         value = self._read(number.column)

@@ -18,7 +18,8 @@ from fitline.tables.parsing.labels import label
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category
 from fitline.terms.bases.polynomial import LARGEST_EXPONENT
-from fitline.terms.levels import MISSING_LEVEL, Levels
+from fitline.terms.computations import CalendarPart
+from fitline.terms.levels import MISSING_LEVEL, OTHER_LEVEL, Levels
 from fitline.terms.term import ModelTerms
 
 _LONGEST_HISTORY = 100_000
@@ -50,8 +51,11 @@ def _check_tables(model: FittedModel, tables: UnvettedTables) -> None:
 def checked_plan(model: FittedModel, limits: Limits) -> Plan:
     """The checks that come before a model's design is laid out, since they bound its size."""
     _check_counts(model, limits)
-    for column in (model.internals.target, *model.inputs):
-        _check_column(column, model.internals.level_values.get(column.name))
+    pooled = {name for name, each in _stored_terms(model).categories.items() if each.least_rows}
+    for column in (model.internals.target, *model.internals.target_sources, *model.columns):
+        _check_column(column, model.internals.level_values.get(column.name), column.name in pooled)
+    for column in _read_columns(model):
+        require(label(column.name) == column.name != "", f"no table can have a column named {quoted(column.name)}")
     plan = _plan(model, limits)
     _check_name_lengths(model, plan)
     return plan
@@ -94,14 +98,13 @@ def _check_counts(model: FittedModel, limits: Limits) -> None:
         require(not isinstance(count, int) or 0 <= count < 2**63, f"{name} is no count")
 
 
-def _check_column(column: Input, values: list[str | float | None] | None) -> None:
+def _check_column(column: Input, values: list[str | float | None] | None, is_pooled: bool) -> None:
     name = quoted(column.name)
     is_text = column.type == "category"
-    require(label(column.name) == column.name != "", f"no table can have a column named {name}")
     numbers = [number for number in (column.min, column.max) if number is not None]
     require(len(numbers) != 1 and numbers == sorted(numbers), f"the range of {name} is no range")
     require(numbers or column.fill is None, f"{name} has a fill but no range")
-    known = [value for value in values or () if value is not None]
+    known = [value for value in values or () if value is not None and not (is_pooled and value == OTHER_LEVEL)]
     require(all(isinstance(value, str) == is_text for value in known), f"the levels of {name} are of another type")
     numbers += [value for value in known if isinstance(value, float)]
     if column.type == "boolean":
@@ -115,19 +118,35 @@ def _check_column(column: Input, values: list[str | float | None] | None) -> Non
     require(column.levels == labels, f"the levels of {name} are not those in level_values")
 
 
-def _terms(model: FittedModel) -> ModelTerms:
+def _read_columns(model: FittedModel) -> list[Input]:
+    """A column that both the target and a feature are computed from is listed with each."""
+    shared = {column.name: column for column in model.internals.target_sources}
+    return [*model.target_columns, *(column for column in model.inputs if shared.get(column.name) != column)]
+
+
+def _stored_terms(model: FittedModel) -> ModelTerms:
     try:
-        terms = model.terms()
+        return model.terms()
     except ValueError as error:
         raise unsound(f"its terms do not suit its inputs ({error})") from None
+
+
+def _terms(model: FittedModel) -> ModelTerms:
+    terms = _stored_terms(model)
     require([term.text for term in terms.features] == model.spec.features, "its terms are not its features")
     require(terms.target.degree == 1 and all(term.factors for term in terms.features), "a term is of no known form")
-    types = {column.name: column.type for column in (model.internals.target, *model.inputs)}
+    types = {column.name: column.type for column in _read_columns(model)}
+    for basis in terms.bases:
+        require(not basis.needs_sample, "a spline has no knots")
+        if isinstance(part := basis.variable.computation, CalendarPart):
+            require(part.timezone == model.spec.timezone, "it names two time zones")
     for factors in ((terms.target,), *(term.factors for term in terms.features)):
         require(len({(each.variable, each.kind) for each in factors}) == len(factors), "a term repeats a factor")
         for factor in factors:
             column = factor.variable.column
             suits = column in types and (types[column] != "category" or isinstance(factor, Category))
+            if computation := factor.variable.computation:
+                suits = computation.suits(types)
             require(suits, f"its terms do not suit its inputs (see {quoted(column)})")
     return terms
 
@@ -141,7 +160,7 @@ def _plan(model: FittedModel, limits: Limits) -> Plan:
         distinct = len(column.levels or ())
         return Column(name=column.name, type=column.type, missing=0, min=least, max=column.max, distinct=distinct)
 
-    columns = list(map(as_column, (model.internals.target, *model.inputs)))
+    columns = list(map(as_column, _read_columns(model)))
     require(len({column.name for column in columns}) == len(columns), "a column is listed twice")
     terms = _terms(model)
     require(model.internals.family == model.spec.family, "it names two families")
@@ -155,9 +174,18 @@ def _plan(model: FittedModel, limits: Limits) -> Plan:
 
 
 def _check_uses(model: FittedModel, plan: Plan) -> None:
-    columns = [model.internals.target, *model.inputs]
-    names = [column.name for column in columns]
-    require(names == [plan.target.column, *plan.inputs], "its target and inputs are not the columns of its terms")
+    internals = model.internals
+    sources = plan.target.sources if plan.target.computation else []
+    computed = [name for name in plan.computed if name != plan.target.column]
+    columns = [internals.target, *internals.target_sources, *model.columns]
+    for listed, used in (
+        ([internals.target], [plan.target.column]),
+        (internals.target_sources, sources),
+        (model.inputs, plan.inputs),
+        (internals.computed, computed),
+    ):
+        require([column.name for column in listed] == used, "its target and inputs are not the columns of its terms")
+    require(all(column.type == plan.column(column.name).type for column in columns), "a column is of another type")
     ranged = {column.name for column in columns if column.min is not None}
     expected = set() if model.is_plain else set(plan.numeric)
     require(ranged == expected, "the inputs with a range are not those used as numbers")
@@ -178,7 +206,7 @@ def _check_uses(model: FittedModel, plan: Plan) -> None:
 
 def _check_name_lengths(model: FittedModel, plan: Plan) -> None:
     """A product repeats each name and level in many coefficients, so a small document could spell out gigabytes."""
-    levels = {column.name: column.levels or [""] for column in model.inputs}
+    levels = {column.name: column.levels or [""] for column in model.columns}
     mean_lengths = {name: len(name) + sum(map(len, labels)) / len(labels) for name, labels in levels.items()}
     total = 0.0
     for term in plan.features:

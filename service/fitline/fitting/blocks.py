@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
+from fitline.fitting.computed import ComputedColumns, as_labels
 from fitline.fitting.markers import Markers
 from fitline.fitting.split import Split
 from fitline.regression.families import Family, FittedRows
@@ -35,6 +36,7 @@ class RowBlock:
     """Consecutive rows, from row `offset` on. Every array is (rows,).
 
     fold_ids: UNUSED for the rows that do not count. gaps: by column, the rows that are dropped for lacking it.
+    numbers: with the computed columns, and the numbers that they are computed from. texts: their other sources.
     """
 
     offset: int
@@ -44,6 +46,7 @@ class RowBlock:
     fold_ids: Integers
     gaps: Mapping[str, Flags]
     partition: Partition
+    texts: Mapping[str, pa.Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.fold_ids)
@@ -73,10 +76,11 @@ class Scan:
     fills: Mapping[str, float] = field(default_factory=dict)
     n_derived: int = 0
     markers: Markers = field(default_factory=Markers)
+    computed: ComputedColumns = field(default_factory=ComputedColumns)
 
     def blocks(self, partition: Partition) -> Iterator[RowBlock]:
         others = (self.weights and self.weights.column, self.split.validation and self.split.validation.by)
-        names = list(dict.fromkeys([*self.numeric, *self.levels, *(name for name in others if isinstance(name, str))]))
+        names = self.computed.stored([*self.numeric, *self.levels, *(name for name in others if isinstance(name, str))])
         offset = partition.offset
         step = max(_BLOCK_VALUES // (self.n_derived + 1), 512)
         for batch in self.markers.read(partition, names):
@@ -86,8 +90,15 @@ class Scan:
             offset += len(batch)
 
     def _block(self, columns: Mapping[str, pa.Array], partition: Partition, offset: int, count: int) -> RowBlock:
-        numbers = {name: as_floats(columns[name]) for name in self.numeric}
-        codes = {name: levels.encode(as_labels(columns[name], levels)) for name, levels in self.levels.items()}
+        computed = self.computed
+        numbers = {name: as_floats(columns[name]) for name in self.numeric if name in columns}
+        # A category is computed before missing numbers are filled in, since it has a level for them.
+        unfilled = computed.sources([*self.numeric, *self.levels], columns)
+        labels = computed.values(self.levels, unfilled)
+        codes = {
+            name: levels.encode(labels[name] if name in labels else as_labels(columns[name], levels))
+            for name, levels in self.levels.items()
+        }
         gaps = {
             name: np.isnan(numbers[name]) if name in numbers else column.is_null().to_numpy(zero_copy_only=False)
             for name, column in columns.items()
@@ -113,18 +124,17 @@ class Scan:
         if gaps or weights is not None:
             counted, gaps = counted_rows(count, weights, gaps)
             fold_ids[~counted] = UNUSED
-        return RowBlock(offset, numbers, codes, weights, fold_ids, gaps, partition)
+        filled = unfilled | numbers
+        values = computed.values(self.numeric, filled)
+        texts = {name: column for name, column in unfilled.items() if name in computed.texts}
+        block = RowBlock(offset, numbers | values, codes, weights, fold_ids, gaps, partition, texts)
+        computed.check(labels, unfilled, fold_ids, block.dataset_row)
+        computed.check(values, filled, fold_ids, block.dataset_row)
+        return block
 
 
 def _dataset_row(partition: Partition, place: int) -> int:
     return int(row_numbers(partition, np.array(place)))
-
-
-def as_labels(column: pa.Array, levels: Levels) -> pa.Array | Floats:
-    if levels.type != "category":
-        return as_floats(column)
-    # A validation dataset's empty column has no type of its own.
-    return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else column
 
 
 def grouped_rows(fold_ids: Integers, groups: Integers, n_values: int) -> Iterator[tuple[int, Integers]]:

@@ -48,8 +48,18 @@ def _check_columns(plan: Plan) -> None:
 
 
 def _check_terms(plan: Plan) -> None:
-    if plan.target.column in plan.inputs:
-        raise InvalidError("invalid_term", f"The target's column {quoted(plan.target.column)} cannot be a feature too.")
+    # `log(price / area) ~ area` is sound, since its features leave the price unknown.
+    if set(plan.target.sources) <= set(plan.inputs):
+        raise InvalidError(
+            "invalid_term", f"The target's column {listed(plan.target.sources)} cannot be a feature too."
+        )
+    if twice := sorted(plan.computed.keys() & plan.columns.keys()):
+        detail = f"{listed(twice)} is both a column of the dataset and a computed one. Write it with other spacing."
+        raise InvalidError("invalid_term", detail)
+    for name, role in roles(plan.spec).items():
+        if name in plan.pooled and role != "weights":
+            detail = f"Column {quoted(name)} holds the {role}, so min cannot pool its levels. Use a copy of it for one."
+            raise InvalidError("invalid_term", detail)
     if excluded := sorted(set(plan.spec.exclude).intersection(plan.inputs)):
         raise InvalidError("invalid_term", f"{listed(excluded)} cannot be both in features and in exclude.")
     if not plan.features and not plan.spec.intercept:
@@ -60,7 +70,7 @@ def _check_terms(plan: Plan) -> None:
             detail = f"The degree of {quoted(term.text)} is over {plan.limits.describe('max_degree')}."
             raise InvalidError("degree_too_high", detail)
     # Dropped rows' levels get slots too, so the schema's count is the one that matters.
-    plan.check_width({name: plan.columns[name].distinct or 1 for name in plan.categories})
+    plan.check_width(plan.known_levels)
     _check_distinct(plan.features)
 
 
@@ -83,8 +93,8 @@ def _check_values(plan: Plan) -> None:
         missing = {name: plan.columns[name].missing for name in plan.required}
         plan.check_dropped(missing, max(missing.values()), plan.n_rows)
     for variable in plan.variables if plan.uses_every_row else ():
-        least = plan.columns[variable.column].min or 0.0
-        if variable.function and variable.outside_domain(np.array(least)):
+        least = plan.column(variable.column).min or 0.0
+        if variable.function and not variable.computation and variable.outside_domain(np.array(least)):
             raise InvalidError("outside_domain", f"{variable.domain_error(least)}. Use the column as it is instead.")
 
 
@@ -156,7 +166,7 @@ def _check_split(plan: Plan) -> None:
 def _check_validation_dataset(plan: Plan, validation: Summary) -> None:
     columns = {column.name: column for column in validation.columns}
     weights = [plan.spec.weights.column] if plan.spec.weights and plan.spec.weights.column in columns else []
-    for name in (plan.target.column, *plan.inputs, *weights):
+    for name in (*plan.target.sources, *plan.inputs, *weights):
         if name not in columns:
             raise InvalidError("unknown_column", f"The validation dataset has no column {quoted(name)}.")
         column = columns[name]

@@ -16,7 +16,7 @@ def default_features(
     spec: FitSpec, summary: Summary, target: Variable, limits: Limits
 ) -> tuple[list[str], list[Notice]]:
     """The features' texts, and a warning for each column that is skipped or taken in a way that may surprise."""
-    left_out = {target.column, *spec.exclude}
+    left_out = {*target.sources, *spec.exclude}
     columns = [_counted(column, summary.n_rows) for column in summary.columns if column.name not in left_out]
     reasons = {name: f"holds the {role}" for name, role in roles(spec).items()}
     for column in columns:
@@ -94,7 +94,7 @@ def _too_many_levels(spec: FitSpec, summary: Summary, target: Variable, columns:
     widths = {each.name: (each.distinct or 1) - 1 for each in columns if each.type == "category" or _is_id(each)}
     if not widths or (spec.penalty and spec.penalty.alpha != 0) or are_frequencies(spec.weights):
         return []
-    required = [each for each in summary.columns if each.name == target.column] + columns * (spec.missing != "impute")
+    required = [each for each in summary.columns if each.name in target.sources] + columns * (spec.missing != "impute")
     n_rows = summary.n_rows - max(column.missing for column in required)
     n_coefficients = 1 + len(columns) - len(widths) + sum(widths.values())
     skipped: list[str] = []

@@ -1,8 +1,9 @@
 """A fit's plan: its request with the defaults filled in, its terms, the columns that it reads, and its limits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import MappingProxyType
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.fitting.columns import ordered_by, roles
@@ -10,6 +11,8 @@ from fitline.limits import Limits
 from fitline.regression.families import FAMILIES, Family
 from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column, Summary
+from fitline.terms.bases import Category, NumericBasis
+from fitline.terms.sample import Sample
 from fitline.terms.term import ModelTerms, Ranges, Term
 from fitline.terms.variable import Variable
 from fitline.terms.weights import are_frequencies
@@ -34,9 +37,9 @@ class Plan:
     def family(self) -> Family:
         return FAMILIES[self.spec.family].configured(self.spec.quantile, None, are_frequencies(self.spec.weights))
 
-    def learned_terms(self, ranges: Ranges) -> ModelTerms:
+    def learned_terms(self, ranges: Ranges, samples: Mapping[str, Sample] = MappingProxyType({})) -> ModelTerms:
         """With working units from the training ranges. A link needs the target in its own."""
-        terms = self.terms.learned(ranges)
+        terms = self.terms.learned(ranges, samples)
         return replace(terms, target=replace(terms.target, exponent=0)) if self.family.has_link else terms
 
     @property
@@ -50,13 +53,35 @@ class Plan:
     @cached_property
     def variables(self) -> list[Variable]:
         """What is used as a number, the target first."""
-        factors = (factor for term in self.features for factor in term.numeric)
-        return list(dict.fromkeys([self.target, *(factor.variable for factor in factors)]))
+        return list(dict.fromkeys(basis.variable for basis in self.terms.bases if isinstance(basis, NumericBasis)))
+
+    @cached_property
+    def computed(self) -> dict[str, Variable]:
+        return self.terms.computed
+
+    def column(self, name: str) -> Column:
+        """One of `columns`, or as much as is known of a computed one."""
+        if name not in self.computed or not (computation := self.computed[name].computation):
+            return self.columns[name]
+        missing = max(self.columns[source].missing for source in computation.sources)
+        return Column(name=name, type=computation.type, missing=missing)
 
     @cached_property
     def numeric(self) -> list[str]:
-        """The columns behind `variables`, the target's first."""
-        return list(dict.fromkeys(variable.column for variable in self.variables))
+        """The columns behind `variables`, the target's first, and then the numbers that any column is computed from."""
+        own = (basis.variable.column for basis in self.terms.bases if isinstance(basis, NumericBasis))
+        return list(dict.fromkeys([*own, *self._numeric_sources(self.computed.values())]))
+
+    @cached_property
+    def filled(self) -> list[str]:
+        """The inputs in which a mean stands in for a missing number."""
+        if self.spec.missing != "impute":
+            return []
+        return self._numeric_sources(each.variable for each in self.terms.input_bases if isinstance(each, NumericBasis))
+
+    def _numeric_sources(self, variables: Iterable[Variable]) -> list[str]:
+        sources = dict.fromkeys(name for variable in variables for name in variable.sources)
+        return [name for name in sources if self.columns[name].type != "category"]
 
     @cached_property
     def categories(self) -> list[str]:
@@ -64,12 +89,22 @@ class Plan:
 
     @cached_property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys(factor.variable.column for term in self.features for factor in term.factors))
+        return list(dict.fromkeys(name for basis in self.terms.input_bases for name in basis.variable.sources))
+
+    @cached_property
+    def pooled(self) -> dict[str, Category]:
+        """The categories whose levels are known only once their rows have been counted."""
+        return {name: category for name, category in self.terms.categories.items() if category.least_rows}
+
+    @property
+    def known_levels(self) -> dict[str, int]:
+        """Each category's number of levels, or 1 where the summary does not tell."""
+        return {name: (name not in self.pooled and self.column(name).distinct) or 1 for name in self.categories}
 
     @cached_property
     def required(self) -> list[str]:
         """The columns that a row is dropped for lacking."""
-        always = [self.target.column, *roles(self.spec), *ordered_by(self.spec)]
+        always = [*self.target.sources, *roles(self.spec), *ordered_by(self.spec)]
         return always if self.spec.missing == "impute" else list(self.columns)
 
     @property

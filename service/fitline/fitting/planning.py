@@ -17,6 +17,7 @@ from fitline.terms.bases import Category, Polynomial
 from fitline.terms.formula import parse_features
 from fitline.terms.language.scanner import unknown_column
 from fitline.terms.parser import parse_target
+from fitline.terms.settling import settled
 from fitline.terms.term import ModelTerms, Term
 
 
@@ -42,14 +43,16 @@ def _plan(
             raise unknown_column(name, scope_of(summary).types)
     if not summary.n_rows:
         raise InvalidError("no_rows", "The dataset has no rows to fit.")
-    terms, warnings = (terms, []) if terms else _parse_terms(spec, summary, limits)
+    warnings: list[Notice] = []
+    if not terms:
+        terms, warnings = _parse_terms(spec, summary, limits)
+        terms = settled(terms, spec.timezone)
 
     solver = spec.solver.filled() if isinstance(spec.solver, GradientDescent) else spec.solver
     filled = spec.model_copy(update={"features": [term.text for term in terms.features], "solver": solver})
     if spec.family == "quantile":
         filled = filled.model_copy(update={"quantile": spec.quantile or 0.5})
-    bases = (terms.target, *(factor for term in terms.features for factor in term.factors))
-    used = [*(basis.variable.column for basis in bases), *roles(spec), *ordered_by(spec)]
+    used = [*(name for basis in terms.bases for name in basis.variable.sources), *roles(spec), *ordered_by(spec)]
     plan = Plan(filled, terms, {name: columns[name] for name in used}, summary.n_rows, of_formula + warnings, limits)
     check_plan(plan, validation)
     return plan
@@ -66,7 +69,9 @@ def _parse_terms(spec: FitSpec, summary: Summary, limits: Limits) -> tuple[Model
 
 def _target(term: Term, summary: Summary) -> Polynomial:
     first = term.factors[0]
-    check_readable(next(column for column in summary.columns if column.name == first.variable.column))
+    for column in summary.columns:
+        if column.name in first.variable.sources:
+            check_readable(column)
     if len(term.factors) == 1 and isinstance(first, Polynomial) and first.degree == 1:
         return first
     cause = "is a category" if isinstance(first, Category) else "is not one number"

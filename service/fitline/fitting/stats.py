@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from fitline.arrays import Flags, Floats
+from fitline.arrays import Flags, Floats, Integers
 from fitline.errors import InvalidError
-from fitline.fitting.blocks import UNUSED, RowBlock, as_labels, grouped_rows
+from fitline.fitting.blocks import UNUSED, RowBlock, grouped_rows
+from fitline.fitting.computed import ComputedColumns, as_labels
 from fitline.fitting.markers import Markers
 from fitline.fitting.plan import Plan
 from fitline.fitting.split import FoldIds, Split
@@ -18,16 +19,20 @@ from fitline.regression.linalg.moments import Columns
 from fitline.tables import compute as pc
 from fitline.tables.source import Partition
 from fitline.terms.levels import Levels, numbers_as_arrow
+from fitline.terms.sample import Sample
 from fitline.terms.weights import are_frequencies
 
 
 def distinct_values(
-    wanted: Mapping[str, Levels], markers: Markers, partition: Partition
+    wanted: Mapping[str, Levels], markers: Markers, computed: ComputedColumns, partition: Partition
 ) -> dict[str, set[str | float | None]]:
     found: dict[str, set[str | float | None]] = {name: set() for name in wanted}
-    for batch in markers.read(partition, list(wanted)):
-        for (name, levels), column in zip(wanted.items(), batch.columns, strict=True):
-            labels = as_labels(column, levels)
+    names = computed.stored(wanted)
+    for batch in markers.read(partition, names):
+        columns = dict(zip(names, batch.columns, strict=True))
+        values = computed.values(wanted, computed.sources(wanted, columns))
+        for name, levels in wanted.items():
+            labels = values[name] if name in values else as_labels(columns[name], levels)
             distinct = pc.unique(numbers_as_arrow(labels) if isinstance(labels, np.ndarray) else labels)
             found[name].update(distinct.to_pylist())
     return found
@@ -35,12 +40,16 @@ def distinct_values(
 
 @dataclass(frozen=True)
 class StatsCollector:
-    """The task that takes `TrainingStats` from blocks. `numeric` is empty where the summary has the ranges."""
+    """The task that takes `TrainingStats` from blocks. `numeric` is empty where the summary has the ranges.
+
+    sampled: the numeric columns of which a basis needs a sample.
+    """
 
     plan: Plan
     split: Split
     numeric: list[str]
     n_levels: Mapping[str, int]
+    sampled: Collection[str] = ()
 
     def __call__(self, blocks: Iterable[RowBlock]) -> "TrainingStats":
         stats = TrainingStats(self.split.n_fold_ids, self.numeric, self.n_levels)
@@ -49,6 +58,8 @@ class StatsCollector:
             self._check_domains(block)
             if self.numeric:
                 self._measure(stats, block)
+            if self.sampled:
+                self._sample(stats, block)
         return stats
 
     def _count(self, stats: "TrainingStats", block: RowBlock) -> None:
@@ -73,7 +84,10 @@ class StatsCollector:
             wrong = np.flatnonzero(variable.outside_domain(values) & (block.fold_ids != UNUSED))
             if len(wrong):
                 cause = f"{variable.domain_error(values[wrong[0]])} in row {block.dataset_row(wrong[0])}"
-                raise InvalidError("outside_domain", f"{cause}. Use the column as it is instead.")
+                way_out = (
+                    "Leave such rows out with where" if variable.computation else "Use the column as it is instead"
+                )
+                raise InvalidError("outside_domain", f"{cause}. {way_out}.")
 
     def _measure(self, stats: "TrainingStats", block: RowBlock) -> None:
         columns = Columns([block.numbers[name] for name in self.numeric])
@@ -91,6 +105,13 @@ class StatsCollector:
                 stats.imputed += len(rows) - np.count_nonzero(known, axis=1)
                 stats.known_weight[fold_id] += known.dot(weights)
                 stats.sums[fold_id] += np.where(known, values, 0).dot(weights)
+
+    def _sample(self, stats: "TrainingStats", block: RowBlock) -> None:
+        # The training rows have the lowest fold ids.
+        rows = np.flatnonzero((block.fold_ids != UNUSED) & (block.fold_ids < len(self.split.training)))
+        repeats = block.weights_of(rows) if are_frequencies(self.plan.spec.weights) else None
+        for name in self.sampled:
+            stats.add_sample(name, Sample.of(block.numbers[name][rows], repeats, rows + block.offset, self.split.seed))
 
     @property
     def _shrink(self) -> float:
@@ -120,6 +141,7 @@ class TrainingStats:
         self.imputed = np.zeros(len(numeric), dtype=np.int64)
         self.missing: Counter[str] = Counter()
         self.dropped = 0
+        self.samples: dict[str, Sample] = {}
 
     def __iadd__(self, other: Self) -> Self:
         for total in ("rows", "weight", "log_weight", "sums", "known_weight", "imputed", "missing", "dropped"):
@@ -127,7 +149,16 @@ class TrainingStats:
         self.least, self.greatest = np.fmin(self.least, other.least), np.fmax(self.greatest, other.greatest)
         for name, counts in self.by_level.items():
             counts += other.by_level[name]
+        for name, sample in other.samples.items():
+            self.add_sample(name, sample)
         return self
+
+    def add_sample(self, name: str, sample: Sample) -> None:
+        self.samples[name] = self.samples[name] + sample if name in self.samples else sample
+
+    def recode(self, name: str, codes: Integers, n_levels: int) -> None:
+        """Adds each of a category's levels to the one with its code in `codes`, (levels,)."""
+        self.by_level[name] = np.array([np.bincount(codes, rows, n_levels) for rows in self.by_level[name]])
 
     def n_rows(self, fold_ids: FoldIds) -> int:
         return int(self.rows[list(fold_ids)].sum())

@@ -13,6 +13,7 @@ from fitline.engine import Engine
 from fitline.errors import InvalidError, quoted
 from fitline.fitting.blocks import RowBlock, Scan
 from fitline.fitting.columns import roles
+from fitline.fitting.computed import ComputedColumns
 from fitline.fitting.latest import first_held_out
 from fitline.fitting.markers import Markers
 from fitline.fitting.plan import Plan
@@ -28,6 +29,8 @@ from fitline.terms.weights import are_frequencies
 
 T = TypeVar("T")
 Fills = Mapping[str, float]
+# The total, and those of the partitions that are being read or wait to be added to it.
+_COPIES_OF_COUNTS = 16
 
 
 @dataclass(frozen=True)
@@ -54,23 +57,30 @@ class TrainingData:
         self.engine = engine
         self.progress = progress
         progress.stage(0.05)
+        sources = (name for variable in plan.computed.values() for name in variable.sources)
+        texts = frozenset(name for name in sources if plan.columns[name].type == "category")
+        self._computed = ComputedColumns(plan.computed, texts)
         labels = (name for name, role in roles(plan.spec).items() if role != "weights")
         unknown = {name: self._levels(name, ()) for name in (*plan.categories, *labels)}
         self.levels = self._with_levels_of(data, unknown, Markers())
         if validation:
             categories = {name: self.levels[name] for name in plan.categories}
-            markers = Markers.of(plan.columns, categories)
+            markers = Markers.of(plan.columns, categories, texts)
             self.levels |= self._with_levels_of(validation, categories, markers)
+        self.levels |= {name: category.ordered(self.levels[name]) for name, category in plan.terms.categories.items()}
         fold_column = plan.spec.validation and plan.spec.validation.fold_column
         named_folds = self._count_folds(fold_column) if isinstance(fold_column, str) else 0
         self.split = Split.of(plan.spec, plan.n_rows, named_folds, first_held_out(plan.spec.validation, data, engine))
 
-        scan = Scan(plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split)
+        scan = Scan(
+            plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split, computed=self._computed
+        )
         self.scans = [DatasetScan(scan, data.partitions)]
         if validation:
             self.scans.append(DatasetScan(self._validation_scan(scan, validation, markers), validation.partitions))
         self._collect_stats()
-        self.terms = plan.learned_terms(self.ranges)
+        self._settle_levels()
+        self.terms = plan.learned_terms(self.ranges, self.stats.samples)
         self.design = Design(self.terms, plan.spec.intercept, self.levels)
         if plan.spec.unseen == "average":
             check_averages(plan.features, self.levels, plan.categories)
@@ -85,14 +95,13 @@ class TrainingData:
         """What stands in for missing numbers when these folds train."""
         if self.plan.spec.missing != "impute":
             return {}
-        return {name: mean for name, mean in self.stats.means(fold_ids).items() if name != self.plan.target.column}
+        means = self.stats.means(fold_ids)
+        return {name: means[name] for name in self.plan.filled}
 
     @property
     def imputes_training_rows(self) -> bool:
         """Some training rows are imputed, so each training part needs a pass of its own."""
-        spec = self.plan.spec
-        columns = self.plan.columns
-        return spec.missing == "impute" and any(columns[name].missing for name in self.plan.numeric[1:])
+        return any(self.plan.columns[name].missing for name in self.plan.filled)
 
     def map(self, task: Callable[[Partition], T], partitions: Sequence[Partition], engine: Engine) -> Iterator[T]:
         """Each partition's result, with progress reported."""
@@ -103,16 +112,37 @@ class TrainingData:
     def _with_levels_of(self, source: Source, known: Mapping[str, Levels], markers: Markers) -> dict[str, Levels]:
         """The `known` levels and a dataset's own. Its `OSLO` is a known `Oslo`, where spellings are merged."""
         found = {name: set(levels.values) for name, levels in known.items()}
-        task = partial(distinct_values, {name: Levels(levels.type, []) for name, levels in known.items()}, markers)
+        wanted = {name: Levels(levels.type, []) for name, levels in known.items()}
+        task = partial(distinct_values, wanted, markers, self._computed)
         for values in self.map(task, source.partitions, self.engine) if known else ():
             for name, levels in known.items():
                 found[name].update(levels.others(values[name]))
-            self.plan.check_width({name: len(found[name]) for name in self.plan.categories})
+            self.plan.check_width(
+                {name: len(found[name]) for name in self.plan.categories if name not in self.plan.pooled}
+            )
         return {name: self._levels(name, values) for name, values in found.items()}
 
     def _levels(self, name: str, values: Iterable[str | float | None]) -> Levels:
-        column = self.plan.columns[name]
-        return Levels.sorted(column.type, values, name not in self.plan.required, column.format)
+        column = self.plan.column(name)
+        keeps_missing = any(source not in self.plan.required for source in self._computed.stored([name]))
+        return Levels.sorted(column.type, values, keeps_missing, column.format)
+
+    def _settle_levels(self) -> None:
+        """Pools rare levels and checks references, now that the training rows of each level are known."""
+        plan = self.plan
+        training = self.split.training
+        rows = self.stats.level_counts(training)
+        pooled = {name: category.pooled(self.levels[name], rows[name]) for name, category in plan.pooled.items()}
+        plan.check_width({name: len(pooled.get(name, self.levels[name])) for name in plan.categories})
+        for name, levels in pooled.items():
+            self.stats.recode(name, levels.codes_of(self.levels[name]), len(levels))
+        self.levels = self.levels | pooled
+        self.scans = [
+            replace(each, scan=replace(each.scan, levels={**each.scan.levels, **pooled})) for each in self.scans
+        ]
+        present = self.stats.present(training)
+        for name, category in plan.terms.categories.items():
+            category.check_reference(self.levels[name].among(present[name]))
 
     def _count_folds(self, column: str) -> int:
         folds = len(self.levels[column])
@@ -133,8 +163,13 @@ class TrainingData:
         plan = self.plan
         split = self.split
         is_summarised = plan.uses_every_row and not split.holds_out_rows and plan.spec.missing != "impute"
+        sampled = {basis.variable.column for basis in plan.terms.bases if basis.needs_sample}
+        is_summarised &= not sampled and plan.computed.keys().isdisjoint(plan.numeric)
         numeric = [] if is_summarised else plan.numeric
-        collector = StatsCollector(plan, split, numeric, {name: len(self.levels[name]) for name in plan.categories})
+        n_levels = {name: len(self.levels[name]) for name in plan.categories}
+        counts = 8 * split.n_fold_ids * sum(n_levels.values())
+        plan.check_memory(_COPIES_OF_COUNTS * counts, "Counting each level's rows by fold", "Use fewer folds.")
+        collector = StatsCollector(plan, split, numeric, n_levels, sampled)
         if is_summarised and len(split.training) == 1 and not self.levels:
             parts = [collector([])]
             parts[0].rows[0] = plan.n_rows
@@ -149,8 +184,13 @@ class TrainingData:
         if not self.stats.n_rows(split.training):
             raise InvalidError("no_rows", "No complete row with a weight above 0 is left to train on.")
 
-        self.ranges = {name: (plan.columns[name].min or 0.0, plan.columns[name].max or 0.0) for name in plan.numeric}
-        for name, least, greatest in zip(numeric, self.stats.least, self.stats.greatest, strict=True):
+        measured = self.stats
+        if self.imputes_training_rows and not plan.computed.keys().isdisjoint(numeric):
+            # What is computed from a fill can lie outside the range of the complete rows.
+            filled = replace(self.scans[0], scan=replace(self.scans[0].scan, fills=self.fills(split.training)))
+            measured = self._collect(replace(collector, sampled=()), filled)
+        self.ranges = {name: (plan.column(name).min or 0.0, plan.column(name).max or 0.0) for name in plan.numeric}
+        for name, least, greatest in zip(numeric, measured.least, measured.greatest, strict=True):
             if np.isnan(least):
                 raise InvalidError("missing_values", f"Column {quoted(name)} has no value in any training row.")
             self.ranges[name] = float(least), float(greatest)

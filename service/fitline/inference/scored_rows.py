@@ -77,7 +77,7 @@ def _batches(
 ) -> Iterator[tuple[InputBatch, Columns]]:
     """Batches of the inputs, the target and whichever `extra` columns the source has, with the columns by name."""
     model = predictor.model
-    types: dict[str, ColumnType] = {column.name: column.type for column in (*model.inputs, model.internals.target)}
+    types: dict[str, ColumnType] = {column.name: column.type for column in (*model.inputs, *model.target_columns)}
     types |= {c.name: c.type for c in source.summary.columns if c.name in extra and c.name not in types}
     numeric = [name for name, kind in types.items() if kind != "category"]
     textual = [name for name, kind in types.items() if kind == "category"]
@@ -93,7 +93,7 @@ def _scored(
     actual = target.from_sources(columns)
     predicted = predictor.predict(batch, _LENIENT, scoring=True).columns["predictions"]
     weights = columns.get(spec.weights.column) if spec.weights else None
-    gaps = {name: _missing(columns[name]) for name in required if name in columns}
+    gaps = {name: _missing(columns[name]) for name in (*required, *target.sources) if name in columns}
     gaps[target.column] = ~np.isfinite(actual - predicted)
     counted, _ = counted_rows(len(actual), weights, gaps)
     numbers = np.arange(len(actual)) + batch.first_row

@@ -18,7 +18,7 @@ def expected_seconds(plan: Plan) -> float:
     solver = spec.solver
     # A row holds a category as one code, but each of its levels has a coefficient.
     values = 2 + sum(term.width({}) for term in plan.features)
-    n_levels = {name: plan.columns[name].distinct or 1 for name in plan.categories}
+    n_levels = plan.known_levels
     width = 2 + sum(term.width(n_levels) for term in plan.features)
     passes = plan.n_rows * values * (2 * _VALUE_SECONDS + values * _PRODUCT_SECONDS)
     solving = width**3 * _PRODUCT_SECONDS

@@ -91,7 +91,7 @@ class Runner:
             spec = spec.model_copy(update={"validation": spec.validation.model_copy(update={"dataset": validation.id})})
         plan = await asyncio.to_thread(plan_fit, spec, data, validation, self._store.limits)
         if name is not None and not force:
-            await self._store.check_move(name, Target.of(plan.target, plan.columns[plan.target.column]))
+            await self._store.check_move(name, Target.of(plan.target, plan.column(plan.target.column)))
         short = await asyncio.to_thread(expected_seconds, plan) <= SHORT_SECONDS
         job = JobRecord(id=new_id("job"), spec=spec, name=name, force=force, tags=tags, by=caller.label, short=short)
         if self._own is not None:

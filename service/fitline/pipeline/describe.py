@@ -74,7 +74,7 @@ def _training_levels(data: TrainingData, fitted: Estimate) -> dict[str, Levels]:
 def _input(data: TrainingData, fitted: Estimate, levels: dict[str, Levels], name: str) -> Input:
     least, greatest = data.ranges.get(name, (None, None))
     labels = levels[name].labels if name in levels else None
-    column = data.plan.columns[name]
+    column = data.plan.column(name)
     fill = fitted.part.fills.get(name)
     return Input(name=name, type=column.type, min=least, max=greatest, fill=fill, levels=labels, format=column.format)
 
@@ -92,13 +92,16 @@ def _internals(
     data: TrainingData, fitted: Estimate, levels: dict[str, Levels], slopes: DoubleDouble, df: int | None
 ) -> Internals:
     means = fitted.part.moments.means() if fitted.means is None else fitted.means
+    target = data.plan.target
     relations = fitted.relations
     factors = relations.factors[fitted.part.positions]
     return Internals(
         family=data.plan.spec.family,
         scale=fitted.scale,
         terms=data.terms,
-        target=_input(data, fitted, levels, data.plan.target.column),
+        target=_input(data, fitted, levels, target.column),
+        target_sources=[_input(data, fitted, levels, name) for name in target.sources if target.computation],
+        computed=[_input(data, fitted, levels, name) for name in data.plan.computed if name != target.column],
         weights=_input(data, fitted, levels, weights.column) if (weights := data.plan.spec.weights) else None,
         level_values={name: list(found.values) for name, found in levels.items()},
         level_counts={

@@ -36,7 +36,8 @@ def _imputed(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:
         for name, rows in data.stats.level_counts(fitted.part.fold_ids).items()
         if None in data.levels[name].values
     }
-    counts |= dict(zip(data.stats.numeric, data.stats.imputed.tolist(), strict=True))
+    gaps = dict(zip(data.stats.numeric, data.stats.imputed.tolist(), strict=True))
+    counts |= {name: gaps[name] for name in data.plan.filled}
     if any(counts.values()):
         yield Notice(code="values_imputed", message=f"Values were imputed in training rows: {worst_columns(counts)}.")
 

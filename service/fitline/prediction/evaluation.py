@@ -9,6 +9,7 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.errors import InvalidError, Notice
 from fitline.prediction.caveats import Caveats, caveat_rows
+from fitline.prediction.computed import target_column
 from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, domain_errors, missing_error, overflow_errors, rows_with_errors
 from fitline.prediction.target_range import range_errors
@@ -43,7 +44,9 @@ def score(model: FittedModel, validator: InputValidator, numeric: Sequence[str],
     """`numeric` names the columns of the batch's numbers."""
     validated = validator.check(batch, scoring=True)
     columns = dict(zip(numeric, batch.numbers.T, strict=True))
-    errors, target, linear = _fit(model.family, validated, batch, columns[model.internals.target.name])
+    column, faults = target_column(model, validated.linear.design.target, numeric, batch)
+    validated.errors += faults
+    errors, target, linear = _fit(model.family, validated, batch, column)
     values = None
     if weights := model.spec.weights:
         values = columns[weights.column]
@@ -87,8 +90,11 @@ def _fit(
     linear = validated.linear
     variable = linear.design.target
     predictions = linear.predict(validated.values)
-    errors = [*validated.errors, missing_error(variable.column, np.isnan(column), batch)]
-    errors += domain_errors(variable, column, batch) + overflow_errors([predictions, family.mean(predictions)], batch)
+    errors = (
+        validated.errors
+        + domain_errors(variable, column, batch)
+        + overflow_errors([predictions, family.mean(predictions)], batch)
+    )
     target = variable.values(column)
     errors += range_errors(family, variable.label, target, batch.place)
     return errors, target / linear.unit, predictions / linear.unit

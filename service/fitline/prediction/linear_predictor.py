@@ -19,7 +19,6 @@ from fitline.tables.batch import InputBatch
 from fitline.terms.average import averaged_factor, check_averages
 from fitline.terms.design import Design, Level
 from fitline.terms.label_index import LabelIndex
-from fitline.terms.levels import Levels
 
 PerRow = TypeVar("PerRow", Floats, Flags)
 
@@ -61,13 +60,8 @@ class LinearPredictor:
         self._model = model
         self._load_details = load_details
         self._with_average = with_average
-        inputs = {column.name: column for column in model.inputs}
-        self.numeric = [name for name, column in inputs.items() if column.type != "category"]
-        levels = {
-            name: Levels(inputs[name].type, values, inputs[name].format)
-            for name, values in model.internals.level_values.items()
-        }
-        self.design = design = Design(model.terms(), model.spec.intercept, levels, with_average)
+        self.numeric = [column.name for column in model.numbers]
+        self.design = design = Design(model.terms(), model.spec.intercept, model.levels(), with_average)
         self.regressors = design.regressors()
         if [regressor.name for regressor in self.regressors] != [row.term for row in model.coefficients]:
             raise ValueError("the coefficients are not those of the model's features")

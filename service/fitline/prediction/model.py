@@ -16,6 +16,7 @@ from fitline.schemas.fit import FamilyName
 from fitline.schemas.results import Description, History, Input, Metrics, Result, ValidationPath, finite
 from fitline.tables.schema import ColumnFormat
 from fitline.terms.format1 import terms_from_text
+from fitline.terms.levels import Levels
 from fitline.terms.term import ModelTerms, Ranges
 from fitline.terms.weights import are_frequencies
 
@@ -41,6 +42,8 @@ class Internals(Result):
     scale: float | None = Field(None, ge=0, description="Of the residuals, where the family's loss depends on it.")
     terms: ModelTerms | None = Field(None, description="Absent in format 1, which holds the terms as text alone.")
     target: Input
+    target_sources: list[Input] = Field([], description="What the target's column is computed from, if it is.")
+    computed: list[Input] = Field([], description="The features' columns that are computed from the inputs.")
     weights: Input | None = None
     level_values: dict[str, list[str | float | None]] = Field(description="By input. None is the missing level.")
     level_counts: dict[str, list[float]] | None = Field(None, description="By input: each level's training rows.")
@@ -87,6 +90,34 @@ class FittedModel(Description):
             return "its descent did not converge. Fit it with more epochs, or in closed form"
         return "it has no rows to spare for measuring the noise. Fit it on more rows"
 
+    @property
+    def target_columns(self) -> list[Input]:
+        """What a table must have beside the inputs, to be scored."""
+        return self.internals.target_sources or [self.internals.target]
+
+    @property
+    def columns(self) -> list[Input]:
+        """The inputs, and then what is computed from them."""
+        return [*self.inputs, *self.internals.computed]
+
+    def column(self, name: str) -> Input:
+        return next(column for column in self.columns if column.name == name)
+
+    @property
+    def numbers(self) -> list[Input]:
+        """The columns of `DesignInputs.numbers`: the inputs that are no text, and then the computed numbers."""
+        inputs = [column for column in self.inputs if column.type != "category"]
+        return inputs + [column for column in self.internals.computed if column.min is not None]
+
+    def levels(self) -> dict[str, Levels]:
+        """By category."""
+        columns = {column.name: column for column in self.columns}
+        pooled = {name for name, category in self.terms().categories.items() if category.least_rows}
+        return {
+            name: Levels(columns[name].type, values, columns[name].format, () if name in pooled else None)
+            for name, values in self.internals.level_values.items()
+        }
+
     def terms(self) -> ModelTerms:
         """Raises ValueError where a model of format 1 is damaged."""
         if self.internals.terms:
@@ -96,11 +127,11 @@ class FittedModel(Description):
 
     def formats(self) -> dict[str, ColumnFormat]:
         """By column, how the training data wrote it. A model of format 1 has none."""
-        columns = (*self.inputs, self.internals.target, self.internals.weights)
+        columns = (*self.inputs, *self.target_columns, self.internals.weights)
         return {column.name: column.format for column in columns if column and column.format}
 
     def ranges(self) -> Ranges:
-        columns = (self.internals.target, *self.inputs)
+        columns = (self.internals.target, *self.columns)
         return {each.name: (each.min, each.max) for each in columns if each.min is not None and each.max is not None}
 
 

@@ -64,10 +64,8 @@ class Predictor:
     def scoring_reader(self) -> BatchReader:
         """Reads the inputs, the target, and the weights where a table has them."""
         optional = [name for name in self._weights if name not in self._types]
-        target = self.model.internals.target
-        return BatchReader(
-            self._with_weights(self._types | {target.name: target.type}), self._limits, optional, self._formats
-        )
+        target = {column.name: column.type for column in self.model.target_columns}
+        return BatchReader(self._with_weights(self._types | target), self._limits, optional, self._formats)
 
     @np.errstate(all="ignore")
     def predict(self, batch: InputBatch, options: PredictOptions, *, scoring: bool = False) -> PredictedBatch:
@@ -90,7 +88,7 @@ class Predictor:
         if validated.spellings:
             answer.warnings += starmap(spellings_notice, validated.spellings.items())
         if validated.outside is not None:
-            answer.warnings += self._validator.extrapolation(validated.outside, bad, batch)
+            answer.warnings += self._validator.extrapolation(validated.outside, validated.values.numbers, bad, batch)
         if validated.averaged or linear.has_collinearities:
             caveats = Caveats()
             caveats.add(caveat_rows(validated, batch), np.ones(len(predictions), np.bool_) if bad is None else ~bad)

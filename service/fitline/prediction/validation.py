@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
 from fitline.errors import Notice, listed, quoted
+from fitline.prediction.computed import ComputedInputs, unranged_inputs
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, all_true, domain_errors, missing_error
 from fitline.schemas.results import Input
 from fitline.tables.batch import InputBatch
+from fitline.terms.bases import NumericBasis
 from fitline.terms.label_index import LabelIndex
 from fitline.terms.levels import MISSING, Levels, label
 
@@ -64,14 +66,19 @@ class InputValidator:
 
     def __init__(self, model: FittedModel, linear: LinearPredictor) -> None:
         self.linear = linear
-        self._inputs: list[Input] = [column for column in model.inputs if column.type != "category"]
+        self._inputs: list[Input] = model.numbers
+        terms = model.terms()
+        self._computed = ComputedInputs(model, terms) if model.internals.computed else None
         self._n_inputs = len(self._inputs)
         # In the shape of a single row, which NumPy then compares without broadcasting, in a third of the time.
-        self._least = np.array([[-np.inf if column.min is None else column.min for column in self._inputs]])
-        self._greatest = np.array([[np.inf if column.max is None else column.max for column in self._inputs]])
+        unranged = unranged_inputs(terms)
+        self._least = np.array([[-np.inf if c.min is None or c.name in unranged else c.min for c in self._inputs]])
+        self._greatest = np.array([[np.inf if c.max is None or c.name in unranged else c.max for c in self._inputs]])
         self._stand_ins = np.array([(c.min or 0.0) if c.fill is None else c.fill for c in self._inputs])
         # A number used only as a category is checked against its levels.
-        as_numbers = {basis.variable.column for term in linear.design.terms for basis in term.numeric}
+        as_numbers = {
+            name for each in terms.input_bases if isinstance(each, NumericBasis) for name in each.variable.sources
+        }
         self._required = np.array([c.name in as_numbers and c.fill is None for c in self._inputs], dtype=np.bool_)
 
         # The kinds of error in a level that the model, or a score, answers with the average level.
@@ -81,8 +88,9 @@ class InputValidator:
 
         position = {name: at for at, name in enumerate(linear.numeric)}
         texts = {column.name: at for at, column in enumerate(c for c in model.inputs if c.type == "category")}
+        texts |= self._computed.places if self._computed else {}
         self._categories = tuple(
-            (name, levels, texts[name] if name in texts else position[name])
+            (name, levels, name in texts, texts[name] if name in texts else position[name])
             for name, levels in (*linear.design.levels.items(), *linear.label_indexes.items())
         )
         self._has_labels = bool(linear.label_indexes)
@@ -93,20 +101,22 @@ class InputValidator:
 
     def check(self, batch: InputBatch, *, scoring: bool = False) -> ValidatedInputs:
         """In `scoring`, an unseen level is taken at the average whatever the model says."""
-        numbers = batch.numbers
         errors: list[RowError] = []
         codes: dict[str, Integers] = {}
         labels: dict[str, Integers] | None = {} if self._has_labels else None
         averaged: list[RowError] = []
         linear = self.linear
         spellings: dict[str, dict[str, str]] = {}
+        if batch.unreadable:
+            unreadable = _flags(list(batch.unreadable), len(batch.numbers))
+            errors.append(RowError("invalid_value", unreadable, batch.unreadable.__getitem__))
+        if self._computed:
+            batch = self._computed.extended(batch, errors)
+        numbers = batch.numbers
         if numbers.shape[1] > self._n_inputs:
             numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
-        if batch.unreadable:
-            unreadable = _flags(list(batch.unreadable), len(numbers))
-            errors.append(RowError("invalid_value", unreadable, batch.unreadable.__getitem__))
-        for name, levels, at in self._categories:
-            column = batch.texts[at] if levels.type == "category" else numbers[:, at]
+        for name, levels, is_among_texts, at in self._categories:
+            column = batch.texts[at] if is_among_texts else numbers[:, at]
             respelt: dict[str, str] = {}
             into = labels if labels is not None and isinstance(levels, LabelIndex) else codes
             into[name] = found = levels.encode(column, respelt)
@@ -168,7 +178,7 @@ class InputValidator:
     def _joined_range(self) -> tuple[Floats, Floats]:
         return np.tile(self._least, _ROWS_JOINED), np.tile(self._greatest, _ROWS_JOINED)
 
-    def extrapolation(self, outside: Flags, bad: Flags | None, batch: InputBatch) -> list[Notice]:
+    def extrapolation(self, outside: Flags, numbers: Floats, bad: Flags | None, batch: InputBatch) -> list[Notice]:
         if bad is not None:
             outside = outside & ~bad[:, None]
         row, at = divmod(int(outside.argmax()), len(self._inputs))
@@ -176,7 +186,7 @@ class InputValidator:
             return []
         column = self._inputs[at]
         count = _count_rows(outside)
-        value, least, greatest = (label(column.type, x) for x in (batch.numbers[row, at], column.min, column.max))
+        value, least, greatest = (label(column.type, x) for x in (numbers[row, at], column.min, column.max))
         message = (
             f"{count:,} of {len(batch.numbers):,} rows lie outside the training range. In {batch.place(row)}, "
             f"{quoted(column.name)} is {value}; in training it ran from {least} to {greatest}."

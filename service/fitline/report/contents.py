@@ -7,7 +7,7 @@ import numpy as np
 from fitline.limits import Limits
 from fitline.prediction.model import Details
 from fitline.prediction.predictor import Predictor
-from fitline.report.curve import fitted_curve
+from fitline.report.curve import fitted_curve, has_curve
 from fitline.report.points import read_points
 from fitline.report.quantiles import Quantiles
 from fitline.report.sample import EXTREMES, Sample
@@ -34,5 +34,5 @@ def contents(
         "points": sample.points,
         "extremes": EXTREMES,
         "parts": [{"n_rows": part.n_rows, "quantiles": part.plot()} for part in parts],
-        "curve": fitted_curve(predictor, sample.points["x"]) if len(model.inputs) == 1 else None,
+        "curve": fitted_curve(predictor, sample.points["x"]) if has_curve(model) else None,
     }

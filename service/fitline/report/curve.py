@@ -6,13 +6,24 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Floats
+from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.batch import InputBatch
-from fitline.terms.levels import Levels
+from fitline.terms.levels import OTHER_LEVEL, Levels
 from fitline.terms.weights import are_frequencies
 
 _STEPS = 150
+
+
+def has_curve(model: FittedModel) -> bool:
+    """Whether it has one input, which it takes as a number or by its levels. A month alone has no place on an axis."""
+    if len(model.inputs) != 1:
+        return False
+    (column,) = model.inputs
+    if column.levels:
+        return column.type == "category" or OTHER_LEVEL not in column.levels
+    return column.type != "category" and any(term.numeric for term in model.terms().features)
 
 
 def fitted_curve(predictor: Predictor, seen: Floats) -> dict[str, Any]:

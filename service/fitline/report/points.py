@@ -10,6 +10,7 @@ from fitline.arrays import Flags, Floats, Integers
 from fitline.inference.scored_rows import ScoredRows, dataset_rows, validation_rows
 from fitline.limits import Limits
 from fitline.prediction.predictor import Predictor
+from fitline.report.curve import has_curve
 from fitline.tables.source import Source
 
 # One array per field, all of one length: `row`, `held_out`, `actual`, `predicted`, `residual`, `weight` (NaN in a
@@ -38,7 +39,7 @@ def _points(predictor: Predictor, rows: ScoredRows) -> Points:
         "residual": rows.actual - rows.predicted,
         "weight": np.full(n_rows, np.nan) if rows.weights is None else rows.weights,
     }
-    if len(model.inputs) == 1:
+    if has_curve(model):
         name = model.inputs[0].name
         levels = predictor.linear.design.levels.get(name)
         points["x"] = rows.columns[name] if levels is None else _positions(levels.encode(rows.columns[name]))

@@ -162,6 +162,11 @@ class FitSpec(Options):
     unseen: Literal["error", "average"] = Field(
         "error", description="`average` predicts a row with a level that training never had, at the average level."
     )
+    timezone: str | None = Field(
+        None,
+        max_length=100,
+        description="Of `quarter`, `month`, `weekday` and `hour`: `Europe/Oslo`. UTC unless given.",
+    )
     seed: Seed = 0
     weights: Weights | None = None
     covariance: Covariance = Covariance()

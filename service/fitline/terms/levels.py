@@ -74,6 +74,10 @@ class Levels:
         kept = [value for value in self.values if value not in rare]
         return Levels(self.type, [*kept, OTHER_LEVEL], self._format, list(rare))
 
+    def codes_of(self, other: "Levels") -> Integers:
+        """The code here of each of the other's levels."""
+        return np.array([self._codes[value] for value in other.values])
+
     def label_of(self, value: str | float) -> str:
         return label(self.type, value)
 

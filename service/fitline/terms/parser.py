@@ -3,6 +3,7 @@
 term     = factor {":" factor}
 factor   = variable | basis "(" variable {"," [keyword "="] literal} ")"
 variable = column | ("I" | "log" | "log1p" | "sqrt") "(" expression ")"
+         | ("quarter" | "month" | "weekday" | "hour") "(" column ")"
 column   = a column's name as it stands, or between backticks with its own backticks doubled
 """
 
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from fitline.errors import quoted
 from fitline.expressions import Expression, Operation
 from fitline.terms.bases import BY_KEYWORD, AnyBasis, Category, NumericBasis, Polynomial
+from fitline.terms.computations.calendar import PARTS, CalendarPart
 from fitline.terms.functions import FUNCTIONS
 from fitline.terms.language.parser import ExpressionParser
 from fitline.terms.language.scanner import Scanner, Scope
@@ -22,6 +24,7 @@ from fitline.terms.variable import Variable
 
 _BASES = BY_KEYWORD | dict.fromkeys(("factor", "as.factor"), Category)
 _OF_EXPRESSIONS = ("I", *FUNCTIONS)
+_CALLS = (*_OF_EXPRESSIONS, *_BASES, *PARTS)
 _KEYWORD = re.compile(r"(\w++)\s*+=(?!=)")
 _ARITHMETIC = ("+", "-", "*", "/", "^", "<", ">", "=", "!", "%in%", "&", "and", "or", "in", "not")
 
@@ -108,7 +111,7 @@ class TermParser:
     def target(self) -> Term:
         scanner = self.scanner
         start = scanner.at
-        if scanner.function() in (*_BASES, *_OF_EXPRESSIONS) or self._column() is not None:
+        if scanner.function() in _CALLS or self._column() is not None:
             scanner.move_to(start)
             factors = self.product()
             if not scanner.sees(*_ARITHMETIC):
@@ -121,15 +124,16 @@ class TermParser:
         scanner = self.scanner
         start = scanner.at
         function = scanner.function()
-        is_known = function in _BASES or function in _OF_EXPRESSIONS
-        if (self._in_formula or not is_known) and (name := self._column()) is not None:
+        if (self._in_formula or function not in _CALLS) and (name := self._column()) is not None:
             return column_factor(name, scanner.scope)
         if function in _BASES:
             basis = self._basis(function)
+        elif calendar := self._calendar():
+            basis = Category(calendar)
         elif function in _OF_EXPRESSIONS:
             basis = _default_basis(self._variable_of(self.expressions.call(), start), scanner.scope)
         elif function:
-            raise self.expressions.unknown_function([*_OF_EXPRESSIONS, *_BASES])
+            raise self.expressions.unknown_function(list(_CALLS))
         elif scanner.number() is not None or scanner.quoted_text() is not None:
             advice = "Arithmetic goes inside I( ), as in I(2 * x), and backticks quote a column's name"
             raise scanner.error(f"{quoted(scanner.since(start))} is no term. {advice}", start)
@@ -175,9 +179,7 @@ class TermParser:
             while scanner.take(","):
                 self._argument(arguments, keywords)
         try:
-            return basis.from_call(
-                variable, [f"{each:.17g}" if isinstance(each, float) else "" for each in (*arguments, *keywords)]
-            )
+            return basis.from_call(variable, arguments, keywords)
         except ValueError as error:
             raise scanner.error(str(error), start) from None
 
@@ -202,14 +204,32 @@ class TermParser:
     def _expression(self, needs_number: str | None) -> Variable:
         """`needs_number` names what takes it, unless that takes a category too."""
         start = self.scanner.at
+        if calendar := self._calendar():
+            return calendar
         part = self.expressions.argument()
         return self._variable_of(self.expressions.number(part, needs_number) if needs_number else part.tree, start)
+
+    def _calendar(self) -> Variable | None:
+        """A part of a date, if one comes next."""
+        scanner = self.scanner
+        start = scanner.at
+        function = scanner.function()
+        part = next((part for part in PARTS if part == function), None)
+        if part is None:
+            return None
+        with scanner.parentheses(part):
+            tree = self.expressions.argument().tree
+        if not isinstance(tree, ColumnValue) or scanner.scope.types[tree.column] != "date":
+            raise scanner.error(f"{part} needs a column of dates. Upload it with the type date, if it is one", start)
+        return Variable(f"{part}({tree.column})", computation=CalendarPart(tree.column, part))
 
     def _variable_of(self, tree: Expression, start: int) -> Variable:
         label = self.scanner.since(start)
         match tree:
+            case _ if label.startswith("I("):
+                pass
             case ColumnValue(column):
                 return Variable(column)
             case Operation(function, (ColumnValue(column),)) if function in FUNCTIONS:
                 return Variable(column, function)
-        raise self.scanner.error(f"{quoted(label)} is an expression, which no term takes yet", start)
+        return Variable.of(tree, label)

@@ -1,11 +1,13 @@
 """An expression of columns, such as `I(price / area)` or `I(age >= 65)`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from fitline.arrays import Floats
+import numpy as np
+
+from fitline.arrays import Flags, Floats
 from fitline.expressions import Expression, Operation, apply
 from fitline.tables.schema import ColumnType
 from fitline.terms.computations.base import Computation, NamedColumns
@@ -39,13 +41,29 @@ class Arithmetic(Computation):
         )
 
     def values(self, columns: NamedColumns) -> Floats:
-        return evaluate(self.tree, columns)
+        values = evaluate(self.tree, columns, missing_text=0.0)
+        for name in self.sources if self._has_logic else ():
+            if isinstance(column := columns[name], np.ndarray):
+                values = values + column * 0
+        return values
+
+    def missing_texts(self, columns: NamedColumns) -> Iterable[tuple[str, Flags]]:
+        gaps = ((test.column, np.isnan(evaluate(test, columns))) for test in self._text_tests)
+        return [(name, rows) for name, rows in gaps if np.count_nonzero(rows)]
 
     def expression(self, leaf: Callable[[Leaf], Expression]) -> Expression:
-        # One side can decide an `and` or an `or`, but a row is still refused for lacking the other.
-        inputs = [leaf(each) * 0 for each in dict.fromkeys(leaves(self.tree))] if _has_logic(self.tree) else []
+        inputs = [leaf(each) * 0 for each in dict.fromkeys(leaves(self.tree))] if self._has_logic else []
         value = for_export(self.tree, leaf)
         return apply("+", value, *inputs) if inputs else value
+
+    @cached_property
+    def _has_logic(self) -> bool:
+        """One side can decide an `and` or an `or`. A model needs all its inputs, so 0 times each is then added."""
+        return _has_logic(self.tree)
+
+    @cached_property
+    def _text_tests(self) -> list[TextIn]:
+        return list(dict.fromkeys(leaf for leaf in leaves(self.tree) if isinstance(leaf, TextIn)))
 
 
 def _has_logic(node: Expression) -> bool:

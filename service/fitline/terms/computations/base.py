@@ -1,12 +1,12 @@
 """The Computation seam: how a column that the dataset lacks follows, row by row, from columns that it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from fitline.arrays import Floats
+from fitline.arrays import Flags, Floats
 from fitline.expressions import Expression
 from fitline.tables.schema import ColumnType
 from fitline.terms.language.tree import Leaf
@@ -41,7 +41,11 @@ class Computation(ABC):
 
     @abstractmethod
     def values(self, columns: NamedColumns) -> Floats:
-        """Finite, or NaN where a source is missing or there is no such value."""
+        """Finite, or NaN where a number is missing or there is no such value. A missing text equals no other."""
+
+    def missing_texts(self, columns: NamedColumns) -> Iterable[tuple[str, Flags]]:
+        """The sources of text that some rows lack, each with those rows."""
+        return ()
 
     @abstractmethod
     def expression(self, leaf: Callable[[Leaf], Expression]) -> Expression:

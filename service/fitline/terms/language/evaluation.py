@@ -5,7 +5,7 @@ As in R and SQL, `or` is true and `and` is false as soon as one side decides it,
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -33,14 +33,18 @@ _HIDING_NAN: dict[Operator, Callable[[Any, Any], Any]] = {
 }
 
 
-def evaluate(tree: Expression, columns: ColumnValues) -> Floats:
-    """(rows,): finite, or NaN where the row has no value. The tree must have a column."""
+def evaluate(tree: Expression, columns: ColumnValues, missing_text: float = np.nan) -> Floats:
+    """(rows,): finite, or NaN where the row has no value. The tree must have a column.
+
+    `missing_text` is the result of comparing a text that is missing.
+    """
     with np.errstate(all="ignore"):
-        values: Floats = _value(tree, columns)
+        values: Floats = _value(tree, columns, missing_text)
     return values
 
 
-def _value(node: Expression, columns: ColumnValues) -> Any:
+def _value(node: Expression, columns: ColumnValues, missing_text: float) -> Any:
+    value_of = partial(_value, columns=columns, missing_text=missing_text)
     match node:
         case Constant(value):
             return value
@@ -48,16 +52,16 @@ def _value(node: Expression, columns: ColumnValues) -> Any:
             return columns[column]
         case TextIn(column):
             codes = _levels(node).encode(columns[column])
-            return np.where(codes == MISSING, np.nan, codes >= 0)
+            return np.where(codes == MISSING, missing_text, codes >= 0)
         case Operation("in", (subject, *listed)):
-            values = _value(subject, columns)
-            return np.where(np.isnan(values), np.nan, np.isin(values, [_value(each, columns) for each in listed]))
+            values = value_of(subject)
+            return np.where(np.isnan(values), np.nan, np.isin(values, list(map(value_of, listed))))
         case Operation(operator, (operand,)):
-            values = _value(operand, columns)
+            values = value_of(operand)
             return 1 - values if operator == "not" else _finite(FUNCTIONS[operator].compute(values))
         case Operation(operator, operands):
             # Operands are computed one at a time, so a long sum holds two columns and no more.
-            return reduce(lambda a, b: _combine(operator, a, b), (_value(each, columns) for each in operands))
+            return reduce(lambda a, b: _combine(operator, a, b), map(value_of, operands))
     raise TypeError(node)
 
 

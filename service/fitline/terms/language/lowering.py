@@ -22,7 +22,7 @@ _OPPOSITE |= {opposite: operator for operator, opposite in _OPPOSITE.items()}
 def for_export(tree: Expression, leaf: Callable[[Leaf], Expression]) -> Expression:
     """`leaf` gives the export's own node for each use of a column."""
     lowered = _Lowering(leaf).number(tree)
-    if _written_size(lowered, {}) > _MAX_WRITTEN_NODES:
+    if written_size(lowered, {}) > _MAX_WRITTEN_NODES:
         detail = f"An expression nests so deeply that it would take over {_MAX_WRITTEN_NODES:,} operations to write."
         raise InvalidError("not_exportable", f"{detail} Export the model as JSON, or fit a simpler expression.")
     return lowered
@@ -89,9 +89,9 @@ def _power(base: Expression, exponent: Expression) -> Expression:
     return apply("where", apply("or", positive, zero, negative), apply("power", base, exponent))
 
 
-def _written_size(node: Expression, known: dict[int, int]) -> int:
+def written_size(node: Expression, known: dict[int, int]) -> int:
     if id(node) not in known:
         # PostgreSQL's power has its base twice.
         operands = (node.base,) * 2 if isinstance(node, Power) else node.operands if isinstance(node, Operation) else ()
-        known[id(node)] = 1 + sum(_written_size(each, known) for each in operands)
+        known[id(node)] = 1 + sum(written_size(each, known) for each in operands)
     return known[id(node)]

@@ -1,0 +1,92 @@
+"""Adds a model's computed columns, such as `I(price / area)`, to the rows that it predicts from or is scored on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitline.arrays import Floats
+from fitline.prediction.model import FittedModel
+from fitline.prediction.row_errors import RowError, missing_error
+from fitline.tables.batch import InputBatch
+from fitline.terms.bases import NumericBasis
+from fitline.terms.computations import NamedColumns, Texts
+from fitline.terms.term import ModelTerms
+from fitline.terms.undefined import undefined_cause, undefined_rows
+from fitline.terms.variable import Variable
+
+
+class ComputedInputs:
+    """As in a fit, a number is computed after missing inputs are filled in, and a category before."""
+
+    def __init__(self, model: FittedModel, terms: ModelTerms) -> None:
+        variables = terms.computed
+        computed = model.internals.computed
+        self._numeric = [variables[column.name] for column in computed if column.min is not None]
+        self._categories = [variables[column.name] for column in computed if column.levels is not None]
+        sources = {name for variable in (*self._numeric, *self._categories) for name in variable.sources}
+        numbers = [column for column in model.inputs if column.type != "category"]
+        texts = [column.name for column in model.inputs if column.type == "category"]
+        self._numbers = [(column.name, at) for at, column in enumerate(numbers) if column.name in sources]
+        self._texts = [(name, at) for at, name in enumerate(texts) if name in sources]
+        self._fills = {each.name: each.fill for each in numbers if each.name in sources and each.fill is not None}
+        self._n_numbers = len(numbers)
+        self._n_texts = len(texts)
+        self._needs_texts = bool(self._texts) and model.spec.missing != "impute"
+        # By name, each computed category's place among an extended batch's texts.
+        self.places = {variable.column: at for at, variable in enumerate(self._categories, len(texts))}
+
+    def extended(self, batch: InputBatch, errors: list[RowError]) -> InputBatch:
+        """With the computed numbers after the inputs' numbers, and the computed categories after their texts."""
+        numbers = batch.numbers
+        sources: dict[str, Floats | Texts] = {name: numbers[:, at] for name, at in self._numbers}
+        for name, at in self._texts:
+            sources[name] = batch.texts[at]
+        texts = [*batch.texts[: self._n_texts]]
+        for variable in self._categories:
+            texts.append(_computed(variable, sources, batch, errors, self._needs_texts))
+        if self._numeric:
+            if self._fills:
+                sources = sources | {name: np.nan_to_num(sources[name], nan=fill) for name, fill in self._fills.items()}
+            columns = (_computed(variable, sources, batch, errors, self._needs_texts) for variable in self._numeric)
+            numbers = np.concatenate([numbers[:, : self._n_numbers], *(each[:, None] for each in columns)], axis=1)
+        return InputBatch(numbers, texts, batch.unreadable, batch.lines, batch.first_row, batch.warnings)
+
+
+def target_column(
+    model: FittedModel, variable: Variable, numeric: Sequence[str], batch: InputBatch
+) -> tuple[Floats, list[RowError]]:
+    """The target's column in a batch for scoring, and the rows that have none. `numeric` names the batch's numbers."""
+    texts = dict.fromkeys(each.name for each in (*model.inputs, *model.target_columns) if each.type == "category")
+    numbers = {name: batch.numbers[:, numeric.index(name)] for name in variable.sources if name not in texts}
+    errors = [missing_error(name, np.isnan(column), batch) for name, column in numbers.items()]
+    sources = numbers | dict(zip(texts, batch.texts, strict=False))
+    return _computed(variable, sources, batch, errors, needs_texts=True), errors
+
+
+def _computed(
+    variable: Variable, sources: NamedColumns, batch: InputBatch, errors: list[RowError], needs_texts: bool
+) -> Floats:
+    """Adds to `errors`, but not for missing numbers, which are found as any input's are."""
+    values = variable.column_from(sources)
+    if needs_texts and variable.computation:
+        errors += (missing_error(name, rows, batch) for name, rows in variable.computation.missing_texts(sources))
+    if (rows := undefined_rows(variable, values, sources)) is not None:
+        errors.append(
+            RowError("outside_domain", rows, lambda row: undefined_cause(variable, sources, row, batch.place(row)))
+        )
+    return values
+
+
+def unranged_inputs(terms: ModelTerms) -> set[str]:
+    """The columns whose training range does not matter, such as a date of which only the month or a season is used."""
+    unranged: set[str] = set()
+    ranged: set[str] = set()
+    for basis in terms.input_bases:
+        variable = basis.variable
+        # A function's domain is looked at only outside the range.
+        has_range = isinstance(basis, NumericBasis) and not (basis.is_periodic and not variable.function)
+        if isinstance(basis, NumericBasis):
+            (ranged if has_range else unranged).add(variable.column)
+        if variable.computation:
+            (ranged if has_range and not variable.computation.is_bounded else unranged).update(variable.sources)
+    return unranged - ranged

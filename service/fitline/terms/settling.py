@@ -1,0 +1,55 @@
+"""Makes terms that were parsed one by one agree, wherever they speak of the same variable."""
+
+from dataclasses import replace
+
+from fitline.errors import InvalidError, quoted
+from fitline.terms.bases import Basis, Category
+from fitline.terms.computations import CalendarPart
+from fitline.terms.term import ModelTerms
+from fitline.terms.timezones import fixed_hours
+from fitline.terms.variable import Variable
+
+
+def settled(terms: ModelTerms, timezone: str | None) -> ModelTerms:
+    """With one spelling of each expression, the options of a category in all its terms, and the fit's time zone."""
+    if timezone is not None:
+        _check_timezone(terms, timezone)
+    elif not terms.computed and not terms.categories:
+        return terms
+    spellings: dict[Variable, Variable] = {}
+    categories: dict[Variable, Category] = {}
+    for basis in terms.bases:
+        spellings.setdefault(basis.variable, _in_zone(basis.variable, timezone))
+        if isinstance(basis, Category):
+            categories[basis.variable] = _merged(categories.get(basis.variable, basis), basis)
+
+    def settle(basis: Basis) -> Basis:
+        with_options = categories[basis.variable] if isinstance(basis, Category) else basis
+        return replace(with_options, variable=spellings[basis.variable])
+
+    return terms.changed(settle)
+
+
+def _check_timezone(terms: ModelTerms, timezone: str) -> None:
+    try:
+        fixed_hours(timezone)
+    except ValueError as error:
+        raise InvalidError("invalid_request", f"timezone: {error}.") from None
+    if not any(isinstance(variable.computation, CalendarPart) for variable in terms.computed.values()):
+        detail = "timezone applies to the terms quarter, month, weekday and hour, and the model has none. Leave it out."
+        raise InvalidError("invalid_request", detail)
+
+
+def _in_zone(variable: Variable, timezone: str | None) -> Variable:
+    if isinstance(variable.computation, CalendarPart):
+        return replace(variable, computation=replace(variable.computation, timezone=timezone))
+    return variable
+
+
+def _merged(first: Category, later: Category) -> Category:
+    for option, given in (("ref", {first.reference, later.reference}), ("min", {first.least_rows, later.least_rows})):
+        if len(given - {None}) > 1:
+            detail = f"The terms of {quoted(first.variable.label)} differ in {option}. Give it once: it holds for all."
+            raise InvalidError("invalid_term", detail)
+    reference = later.reference if first.reference is None else first.reference
+    return replace(first, reference=reference, least_rows=first.least_rows or later.least_rows)
