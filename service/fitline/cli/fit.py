@@ -39,6 +39,7 @@ class FitFlags:
     quantile: Annotated[float | None, option(_TERMS, "For --family quantile.", show_default="0.5")] = None
     where: Annotated[str | None, option(_TERMS, "Fit only these rows: \"city == 'Oslo' and area > 30\".")] = None
     timezone: Annotated[str | None, option(_TERMS, "Of month(), hour() and the like.", show_default="UTC")] = None
+    group_by: Annotated[str | None, option(_TERMS, "A column. Each of its values gets a fit of its own.")] = None
     missing: Annotated[Literal["drop", "error", "impute"] | None, option(_TERMS, "For incomplete rows.")] = None
     unseen: Annotated[Literal["error", "average"] | None, option(_TERMS, "For a level that training lacked.")] = None
     holdout: Annotated[float | None, option(_VALIDATION, "The share of rows to hold out, such as 0.2.")] = None
@@ -72,7 +73,9 @@ class FitFlags:
         intercept = False if self.no_intercept else None
         request |= _given(formula=self.formula, features=self.features, exclude=self.exclude, intercept=intercept)
         request |= _given(family=self.family, quantile=self.quantile, timezone=self.timezone)
-        request |= _given(where=self.where, missing=self.missing, unseen=self.unseen, seed=self.seed)
+        request |= _given(
+            where=self.where, missing=self.missing, unseen=self.unseen, group_by=self.group_by, seed=self.seed
+        )
         for name, flags in self._parts().items():
             if flags:
                 request[name] = request[name] | flags if isinstance(request.get(name), dict) else flags

@@ -29,6 +29,7 @@ class FitKeywords(TypedDict, total=False):
     missing: Literal["drop", "error", "impute"] | None
     unseen: Literal["error", "average"]
     timezone: str | None
+    group_by: str | None
     seed: int
     weights: Weights | Fields | None
     covariance: Covariance | Fields

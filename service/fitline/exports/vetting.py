@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.arrays import Floats
 from fitline.errors import InvalidError, quoted
+from fitline.exports.vetting_groups import check_groups
 from fitline.exports.vetting_tables import LAST_DAY, UnvettedTables, require, unsound
 from fitline.fitting.plan import Plan
 from fitline.fitting.planning import plan_fit
@@ -45,6 +46,8 @@ def check_model(model: FittedModel, arrays: Mapping[str, Floats], limits: Limits
 def _check_tables(model: FittedModel, tables: UnvettedTables) -> None:
     size = sum(table.nbytes for table in tables.remaining.values())
     require(size == model.internals.table_bytes, "its tables are not of the size that it states")
+    if model.spec.group_by is not None:
+        check_groups(model, tables)
     require(not tables.remaining, "it has tables that nothing in its spec calls for")
 
 
@@ -164,7 +167,9 @@ def _plan(model: FittedModel, limits: Limits) -> Plan:
     require(len({column.name for column in columns}) == len(columns), "a column is listed twice")
     terms = _terms(model)
     require(model.internals.family == model.spec.family, "it names two families")
-    spec = FitSpec(dataset="", **model.spec.model_dump(include={"target", "features", "intercept", "family"}))
+    spec = FitSpec(
+        dataset="", **model.spec.model_dump(include={"target", "features", "intercept", "family", "group_by"})
+    )
     try:
         return plan_fit(spec, Summary(n_rows=1, columns=columns), None, limits, terms)
     except InvalidError as error:

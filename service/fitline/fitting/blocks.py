@@ -65,6 +65,7 @@ class Scan:
 
     required: the columns that a row is dropped for lacking. fills: what stands in for other missing numbers.
     n_derived: the number of columns that the design computes, which bounds a block's rows.
+    labels: further columns, which are read only for their gaps.
     """
 
     numeric: list[str]
@@ -77,9 +78,14 @@ class Scan:
     n_derived: int = 0
     markers: Markers = field(default_factory=Markers)
     computed: ComputedColumns = field(default_factory=ComputedColumns)
+    labels: Sequence[str] = ()
 
     def blocks(self, partition: Partition) -> Iterator[RowBlock]:
-        others = (self.weights and self.weights.column, self.split.validation and self.split.validation.by)
+        others = (
+            self.weights and self.weights.column,
+            self.split.validation and self.split.validation.by,
+            *self.labels,
+        )
         names = self.computed.stored([*self.numeric, *self.levels, *(name for name in others if isinstance(name, str))])
         offset = partition.offset
         step = max(_BLOCK_VALUES // (self.n_derived + 1), 512)

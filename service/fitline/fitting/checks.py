@@ -7,6 +7,7 @@ import numpy as np
 from fitline.errors import InvalidError, listed, quoted
 from fitline.fitting.columns import check_readable, roles
 from fitline.fitting.family_checks import check_family
+from fitline.fitting.groups.checks import check_grouping
 from fitline.fitting.latest import n_latest
 from fitline.fitting.plan import Plan
 from fitline.fitting.split import Split
@@ -23,6 +24,7 @@ _LARGEST_WEIGHT = 1e100
 def check_plan(plan: Plan, validation: Summary | None) -> None:
     """Raises InvalidError for the first check that fails. `validation` describes any validation dataset."""
     _check_columns(plan)
+    check_grouping(plan)
     _check_terms(plan)
     _check_values(plan)
     _check_weights(plan)

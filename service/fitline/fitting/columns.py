@@ -12,6 +12,7 @@ def roles(spec: FitSpec) -> dict[str, str]:
         (spec.weights and spec.weights.column, "weights"),
         *((column, "clusters") for column in spec.covariance.clusters),
         (spec.validation and spec.validation.fold_column, "folds"),
+        (spec.group_by, "groups"),
     ]
     return {column: role for column, role in named if isinstance(column, str)}
 

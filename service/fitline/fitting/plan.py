@@ -89,7 +89,13 @@ class Plan:
 
     @cached_property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys(name for basis in self.terms.input_bases for name in basis.variable.sources))
+        sources = (name for basis in self.terms.input_bases for name in basis.variable.sources)
+        return list(dict.fromkeys([*sources, *self.grouped_by]))
+
+    @property
+    def grouped_by(self) -> list[str]:
+        """The column of the groups, if any."""
+        return [] if self.spec.group_by is None else [self.spec.group_by]
 
     @cached_property
     def pooled(self) -> dict[str, Category]:

@@ -60,7 +60,7 @@ class TrainingData:
         sources = (name for variable in plan.computed.values() for name in variable.sources)
         texts = frozenset(name for name in sources if plan.columns[name].type == "category")
         self._computed = ComputedColumns(plan.computed, texts)
-        labels = (name for name, role in roles(plan.spec).items() if role != "weights")
+        labels = (name for name, role in roles(plan.spec).items() if role not in ("weights", "groups"))
         unknown = {name: self._levels(name, ()) for name in (*plan.categories, *labels)}
         self.levels = self._with_levels_of(data, unknown, Markers())
         if validation:
@@ -73,7 +73,13 @@ class TrainingData:
         self.split = Split.of(plan.spec, plan.n_rows, named_folds, first_held_out(plan.spec.validation, data, engine))
 
         scan = Scan(
-            plan.numeric, self.levels, frozenset(plan.required), plan.spec.weights, self.split, computed=self._computed
+            plan.numeric,
+            self.levels,
+            frozenset(plan.required),
+            plan.spec.weights,
+            self.split,
+            computed=self._computed,
+            labels=plan.grouped_by,
         )
         self.scans = [DatasetScan(scan, data.partitions)]
         if validation:

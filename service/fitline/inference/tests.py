@@ -106,12 +106,8 @@ def _likelihood(data: TrainingData, fitted: Estimate, sums: ErrorSums) -> dict[s
     unit = float(data.design.units[TARGET])
     repeats = are_frequencies(data.plan.spec.weights)
     log_weights = 0.0 if repeats else data.stats.log_weight[list(fitted.part.fold_ids)].sum()
-    likelihood, own = data.family.likelihood(sums, unit, n, log_weights)
-    statistics = {**own, "log_likelihood": likelihood}
-    if fitted.rank is not None:
-        parameters = fitted.rank + fitted.n_absorbed + len(own)
-        statistics |= {"aic": 2 * parameters - 2 * likelihood, "bic": math.log(n) * parameters - 2 * likelihood}
-    return statistics
+    rank = None if fitted.rank is None else fitted.rank + fitted.n_absorbed
+    return data.family.likelihood(sums, unit, n, log_weights).statistics(n, rank)
 
 
 def _goodness(

@@ -14,6 +14,7 @@ from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.scoring import FitScores, ScoringGroup, score
 from fitline.fitting.training_data import TrainingData
 from fitline.pipeline.describe import describe
+from fitline.pipeline.groups import with_groups
 from fitline.pipeline.profile import with_profile
 from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.results import Progress
@@ -45,7 +46,9 @@ def _fit(estimator: Estimator, passes: PassRunner) -> tuple[FittedModel, Details
     fitted = estimator.fit(passes, data.split.training)
     scored = _score_folds(passes, estimator, fitted) if data.split.has_folds else _score(passes, fitted)
     data.progress.stage(1.0)
-    return describe(passes, estimator.refined(fitted, scored.gradient), scored)
+    fitted = estimator.refined(fitted, scored.gradient)
+    model, details = describe(passes, fitted, scored)
+    return with_groups(passes, estimator, fitted, model, details) if data.plan.grouped_by else (model, details)
 
 
 def _score(passes: PassRunner, fitted: Estimate) -> FitScores:

@@ -167,6 +167,7 @@ class FitSpec(Options):
         max_length=100,
         description="Of `quarter`, `month`, `weekday` and `hour`: `Europe/Oslo`. UTC unless given.",
     )
+    group_by: str | None = Field(None, description="A column. Each of its values gets a fit of its own rows.")
     seed: Seed = 0
     weights: Weights | None = None
     covariance: Covariance = Covariance()

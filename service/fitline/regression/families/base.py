@@ -47,6 +47,14 @@ class Likelihood(NamedTuple):
     value: float
     parameters: dict[str, float]
 
+    def statistics(self, n: int, rank: int | None) -> dict[str, float]:
+        """As fields of `Statistics`. The criteria need the number of free coefficients."""
+        statistics = {**self.parameters, "log_likelihood": self.value}
+        if rank is not None:
+            count = rank + len(self.parameters)
+            statistics |= {"aic": 2 * count - 2 * self.value, "bic": math.log(n) * count - 2 * self.value}
+        return statistics
+
 
 class Family(ABC):
     """All that fitting, inference, prediction and the exports know of the target's distribution.
