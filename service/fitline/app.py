@@ -23,6 +23,7 @@ from fitline.api.routes import (
     names,
     predictions,
     pruning,
+    questions,
 )
 from fitline.execution.executor import Executor
 from fitline.execution.pool import WorkerPool
@@ -37,6 +38,7 @@ ROUTERS = [
     jobs.router,
     predictions.router,
     models.router,
+    questions.router,
     names.router,
     inference_protocol.router,
     exports.router,

@@ -17,6 +17,7 @@ from fitline.cli.names import names
 from fitline.cli.openapi import openapi
 from fitline.cli.predict import evaluate, predict
 from fitline.cli.prune import prune
+from fitline.cli.questions import anova, covariance, diagnostics, effects, joint_test, residuals
 from fitline.cli.serve import serve
 
 app = typer.Typer(
@@ -28,6 +29,8 @@ app = typer.Typer(
 app.command()(serve)
 for command in (fit, predict, evaluate, compare, drift, models, names, datasets, append, jobs, prune, export):
     app.command()(command)
+for command in (anova, joint_test, effects, covariance, residuals, diagnostics):
+    app.command("test" if command is joint_test else None, rich_help_panel="Questions to a model")(command)
 app.command("import")(import_model)
 app.command()(openapi)
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fitline.client import tables
 from fitline.client.bodies import ARROW, JSON, File, Importable, body_of, model_document
 from fitline.client.connection import Connection, Reference, id_of, segment
+from fitline.client.names import Names, as_list
 from fitline.client.notices import OnWarning, warn
 from fitline.client.options import FitKeywords, PredictKeywords, Read, SyntheticKeywords, as_json, read_query
 from fitline.client.progress import watching
@@ -25,6 +26,7 @@ from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
 from fitline.schemas.names import Name
 from fitline.schemas.pruning import Pruned
+from fitline.schemas.questions import Anova, CovarianceMatrix, Effects, JointTest
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
 from fitline.schemas.results import Diagnostics, Evaluation, History, Metrics, Progress
 
@@ -327,6 +329,43 @@ class Client:
 
     def diagnostics(self, model: Reference) -> Diagnostics:
         return self._service.get(Diagnostics, f"/models/{segment(model)}/diagnostics")
+
+    def anova(self, model: Reference) -> Anova:
+        """Whether each feature matters: one test of type II for all its coefficients."""
+        return self._service.get(Anova, f"/models/{segment(model)}/anova")
+
+    def test(self, model: Reference, hypotheses: Names | None = None, *, terms: Names | None = None) -> JointTest:
+        """One test of some equations, such as `"rooms = 10*area"`, or that some features' coefficients are all 0."""
+        request = as_json({"hypotheses": as_list(hypotheses), "terms": as_list(terms)})
+        response = self._service.send("POST", f"/models/{segment(model)}/test", None, request, {"Content-Type": JSON})
+        return self._service.read(JointTest, response)
+
+    def covariance(self, model: Reference) -> CovarianceMatrix:
+        return self._service.get(CovarianceMatrix, f"/models/{segment(model)}/covariance")
+
+    def effects(self, model: Reference) -> Effects:
+        """Each input's average effect on the prediction, over the training rows."""
+        found = self._service.get(Effects, f"/models/{segment(model)}/effects")
+        self._warn(found.warnings)
+        return found
+
+    def residuals(self, model: Reference, *, offset: int = 0, limit: int | None = None, keep: Names = ()) -> pa.Table:
+        """The residual, leverage and influence of each row of the model's dataset, after the columns to `keep`."""
+        return pa.ipc.open_stream(self.residuals_as("arrow", model, offset=offset, limit=limit, keep=keep)).read_all()
+
+    def residuals_as(
+        self,
+        format: Literal["csv", "json", "arrow"],
+        model: Reference,
+        *,
+        offset: int = 0,
+        limit: int | None = None,
+        keep: Names = (),
+    ) -> bytes:
+        """The residuals as the service writes them, ready to be saved."""
+        query = {"offset": offset, "limit": limit, "keep": as_list(keep)}
+        path = f"/models/{segment(model)}/residuals"
+        return self._service.send("GET", path, query, headers={"Accept": _MEDIA_TYPES[format]}).content
 
     def summary(self, model: Reference) -> str:
         """The text table of coefficients and scores."""

@@ -5,7 +5,6 @@ They go through the covariance's factors and never through the matrix, which wou
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from fitline.arrays import Floats, Integers
 from fitline.errors import InvalidError
-from fitline.prediction.linear_predictor import LinearPredictor
+from fitline.prediction.kinds import linear_predictor_for
 from fitline.prediction.model import Details, FittedModel
 from fitline.regression.covariance import NO_ERROR, CoefficientCovariance
 from fitline.regression.linalg.double_double import DoubleDouble
@@ -41,7 +40,7 @@ class StoredEstimates:
     def __init__(self, model: FittedModel, details: Details) -> None:
         self.model = model
         self._details = details
-        self.linear = LinearPredictor(model, lambda: details)
+        self.linear = linear_predictor_for(model, lambda: details)
         self.slots = np.array([regressor.slot for regressor in self.linear.regressors], dtype=np.int64)
         self.slopes = self.linear.slopes[self.slots]
         self.exponents: Integers = np.frexp(self.linear.unit)[1] - np.frexp(self.linear.design.units[self.slots])[1]
@@ -59,6 +58,11 @@ class StoredEstimates:
     @property
     def df_denominator(self) -> int | None:
         return None if math.isinf(self.covariance.df) else int(self.covariance.df)
+
+    @property
+    def _least_error(self) -> float:
+        """A robust error can be 0, as those of the clusters' own effects are, and then comes out below this."""
+        return NO_ERROR * math.sqrt(self.covariance.noise) * (self.model.spec.covariance.type != "classical")
 
     @cached_property
     def whitener(self) -> DoubleDouble:
@@ -92,8 +96,7 @@ class StoredEstimates:
         if self.model.internals.df is not None:
             whitened = self.whitened(gradients).high
             errors = self.covariance.errors(whitened)
-            classical = replace(self.covariance, root=None).errors(whitened)
-            errors[np.isnan(estimates) | (errors < NO_ERROR * classical)] = np.nan
+            errors[np.isnan(estimates) | (errors < self._least_error * np.linalg.norm(whitened, axis=1))] = np.nan
             columns |= self.covariance.tests(estimates, np.ldexp(errors, exponents))
         return [
             Coefficient(term=name, **dict(zip(columns, map(finite, row), strict=True)))
@@ -108,7 +111,7 @@ class StoredEstimates:
         rows = self.whitened(combinations)
         if len(values.high) > 1 and rows.low.any():
             rows, values = well_conditioned(rows, values)
-        statistic = chi_squared(self.covariance, rows.high, values.high, given)
+        statistic = chi_squared(self.covariance, rows.high, values.high, given, self._least_error)
         p_value = self.covariance.joint_p_value(statistic / df, df)
         statistic /= 1 if self.df_denominator is None else df
         return WaldTest(df=df, statistic=finite(statistic), p_value=finite(p_value))

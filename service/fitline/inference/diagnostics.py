@@ -15,10 +15,11 @@ from fitline.fitting.passes import PassRunner, with_enough_digits
 from fitline.fitting.planning import plan_fit
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.training_data import TrainingData
-from fitline.inference.robust import FULL_LEVERAGE, check_leverage
+from fitline.inference.robust import check_leverage
 from fitline.limits import Limits
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, FittedModel
+from fitline.regression.covariance import FULL_LEVERAGE
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import GramAccumulator, Moments
 from fitline.regression.linalg.tile import ONES, TARGET, by_slot

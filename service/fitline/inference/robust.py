@@ -13,7 +13,7 @@ from fitline.fitting.estimators import Estimate, TrainingPart
 from fitline.fitting.passes import PassRunner
 from fitline.inference.clusters import cluster_meat, without_negative_variances
 from fitline.inference.sandwich import Sandwich
-from fitline.regression.covariance import CoefficientCovariance, square_root
+from fitline.regression.covariance import FULL_LEVERAGE, CoefficientCovariance, square_root
 from fitline.regression.linalg.moments import GramAccumulator, TooFewDigitsError
 from fitline.regression.linalg.tile import by_slot
 from fitline.regression.newey_west import LaggedProducts, default_lags
@@ -25,7 +25,6 @@ _ILL_CONDITIONED = 1e7
 # Below this, rounding stays under what counts as no variance at all.
 _WELL_CONDITIONED = 3e3
 _LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
-FULL_LEVERAGE = 1 - 1e-10
 # The ends of the runs that wait to be merged, and their running sums.
 _COPIES_OF_LAGS = 16
 

@@ -6,8 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+import orjson
+import pyarrow as pa
+
 from fitline.client import tables
 from fitline.client.bodies import Importable, file_chunks, model_document
+from fitline.client.names import Names, as_list
 from fitline.client.notices import OnWarning, warn
 from fitline.client.options import PredictKeywords, Read
 from fitline.client.tables import Table
@@ -15,6 +19,9 @@ from fitline.errors import ConflictError, Notice
 from fitline.exports.document import from_json
 from fitline.exports.formats import ExportOptions, export
 from fitline.exports.summary import summarize
+from fitline.inference.effects import average_effects
+from fitline.inference.hypotheses import anova, covariance_matrix, joint_test
+from fitline.inference.influence import residual_tables
 from fitline.library import calls
 from fitline.library.coefficients import CoefficientRow, CoefficientTable
 from fitline.library.tables import as_batch
@@ -25,6 +32,7 @@ from fitline.prediction.predictor import Predictor
 from fitline.schemas.drift import Drift
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.predict import PredictOptions
+from fitline.schemas.questions import Anova, CovarianceMatrix, Effects, Hypotheses, JointTest, ResidualOptions
 from fitline.schemas.results import Diagnostics, Evaluation, History, Input, Metrics, Training
 from fitline.tables.source import Source
 
@@ -139,10 +147,33 @@ class LinearModel:
         """Tests of the model's assumptions, and its most influential rows."""
         from fitline.inference.diagnostics import diagnose  # It loads Numba, which predictions do without.
 
-        if self._data is None:
-            detail = "Diagnostics need the training rows, which a loaded or copied model lacks. Fit it again."
-            raise ConflictError("dataset_deleted", detail)
-        return diagnose(self._model, self._details, self._data, self._limits)
+        return diagnose(self._model, self._details, self._rows("Diagnostics"), self._limits)
+
+    def anova(self) -> Anova:
+        """Whether each feature matters: one test of type II for all its coefficients."""
+        return anova(self._model, self._details)
+
+    def test(self, hypotheses: Names | None = None, *, terms: Names | None = None) -> JointTest:
+        """One test of some equations, such as `"rooms = 10*area"`, or that some features' coefficients are all 0."""
+        asked = calls.from_body(Hypotheses, {"hypotheses": as_list(hypotheses), "terms": as_list(terms)})
+        return joint_test(self._model, self._details, asked)
+
+    def covariance(self) -> CovarianceMatrix:
+        document = orjson.dumps(covariance_matrix(self._model, self._details), option=orjson.OPT_SERIALIZE_NUMPY)
+        return CovarianceMatrix.model_validate_json(document)
+
+    def effects(self) -> Effects:
+        """Each input's average effect on the prediction, over the training rows."""
+        found = average_effects(self._model, self._details, self._rows("Effects"), self._limits)
+        calls.pass_on(found.warnings, self._on_warning)
+        return found
+
+    def residuals(self, *, offset: int = 0, limit: int | None = None, keep: Names = ()) -> pa.Table:
+        """The residual, leverage and influence of each row of the model's dataset, after the columns to `keep`."""
+        asked = calls.from_query(ResidualOptions, {"offset": offset, "limit": limit, "keep": as_list(keep)})
+        return pa.concat_tables(
+            residual_tables(self._model, self._details, self._rows("Residuals"), asked, self._limits)
+        )
 
     def export(self, format: Literal["json", "onnx", "sql"] = "json", *, dialect: str | None = None) -> bytes:
         """The model as JSON for `fitline.load` or a service, as an ONNX graph, or as a SQL expression."""
@@ -154,6 +185,12 @@ class LinearModel:
         file = Path(path).expanduser()
         by_suffix: dict[str, Literal["onnx", "sql"]] = {".onnx": "onnx", ".sql": "sql"}
         file.write_bytes(self.export(by_suffix.get(file.suffix.lower()) or "json", dialect=dialect))
+
+    def _rows(self, needed_for: str) -> Source:
+        if self._data is None:
+            detail = f"{needed_for} need the training rows, which a loaded or copied model lacks. Fit it again."
+            raise ConflictError("dataset_deleted", detail)
+        return self._data
 
     @cached_property
     def _predictor(self) -> Predictor:

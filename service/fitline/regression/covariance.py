@@ -12,6 +12,8 @@ from fitline.regression.special import special
 
 # A robust error below this share of the classical one is the rounding of 0.
 NO_ERROR = 1e-6
+# Above this, a leverage is 1 but for rounding.
+FULL_LEVERAGE = 1 - 1e-10
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,12 @@ def well_conditioned(rows: DoubleDouble, values: DoubleDouble) -> tuple[DoubleDo
     return rows, values
 
 
-def chi_squared(covariance: CoefficientCovariance, rows: Floats, values: Floats, given: int) -> float:
+def chi_squared(
+    covariance: CoefficientCovariance, rows: Floats, values: Floats, given: int, least_error: float
+) -> float:
     """Wald's statistic for whitened combinations (q, k), estimated at `values`, where the first `given` are known.
 
-    It is NaN where some combination has no variance.
+    It is NaN where some combination of length 1 has no more than the `least_error`.
     """
     if not covariance.noise:
         return math.nan
@@ -60,7 +62,7 @@ def chi_squared(covariance: CoefficientCovariance, rows: Floats, values: Floats,
     root = np.linalg.solve(lower, rows @ covariance.root.T)
     variances = root @ root.T
     spectrum = np.linalg.eigvalsh(variances)
-    if spectrum[0] <= NO_ERROR**2 * max(spectrum[-1], covariance.noise):
+    if spectrum[0] <= max(NO_ERROR**2 * spectrum[-1], least_error**2):
         return math.nan
     distances = np.linalg.solve(np.linalg.cholesky(variances), distances)[given:]
     return float(distances @ distances)

@@ -8,6 +8,7 @@ from fitline.errors import Notice
 from fitline.schemas.fit import Options
 from fitline.schemas.results import Coefficient, Result
 
+JSON_PAGE_ROWS = 100
 Statement = Annotated[str, Field(max_length=200_000)]
 
 
@@ -75,13 +76,17 @@ class Effects(Result):
 class ResidualOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    offset: int = Field(0, ge=0, lt=2**63, description="The number of the dataset's row to start at, from 0.")
-    limit: int | None = Field(None, ge=0, lt=2**63, description="Unless given, 100 in JSON, and all in CSV and Arrow.")
+    offset: int = Field(0, ge=0, lt=2**63, description="How many of the listed rows to skip.")
+    limit: int | None = Field(
+        None, ge=0, lt=2**63, description=f"Unless given, {JSON_PAGE_ROWS} in JSON, and all in CSV and Arrow."
+    )
     keep: tuple[str, ...] = Field((), description="A column of the dataset to add, or `*` for all. Repeatable.")
 
 
 class Residual(Result):
-    """A row of the dataset beside the fit. One that the fit neither trained on nor held out has only nulls."""
+    """A row that the model was trained on or held out, with any columns asked for. A held-out row has no influence."""
+
+    model_config = ConfigDict(extra="allow")
 
     row: int = Field(description="The row's number in the dataset, from 0.")
     prediction: float | None
@@ -90,10 +95,10 @@ class Residual(Result):
     studentized: float | None = Field(description="The residual over its standard error in a fit without this row.")
     cooks_distance: float | None
     held_out: bool
-    kept: dict[str, str | float | bool | None] | None = Field(None, description="The columns asked for with `keep`.")
 
 
 class Residuals(Result):
+    """A page of rows. It is the last if it has fewer than `limit`."""
+
     rows: list[Residual]
     offset: int
-    n_rows: int = Field(description="The number of rows in the dataset.")

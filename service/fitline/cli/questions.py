@@ -1,0 +1,140 @@
+"""`fitline anova`, `test`, `effects`, `covariance`, `residuals` and `diagnostics`."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from fitline.cli.options import Json, ModelArgument, Output, Where, grouped
+
+if TYPE_CHECKING:
+    from fitline.schemas.results import Coefficient, Diagnostics
+
+
+@grouped
+def anova(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+    """Test whether each feature matters."""
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client:
+        tests = client.anova(model)
+    if as_json:
+        output.say_json(tests)
+    else:
+        header = ["TERM", "DF", "CHI-SQUARED" if tests.df_denominator is None else "F", "P"]
+        output.say_table(header, ([each.term, each.df, each.statistic, each.p_value] for each in tests.terms))
+
+
+@grouped
+def joint_test(
+    model: ModelArgument,
+    where: Where,
+    hypotheses: Annotated[list[str] | None, Argument(help="Equations, such as 'rooms = 10*area'.")] = None,
+    terms: Annotated[list[str] | None, Option("--term", help="A feature to test instead. Repeatable.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Test some hypotheses about a model's coefficients, or some of its features, together."""
+    if bool(hypotheses) == bool(terms):
+        raise BadParameter("Give either hypotheses or --term.")
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client:
+        found = client.test(model, hypotheses or None, terms=terms or None)
+    if as_json:
+        output.say_json(found)
+        return
+    _say_estimates(found.estimates)
+    name = f"Chi-squared({found.df})" if found.df_denominator is None else f"F({found.df}, {found.df_denominator})"
+    output.say(f"\n{name} = {found.statistic:.6g}, p = {found.p_value:.3g}")
+
+
+@grouped
+def effects(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+    """Show what each input does to the prediction, on average."""
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client, output.working("Averaging"):
+        found = client.effects(model)
+    if as_json:
+        output.say_json(found)
+    else:
+        _say_estimates(found.effects)
+
+
+@grouped
+def covariance(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+    """Show the covariance matrix of a model's coefficients."""
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client:
+        found = client.covariance(model)
+    if as_json:
+        output.say_json(found)
+    else:
+        rows = zip(found.terms, found.matrix, strict=True)
+        output.say_table(["TERM", *found.terms], ([term, *row] for term, row in rows))
+
+
+@grouped
+def residuals(
+    model: ModelArgument,
+    where: Where,
+    keep: Annotated[
+        list[str] | None, Option(help="A column of the dataset to add, or '*' for all. Repeatable.")
+    ] = None,
+    offset: Annotated[int, Option(min=0, help="How many rows to skip.")] = 0,
+    limit: Annotated[int | None, Option(min=0, help="The most rows.", show_default="all; 100 in JSON")] = None,
+    path: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Write each row's residual, leverage and influence, as CSV."""
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    kind: Literal["json", "csv"] = "json" if as_json else "csv"
+    with session(where, as_json) as client:
+        with output.working("Reading the rows"):
+            answer = client.residuals_as(kind, model, offset=offset, limit=limit, keep=keep or ())
+        output.save(answer + b"\n" * as_json, path)
+
+
+@grouped
+def diagnostics(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+    """Check a model's assumptions, and list its most influential rows."""
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client, output.working("Checking"):
+        found = client.diagnostics(model)
+    if as_json:
+        output.say_json(found)
+    else:
+        _say_diagnostics(found)
+
+
+def _say_estimates(rows: Iterable["Coefficient"]) -> None:
+    from fitline.cli import output
+
+    header = ["TERM", "ESTIMATE", "STD ERROR", "STATISTIC", "P", "2.5 %", "97.5 %"]
+    output.say_table(header, (list(vars(row).values()) for row in rows))
+
+
+def _say_diagnostics(found: "Diagnostics") -> None:
+    from fitline.cli import output
+
+    tests = {"Breusch-Pagan": found.breusch_pagan, "Jarque-Bera": found.jarque_bera}
+    checks: list[list[object]] = [[name, each.statistic, each.p_value] for name, each in tests.items() if each]
+    checks.append(["Durbin-Watson", found.durbin_watson, None])
+    checks.append(["Leave-one-out RMSE", found.leave_one_out and found.leave_one_out.rmse, None])
+    output.say_table(["CHECK", "STATISTIC", "P"], checks)
+    if found.vif:
+        output.say("")
+        output.say_table(["TERM", "VIF"], found.vif.items())
+    if rows := dict.fromkeys([*(found.cooks_distance or ()), *(found.leverage or ())]):
+        output.say("")
+        influence = ([each.row, each.residual, each.leverage, each.cooks_distance] for each in rows)
+        output.say_table(["ROW", "RESIDUAL", "LEVERAGE", "COOK'S DISTANCE"], influence)
