@@ -87,13 +87,13 @@ class Deviance:
     slots: Integers
     free: Integers
 
-    def __call__(self, point: DoubleDouble, step: Floats, with_hessian: bool) -> Derivatives:
+    def __call__(self, point: DoubleDouble, step: Floats | None, with_hessian: bool) -> Derivatives:
         return self._derivatives(self._sums(point, step, with_hessian, is_first=False))
 
     def first(self, point: DoubleDouble) -> tuple[Derivatives, Floats]:
         """Also the columns' weighted totals. Every row counts in this Hessian, so that it has the design's rank."""
-        sums = self._sums(point, np.zeros(len(self.free)), with_hessian=True, is_first=True)
-        return replace(self._derivatives(sums), moved=np.inf), sums.totals[self.slots]
+        sums = self._sums(point, None, with_hessian=True, is_first=True)
+        return self._derivatives(sums), sums.totals[self.slots]
 
     def over(self, derivatives: Derivatives) -> Derivatives:
         """Derivatives with moments, over this deviance's free columns."""
@@ -108,8 +108,8 @@ class Deviance:
         """The factor by slot that gives tiles' linear predictors, from a point or from points (k, q)."""
         return self.by_slot(points)
 
-    def _sums(self, point: DoubleDouble, step: Floats, with_hessian: bool, is_first: bool) -> _DevianceSums:
-        factors = self.linear_factor(point), self.by_slot(DoubleDouble.of(step)).high
+    def _sums(self, point: DoubleDouble, step: Floats | None, with_hessian: bool, is_first: bool) -> _DevianceSums:
+        factors = self.linear_factor(point), None if step is None else self.by_slot(DoubleDouble.of(step)).high
         return self.rows.sum(partial(_sum_deviance, self.family, *factors, with_hessian, is_first))
 
     def _derivatives(self, sums: _DevianceSums) -> Derivatives:
@@ -131,20 +131,21 @@ def with_target(moments: Moments, cross: DoubleDouble | None = None, square: flo
 def _sum_deviance(
     family: ExponentialFamily,
     coefficients: DoubleDouble,
-    step: Floats,
+    step: Floats | None,
     with_hessian: bool,
     is_first: bool,
     tiles: Iterable[WeightedTile],
 ) -> _DevianceSums:
-    width = len(step)
+    width = len(coefficients.high)
     sums = _DevianceSums(np.zeros(width), np.zeros(width), GramAccumulator(1, width) if with_hessian else None)
+    sums.moved = np.inf if step is None else 0.0
     for tile, weights in tiles:
         rows = family.fitted_rows(tile.values[TARGET].copy(), tile.times(coefficients), weights)
         sums.loss += weighted_sum(family.losses(rows), weights)
         gradients = family.gradients(rows)
         if is_first:
             sums.totals += tile.weighted_sums(np.ones(len(gradients)) if weights is None else weights, width)
-        else:
+        if step is not None:
             sums.moved = float(np.abs(tile.times(step)).max(initial=sums.moved))
         if not sums.products:
             sums.descent += tile.weighted_sums(gradients, width)

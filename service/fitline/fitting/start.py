@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from fitline.fitting.deviance import Deviance, Rows, WeightedTile, weighted_tile
 from fitline.fitting.null_model import NullModel, used_rows
 from fitline.prediction.target_range import range_errors
 from fitline.regression.linalg.double_double import DoubleDouble
+from fitline.regression.linalg.moments import Moments
 from fitline.regression.linalg.tile import ONES, Tile
 from fitline.regression.scores import weighted_sum
 from fitline.regression.solvers.newton import ColumnPenalties, Newton
 
 _ROWS_PER_COLUMN = 300
-_FEWEST_ROWS = 2**14
+_FEWEST_ROWS = 2**15
 _MOST_VALUES = 2**22
 # Rows are drawn in runs, which are fetched from memory as quickly as single rows.
 _RUN = 16
@@ -28,12 +29,25 @@ _TILE_VALUES = 2**17
 _PRIOR_ROWS = 0.1
 _TOLERANCE = 0.02
 _MOST_STEPS = 12
+# Up to this share of the rows, the sample's Hessian is worth having in place of theirs.
+_SMALL_SHARE = 0.3
+
+
+class SampleFit(NamedTuple):
+    """`moments` stand in for those of all the rows at this point, where the sample is much the smaller."""
+
+    point: DoubleDouble
+    moments: Moments | None
 
 
 @dataclass
 class TargetSurvey:
-    """The training rows' total weight and weighted target, the range of their offsets, and a sample of them."""
+    """The training rows' total weight and weighted target, the range of their offsets, and a sample of them.
 
+    greatest: (width,), each slot's greatest size in the sample.
+    """
+
+    greatest: Floats
     weight: float = 0.0
     total: float = 0.0
     least_offset: float = np.inf
@@ -45,8 +59,13 @@ class TargetSurvey:
         self.total += other.total
         self.least_offset = min(self.least_offset, other.least_offset)
         self.greatest_offset = max(self.greatest_offset, other.greatest_offset)
+        self.greatest = np.maximum(self.greatest, other.greatest)
         self.sample += other.sample
         return self
+
+    def sizes(self, deviance: Deviance) -> Floats:
+        """About the greatest size of each free column. In working units, 1 serves for those that the sample lacks."""
+        return np.where(self.greatest > 0, self.greatest, 1.0)[deviance.slots[deviance.free]]
 
 
 def survey(rows: Rows) -> TargetSurvey:
@@ -57,60 +76,57 @@ def survey(rows: Rows) -> TargetSurvey:
     validation = data.plan.spec.validation
     where = " of the validation dataset" if validation and validation.dataset else ""
     with data.progress.paused():
-        return rows.passes.run(partial(_survey, share, where), [rows.fold_ids, data.split.held_out], rows.fills)
+        found = rows.passes.run(partial(_survey, share, where), [rows.fold_ids, data.split.held_out], rows.fills)
+    return replace(found, sample=list(_joined(found.sample)))
 
 
 def sample_fit(
     deviance: Deviance, found: TargetSurvey, null: NullModel, start: DoubleDouble, penalty: ColumnPenalties
-) -> DoubleDouble:
+) -> SampleFit:
     """Near the best coefficients for the sample, and finite whether or not there are best ones."""
-    if not found.sample:
-        return start
     data = deviance.rows.passes.data
-    sample = list(_joined(found.sample))
-    sizes = np.zeros(data.design.width)
-    for tile, _ in sample:
-        greatest = np.maximum(tile.values.max(axis=1), -tile.values.min(axis=1))
-        np.maximum(sizes[: tile.n_dense], greatest[: tile.n_dense], out=sizes[: tile.n_dense])
-        # A level that the sample lacks keeps a size of 0, and so its coefficient of 0.
-        for size, slots in zip(greatest[tile.n_dense :], tile.slots, strict=True):
-            sizes[slots] = np.maximum(sizes[slots], size)
-    sizes = np.where(sizes > 0, sizes, 1.0)[deviance.slots[deviance.free]]
+    in_memory = replace(deviance, rows=replace(deviance.rows, sample=found.sample))
+    sizes = found.sizes(deviance)
     prior = _PRIOR_ROWS * null.curvature / data.stats.n_rows(deviance.rows.fold_ids) * sizes**2
     # The intercept's prior only keeps it finite in a sample without a single event.
     prior[deviance.free == ONES] *= 1e-3
-    in_memory = replace(deviance, rows=replace(deviance.rows, sample=sample))
     at, totals = in_memory.first(start)
-    if not 0 < at.value + prior.sum() < np.inf or not prior.all():
-        return start
-    newton = Newton(in_memory, start, at, data.progress.advance, precise=False)
+    if not (found.sample and prior.all() and np.isfinite(at.value + prior.sum())):
+        return SampleFit(start, None)
     share = totals[ONES] / found.weight
-    list(
-        islice(
-            newton.steps(ColumnPenalties(share * penalty.l1, share * penalty.l2 + prior), _TOLERANCE, certain=False),
-            _MOST_STEPS,
-        )
-    )
-    return newton.proposal if newton.converged else newton.point
+    newton = Newton(in_memory, start, at, data.progress.advance, precise=False)
+    list(islice(newton.steps(ColumnPenalties(share * penalty.l1, share * penalty.l2 + prior), _TOLERANCE), _MOST_STEPS))
+    if not newton.converged or share > _SMALL_SHARE:
+        return SampleFit(newton.proposal if newton.converged else newton.point, None)
+    at = in_memory(newton.proposal, None, with_hessian=True)
+    assert at.moments
+    # A level that the sample lacks is taken to have had one row in it.
+    products = at.moments.products.high / share
+    products[deviance.free, deviance.free] += prior / _PRIOR_ROWS / share
+    return SampleFit(newton.proposal, replace(at.moments, products=DoubleDouble.of(products)))
 
 
 def _survey(share: float, where: str, tiler: Tiler, blocks: Iterable[RowBlock]) -> TargetSurvey:
-    found = TargetSurvey()
+    found = TargetSurvey(np.zeros(tiler.design.width))
     for block in blocks:
         _check_targets(tiler, block, where)
         for target, offset, weights in used_rows(tiler, block):
             weight = len(target) if weights is None else float(weights.sum())
-            found += TargetSurvey(weight, weighted_sum(target, weights), offset.min(), offset.max())
+            found += TargetSurvey(found.greatest, weight, weighted_sum(target, weights), offset.min(), offset.max())
         drawn = np.random.default_rng(block.offset).random(-(-len(block) // _RUN)) < share
         is_sampled = drawn.repeat(_RUN)[: len(block)] & (tiler.groups.take(block.fold_ids) == 0)
         sampled = replace(block, fold_ids=np.where(is_sampled, block.fold_ids, np.int16(UNUSED)))
         found.sample += weighted_tiles(replace(tiler, precise=False), [sampled])
+    for tile, _ in found.sample:
+        sizes = np.maximum(tile.values.max(axis=1), -tile.values.min(axis=1))
+        np.maximum.at(found.greatest, np.arange(tile.n_dense), sizes[: tile.n_dense])
+        np.maximum.at(found.greatest, tile.slots, np.abs(tile.values[tile.n_dense :]))
     return found
 
 
 def _check_targets(tiler: Tiler, block: RowBlock, where: str) -> None:
     def place(row: int) -> str:
-        return f"row {block.offset + row}{where if tiler.groups[block.fold_ids[row]] else ''}"
+        return f"row {block.dataset_row(row)}{where if tiler.groups[block.fold_ids[row]] else ''}"
 
     for error in range_errors(tiler.family, tiler.design.target.label, tiler.target(block), place):
         if (wrong := error.rows & (tiler.groups.take(block.fold_ids) != UNUSED)).any():

@@ -1,6 +1,6 @@
 """Generalised linear models, by Newton's method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -9,12 +9,12 @@ from fitline.arrays import Floats
 from fitline.errors import InvalidError
 from fitline.fitting.deviance import Deviance, Rows, with_target
 from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart, columns_of
-from fitline.fitting.estimators.least_squares import check_rows, relations_of
+from fitline.fitting.estimators.least_squares import LeastSquares, check_rows, relations_of
 from fitline.fitting.null_model import NullModel, fit_null
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.separation import SeparationSearch, combination, separation
 from fitline.fitting.split import FoldIds
-from fitline.fitting.start import TargetSurvey, sample_fit, survey
+from fitline.fitting.start import SampleFit, TargetSurvey, sample_fit, survey
 from fitline.regression.families.exponential import ExponentialFamily
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Moments, TooFewDigitsError
@@ -24,11 +24,11 @@ from fitline.regression.solvers.newton import ColumnPenalties, Derivatives, Newt
 from fitline.schemas.results import Training, finite
 from fitline.terms.design import DesignColumn
 
-MOST_ITERATIONS = 200
+_MOST_ITERATIONS = 200
 # The last step leaves the estimates with its square for an error, and the Hessian before it with the step itself.
 _TOLERANCE = 1e-9
-# Where each pass takes noticeable time. Standard errors keep about seven digits.
-_TOLERANCE_OF_MANY_ROWS = 1e-6
+# Where each pass takes noticeable time, it is that of R's glm. Standard errors then keep five or six digits.
+_TOLERANCE_OF_MANY_ROWS = 1e-4
 _MANY_VALUES = 2**22
 # From this iteration on, rows that still move so far are a sign of separation.
 _FIRST_SUSPICION = 3
@@ -37,12 +37,13 @@ _STILL_MOVING = 0.5
 
 @dataclass(frozen=True)
 class LikelihoodProblem:
-    """One training part, as far as it is known before Newton's first pass."""
+    """One training part, as far as it is known before Newton's first pass, and the mean loss by iteration."""
 
     deviance: Deviance
     regressors: list[DesignColumn]
     found: TargetSurvey
     null: NullModel
+    losses: list[float] = field(default_factory=list)
 
     @classmethod
     def of(cls, passes: PassRunner, fold_ids: FoldIds) -> "LikelihoodProblem":
@@ -67,8 +68,10 @@ class LikelihoodProblem:
     def start(self, penalty: ColumnPenalties) -> tuple[DoubleDouble, Derivatives, Floats]:
         """The sample's fit, or as much of it as is no worse than the null model. Then as `Deviance.first`."""
         null = self.null_point()
-        from_sample = sample_fit(self.deviance, self.found, self.null, null, penalty) - null
+        self._report(self.null.value)
+        sampled = sample_fit(self.deviance, self.found, self.null, null, penalty)
         self.found.sample.clear()
+        from_sample = (self._approach(sampled, penalty) if sampled.moments else sampled.point) - null
         for share in (1.0, 0.25, 0.0):
             point = null + from_sample * share
             at, totals = self.deviance.first(point)
@@ -78,29 +81,42 @@ class LikelihoodProblem:
             raise InvalidError(
                 "overflow", "The deviance lies beyond the range of float64. Rescale the target or offset."
             )
+        self._report(at.value)
         return point, at, totals
 
-    def is_large(self) -> bool:
+    def _approach(self, sampled: SampleFit, penalty: ColumnPenalties) -> DoubleDouble:
+        """Passes for the gradient alone, with the sample's Hessian."""
+        at = self.deviance(sampled.point, None, with_hessian=False)
+        if not at.value + penalty.at(sampled.point) <= self.null.value:
+            return sampled.point
+        self._report(at.value)
+        at = replace(self.deviance.over(replace(at, moments=sampled.moments)), descent=at.descent)
+        newton = Newton(self.deviance, sampled.point, at, self.deviance.rows.passes.data.progress.advance, False)
+        for _ in newton.approach(penalty, self._tolerance() / 2):
+            self._report(newton.at.value)
+        return newton.proposal
+
+    def _tolerance(self) -> float:
         data = self.deviance.rows.passes.data
-        return data.stats.n_rows(self.deviance.rows.fold_ids) * data.design.n_values > _MANY_VALUES
+        n_values = data.stats.n_rows(self.deviance.rows.fold_ids) * data.design.n_values
+        return _TOLERANCE_OF_MANY_ROWS if n_values > _MANY_VALUES else _TOLERANCE
 
     def descend(self, newton: Newton, penalty: ColumnPenalties, search: SeparationSearch | None) -> dict[str, Floats]:
         """To the minimum. Returns the curves of `History`, which start at the null model."""
-        losses = [self._report(0, self.null.value), self._report(1, newton.at.value)]
-        steps = newton.steps(penalty, _TOLERANCE_OF_MANY_ROWS if self.is_large() else _TOLERANCE, certain=True)
+        steps = newton.steps(penalty, self._tolerance(), self.found.sizes(self.deviance))
         before = newton.point
-        for iteration, _ in enumerate(islice(steps, MOST_ITERATIONS), 1):
-            losses.append(self._report(iteration + 1, newton.at.value))
+        for iteration, _ in enumerate(islice(steps, _MOST_ITERATIONS), 1):
+            self._report(newton.at.value)
             if search and iteration >= _FIRST_SUSPICION and newton.at.moved > _STILL_MOVING:
                 search.check((newton.point - before).high)
             before = newton.point
         if newton.converged:
-            return {"epoch": np.arange(len(losses), dtype=np.float64), "train_loss": np.array(losses)}
+            return {"epoch": np.arange(len(self.losses), dtype=np.float64), "train_loss": np.array(self.losses)}
         if not self.deviance.rows.passes.precise:
             raise TooFewDigitsError
         raise InvalidError(
             "not_converged",
-            f"After {len(losses) - 1} iterations, a step still changed the linear predictor by {newton.size:.2g}. "
+            f"After {len(self.losses) - 1} iterations, a step still changed the linear predictor by {newton.size:.2g}. "
             "The features all but separate the target, or some rows lie very far from the rest. Take the logarithm of "
             'skewed features, leave some out, or add a stronger penalty, such as {"alpha": "cv"}.',
         )
@@ -115,17 +131,18 @@ class LikelihoodProblem:
         rows = self.deviance.rows
         return TrainingPart(rows.fold_ids, rows.fills, self.regressors, self.deviance.slots, moments)
 
-    def _report(self, iteration: int, value: float) -> float:
-        """The mean loss, which the job shows too unless this is a fold's fit."""
+    def _report(self, value: float) -> None:
+        """Keep an iteration's mean loss, which the job shows too unless this is a fold's fit."""
         loss = 2 * value / self.deviance.family.deviance_per_loss / self.found.weight
+        iteration = len(self.losses)
+        self.losses.append(loss)
         data = self.deviance.rows.passes.data
         if self.deviance.rows.fold_ids == data.split.training:
             data.progress.advance(1 - 0.75**iteration, epoch=iteration, train_loss=finite(loss))
-        return loss
 
 
 class MaximumLikelihood(Estimator):
-    """Each iteration is a pass over the rows. The first finds the collinear columns, and the last the covariance."""
+    """Each iteration is a pass. The first Hessian shows the collinear columns, and the last gives the covariance."""
 
     def fit(self, passes: PassRunner, fold_ids: FoldIds) -> Estimate:
         check_rows(passes.data, fold_ids)
@@ -168,6 +185,10 @@ class MaximumLikelihood(Estimator):
             statistics={"null_deviance": problem.null.deviance},
             means=DoubleDouble.of(totals / totals[ONES]) + moments.shift,
         )
+
+    def refined(self, estimate: Estimate, gradient: Floats) -> Estimate:
+        """The scoring pass gives one more step for nothing."""
+        return LeastSquares().refined(estimate, gradient)
 
 
 def _factorise(passes: PassRunner, moments: Moments) -> Solution:

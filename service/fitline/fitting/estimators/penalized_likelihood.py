@@ -75,7 +75,7 @@ class _PenalizedProblem:
         newton = Newton(problem.deviance, problem.null_point(), at_null, passes.data.progress.advance, precise=False)
         points = np.empty((len(alphas), len(problem.deviance.free)))
         for number, alpha in enumerate(alphas):
-            steps = newton.steps(self.penalties(alpha), _PATH_TOLERANCE, certain=False)
+            steps = newton.steps(self.penalties(alpha), _PATH_TOLERANCE)
             list(islice(steps, _MOST_STEPS_FOR_AN_ALPHA))
             points[number:] = (newton.proposal if newton.converged else newton.point).high
             is_saturated = problem.null.deviance - 2 * (problem.null.value - newton.at.value) < (

@@ -11,6 +11,7 @@ from fitline.regression.linalg import kernels
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.mean_covariance import MeanCovariance
 from fitline.regression.linalg.tile import ONES, Tile
+from fitline.regression.linalg.weighted_gram import add_weighted_gram
 
 # A column whose residual is below this share of its terms' magnitude is rounding in the data, not information.
 RANK_TOLERANCE = 1e-14
@@ -45,10 +46,12 @@ class GramAccumulator:
     def add(self, group: int, tile: Tile, weights: Floats | None) -> None:
         sums = self._sums[group]
         d = tile.n_dense
-        if tile.low is None:
-            dense = tile.values[:d] if weights is None else tile.values[:d] * np.sqrt(weights)
+        dense = tile.values[:d]
+        if tile.low is None and weights is None:
             # Unlike `@`, `dot` lets other threads run even where the result is small.
             sums[0, :d, :d] += dense.dot(dense.T)
+        elif tile.low is None and weights is not None:
+            add_weighted_gram(dense, weights, sums[0, :d, :d])
         if tile.low is not None or len(tile.slots):
             n_values, n_rows = tile.values.shape
             low, first = (_NO_LOW, d) if tile.low is None else (tile.low, 0)

@@ -20,8 +20,12 @@ from fitline.regression.solvers.penalized.objective import Objective, power_of_t
 # A Hessian serves again across a step smaller than this, while each step is at most this share of the one before.
 _NEAR = 0.15
 _CONTRACTION = 0.15
+# A sample's Hessian serves while each step is at most this share of the one before.
+_SAMPLE_CONTRACTION = 0.3
 # No row's curvature changes by more than this share across a step that moves none by more. Such a step descends.
 _SHORT = 0.01
+# The end is reached where the last step moved no row by more than this, or the next would move none by more.
+_SETTLED = 1e-3
 _MOST_SHORTENINGS = 40
 
 
@@ -30,7 +34,7 @@ class Derivatives:
     """Half the deviance at a point, and its negative gradient (k,) and Hessian over the k free columns.
 
     moments: of all columns, weighted by the rows' curvatures, where they were asked for. `hessian` is part of them.
-    moved: the greatest change in any row's linear predictor over the step that led here.
+    moved: the greatest change in any row's linear predictor over the step that led here, if that was given.
     """
 
     value: float
@@ -41,7 +45,7 @@ class Derivatives:
 
 
 class Loss(Protocol):
-    def __call__(self, point: DoubleDouble, step: Floats, with_hessian: bool) -> Derivatives: ...
+    def __call__(self, point: DoubleDouble, step: Floats | None, with_hessian: bool) -> Derivatives: ...
 
 
 @dataclass(frozen=True)
@@ -79,28 +83,52 @@ class Newton:
         self.size = math.inf
         self.converged = False
 
-    def steps(self, penalty: ColumnPenalties, tolerance: float, *, certain: bool) -> Iterator[None]:
+    def approach(self, penalty: ColumnPenalties, tolerance: float) -> Iterator[None]:
+        """Steps by the first Hessian alone, which may be a sample's, while they shrink quickly. Yields after each.
+
+        The proposal is then within about the tolerance of the minimum, or else it is the best point so far.
+        """
+        self._propose(penalty)
+        shrinkage = _CONTRACTION
+        while shrinkage < _SAMPLE_CONTRACTION and self.size < 1:
+            if self.size * shrinkage <= tolerance:
+                return
+            at = self._loss(self.proposal, None, with_hessian=False)
+            if not at.value + penalty.at(self.proposal) <= self.at.value + penalty.at(self.point):
+                break
+            self.point = self.proposal
+            self.at = at
+            yield
+            previous = self.size
+            self._propose(penalty)
+            shrinkage = self.size / previous
+        self.proposal = self.point
+
+    def steps(self, penalty: ColumnPenalties, tolerance: float, sizes: Floats | None = None) -> Iterator[None]:
         """Yields after each step, and ends once the next is below the tolerance, or no step descends.
 
-        To be `certain`, it ends only on a new Hessian, and once all rows have stopped moving. Where no minimum exists,
-        the loss and the size fade too, but some rows' linear predictors go on growing by 1 or more with each step.
+        Given the columns' greatest `sizes`, it ends only on a new Hessian, and once all rows have stopped moving. Where
+        no minimum exists, the loss and the size fade too, but some rows' linear predictors grow by 1 with each step.
         """
         self.converged = False
         previous = math.inf
         while True:
             self._propose(penalty)
-            is_small = self.size <= tolerance
-            if is_small and (not certain or (self.at is self._curved and self.at.moved <= _SHORT)):
+            if self.size <= tolerance and (sizes is None or self._has_settled(sizes)):
                 self.converged = True
                 return
             # A Hessian's error is what its steps shrink by, and only a new one can show that the end is reached.
             shrinkage = self.size / previous if previous else math.inf
-            is_last = certain and self.size * (shrinkage or self.size) <= tolerance
+            is_last = sizes is not None and self.size * (shrinkage or self.size) <= tolerance
             serves_again = self.size < _NEAR and shrinkage < _CONTRACTION and not is_last
             if not self._advance(penalty, with_hessian=not serves_again):
                 return
             previous = self.size
             yield
+
+    def _has_settled(self, sizes: Floats) -> bool:
+        moving = (np.abs((self.proposal - self.point).high) * sizes).max(initial=0.0)
+        return self.at is self._curved and min(self.at.moved, moving) <= _SETTLED
 
     def _propose(self, penalty: ColumnPenalties) -> None:
         """Minimise the quadratic model, over columns scaled to a curvature near 1."""
