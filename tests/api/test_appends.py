@@ -98,7 +98,7 @@ def test_appends_in_any_format_and_size_equal_one_upload(client):
     ours, theirs = (fit(client, dataset, **spec) for dataset in ("parts", whole["id"]))
     for route, read in {
         "": lambda model: {row["term"]: row["estimate"] for row in model["coefficients"]},
-        "/metrics": lambda metrics: metrics["validation"],
+        "/metrics": lambda metrics: [metrics["validation"][score] for score in ("n", "mse", "mae")],
     }.items():
         found, expected = (read(ok(client.get(f"/models/{model}{route}"))) for model in (ours, theirs))
         assert found == pytest.approx(expected, rel=1e-9)

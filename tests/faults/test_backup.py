@@ -27,6 +27,9 @@ def test_a_backup_of_a_running_service_restores_whole(location, start_server, tm
     original = start_server(store=location or "")
     variables["FITLINE_DATA_DIR"] = str(original.data_dir)
     train(original.client, slope=2)
+    shared = ok(original.client.get("/datasets/line"))["id"]
+    ok(original.client.post("/datasets/line/rows", content="x,y\n60,120\n"))
+    ok(original.client.delete(f"/datasets/{shared}"))
     running = submit(original.client, solver=ENDLESS)
     await_status(original.client, running, "running")
     before = everything(original.client)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from math import isfinite
 
+import numpy as np
 import pytest
 
 from fitline.errors import ConflictError, InvalidError, NotFoundError
@@ -323,3 +324,29 @@ def test_a_list_counts_a_datasets_columns_and_leaves_them_out(repository):
     (header,) = repository.list_datasets(1, None).items
     assert (header.names, header.created_at, header.n_rows, header.n_columns) == (["wide"], added.created_at, 7, 500)
     assert not hasattr(header, "columns")
+
+
+def test_histograms_add_up_by_day_expire_and_go_with_their_model(repository):
+    traffic = repository.traffic
+    model = repository.add_model(a_model(), None).id
+    ones = np.ones((2, 3))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(traffic.add, [{(model, 100): ones, (model, 101): 2 * ones, ("other", 99): ones}] * 8))
+    assert sorted(each.tolist() for each in traffic.since(model, 100)) == [[8] * 6, [16] * 6]
+    assert traffic.busy([model, "other"], 100) == {model}
+    traffic.expire(101)
+    assert [each.sum() for each in traffic.since(model, 0) + traffic.since("other", 0)] == [96]
+    repository.delete_model(model, model, force=False)
+    assert traffic.since(model, 0) == []
+
+
+def test_a_file_is_held_while_any_dataset_needs_it(repository):
+    old = repository.add_dataset(a_dataset(), None)
+    new = repository.add_dataset(a_dataset().model_copy(update={"earlier": tuple(old.segments)}), None)
+    assert repository.dataset_files([new.id]) == {old.id: True, new.id: False}
+    assert repository.dataset_files([old.id, new.id]) == {old.id: False, new.id: False}
+    repository.delete_dataset(old.id)
+    assert repository.holds(old.id)
+    assert repository.dataset_files([new.id]) == {old.id: False, new.id: False}
+    repository.delete_records([], [new.id], [])
+    assert not repository.holds(old.id)

@@ -57,6 +57,18 @@ def test_a_store_of_an_earlier_version_opens_whole_and_takes_new_work(thawed):
         check_imports(thawed)
 
 
+def test_a_model_of_an_earlier_version_has_drift_and_its_dataset_takes_appends(thawed):
+    client = thawed.client
+    for model in ok(client.get("/models"))["items"]:
+        if model["dataset_id"] and client.get(f"/datasets/{model['dataset_id']}").is_success:
+            drift = ok(client.post(f"/models/{model['id']}/drift", params={"dataset": model["dataset_id"]}))
+            assert drift["n_rows"] >= model["n_rows"]
+            assert max(column["psi"] for column in drift["inputs"]) < 0.2, model["names"]
+    first = ok(client.get("/datasets/curve/rows?limit=3"))
+    longer = ok(client.post(f"/datasets/{ok(client.get('/datasets/curve'))['id']}/rows", json=first["rows"]))
+    assert ok(client.get(f"/datasets/{longer['id']}/rows", params={"offset": first["n_rows"]}))["rows"] == first["rows"]
+
+
 def check_refits(client):
     """Its datasets, external ones too, give the same models as they did."""
     for name, request in [*PARCEL_FITS.items(), ("external", EXTERNAL_FIT)]:

@@ -1,0 +1,100 @@
+"""What keeping a model in production costs: counting drift, and a dataset that grew by daily appends."""
+
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks.data import as_table, coefficients, fit_synthetic, linear
+from benchmarks.harness import (
+    ARROW,
+    MIB,
+    Server,
+    arrow_stream,
+    figure,
+    free_port,
+    interleaved,
+    launch,
+    options,
+    picked,
+    print_table,
+    rested_seconds,
+    scaled,
+    seconds,
+    serve,
+    spread,
+)
+from benchmarks.load import drive
+from benchmarks.ratios import PER_SECOND, Ratio, check_same, print_ratios
+from benchmarks.serving import prediction_request
+from fitline.monitoring.traffic import ROUND_SECONDS
+
+N_APPENDS = 365
+# Counting cannot be turned off, so the other side is a server from which it is cut out.
+WITHOUT_COUNTING = """
+from fitline.cli import main
+from fitline.monitoring.backlog import Backlog
+Backlog.add = lambda *_: None
+main()
+"""
+
+
+@contextmanager
+def serve_without_counting() -> Iterator[Server]:
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-c", WITHOUT_COUNTING, "serve", "--port", port, "--data-dir", folder]
+        with launch(command, port, "/readyz") as server:
+            yield server
+
+
+def counting_ratios(given: Namespace) -> Iterator[Ratio]:
+    with serve() as counting, serve_without_counting() as bare:
+        for server in (counting, bare):
+            fit_synthetic(server, name="bench")
+        for kind, n_rows, target in (("rows", 1, 0.95), ("arrow", 1000, None)):
+            if not picked(given, work := f"predict {n_rows:,} {kind if n_rows > 1 else 'row'}, counting drift"):
+                continue
+            request = prediction_request(kind, linear(n_rows, 10)[0] / 2)
+            # A run lasts a whole round, so that it pays for the counting too.
+            load = partial(drive, request=request, during=partial(time.sleep, ROUND_SECONDS))
+            runs = interleaved({"ours": partial(load, counting), "bare": partial(load, bare)}, given.repeats)
+            ours, theirs = ([run.faultless().per_second for run in runs[side]] for side in runs)
+            counted = [server.call("GET", "/models/bench/drift").json()["n_rows"] for server in (counting, bare)]
+            assert counted[0] >= n_rows * sum(run.requests for run in runs["ours"]) > counted[1] == 0
+            yield Ratio(work, "fitline, not counting", PER_SECOND, ours, theirs, target)
+
+
+def append_ratios(given: Namespace, costs: list[list[str]]) -> Iterator[Ratio]:
+    for n_rows, n_features in ((scaled(given, 150_000), 10), (scaled(given, 1_000_000), 20)):
+        if not picked(given, work := f"fit {n_rows:,} × {n_features} after {N_APPENDS} appends"):
+            continue
+        table = as_table(*linear(n_rows, n_features))
+        step = -(-n_rows // (N_APPENDS + 1))
+        with tempfile.TemporaryDirectory() as folder, serve(data_dir=Path(folder)) as server:
+            server.upload(table[:step], "daily")
+            append = partial(server.call, "POST", "/datasets/daily/rows", headers={"Content-Type": ARROW})
+            bodies = (arrow_stream(table[start : start + step]) for start in range(step, n_rows, step))
+            appends = [1000 * seconds(partial(append, content=body)) for body in bodies]
+            on_disk = sum(path.stat().st_size for path in Path(folder, "datasets").iterdir())
+            server.upload(table, "whole")
+            fits = {name: partial(server.fit, dataset=name, target="y") for name in ("daily", "whole")}
+            check_same(work, *(coefficients(server, fit()) for fit in fits.values()))
+            runs = interleaved({name: partial(rested_seconds, fit) for name, fit in fits.items()}, 3 * given.repeats)
+        sizes = f"{figure(on_disk / MIB)} MiB for {figure(table.nbytes / MIB)} MiB of rows"
+        costs.append([f"{step:,} × {n_features}", spread(appends[1:31], " ms"), spread(appends[-30:], " ms"), sizes])
+        yield Ratio(work, "fitline, uploaded whole", " s", runs["daily"], runs["whole"], 1 / 1.3)
+
+
+def report(given: Namespace) -> None:
+    costs: list[list[str]] = []
+    print_ratios("In production", [*counting_ratios(given), *append_ratios(given, costs)])
+    print_table("Appends", ["each of", "the first 30", "the last 30", "disk, with every dataset kept"], costs)
+
+
+if __name__ == "__main__":
+    report(options(__doc__).parse_args())

@@ -1,0 +1,30 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.limits import MIB
+from fitline.monitoring.backlog import Backlog
+from fitline.schemas.results import Input
+from fitline.tables.batch import InputBatch
+
+
+class Served:
+    model = SimpleNamespace(inputs=[Input(name="x", type="number"), Input(name="g", type="category")])
+
+
+def test_a_flood_is_sampled_in_bounded_memory_and_a_quiet_model_keeps_its_rows():
+    backlog = Backlog()
+    busy, quiet = ((Served(), name, False) for name in ("busy", "quiet"))
+    x = np.arange(50_000.0)
+    batch = InputBatch(np.column_stack([x, np.ones(len(x))]), [pa.array(x.astype(str))], {})
+    for _ in range(100):
+        backlog.add(busy, batch, len(x), MIB)
+    backlog.add(quiet, InputBatch(np.array([[7.0]]), [["seven"]], {}), 1, 30)
+
+    rows = backlog.take(busy)
+    kept = rows.batch()
+    assert rows.n_rows == 5_000_000
+    assert 100_000 < len(kept.numbers) < 250_000
+    assert kept.numbers[:, 0].astype(str).tolist() == kept.texts[0]
+    assert backlog.take(quiet).batch().texts == [["seven"]]
