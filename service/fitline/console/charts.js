@@ -1,6 +1,7 @@
 // Plotly in the page's own colours, and the training curves.
 
 import { h } from "./dom.js";
+import { familyOf } from "./families.js";
 
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 let loading;
@@ -79,8 +80,9 @@ const redrawAll = (parent) => parent.querySelectorAll("figure").forEach((each) =
 darkScheme.addEventListener("change", () => redrawAll(document));
 
 /** Loss and R² by epoch. The `scores` of a finished fit give the target's variance, and so a training R² too. */
-export function trainingCurves(history, scores) {
-  const variance = scores?.r2 < 1 && scores.r2 !== null ? scores.mse / (1 - scores.r2) : null;
+export function trainingCurves(spec, history, scores) {
+  const family = familyOf(spec);
+  const variance = family.isGaussian && scores?.r2 < 1 && scores.r2 !== null ? scores.mse / (1 - scores.r2) : null;
   const lines = (colours, training, validation) =>
     [
       { name: "Training", y: training, line: { color: colours.first, width: 2 } },
@@ -93,7 +95,8 @@ export function trainingCurves(history, scores) {
         y: [...trace.y],
         mode: trace.y.length > 30 ? "lines" : "lines+markers",
       }));
-  const x = () => ({ title: "Epoch", tickformat: ",d", ...(history.epoch.at(-1) < 8 && { dtick: 1 }) });
+  const title = family.isGaussian ? "Epoch" : "Iteration";
+  const x = () => ({ title, tickformat: ",d", ...(history.epoch.at(-1) < 8 && { dtick: 1 }) });
 
   const loss = (colours) => {
     const type = history.train_loss.some((value) => value > 0) ? "log" : "linear";
@@ -101,7 +104,7 @@ export function trainingCurves(history, scores) {
     return {
       traces,
       x: x(),
-      y: { title: "Mean squared error", type, nticks: 5, minorloglabels: "complete" },
+      y: { title: family.loss, type, nticks: 5, minorloglabels: "complete" },
       height: 260,
     };
   };

@@ -36,7 +36,7 @@ export function jobRunner({ onJob, onModel }) {
   async function untilEnded(job, isCurrent) {
     if (!isCurrent()) return null;
     onJob(job.id);
-    const view = progressView();
+    const view = progressView(job.spec);
     fill(element, view.element);
     cancel.hidden = false;
     // A fit that ended just before is refused with a 409, and the stream tells how it ended.
@@ -66,7 +66,7 @@ export function jobRunner({ onJob, onModel }) {
   };
 }
 
-function progressView() {
+function progressView(spec) {
   const history = { epoch: [], train_loss: [], validation_loss: [], validation_r2: [] };
   const bar = h("progress", { max: 1, ariaLabel: "Progress of the fit" });
   const words = h("p.muted.tabular");
@@ -82,7 +82,7 @@ function progressView() {
       history[name] = isNewRun ? [] : isLong ? values.filter((_, at) => at % 2 === 0) : values;
       history[name].push(progress[name]);
     }
-    if (!curves) element.append((curves = trainingCurves(history)));
+    if (!curves) element.append((curves = trainingCurves(spec, history)));
     if (performance.now() - drawnAt < REDRAW_MILLISECONDS) return;
     drawnAt = performance.now();
     curves.redraw();

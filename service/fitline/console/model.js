@@ -4,6 +4,7 @@ import { key, pathOf, send, urlOf } from "./api.js";
 import { trainingCurves } from "./charts.js";
 import { button, download, outcome, section } from "./controls.js";
 import { h } from "./dom.js";
+import { familyOf } from "./families.js";
 import { coefficientTable, headline, howFitted, notices, scoreTable } from "./results.js";
 
 export function modelStep(model, metrics, history) {
@@ -50,10 +51,10 @@ export function modelStep(model, metrics, history) {
       h("h3", "Coefficients"),
       h(
         "p.muted",
-        "What one more of a term adds to the prediction, with the others held still. Dates count in days, and a level is set against the one not listed.",
+        `What one more of a term adds to the ${familyOf(model.spec).scale}, with the others held still. Dates count in days, and a level is set against the one not listed.`,
       ),
     ),
     coefficientTable(model.coefficients),
-    history.epoch.length > 0 && trainingCurves(history, metrics.train),
+    history.epoch.length > 0 && trainingCurves(model.spec, history, metrics.train),
   );
 }

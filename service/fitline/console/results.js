@@ -1,7 +1,8 @@
 // A model in words and tables, for the console and the report alike.
 
 import { h, sentence, table } from "./dom.js";
-import { count, counted, number, share } from "./format.js";
+import { familyOf } from "./families.js";
+import { count, counted, number } from "./format.js";
 
 export function featureList({ features }, most = 6) {
   if (!features.length) return "a constant";
@@ -15,7 +16,9 @@ export const headline = (spec) => [h("strong", spec.target), ` from ${featureLis
 export function method({ spec, training }) {
   if (!training) return "Imported coefficients";
   const ratio = spec.penalty?.l1_ratio;
-  const objective = !training.alpha ? "Least squares" : ratio === 0 ? "Ridge" : ratio === 1 ? "Lasso" : "Elastic net";
+  const { name, isGaussian } = familyOf(spec);
+  const penalty = ratio === 0 ? "Ridge" : ratio === 1 ? "Lasso" : "Elastic net";
+  const objective = !training.alpha ? name : isGaussian ? penalty : `${name}, ${penalty.toLowerCase()}`;
   return (
     objective +
     (training.alpha ? ` (alpha ${number(training.alpha, 3)})` : "") +
@@ -49,17 +52,12 @@ export function notices(warnings, waysOut = () => null) {
 }
 
 /** `rows` pairs a label with scores. */
-export function scoreRows(rows) {
-  const headings = [
-    ["R²", "share explained"],
-    ["RMSE", "typical error"],
-    ["MAE", "mean error"],
-    ["Rows", "scored"],
-  ];
-  const cells = (scores) => [share(scores.r2), number(scores.rmse), number(scores.mae), count(scores.n)];
+export function scoreRows(spec, rows) {
+  const columns = [...familyOf(spec).scores, { field: "n", name: "Rows", meaning: "scored", show: count }];
+  const cells = (scores) => columns.map(({ field, show }) => show(scores[field]));
   const scores = table(
     "Scores",
-    [h("td"), ...headings.map(([name, meaning]) => h("th.numeric", name, h("small", meaning)))],
+    [h("td"), ...columns.map(({ name, meaning }) => h("th.numeric", name, h("small", meaning)))],
     rows.map(([label, own]) =>
       h(
         "tr",
@@ -72,9 +70,11 @@ export function scoreRows(rows) {
   return scores;
 }
 
-export function scoreTable({ validation }, metrics) {
+export function scoreTable(spec, metrics) {
+  const { validation } = spec;
   const label = validation?.folds || validation?.fold_column ? "Out of fold" : "Held out";
   return scoreRows(
+    spec,
     [
       [label, metrics.validation],
       ["Training", metrics.train],

@@ -24,7 +24,8 @@ export function useStep(model, dataset, onNamed) {
 /** Where a model has intervals, the widest kind that needs nothing but its inputs. */
 function intervalOf({ coefficients, spec }) {
   if (!coefficients.some((row) => row.std_error !== null)) return [];
-  return [["interval", spec.weights?.kind === "precision" ? "confidence" : "prediction"]];
+  const knowsSpread = spec.family === "gaussian" && spec.weights?.kind !== "precision";
+  return [["interval", knowsSpread ? "prediction" : "confidence"]];
 }
 
 /** A control that starts at a typical value, and a function that gives its value as JSON. */
@@ -80,7 +81,7 @@ function prediction({ target, predictions: [value], lower, upper, warnings }, mo
   const covered =
     intervalOf(model)[0]?.[1] === "prediction"
       ? "95% of such rows are expected in"
-      : "With 95% confidence, their mean is in";
+      : `With 95% confidence, their ${model.spec.quantile ? "quantile" : "mean"} is in`;
   const isColumn = dataset.columns.some((column) => column.name === target);
   const undo = isColumn
     ? null
@@ -138,7 +139,8 @@ async function predictions(model, file, reading, waysOut) {
 async function scores(model, file, query, waysOut) {
   const call = { path: pathOf("models", model.id, "metrics"), query, file };
   const evaluation = await ask(call);
-  return [notices(evaluation.warnings, waysOut), scoreRows([["This file", evaluation]]), curlBox(() => call)];
+  const found = scoreRows(model.spec, [["This file", evaluation]]);
+  return [notices(evaluation.warnings, waysOut), found, curlBox(() => call)];
 }
 
 function promotion(model, onNamed) {

@@ -1,13 +1,11 @@
 """Checks of a model's assumptions. They read its dataset again, because a model holds no rows."""
 
-import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from fitline.arrays import Floats
 from fitline.engine import Engine, Threads
 from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.estimators import TrainingPart
@@ -15,6 +13,9 @@ from fitline.fitting.passes import PassRunner, with_enough_digits
 from fitline.fitting.planning import plan_fit
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.training_data import TrainingData
+from fitline.inference.family_diagnostics import diagnose_family
+from fitline.inference.inflation import variance_inflation
+from fitline.inference.influential import InfluentialRows
 from fitline.inference.robust import check_leverage
 from fitline.limits import Limits
 from fitline.prediction.linear_predictor import LinearPredictor
@@ -27,11 +28,10 @@ from fitline.regression.residuals import ResidualMoments, chi_squared_tail
 from fitline.regression.scores import ErrorSums
 from fitline.regression.solvers.least_squares import solve
 from fitline.schemas.fit import ClosedForm
-from fitline.schemas.results import ChiSquared, Diagnostics, Influence, JarqueBera, finite
+from fitline.schemas.results import ChiSquared, Diagnostics, JarqueBera, finite
 from fitline.tables.source import Source
 from fitline.terms.weights import are_frequencies, scores
 
-_ROWS_LISTED = 10
 # As `Estimator.bytes_per_pair`: least squares, and then a second regression for the Breusch-Pagan test.
 _BYTES_PER_PAIR = 160
 
@@ -52,34 +52,29 @@ class _DiagnosticSums:
     """What the pass sums.
 
     variance: the cross-products for the regression of squared residuals on the design.
-    left_out: the leave-one-out errors. candidates: the rows of the greatest leverage or Cook's distance so far.
+    left_out: the leave-one-out errors.
     """
 
     variance: GramAccumulator
     shape: ResidualMoments
     left_out: ErrorSums
-    candidates: list[Influence]
+    influential: InfluentialRows
 
     def __iadd__(self, later: "_DiagnosticSums") -> "_DiagnosticSums":
         self.variance += later.variance
-        self.add(later.shape, later.left_out, later.candidates)
+        self.add(later.shape, later.left_out, later.influential)
         return self
 
-    def add(self, shape: ResidualMoments, left_out: ErrorSums, candidates: list[Influence]) -> None:
+    def add(self, shape: ResidualMoments, left_out: ErrorSums, influential: InfluentialRows) -> None:
         self.shape += shape
         self.left_out += left_out
-        self.candidates += candidates
-        self.candidates = list({*self.greatest("leverage"), *self.greatest("cooks_distance")})
-
-    def greatest(self, measure: str) -> list[Influence]:
-        measured = (row for row in self.candidates if getattr(row, measure) is not None)
-        return heapq.nlargest(_ROWS_LISTED, measured, key=lambda row: (getattr(row, measure), -row.row))
+        self.influential += influential
 
 
 def diagnose(
     model: FittedModel, details: Details, data: Source, limits: Limits, engine: Engine | None = None
 ) -> Diagnostics:
-    """From two passes over the rows of `data` that trained the model."""
+    """From a few passes over the rows of `data` that trained the model."""
     # Options that have no say in which rows trained would cost passes for nothing.
     spec = model.spec
     validation = model.spec.validation
@@ -99,10 +94,12 @@ def _diagnose(model: FittedModel, linear: LinearPredictor, passes: PassRunner) -
     part = TrainingPart.of(passes, passes.data.split.training)
     slots = part.slots
     moments = part.moments
-    solution = solve(moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
-
     residual = -linear.slopes[[ONES, *(regressor.slot for regressor in linear.regressors[spec.intercept :]), TARGET]]
     residual.high[-1] = 1
+    if not model.family.is_least_squares:
+        return diagnose_family(model, passes, part, by_slot(moments.shifted(residual), slots, width))
+
+    solution = solve(moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
     if model.metrics.statistics.log_likelihood is None:
         # The fit is exact, and its rounding is not to be taken for a pattern.
         residual = residual * 0.0
@@ -117,25 +114,15 @@ def _diagnose(model: FittedModel, linear: LinearPredictor, passes: PassRunner) -
         linear.unit,
     )
     sums = passes.run(partial(_sum_diagnostics, factors), [part.fold_ids], part.fills)
-
-    # With an intercept, inflation is measured against each column's variance; without one, against its mean square.
-    products = moments.products
-    sizes = (
-        products[np.diag_indices(len(slots))] - products[ONES] * products[ONES] / products[ONES, ONES] * spec.intercept
-    )
-    vif = np.where(solution.kept, solution.inflation(moments) * sizes.high / products.high.diagonal(), np.nan)
     statistic, skewness, kurtosis = sums.shape.jarque_bera()
     return Diagnostics(
-        vif={
-            regressor.name: finite(value)
-            for regressor, value in zip(part.regressors[spec.intercept :], vif[1:-1], strict=True)
-        },
+        vif=variance_inflation(part, solution, spec.intercept),
         breusch_pagan=_breusch_pagan(passes.select(sums.variance, slots)),
         durbin_watson=finite(sums.shape.durbin_watson),
         jarque_bera=JarqueBera(**vars(_test(statistic, 2)), skewness=finite(skewness), kurtosis=finite(kurtosis)),
         leave_one_out=scores(sums.left_out, linear.unit, spec.weights, model.family) if sums.left_out.rows else None,
-        leverage=sums.greatest("leverage") if is_least_squares else None,
-        cooks_distance=sums.greatest("cooks_distance") if is_least_squares else None,
+        leverage=sums.influential.greatest("leverage") if is_least_squares else None,
+        cooks_distance=sums.influential.greatest("cooks_distance") if is_least_squares else None,
     )
 
 
@@ -152,7 +139,8 @@ def _breusch_pagan(moments: Moments) -> ChiSquared:
 
 
 def _sum_diagnostics(factors: _Factors, tiler: Tiler, blocks: Iterable[RowBlock]) -> _DiagnosticSums:
-    sums = _DiagnosticSums(GramAccumulator(1, tiler.design.width), ResidualMoments(np.zeros(5)), ErrorSums(), [])
+    variance = GramAccumulator(1, tiler.design.width)
+    sums = _DiagnosticSums(variance, ResidualMoments(np.zeros(5)), ErrorSums(), InfluentialRows())
     for block in blocks:
         weights = block.weights
         ones = np.ones(len(block))
@@ -175,23 +163,9 @@ def _sum_diagnostics(factors: _Factors, tiler: Tiler, blocks: Iterable[RowBlock]
         left_out = np.where(leverage < FULL_LEVERAGE, residuals / (1 - leverage), np.nan)
         distances = precisions * left_out**2 * leverage / factors.explained_noise
         scored = np.flatnonzero(~np.isnan(left_out))
-        candidates = [
-            Influence(
-                row=block.dataset_row(row),
-                residual=finite(residuals[row] * factors.unit),
-                leverage=min(leverage[row], 1.0),
-                cooks_distance=finite(distances[row]),
-            )
-            for row in {*_largest(leverage), *_largest(distances)}
-        ]
         sums.add(
             ResidualMoments.of((residuals * np.sqrt(precisions))[rows], repeats[rows]),
             ErrorSums.of(tiler.target(block)[scored] / factors.unit, left_out[scored], block.weights_of(scored)),
-            candidates,
+            InfluentialRows.of(block, residuals * factors.unit, leverage, distances),
         )
     return sums
-
-
-def _largest(values: Floats) -> list[int]:
-    rows = np.argpartition(-values, min(_ROWS_LISTED, len(values)) - 1)[:_ROWS_LISTED]
-    return [int(row) for row in rows if not np.isnan(values[row])]

@@ -48,7 +48,8 @@ def fitted_curve(predictor: Predictor, seen: Floats) -> dict[str, Any]:
     if model.internals.df is not None:
         curve["confidence"] = _band(predict("confidence"))
         # Under precision weights, the spread of a new row depends on a weight that the curve does not have.
-        if model.spec.weights is None or are_frequencies(model.spec.weights):
+        knows_weight = model.spec.weights is None or are_frequencies(model.spec.weights)
+        if knows_weight and "prediction" in model.family.intervals:
             curve["prediction"] = _band(predict("prediction"))
     return curve
 

@@ -55,7 +55,7 @@ export const againstActual =
   });
 
 export const residuals =
-  ({ points, model }) =>
+  ({ points, model }, title = "Actual − predicted") =>
   (colours) => ({
     traces: [
       ...scatter(
@@ -67,11 +67,11 @@ export const residuals =
       guide(span(points.predicted), [0, 0], colours),
     ],
     x: { title: `Predicted ${model.spec.target}` },
-    y: { title: "Actual − predicted" },
+    y: { title },
   });
 
 export const normalQuantiles =
-  ({ parts, model }) =>
+  ({ parts, model }, title) =>
   (colours) => {
     const { normal, quartiles } = parts[0].quantiles;
     const line = (score) => (quartiles[0] + quartiles[1]) / 2 + (score * (quartiles[1] - quartiles[0])) / (2 * 0.6745);
@@ -83,9 +83,57 @@ export const normalQuantiles =
     return {
       traces: [...traces, guide(span(normal), span(normal).map(line), colours)],
       x: { title: "Normal quantile" },
-      y: { title: model.spec.weights?.kind === "precision" ? "Residual × √weight" : "Residual" },
+      y: { title: title ?? (model.spec.weights?.kind === "precision" ? "Residual × √weight" : "Residual") },
     };
   };
+
+/** One line for each part that `trace(part)` gives one for, and the diagonal. */
+function againstDiagonal(parts, trace, colours) {
+  const traces = PARTS.flatMap(({ name, colour, symbol }, at) => {
+    const own = trace(parts[at]);
+    const style = { line: { color: colours[colour], width: 2 }, marker: { symbol, size: 7 } };
+    return own ? [{ name, hoverinfo: "text", ...style, ...own }] : [];
+  });
+  const ends = [0, Math.max(...traces.flatMap(({ x, y }) => [...x, ...y]), 0)];
+  return [...traces, guide(ends, ends, colours)];
+}
+
+export const rocCurve =
+  ({ parts }) =>
+  (colours) => ({
+    traces: againstDiagonal(
+      parts,
+      ({ roc }) =>
+        roc && {
+          mode: "lines",
+          x: roc.false_positive_rate,
+          y: roc.true_positive_rate,
+          hovertext: roc.threshold.map((chance) => `yes from a chance of ${number(chance, 3)}`),
+          hoverinfo: "x+y+text",
+        },
+      colours,
+    ),
+    x: { title: "Share of noes called yes" },
+    y: { title: "Share of yeses called yes" },
+  });
+
+export const calibrationPlot =
+  ({ parts }) =>
+  (colours) => ({
+    traces: againstDiagonal(
+      parts,
+      ({ calibration: bins }) =>
+        bins && {
+          mode: "lines+markers",
+          x: bins.map((bin) => bin.predicted),
+          y: bins.map((bin) => bin.observed),
+          hovertext: bins.map((bin) => `predicted ${number(bin.predicted, 3)}<br>observed ${number(bin.observed, 3)}`),
+        },
+      colours,
+    ),
+    x: { title: "Mean predicted chance" },
+    y: { title: "Observed share of yes" },
+  });
 
 /** Terms stand at numbered places, so that Plotly never takes a name for a number or a date. */
 export const estimates = (rows) => (colours) => {
@@ -133,13 +181,14 @@ export const fittedCurve =
     const y = { title: model.spec.target };
     if (!curve.labels) {
       const line = { ...fit, mode: "lines", line: { color: colours.text, width: 2 } };
-      return { traces: [...bands(curve, fit.x, colours), ...rows, line], x: axis, y, height: 380 };
+      return { traces: [...bands(curve, fit.x, model.spec, colours), ...rows, line], x: axis, y, height: 380 };
     }
-    const margins = curve.confidence?.upper.map((upper, at) => upper - curve.predicted[at]);
+    const margins = (limit) => curve.confidence?.[limit].map((value, at) => Math.abs(value - curve.predicted[at]));
     const isDense = curve.x.length > 100;
     const error_y = {
-      visible: Boolean(margins),
-      array: margins,
+      visible: Boolean(curve.confidence),
+      array: margins("upper"),
+      arrayminus: margins("lower"),
       width: 0,
       thickness: isDense ? 0.5 : 2,
       color: colours.text,
@@ -150,10 +199,10 @@ export const fittedCurve =
     return { traces: [...rows, means], x: { ...axis, tickvals, ticktext, showgrid: false }, y, height: 380 };
   };
 
-function bands(curve, x, colours) {
+function bands(curve, x, { quantile }, colours) {
   const kinds = [
     { band: curve.prediction, name: "95% of new rows", opacity: 0.1 },
-    { band: curve.confidence, name: "95% for the mean", opacity: 0.3 },
+    { band: curve.confidence, name: `95% for the ${quantile ? "quantile" : "mean"}`, opacity: 0.3 },
   ];
   return kinds
     .filter(({ band }) => band)

@@ -16,8 +16,8 @@ from fitline.arrays import Floats
 CONSOLE = Path(__file__).parents[1] / "console"
 
 # The report shares these with the console. Each comes after those that it imports.
-_MODULES = [CONSOLE / f"{name}.js" for name in ("dom", "format", "results", "charts")]
-_MODULES += [Path(__file__).with_name(f"{name}.js") for name in ("figures", "report")]
+_MODULES = [CONSOLE / f"{name}.js" for name in ("dom", "format", "families", "results", "charts")]
+_MODULES += [Path(__file__).with_name(f"{name}.js") for name in ("figures", "checks", "report")]
 
 _PAGE = """\
 <!doctype html>

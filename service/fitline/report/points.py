@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from fitline.arrays import Flags, Floats, Integers
 from fitline.inference.scored_rows import ScoredRows, dataset_rows, validation_rows
 from fitline.limits import Limits
+from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.report.curve import has_curve
 from fitline.tables.source import Source
+from fitline.terms.weights import are_frequencies
 
 # One array per field, all of one length: `row`, `held_out`, `actual`, `predicted`, `residual`, `weight` (NaN in a
-# table without weights) and, for a model of one input, `x`: its value, or its level's position.
+# table without weights) and, for a model of one input, `x`: its value, or its level's position. With a link there is
+# `linear` too, and `residual` is the deviance residual.
 Points = dict[str, NDArray[np.float64]]
 
 
@@ -39,11 +42,25 @@ def _points(predictor: Predictor, rows: ScoredRows) -> Points:
         "residual": rows.actual - rows.predicted,
         "weight": np.full(n_rows, np.nan) if rows.weights is None else rows.weights,
     }
+    if model.family.has_link:
+        chances = rows.predicted.clip(1e-300, 1 - 1e-16)
+        points["linear"] = (
+            np.log(chances / (1 - chances)) if model.spec.family == "binomial" else np.log(rows.predicted)
+        )
+        points["residual"] = _deviance_residuals(model, rows, points["linear"])
     if has_curve(model):
         name = model.inputs[0].name
         levels = predictor.linear.design.levels.get(name)
         points["x"] = rows.columns[name] if levels is None else _positions(levels.encode(rows.columns[name]))
     return select(points, rows.counted)
+
+
+def _deviance_residuals(model: FittedModel, rows: ScoredRows, linear: Floats) -> Floats:
+    fitted = model.family.fitted_rows(rows.actual, linear, None)
+    deviances = np.maximum(model.family.deviances(fitted), 0)
+    if rows.weights is not None and not are_frequencies(model.spec.weights):
+        deviances *= rows.weights
+    return np.copysign(np.sqrt(deviances), fitted.residuals)
 
 
 def _positions(codes: Integers) -> Floats:

@@ -2,9 +2,11 @@
 
 import { figure, trainingCurves } from "../console/charts.js";
 import { h, table } from "../console/dom.js";
-import { count, counted, number, share } from "../console/format.js";
+import { familyOf } from "../console/families.js";
+import { count, counted, number } from "../console/format.js";
 import { coefficientTable, headline, howFitted, method, notices, scoreTable } from "../console/results.js";
-import { againstActual, estimates, fittedCurve, normalQuantiles, residuals } from "./figures.js";
+import { checkFigures } from "./checks.js";
+import { estimates, fittedCurve } from "./figures.js";
 
 const MOST_ESTIMATES = 12;
 
@@ -24,7 +26,7 @@ function whatIsDrawn({ model, parts, points, extremes }) {
       ? `Every row is drawn: ${rows}.`
       : `${count(points.row.length)} of ${rows} are drawn: the ${extremes.residual} highest and lowest residuals and the ` +
         `${extremes.predicted} highest and lowest predictions${heldOut ? " of each kind" : ""}, and a seeded random sample ` +
-        "of the rest, so the edges look denser than they are. The scores and the Q-Q plot come from every row.",
+        "of the rest, so the edges look denser than they are. The scores, and the plots that are not of single rows, come from every row.",
     (validation?.folds || validation?.fold_column) &&
       "The plots show the model fitted on all rows, not the folds’ models.",
     validation?.dataset &&
@@ -38,7 +40,8 @@ function whatIsDrawn({ model, parts, points, extremes }) {
 
 function curveFigure(contents) {
   const { curve, model } = contents;
-  const limits = curve.labels ? "Bars are 95% limits for each level’s mean." : "The shading holds 95% limits.";
+  const bars = `Bars are 95% limits for each level’s ${model.spec.quantile ? "quantile" : "mean"}.`;
+  const limits = curve.labels ? bars : "The shading holds 95% limits.";
   const caption = curve.confidence ? limits : "This model has no intervals.";
   return figure(`The fit along ${model.inputs[0].name}`, fittedCurve(contents), caption, "wide");
 }
@@ -52,7 +55,7 @@ function estimateFigure({ coefficients, spec }) {
   );
   const which = largest.size < slopes.length ? `The ${largest.size} largest of ${count(slopes.length)}. ` : "";
   const limits = slopes.some((row) => row.ci_lower !== null) ? ", with 95% limits" : "";
-  const caption = `${which}Each is per unit of its own term${limits}.`;
+  const caption = `${which}Each is the change in the ${familyOf(spec).scale} per unit of its own term${limits}.`;
   return slopes.length > 0 && figure("Coefficients", estimates(slopes.filter((row) => largest.has(row))), caption);
 }
 
@@ -62,6 +65,9 @@ function statisticList(statistics) {
     r2_uncentered: "Uncentred R²",
     residual_std_error: "Residual standard error",
     f_statistic: "F statistic",
+    deviance: "Deviance",
+    null_deviance: "Null deviance",
+    dispersion: "Dispersion",
     aic: "AIC",
     bic: "BIC",
   };
@@ -78,11 +84,17 @@ function sideBySide({ model, metrics, beside }) {
       : h("th.numeric", "Truth", h("small", "What drew the data"));
   const row = (label, cell) =>
     h("tr", h("th", { scope: "row" }, label), ...columns.map((column) => h("td.numeric", cell(column))));
-  const score = (label, part) => row(label, (column) => share(column.model?.metrics[part]?.r2 ?? null));
+  const [{ field, name, show }] = familyOf(model.spec).scores;
+  // A loss is a family's own.
+  const compares = (other) => other && (field !== "loss" || familyOf(other.spec).name === familyOf(model.spec).name);
+  const score = (label, part) =>
+    row(`${label} ${name}`, (column) =>
+      show((compares(column.model) ? column.model.metrics[part]?.[field] : null) ?? null),
+    );
   const rows = [
     ...model.coefficients.map(({ term }, at) => row(term, (column) => number(column.estimates[at], 6))),
-    score("Training R²", "train"),
-    metrics.validation && score("Validation R²", "validation"),
+    score("Training", "train"),
+    metrics.validation && score("Validation", "validation"),
   ];
   const headings = [h("th", "Term"), ...columns.map(heading)];
   return h("section.card", h("h2", "Side by side"), table("Side by side", headings, rows));
@@ -90,7 +102,7 @@ function sideBySide({ model, metrics, beside }) {
 
 const contents = JSON.parse(document.getElementById("contents").textContent, unpack);
 const { model, metrics, history: losses, id } = contents;
-const isExact = metrics.statistics.log_likelihood === null;
+const isExact = familyOf(model.spec).isGaussian && metrics.statistics.log_likelihood === null;
 
 document
   .querySelector("main")
@@ -108,18 +120,7 @@ document
       h("h2", "The fit"),
       h("p.muted#drawn", whatIsDrawn(contents)),
       isExact && h("p.note", "The fit is exact: whatever the training residuals show is rounding."),
-      h(
-        "div.figures",
-        contents.curve && curveFigure(contents),
-        figure("Predicted against actual", againstActual(contents), "A perfect prediction lies on the dotted line."),
-        figure("Residuals", residuals(contents), "A bend suggests a missing term; a funnel, uneven noise."),
-        figure(
-          "Normal Q-Q",
-          normalQuantiles(contents),
-          "Normal residuals follow the line through the training quartiles.",
-        ),
-        estimateFigure(model),
-      ),
+      h("div.figures", contents.curve && curveFigure(contents), checkFigures(contents), estimateFigure(model)),
     ),
     ...(contents.beside.length ? [sideBySide(contents)] : []),
     h("section.card", h("h2", "Coefficients"), coefficientTable(model.coefficients)),
@@ -127,8 +128,8 @@ document
       "section.card",
       h("h2", "Training"),
       losses.epoch.length
-        ? trainingCurves(losses, metrics.train)
-        : h("p.muted", "Solved in closed form, so there are no epochs to draw."),
+        ? trainingCurves(model.spec, losses, metrics.train)
+        : h("p.muted", "Solved in one step, so there is no curve to draw."),
     ),
     h("footer.muted", `Model ${id}, fitted on dataset ${model.spec.dataset}.`),
   );

@@ -141,16 +141,41 @@ class Influence(Result):
     cooks_distance: float | None
 
 
+class Pearson(ChiSquared):
+    dispersion: float | None = Field(
+        description="The statistic over its degrees of freedom: near 1 if the family fits."
+    )
+
+
+class Roc(Result):
+    """Points of the ROC curve: the rates of error and of success where chances from `threshold` up count as yes."""
+
+    threshold: list[float]
+    false_positive_rate: list[float]
+    true_positive_rate: list[float]
+
+
+class CalibrationBin(Result):
+    weight: float = Field(description="Its rows, or the sum of their weights.")
+    predicted: float = Field(description="Their mean chance of yes.")
+    observed: float = Field(description="Their share of yes.")
+
+
 class Diagnostics(Result):
-    """Checks of a model's assumptions on its training rows. Those that need least squares are null without it."""
+    """Checks of a model's assumptions on its training rows. Those that do not suit its family or fit are null."""
 
     vif: dict[str, float | None] = Field(description="Variance inflation factors by term; null for a collinear one.")
-    breusch_pagan: ChiSquared
-    durbin_watson: float | None
-    jarque_bera: JarqueBera
-    leave_one_out: Scores | None
-    leverage: list[Influence] | None = Field(description="The rows of greatest leverage.")
-    cooks_distance: list[Influence] | None = Field(description="The rows of greatest Cook's distance.")
+    breusch_pagan: ChiSquared | None = None
+    durbin_watson: float | None = None
+    jarque_bera: JarqueBera | None = None
+    leave_one_out: Scores | None = None
+    leverage: list[Influence] | None = Field(None, description="The rows of greatest leverage.")
+    cooks_distance: list[Influence] | None = Field(None, description="The rows of greatest Cook's distance.")
+    pearson: Pearson | None = Field(None, description="The test of overdispersion, for counts and shares of trials.")
+    roc: Roc | None = None
+    calibration: list[CalibrationBin] | None = Field(None, description="By tenths of the rows, the least likely first.")
+    share_downweighted: float | None = Field(None, description="For `huber`: of the rows. Normal noise gives 0.18.")
+    share_below: float | None = Field(None, description="For `quantile`: of the rows, at or below their prediction.")
 
 
 class Description(Result):

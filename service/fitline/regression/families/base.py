@@ -116,6 +116,10 @@ class Family(ABC):
         sums = ErrorSums.of(rows.shifted_target, rows.residuals, rows.weights)
         return replace(sums, loss=weighted_sum(self.losses(rows), rows.weights))
 
+    def marked_rows(self, rows: FittedRows) -> dict[str, Flags]:
+        """Kinds of row whose shares diagnostics give, by the field's name."""
+        return {}
+
     def deviance(self, sums: ErrorSums) -> float:
         """What a fit minimises, summed over rows, in working units."""
         return sums.loss

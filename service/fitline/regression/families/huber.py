@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Flags, Floats
 from fitline.regression.families.base import Family, FittedRows, Working
 
 # Outliers begin this many scales out. That keeps 95% of least squares' efficiency under Gaussian noise.
@@ -37,6 +37,9 @@ class Huber(Family):
 
     def losses(self, rows: FittedRows) -> Floats:
         return huber_losses(rows.residuals, self._thresholds(rows))
+
+    def marked_rows(self, rows: FittedRows) -> dict[str, Flags]:
+        return {"share_downweighted": np.abs(rows.residuals) > self._thresholds(rows)}
 
     def _thresholds(self, rows: FittedRows) -> Floats | float:
         threshold = THRESHOLD * self.scale

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Flags, Floats
 from fitline.regression.families.base import Family, FittedRows, Working
 
 # A residual below this share of a typical target is taken for 0.
@@ -36,6 +36,9 @@ class Quantile(Family):
 
     def losses(self, rows: FittedRows) -> Floats:
         return pinball_losses(rows.residuals, self.quantile)
+
+    def marked_rows(self, rows: FittedRows) -> dict[str, Flags]:
+        return {"share_below": rows.residuals <= ON_PLANE * self.scale}
 
     def loss_unit(self, unit: float) -> float:
         return unit
