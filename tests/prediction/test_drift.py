@@ -80,3 +80,15 @@ def test_the_profile_is_of_the_training_rows_alone(options):
     (found,) = model.drift({"x": x[:5_000]}).inputs
     assert found.psi < 0.001
     assert found.training_mean == pytest.approx(2_499.5, abs=1)
+
+
+def test_as_many_gaps_as_the_fit_dropped_are_no_drift_and_more_are():
+    generator = np.random.default_rng(4)
+
+    def with_gaps(share):
+        table = draw(generator, 2_000)
+        return table.assign(skewed=table["skewed"].mask(generator.random(2_000) < share))
+
+    model = quietly(with_gaps(0.15).assign(y=generator.normal(size=2_000)))
+    assert not model.drift(with_gaps(0.15)).drifted
+    assert [column.name for column in model.drift(with_gaps(0.6)).inputs if column.drifted] == ["skewed"]

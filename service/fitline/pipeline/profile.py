@@ -56,7 +56,8 @@ def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
     texts = [sample[column.name] for column in inputs if column.type == "category"]
     batch = InputBatch(np.array(numeric).reshape(len(numeric), len(rows)).T.copy(), texts, {})
     means = {name: column.mean for name, column in plan.columns.items() if uses_all and column.mean is not None}
-    return Histogrammer(predictor, None).profile_of(batch, means)
+    dropped = {name: count / (plan.n_rows - count) for name, count in data.missing.items()}
+    return Histogrammer(predictor, None).profile_of(batch, means, dropped)
 
 
 def _training_rows(data: TrainingData, ranks: Integers) -> Iterator[Integers]:

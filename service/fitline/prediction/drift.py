@@ -29,8 +29,9 @@ def empty_histogram(profile: Profile) -> Floats:
 
 
 def drift(model: FittedModel, profile: Profile, histogram: Floats) -> Drift:
-    names = [*(column.name for column in model.inputs), model.spec.target]
-    *inputs, prediction = map(_column, names, profile.columns, histogram)
+    inputs = list(map(_column, (column.name for column in model.inputs), profile.columns, histogram))
+    # Rows without a prediction show in the inputs that are to blame.
+    prediction = _column(model.spec.target, profile.columns[-1], histogram[-1], first=FIRST_BIN)
     return Drift(
         n_rows=round(histogram[-1, UNSEEN:].sum()),
         drifted=any(column.drifted for column in (*inputs, prediction)),
@@ -39,10 +40,11 @@ def drift(model: FittedModel, profile: Profile, histogram: Floats) -> Drift:
     )
 
 
-def _column(name: str, bins: Bins, counts: Floats) -> ColumnDrift:
+def _column(name: str, bins: Bins, counts: Floats, first: int = UNSEEN) -> ColumnDrift:
+    """`first` is the first of the histogram's columns that the index compares."""
     n_values = counts[UNSEEN] + counts[FIRST_BIN:].sum()
-    live = counts[UNSEEN : FIRST_BIN + bins.n_bins]
-    trained = np.array([0, *bins.counts], np.float64)
+    live = counts[first : FIRST_BIN + bins.n_bins]
+    trained = np.array([0, *bins.counts], np.float64)[first - UNSEEN :]
     is_used = live + trained > 0
     live = live[is_used]
     trained = trained[is_used]

@@ -75,8 +75,12 @@ class Histogrammer:
         columns = self.profile.columns
         return self._count(rows, [each.edges for each in columns], [each.n_bins for each in columns])
 
-    def profile_of(self, sample: InputBatch, means: Mapping[str, float]) -> Profile:
-        """From a sample of the training rows. `means` are those of all of them, where they are known."""
+    def profile_of(self, sample: InputBatch, means: Mapping[str, float], dropped: Mapping[str, float]) -> Profile:
+        """From a sample of the training rows. `means` are those of all of them, where they are known.
+
+        dropped: by input, the rows that the fit left out for lacking it, for each row that has it. As many gaps in
+        later rows are no change.
+        """
         rows = self.read(sample)
         present = {at: each[: each.searchsorted(np.nan)] for at, each in zip(self._numeric, rows.ordered, strict=True)}
         names = [*self._names, None]
@@ -88,7 +92,8 @@ class Histogrammer:
         columns = []
         for at, (name, counts) in enumerate(zip(names, histogram.tolist(), strict=True)):
             sampled = finite(counts[SUM] / len(present[at])) if len(present.get(at, ())) else None
-            in_bins = tuple(map(int, counts[MISSING : FIRST_BIN + sizes[at]]))
+            counts[MISSING] += dropped.get(name or "", 0) * len(rows.is_null)
+            in_bins = tuple(map(round, counts[MISSING : FIRST_BIN + sizes[at]]))
             columns.append(Bins(edges=edges[at], counts=in_bins, mean=means.get(name or "", sampled)))
         predictions = present[len(self._names)]
         predicted = (float(predictions[0]), float(predictions[-1])) if len(predictions) else None
