@@ -5,7 +5,7 @@ from typing import Literal
 
 # A word is the SQL function of that name, unless exports/sql.py says otherwise. A new one also needs its ONNX name, in
 # exports/graph.py.
-_Number = Literal["+", "-", "*", "/", "abs", "floor", "ln", "nullif", "power", "sin", "sqrt", "where"]
+_Number = Literal["+", "-", "*", "/", "abs", "exp", "floor", "ln", "nullif", "power", "sin", "sqrt", "where"]
 _Condition = Literal["=", ">", ">=", "in", "and", "or", "not"]
 # Only in what users write, which terms/language/lowering.py turns into the others.
 _Written = Literal["^", "!=", "<", "<=", "log", "log1p"]

@@ -21,7 +21,7 @@ class Database:
     def __init__(self, dialect, connection):
         self.name, self.connection = dialect, connection
 
-    def predict(self, model, columns, types=None):
+    def predict(self, model, columns, types=None, scale=None):
         """`types` gives SQL types for some of the columns."""
         types = {name: _TYPES[_kind(values)] for name, values in columns.items()} | (types or {})
         declared = ", ".join('"{}" {}'.format(name.replace('"', '""'), types[name]) for name in columns)
@@ -32,7 +32,7 @@ class Database:
             if self.name == "sqlite":
                 row = [value.isoformat() if isinstance(value, datetime) else value for value in row]
             self.connection.execute(f"INSERT INTO t VALUES ({marks})", [position, *row])
-        rows = self.connection.execute(f"SELECT {to_sql(model, self.name)} FROM t ORDER BY position").fetchall()
+        rows = self.connection.execute(f"SELECT {to_sql(model, self.name, scale)} FROM t ORDER BY position").fetchall()
         assert {type(value) for (value,) in rows} <= {float, type(None)}
         return np.array(rows, dtype=float).ravel()
 
@@ -40,14 +40,14 @@ class Database:
 class Onnx:
     name = "onnx"
 
-    def session(self, model):
-        content = to_onnx(model)
+    def session(self, model, scale=None):
+        content = to_onnx(model, scale)
         onnx.checker.check_model(content, full_check=True)
         onnxruntime.disable_telemetry_events()
         return onnxruntime.InferenceSession(content)
 
-    def predict(self, model, columns):
-        session = self.session(model)
+    def predict(self, model, columns, scale=None):
+        session = self.session(model, scale)
         (predictions,) = session.run(None, {each.name: _tensor(columns[each.name]) for each in session.get_inputs()})
         assert predictions.dtype == np.float64
         return predictions

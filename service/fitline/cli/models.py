@@ -63,6 +63,9 @@ def export(
         Option(help="html is the report.", show_default="the file's extension, or json"),
     ] = None,
     dialect: Annotated[str | None, Option(help="The database that SQL is for.", show_default="sqlite")] = None,
+    scale: Annotated[
+        Literal["original", "link"] | None, Option(help="What SQL or ONNX predicts, as in predict.")
+    ] = None,
     path: Output = None,
     as_json: Json = False,
 ) -> None:
@@ -73,12 +76,17 @@ def export(
         raise BadParameter(f"{kind} is not for a terminal. Give --output FILE.")
     if kind == "html" and dialect:
         raise BadParameter("it applies only to SQL.", param_hint="--dialect")
+    if kind == "html" and scale:
+        raise BadParameter("it applies only to SQL and ONNX.", param_hint="--scale")
     from fitline.cli import output
     from fitline.cli.session import session
 
     with session(where, as_json) as client:
         output.save(
-            client.report(model).encode() if kind == "html" else client.export(model, kind, dialect=dialect), path
+            client.report(model).encode()
+            if kind == "html"
+            else client.export(model, kind, dialect=dialect, scale=scale),
+            path,
         )
 
 

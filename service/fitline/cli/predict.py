@@ -19,6 +19,9 @@ def predict(
     level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
     explain: Annotated[bool, Option("--explain", help="Add each feature's contribution.")] = False,
     invalid: Annotated[Literal["error", "null"], Option(help="null leaves a bad row's prediction empty.")] = "error",
+    scale: Annotated[
+        Literal["original", "link"] | None, Option(help="original undoes the target's log or sqrt; link, its family's.")
+    ] = None,
     path: Output = None,
     as_json: Json = False,
 ) -> None:
@@ -38,6 +41,7 @@ def predict(
                 level=level,
                 explain=explain,
                 invalid=invalid,
+                scale=scale,
             )
         output.save(answer + b"\n" if as_json else answer, path)
 
@@ -48,6 +52,7 @@ def evaluate(
     data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
     reading: ReadFlags,
     where: Where,
+    scale: Annotated[Literal["original"] | None, Option(help="Undo the target's log or sqrt.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on rows that hold its target."""
@@ -56,7 +61,7 @@ def evaluate(
 
     with session(where, as_json) as client:
         with output.working("Scoring"):
-            scores = client.evaluate(model, file_or_input(data), read=reading.as_options())
+            scores = client.evaluate(model, file_or_input(data), read=reading.as_options(), scale=scale)
         if as_json:
             output.say_json(scores)
         else:

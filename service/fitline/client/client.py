@@ -25,6 +25,7 @@ from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundEr
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
 from fitline.schemas.names import Name
+from fitline.schemas.predict import ScaleName
 from fitline.schemas.pruning import Pruned
 from fitline.schemas.questions import Anova, CovarianceMatrix, Effects, JointTest
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, JobStatus, Model, ModelItem, Page, Stored
@@ -270,7 +271,13 @@ class Client:
         return response.content
 
     def evaluate(
-        self, model: Reference, data: Reference | Table, target: Iterable[Any] | None = None, *, read: Read = None
+        self,
+        model: Reference,
+        data: Reference | Table,
+        target: Iterable[Any] | None = None,
+        *,
+        read: Read = None,
+        scale: Literal["original"] | None = None,
     ) -> Evaluation:
         """Scores on a stored dataset or a table.
 
@@ -279,7 +286,8 @@ class Client:
         if target is not None:
             model = self._described(model)
             data = tables.with_target(tables.with_names(data, model.inputs), target, model.target_column)
-        scores = self._service.read(Evaluation, self._post_rows(f"/models/{segment(model)}/metrics", data, read))
+        response = self._post_rows(f"/models/{segment(model)}/metrics", data, read, scale=scale)
+        scores = self._service.read(Evaluation, response)
         self._warn(scores.warnings)
         return scores
 
@@ -377,10 +385,15 @@ class Client:
         return self._service.send("GET", f"/models/{segment(model)}/report", query).text
 
     def export(
-        self, model: Reference, format: Literal["json", "onnx", "sql"] = "json", *, dialect: str | None = None
+        self,
+        model: Reference,
+        format: Literal["json", "onnx", "sql"] = "json",
+        *,
+        dialect: str | None = None,
+        scale: ScaleName | None = None,
     ) -> bytes:
         path = f"/models/{segment(model)}/export"
-        return self._service.send("GET", path, {"format": format, "dialect": dialect}).content
+        return self._service.send("GET", path, {"format": format, "dialect": dialect, "scale": scale}).content
 
     def import_model(
         self, export: Importable, name: str | None = None, *, force: bool = False, idempotency_key: str | None = None
@@ -465,10 +478,10 @@ class Client:
 
         return islice(items(), limit)
 
-    def _post_rows(self, path: str, data: Reference | Table, read: Read) -> httpx.Response:
+    def _post_rows(self, path: str, data: Reference | Table, read: Read, **query: Any) -> httpx.Response:
         if dataset := self._stored(data):
-            return self._service.send("POST", path, {"dataset": dataset})
-        return self._service.send("POST", path, read_query(read), *body_of(data))
+            return self._service.send("POST", path, {**query, "dataset": dataset})
+        return self._service.send("POST", path, query | read_query(read), *body_of(data))
 
     def _upload(self, table: Table, name: str | None, read: Read, key: str | None = None) -> Dataset:
         response = self._service.store("/datasets", {**read_query(read), "name": name}, *body_of(table), key)

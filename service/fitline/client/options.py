@@ -41,6 +41,7 @@ class PredictKeywords(TypedDict, total=False):
     level: float
     explain: bool
     invalid: Literal["error", "null"]
+    scale: Literal["original", "link"] | None
 
 
 class SyntheticKeywords(TypedDict, total=False):

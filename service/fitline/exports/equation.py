@@ -12,9 +12,11 @@ from fitline.errors import InvalidError
 from fitline.expressions import Expression, apply
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, FittedModel
+from fitline.prediction.scales import scale_of
 from fitline.prediction.validation import imputes_average
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES
+from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
 from fitline.tables.parsing.cells import COMMON_BLANKS_AND_NA
 from fitline.tables.parsing.parser import marker_values
@@ -68,7 +70,7 @@ class Lookup(Expression):
     categories: tuple[Coding, ...]
 
 
-def equation(model: FittedModel) -> Expression:
+def equation(model: FittedModel, scale: ScaleName | None = None) -> Expression:
     """The prediction, which has no value for a row that the service would refuse."""
     linear = _linear_predictor(model)
     design = linear.design
@@ -92,7 +94,7 @@ def equation(model: FittedModel) -> Expression:
     if model.internals.computed and written_size(total, {}) > _MAX_WRITTEN_NODES:
         detail = f"Its terms repeat expressions, which would take over {_MAX_WRITTEN_NODES:,} operations to write."
         raise InvalidError("not_exportable", f"{detail} Export the model as JSON.")
-    return model.family.mean_expression(total)
+    return scale_of(model, scale).expression(total)
 
 
 def _columns(model: FittedModel) -> tuple[dict[str, Expression], dict[str, Number | ComputedValue]]:

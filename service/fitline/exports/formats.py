@@ -11,6 +11,7 @@ from fitline.exports.dialects import DialectName
 from fitline.exports.document import to_json
 from fitline.exports.sql import to_sql
 from fitline.prediction.model import Details, FittedModel
+from fitline.schemas.predict import SCALE_DESCRIPTION, ScaleName
 
 MEDIA_TYPES = {"json": "application/json", "onnx": "application/octet-stream", "sql": "text/plain"}
 
@@ -20,11 +21,14 @@ class ExportOptions(BaseModel):
 
     format: Literal["json", "onnx", "sql"] = "json"
     dialect: DialectName | None = Field(None, description="For `sql`: `sqlite` unless given.")
+    scale: ScaleName | None = Field(None, description=f"For `sql` and `onnx`. {SCALE_DESCRIPTION}")
 
     @model_validator(mode="after")
-    def _keep_dialect_to_sql(self) -> Self:
+    def _keep_options_to_their_formats(self) -> Self:
         if self.dialect and self.format != "sql":
             raise ValueError("dialect applies only to format=sql")
+        if self.scale and self.format == "json":
+            raise ValueError("scale applies only to format=sql and format=onnx; JSON predicts on every scale")
         return self
 
 
@@ -32,10 +36,10 @@ def export(model: FittedModel, load_details: Callable[[], Details], options: Exp
     if options.format == "json":
         return to_json(model, load_details())
     if options.format == "sql":
-        return to_sql(model, options.dialect or "sqlite").encode() + b"\n"
+        return to_sql(model, options.dialect or "sqlite", options.scale).encode() + b"\n"
     if find_spec("onnx") is None:
         detail = "The package onnx is not installed. Install fitline with its extra: pip install '.[onnx]'."
         raise InvalidError("onnx_not_installed", detail)
     from fitline.exports.graph import to_onnx  # It is optional, and too large for the server process.
 
-    return to_onnx(model)
+    return to_onnx(model, options.scale)

@@ -13,6 +13,8 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from fitline.exports.equation import Coding, Lookup, Number, equation
 from fitline.expressions import Constant, Expression, Operation, Operator, Power
 from fitline.prediction.model import FittedModel
+from fitline.prediction.scales import scale_of
+from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
 
 _ML = "ai.onnx.ml"
@@ -28,6 +30,7 @@ _OPERATORS: dict[Operator, str] = {
     ">": "Greater",
     ">=": "GreaterOrEqual",
     "abs": "Abs",
+    "exp": "Exp",
     "floor": "Floor",
     "ln": "Log",
     "not": "Not",
@@ -46,7 +49,7 @@ _MEANINGS = {
 }
 
 
-def to_onnx(model: FittedModel) -> bytes:
+def to_onnx(model: FittedModel, scale: ScaleName | None = None) -> bytes:
     builder = _Builder(model.inputs)
     inputs = [
         helper.make_tensor_value_info(
@@ -59,7 +62,7 @@ def to_onnx(model: FittedModel) -> bytes:
     ]
     shape: list[str | int] = ["rows" if inputs else 1]
     output = helper.make_tensor_value_info(
-        builder.output(equation(model)), TensorProto.DOUBLE, shape, model.spec.target
+        builder.output(equation(model, scale)), TensorProto.DOUBLE, shape, scale_of(model, scale).target
     )
     graph = helper.make_graph(builder.nodes, "linear regression", inputs, [output], builder.constants)
     opsets = [helper.make_opsetid(domain, number) for domain, number in _OPSETS.items()]

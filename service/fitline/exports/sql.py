@@ -8,15 +8,16 @@ from fitline.exports.dialects import DIALECTS, Dialect, DialectName
 from fitline.exports.equation import Coding, Lookup, Number, equation
 from fitline.expressions import Constant, Expression, Operation, Operator, Power
 from fitline.prediction.model import FittedModel
+from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
 
 # A sum is a tree as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000.
 _LONGEST_SUM = 32
 
 
-def to_sql(model: FittedModel, dialect: DialectName = "sqlite") -> str:
+def to_sql(model: FittedModel, dialect: DialectName = "sqlite", scale: ScaleName | None = None) -> str:
     _check_names(model.inputs, DIALECTS[dialect])
-    return _Writer(DIALECTS[dialect]).render(equation(model))
+    return _Writer(DIALECTS[dialect]).render(equation(model, scale))
 
 
 class _Writer:

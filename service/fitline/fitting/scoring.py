@@ -14,10 +14,13 @@ from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills
 from fitline.regression.families import Family, FittedRows
 from fitline.regression.linalg.double_double import DoubleDouble
-from fitline.regression.linalg.tile import Relations, Tile
+from fitline.regression.linalg.tile import TARGET, Relations, Tile
 from fitline.regression.residuals import ResidualSteps
-from fitline.regression.scores import ErrorSums
+from fitline.regression.scores import ErrorSums, weighted_sum
 from fitline.terms.weights import are_frequencies
+
+# So many residuals show a strong autocorrelation, and sorting them by date takes no time.
+_FIRST_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class FitScores:
     """Sums in working units. `gradient` is the training rows' sum of w·r·x, by slot.
 
     `caveats` counts validation rows by the code of their warning. `steps` are of least squares' training residuals.
+    `exponentials` is the sum of w·exp(r) in the data's units, for a log target. `first_residuals` are those of the
+    dataset's first rows, with NaN for any that did not train.
     """
 
     gradient: Floats
@@ -69,6 +74,8 @@ class FitScores:
     validation: ErrorSums = field(default_factory=ErrorSums)
     caveats: Counter[str] = field(default_factory=Counter)
     steps: ResidualSteps = field(default_factory=ResidualSteps)
+    exponentials: float = 0.0
+    first_residuals: Floats = field(default_factory=lambda: np.empty(0))
 
     def __add__(self, other: "FitScores") -> "FitScores":
         return FitScores(
@@ -77,6 +84,8 @@ class FitScores:
             self.validation + other.validation,
             self.caveats + other.caveats,
             self.steps + other.steps,
+            self.exponentials + other.exponentials,
+            max(self.first_residuals, other.first_residuals, key=len),
         )
 
 
@@ -92,7 +101,10 @@ def score(passes: PassRunner, groups: Sequence[ScoringGroup], fills: Fills) -> F
 def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: Iterable[RowBlock]) -> FitScores:
     scored = FitScores(np.zeros(tiler.design.width))
     are_in_order = sum(group.trained is not None for group in groups) == 1
+    is_log = tiler.design.target.function in ("log", "log1p")
     for block in blocks:
+        if block.offset == 0 and any(group.trained for group in groups):
+            scored.first_residuals = np.full(min(len(block), _FIRST_ROWS), np.nan)
         # Folds take turns, so their residuals must be put back in the order of the rows.
         residuals = np.full(0 if are_in_order else len(block), np.nan)
         for number, rows, tile in tiler.tiles(block):
@@ -102,6 +114,12 @@ def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: 
                 fitted = group.trained.fitted_rows(tiler, block, rows, tile)
                 scored.train += family.error_sums(fitted)
                 scored.gradient += tile.weighted_sums(family.working(fitted).scores, tiler.design.width)
+                if is_log:
+                    scored.exponentials += weighted_sum(
+                        np.exp(fitted.residuals * tiler.design.units[TARGET]), fitted.weights
+                    )
+                if block.offset == 0 and (n_first := rows.searchsorted(_FIRST_ROWS)):
+                    scored.first_residuals[rows[:n_first]] = _standardised(fitted, repeats)[:n_first]
                 if family.is_least_squares and are_in_order:
                     scored.steps += ResidualSteps.of(_standardised(fitted, repeats))
                 elif family.is_least_squares:

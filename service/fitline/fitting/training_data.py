@@ -44,6 +44,7 @@ class DatasetScan:
 class TrainingData:
     """The levels, the split, the statistics by fold and the design. None of them changes once it is built.
 
+    dates: the dataset's columns of dates, used or not.
     scans: the training dataset, and then any validation dataset.
     missing: by column, the rows of the training dataset that were dropped for lacking it.
     """
@@ -53,6 +54,7 @@ class TrainingData:
     ) -> None:
         plan, data = apply_where(plan, data, engine)
         self.plan = plan
+        self.dates = [each.name for each in data.summary.columns if each.type == "date" and not each.problem]
         self.family = plan.family
         self.engine = engine
         self.progress = progress

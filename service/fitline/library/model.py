@@ -31,8 +31,9 @@ from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.drift import Drift
 from fitline.schemas.fit import FitSpec
-from fitline.schemas.predict import PredictOptions
+from fitline.schemas.predict import PredictOptions, ScaleName
 from fitline.schemas.questions import Anova, CovarianceMatrix, Effects, Hypotheses, JointTest, ResidualOptions
+from fitline.schemas.requests import ScoreOptions
 from fitline.schemas.results import Diagnostics, Evaluation, History, Input, Metrics, Training
 from fitline.tables.source import Source
 
@@ -116,13 +117,20 @@ class LinearModel:
         calls.pass_on(predictions.warnings, self._on_warning)
         return tables.like(table, predictions.as_table())
 
-    def evaluate(self, table: Table, target: Iterable[Any] | None = None, *, read: Read = None) -> Evaluation:
+    def evaluate(
+        self,
+        table: Table,
+        target: Iterable[Any] | None = None,
+        *,
+        read: Read = None,
+        scale: Literal["original"] | None = None,
+    ) -> Evaluation:
         """Scores on a table. Where that lacks the target's column, `target` gives its values."""
         with calls.worded_for_python():
             if target is not None:
                 table = tables.with_target(tables.with_names(table, self.inputs), target, self.target_column)
             inputs = as_batch(table, self._predictor.scoring_reader, calls.read_options(read))
-            scores = self._predictor.evaluate([inputs])
+            scores = self._predictor.evaluate([inputs], calls.from_query(ScoreOptions, {"scale": scale}).scale)
         calls.pass_on(scores.warnings, self._on_warning)
         return scores
 
@@ -175,16 +183,22 @@ class LinearModel:
             residual_tables(self._model, self._details, self._rows("Residuals"), asked, self._limits)
         )
 
-    def export(self, format: Literal["json", "onnx", "sql"] = "json", *, dialect: str | None = None) -> bytes:
+    def export(
+        self,
+        format: Literal["json", "onnx", "sql"] = "json",
+        *,
+        dialect: str | None = None,
+        scale: ScaleName | None = None,
+    ) -> bytes:
         """The model as JSON for `fitline.load` or a service, as an ONNX graph, or as a SQL expression."""
-        options = calls.from_query(ExportOptions, {"format": format, "dialect": dialect})
+        options = calls.from_query(ExportOptions, {"format": format, "dialect": dialect, "scale": scale})
         return export(self._model, lambda: self._details, options)
 
-    def save(self, path: str | os.PathLike[str], *, dialect: str | None = None) -> None:
+    def save(self, path: str | os.PathLike[str], *, dialect: str | None = None, scale: ScaleName | None = None) -> None:
         """Write the JSON export or, to a file named `.onnx` or `.sql`, that one."""
         file = Path(path).expanduser()
         by_suffix: dict[str, Literal["onnx", "sql"]] = {".onnx": "onnx", ".sql": "sql"}
-        file.write_bytes(self.export(by_suffix.get(file.suffix.lower()) or "json", dialect=dialect))
+        file.write_bytes(self.export(by_suffix.get(file.suffix.lower()) or "json", dialect=dialect, scale=scale))
 
     def _rows(self, needed_for: str) -> Source:
         if self._data is None:

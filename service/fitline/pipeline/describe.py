@@ -42,7 +42,7 @@ def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[F
         training=fitted.training,
         warnings=[*data.plan.warnings, *fit_warnings(data, fitted, scored), *fitted.warnings, *inference.warnings],
         metrics=metrics,
-        internals=_internals(data, fitted, levels, slopes, inference.df),
+        internals=_internals(data, fitted, levels, slopes, inference.df, _smearing(data, scored, metrics)),
     )
     return model, Details(inference.factors, fitted.curves)
 
@@ -88,8 +88,21 @@ def _filled_spec(data: TrainingData, fitted: Estimate) -> FitSpec:
     return spec.model_copy(update=filled)
 
 
+def _smearing(data: TrainingData, scored: FitScores, metrics: Metrics) -> float | None:
+    if data.plan.spec.group_by is not None:  # These are the residuals of the pooled fit.
+        return None
+    if data.plan.target.function == "sqrt":
+        return metrics.train.mse if metrics.train else None
+    return finite(scored.exponentials / scored.train.weight) if data.plan.target.function else None
+
+
 def _internals(
-    data: TrainingData, fitted: Estimate, levels: dict[str, Levels], slopes: DoubleDouble, df: int | None
+    data: TrainingData,
+    fitted: Estimate,
+    levels: dict[str, Levels],
+    slopes: DoubleDouble,
+    df: int | None,
+    smearing: float | None,
 ) -> Internals:
     means = fitted.part.moments.means() if fitted.means is None else fitted.means
     target = data.plan.target
@@ -98,6 +111,7 @@ def _internals(
     return Internals(
         family=data.plan.spec.family,
         scale=fitted.scale,
+        smearing=smearing,
         terms=data.terms,
         target=_input(data, fitted, levels, target.column),
         target_sources=[_input(data, fitted, levels, name) for name in target.sources if target.computation],

@@ -11,6 +11,7 @@ from fitline.fitting.estimators import Estimate
 from fitline.fitting.plan import worst_columns
 from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
+from fitline.pipeline.autocorrelation import autocorrelation_warning
 from fitline.prediction.caveats import caveat
 
 # The unexplained share of the target's variance that rounding alone leaves, as of a total to whole cents.
@@ -26,6 +27,8 @@ def fit_warnings(data: TrainingData, fitted: Estimate, scored: FitScores) -> Ite
     yield from _collinear(data, fitted)
     yield from _exact_fit(data, fitted, scored)
     yield from _validation(data, scored)
+    if 1 - scored.train.r2 > _EXACT_FIT:
+        yield from autocorrelation_warning(data, scored.first_residuals)
 
 
 def _imputed(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:

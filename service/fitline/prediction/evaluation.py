@@ -1,5 +1,6 @@
 """A model's scores on any table."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import NamedTuple
@@ -12,9 +13,10 @@ from fitline.prediction.caveats import Caveats, caveat_rows
 from fitline.prediction.computed import target_column
 from fitline.prediction.model import FittedModel
 from fitline.prediction.row_errors import RowError, domain_errors, missing_error, overflow_errors, rows_with_errors
+from fitline.prediction.scales import Scale
 from fitline.prediction.target_range import range_errors
 from fitline.prediction.validation import InputValidator, ValidatedInputs
-from fitline.regression.families import Family
+from fitline.regression.families import FAMILIES, Family
 from fitline.regression.scores import ErrorSums
 from fitline.schemas.fit import Weights
 from fitline.schemas.results import Evaluation
@@ -40,35 +42,44 @@ class ScoredBatch(NamedTuple):
     spellings: dict[str, dict[str, str]]
 
 
-def score(model: FittedModel, validator: InputValidator, numeric: Sequence[str], batch: InputBatch) -> ScoredBatch:
+def score(
+    model: FittedModel, validator: InputValidator, numeric: Sequence[str], batch: InputBatch, scale: Scale
+) -> ScoredBatch:
     """`numeric` names the columns of the batch's numbers."""
     validated = validator.check(batch, scoring=True)
     columns = dict(zip(numeric, batch.numbers.T, strict=True))
     column, faults = target_column(model, validated.linear.design.target, numeric, batch)
     validated.errors += faults
-    errors, target, linear = _fit(model.family, validated, batch, column)
+    unit = _unit(model, validator, scale)
+    if scale.is_inverse:
+        predictions = scale.predictions(validated.linear.predict(validated.values))
+        errors = validated.errors + overflow_errors([predictions], batch)
+        target, linear = column / unit, predictions / unit
+    else:
+        errors, target, linear = _fit(model.family, validated, batch, column)
     values = None
     if weights := model.spec.weights:
         values = columns[weights.column]
         check_weights(weights, values, batch.place)
     caveats = caveat_rows(validated, batch)
-    return ScoredBatch(errors, caveats, target, linear, validator.linear.unit, values, validated.spellings)
+    return ScoredBatch(errors, caveats, target, linear, unit, values, validated.spellings)
 
 
 @np.errstate(all="ignore")
 def evaluate(
-    model: FittedModel, validator: InputValidator, numeric: Sequence[str], batches: Iterable[InputBatch]
+    model: FittedModel, validator: InputValidator, numeric: Sequence[str], batches: Iterable[InputBatch], scale: Scale
 ) -> Evaluation:
     """The scores, weighted if any row has a weight. `numeric` names the columns of the batches' numbers."""
     weights = model.spec.weights
-    family = model.family
+    # In the column's own units a mean is predicted, and so the loss is the squared error, unless a quantile is.
+    family = FAMILIES["gaussian"] if scale.is_inverse and model.spec.family != "quantile" else model.family
     weighted, unweighted = MetricsAccumulator(family), MetricsAccumulator(family)
     has_weights = False
     warnings: list[Notice] = []
     spellings: dict[str, dict[str, str]] = {}
     for batch in batches:
         warnings += batch.warnings
-        errors, caveats, target, linear, _, values, respelt = score(model, validator, numeric, batch)
+        errors, caveats, target, linear, _, values, respelt = score(model, validator, numeric, batch, scale)
         for name, found in respelt.items():
             spellings.setdefault(name, {}).update(found)
         if weights and values is not None:
@@ -79,8 +90,15 @@ def evaluate(
             unweighted.add(errors, caveats, target, linear, None)
     warnings += starmap(spellings_notice, spellings.items())
     if has_weights:
-        return weighted.evaluation(validator.linear.unit, weights, warnings)
-    return unweighted.evaluation(validator.linear.unit, None, warnings)
+        return weighted.evaluation(_unit(model, validator, scale), weights, warnings)
+    return unweighted.evaluation(_unit(model, validator, scale), None, warnings)
+
+
+def _unit(model: FittedModel, validator: InputValidator, scale: Scale) -> float:
+    """A power of two near the size of what is scored, so that squares do not overflow."""
+    if not scale.is_inverse:
+        return validator.linear.unit
+    return math.ldexp(0.5, math.frexp(model.internals.target.max or 1.0)[1])
 
 
 def _fit(

@@ -40,6 +40,9 @@ class Internals(Result):
 
     family: FamilyName = "gaussian"
     scale: float | None = Field(None, ge=0, description="Of the residuals, where the family's loss depends on it.")
+    smearing: float | None = Field(
+        None, ge=0, description="Over training residuals r: the mean of exp(r) for a log target, and of r² for a root."
+    )
     terms: ModelTerms | None = Field(None, description="Absent in format 1, which holds the terms as text alone.")
     target: Input
     target_sources: list[Input] = Field([], description="What the target's column is computed from, if it is.")

@@ -15,8 +15,9 @@ from fitline.prediction.kinds import linear_predictor_for
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predicted import PredictedBatch
 from fitline.prediction.row_errors import RowError, overflow_errors, rows_with_errors
+from fitline.prediction.scales import scale_of
 from fitline.prediction.validation import InputValidator, ValidatedInputs
-from fitline.schemas.predict import PredictOptions
+from fitline.schemas.predict import PredictOptions, ScaleName
 from fitline.schemas.results import Evaluation
 from fitline.tables.batch import InputBatch
 from fitline.tables.parsing.spellings import spellings_notice
@@ -40,7 +41,7 @@ class Predictor:
         # What every prediction needs is kept at hand. Among thousands of models, each further object that it has to
         # visit is a miss of the processor's cache.
         self.n_values = self.linear.design.n_values
-        self._target = model.spec.target
+        self._scale = scale_of(model, None)
         self._reader = shared_reader(self._types, limits, self._formats)
 
     def reader(self, options: PredictOptions) -> BatchReader:
@@ -51,6 +52,9 @@ class Predictor:
             raise InvalidError("no_intervals", f"{detail} Ask with {remedy} for the limits of its prediction.", remedy)
         if options.interval and self.model.internals.df is None:
             raise InvalidError("no_intervals", f"This model has no intervals, because {self.model.why_no_covariance}.")
+        if options.scale and scale_of(self.model, options.scale).is_inverse and options.explain:
+            cause = f"Contributions add up on the scale of {quoted(self.model.spec.target)}, and not on the original"
+            raise InvalidError("no_contributions", f"{cause}. Leave out explain or scale.")
         if options.explain and self.model.is_plain:
             cause = "Contributions are measured from the training means, and a model of plain coefficients has none"
             raise InvalidError("no_contributions", f"{cause}. Predict without explain, or fit the model here.")
@@ -73,10 +77,11 @@ class Predictor:
         validated = self._validator.check(batch, scoring=scoring)
         linear = validated.linear
         predictions = linear.predict(validated.values)
-        answer = PredictedBatch(self._target, {"predictions": self._family.mean(predictions)}, [*batch.warnings])
+        scale = scale_of(self.model, options.scale) if options.scale else self._scale
+        answer = PredictedBatch(scale.target, {"predictions": scale.predictions(predictions)}, [*batch.warnings])
         if options.interval:
             margins = self._margins(batch, validated, options)
-            lower, upper = self._family.mean(predictions - margins), self._family.mean(predictions + margins)
+            lower, upper = scale.limits(predictions - margins, predictions + margins, options.interval)
             answer.columns |= {"lower": lower, "upper": upper}
         if options.explain:
             answer.baseline = linear.baseline
@@ -95,14 +100,16 @@ class Predictor:
             answer.warnings += caveats.warnings(len(predictions))
         return answer
 
-    def evaluate(self, batches: Iterable[InputBatch]) -> Evaluation:
+    def evaluate(self, batches: Iterable[InputBatch], scale: ScaleName | None = None) -> Evaluation:
         """Scores on rows read by `scoring_reader`."""
-        return evaluate(self.model, self._validator, _numeric(self.scoring_reader), batches)
+        return evaluate(
+            self.model, self._validator, _numeric(self.scoring_reader), batches, scale_of(self.model, scale)
+        )
 
     @np.errstate(all="ignore")
-    def score(self, batch: InputBatch) -> ScoredBatch:
+    def score(self, batch: InputBatch, scale: ScaleName | None = None) -> ScoredBatch:
         """What `evaluate` adds up, row by row."""
-        return score(self.model, self._validator, _numeric(self.scoring_reader), batch)
+        return score(self.model, self._validator, _numeric(self.scoring_reader), batch, scale_of(self.model, scale))
 
     def _margins(self, batch: InputBatch, validated: ValidatedInputs, options: PredictOptions) -> Floats:
         """Half the width (rows,) of each row's interval, on the scale of the linear predictor."""

@@ -7,6 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from fitline.errors import Notice
 from fitline.schemas.results import Result
 
+ScaleName = Literal["original", "link"]
+SCALE_DESCRIPTION = (
+    "`original`: for a target such as `log(price)`, the mean in the column's own units. `link`: the linear predictor."
+)
+
 
 class PredictOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -17,6 +22,7 @@ class PredictOptions(BaseModel):
     level: float = Field(0.95, gt=0, lt=1, description="The interval's coverage.")
     explain: bool = Field(False, description="Add `baseline` and each feature's `contributions`.")
     invalid: Literal["error", "null"] = Field("error", description="`null` answers a bad row with null, not a 422.")
+    scale: ScaleName | None = Field(None, description=SCALE_DESCRIPTION)
 
 
 class Predictions(Result):

@@ -1,5 +1,7 @@
 """The bodies and query parameters of requests that store something, or that refer to what is stored."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.schemas.fit import FitSpec
@@ -55,3 +57,9 @@ class EvaluateOptions(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     dataset: str | None = Field(None, description="A stored dataset to score on, in place of a body.")
+
+
+class ScoreOptions(EvaluateOptions):
+    scale: Literal["original"] | None = Field(
+        None, description="For a target such as `log(price)`, score the predictions of the column itself."
+    )

@@ -15,6 +15,7 @@ from fitline.api.http.services import Services
 from fitline.errors import InvalidError, Remedy
 from fitline.execution import cost
 from fitline.prediction.predictor import Predictor
+from fitline.schemas.requests import ScoreOptions
 from fitline.schemas.results import Evaluation
 from fitline.store.served import ServedModel
 from fitline.tables.options import ReadOptions
@@ -56,10 +57,11 @@ def predict_on_loop(
     return EncodedResponse(answer.content, answer.media_type, answer.headers)
 
 
-async def evaluate(call: Call, reference: str, dataset: str | None, reading: ReadOptions) -> Evaluation:
+async def evaluate(call: Call, reference: str, options: ScoreOptions, reading: ReadOptions) -> Evaluation:
     """A model's scores on a stored dataset, or else on the table in the request's body."""
     served = await call.services.store.serve(reference)
-    return await on_rows(call, served, dataset, reading, tasks.scoring_reader, Predictor.evaluate)
+    work = partial(Predictor.evaluate, scale=options.scale)
+    return await on_rows(call, served, options.dataset, reading, tasks.scoring_reader, work)
 
 
 async def on_rows(

@@ -15,7 +15,7 @@ from fitline.api.http.responses import EncodedResponse
 from fitline.api.http.routing import Route, direct, with_shortcut
 from fitline.api.operations import predictions
 from fitline.schemas.predict import Predictions, PredictOptions
-from fitline.schemas.requests import EvaluateOptions
+from fitline.schemas.requests import ScoreOptions
 from fitline.schemas.results import Evaluation
 from fitline.tables.options import ReadOptions
 
@@ -71,8 +71,8 @@ async def predict(
 async def evaluate(
     call: CurrentCall,
     id: ModelReference,
-    options: Annotated[EvaluateOptions, Query()],
+    options: Annotated[ScoreOptions, Query()],
     reading: Annotated[ReadOptions, Query()],
 ) -> Response:
     """Score the model on a table that holds its target. Incomplete rows are dropped and counted."""
-    return call.respond_json(await predictions.evaluate(call, id, options.dataset, reading))
+    return call.respond_json(await predictions.evaluate(call, id, options, reading))
