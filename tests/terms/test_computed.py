@@ -227,12 +227,16 @@ def test_beyond_its_size_the_sample_is_seeded_and_does_not_depend_on_partitions(
 def test_columns_that_repeat_others_or_vanish_have_no_estimate(precision):
     data = table() | {"m": np.arange(300) % 12}
     seasons = Fitted(data, features=["fourier(m, 12, 7)"])
-    dropped = [term[-5:-1] for term, estimate in zip(seasons.terms, seasons["estimate"], strict=True) if np.isnan(estimate)]
+    dropped = [
+        term[-5:-1] for term, estimate in zip(seasons.terms, seasons["estimate"], strict=True) if np.isnan(estimate)
+    ]
     assert dropped == ["sin6", "sin7", "cos7"]
     assert np.isnan(Fitted(data, features=["x", "ns(x, 4)"])["estimate"]).sum() == 1
 
 
-@pytest.mark.parametrize(("column", "written", "level"), [("g", "'b'", "b"), ("count", "3", "3"), ("b", "true", "true")])
+@pytest.mark.parametrize(
+    ("column", "written", "level"), [("g", "'b'", "b"), ("count", "3", "3"), ("b", "true", "true")]
+)
 def test_a_reference_level_holds_in_every_term_of_its_column(column, written, level):
     data = table() | {"b": table()["x"] > 5}
     ours = Fitted(data, features=[f"C({column}, ref={written})", "z", f"z:C({column})"])

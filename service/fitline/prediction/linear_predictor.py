@@ -25,8 +25,6 @@ PerRow = TypeVar("PerRow", Floats, Flags)
 # Where terms are this many times larger than the target, their sum is taken in double-double.
 CANCELLATION = 1e3
 _TILE_VALUES = 2**18
-# Making this anew would cost a single prediction a microsecond.
-_ONE = np.ones(1)
 
 
 @dataclass(slots=True)
@@ -98,7 +96,9 @@ class LinearPredictor:
             return self._map(values, lambda tile: tile.times(self.slopes) * self.unit, precise=True)
         predictions: Floats = np.vecdot(values.numbers, self._plain_slopes)
         predictions += self._intercept
-        if self._has_derived:
+        if self._has_derived and len(predictions) == 1:
+            predictions[0] = self._plus_derived(predictions.item(), values)
+        elif self._has_derived:
             for rows, part in self._parts(values, len(self.design.derived)):
                 self._add_derived(predictions[rows], part)
         return predictions
@@ -154,11 +154,21 @@ class LinearPredictor:
         """The rows whose prediction depends on which collinear column was dropped."""
         return self._map(values, self.relations.broken, precise=False)
 
+    def _plus_derived(self, total: float, row: DesignInputs) -> float:
+        """As `_add_derived`, for a single row. The same steps on floats give the same digits in a fifth of the time."""
+        number = row.numbers.item
+        derived = self.design.derive({name: number(at) for name, at in self._derived_from.items()}, 1.0)
+        slots = self.design.row_slots({name: codes.item() for name, codes in row.codes.items()})
+        slope = self._derived_slopes.item
+        for at, value in enumerate(derived):
+            total += slope(slots[at]) * value
+        return total
+
     def _add_derived(self, predictions: Floats, values: DesignInputs, starts: Integers | None = None) -> None:
         """`starts` has the place of each row's first slot, where `_derived_slopes` holds several fits."""
         design = self.design
         n = len(predictions)
-        ones = _ONE if n == 1 else np.ones(n)
+        ones = np.ones(n)
         derived = design.derive(self._columns(values), ones)
         dense_slots = range(design.n_values - len(derived), design.n_dense)
         for value, slots in zip(derived, (*dense_slots, *design.slots(values.codes, n)), strict=True):

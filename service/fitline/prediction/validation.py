@@ -115,8 +115,12 @@ class InputValidator:
         numbers = batch.numbers
         if numbers.shape[1] > self._n_inputs:
             numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
+        is_single = len(numbers) == 1
         for name, levels, is_among_texts, at in self._categories:
             column = batch.texts[at] if is_among_texts else numbers[:, at]
+            if is_single and type(levels) is Levels and (code := levels.code_as_spelt(column[0])) >= 0:
+                codes[name] = np.array([code])
+                continue
             respelt: dict[str, str] = {}
             into = labels if labels is not None and isinstance(levels, LabelIndex) else codes
             into[name] = found = levels.encode(column, respelt)

@@ -18,7 +18,7 @@ import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.tables.batch import InputBatch, as_floats
+from fitline.tables.batch import MICROSECONDS_PER_DAY, InputBatch, as_floats
 from fitline.tables.formats.documents import count_byte, has_only
 from fitline.tables.formats.ipc import STREAM_START, batch_sizes
 from fitline.tables.formats.logical_types import EXTENSION_NAME
@@ -47,6 +47,12 @@ _names_a_binary_format = re.compile("parquet|arrow|spreadsheetml", re.IGNORECASE
 _is_short_csv = re.compile(rb'(?:[^\0-\x1f"\x27;|]++(?:\r?\n|\Z)){2,3}').fullmatch
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
 _is_day = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII).fullmatch
+_is_instant = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[+-]\d\d:[0-5]\d)?)?", re.ASCII
+).fullmatch
+_EPOCH = datetime.datetime(1970, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
+_MICROSECOND = datetime.timedelta(microseconds=1)
 _TRUTHS = {"true": True, "false": False}
 _NUMPY_KINDS = {"number": "fiu", "boolean": "b", "date": ""}
 _MAX_CSV_BYTES = 1 << 16
@@ -68,6 +74,7 @@ class QuickReader:
         self._max_rows = min(limits.max_rows, limits.max_batch_bytes // (8 * (len(kinds) + 1)))
         self._fields = {name: f"f{index}" for index, name in enumerate(kinds)}
         self._decode_rows = _row_decoder(self._fields, kinds)
+        self._dates = [self._fields[name] for name, kind in kinds.items() if kind == "date"]
         self._is_packable = bool(self._numbers) and "date" not in kinds.values()
         are_numbers = all(kinds[name] == "number" for name in self._numbers)
         self._all_floats = are_numbers and pa.schema([(name, pa.float64()) for name in self._numbers])
@@ -134,11 +141,21 @@ class QuickReader:
             n_keys = 1
         if not 0 < len(rows) <= self._max_rows or not has_only(body, n_keys + len(rows) * len(self._fields)):
             return None
+        if len(rows) == 1 and self._dates:
+            return self._from_dated_row(rows[0])
         if not self._is_packable:
             columns = zip(self._kinds, map(list, zip(*map(msgspec.structs.astuple, rows), strict=True)), strict=True)
             return self._from_columns(dict(columns), len(rows))
         texts = [list(map(attrgetter(self._fields[name]), rows)) for name in self._texts] if self._texts else []
         return self._inputs(self._packed(rows), texts)
+
+    def _from_dated_row(self, row: Any) -> InputBatch | None:
+        try:
+            for field in self._dates:
+                setattr(row, field, _days(getattr(row, field)))
+        except _NotPlainError:
+            return None
+        return self._inputs(self._packed([row]), [[getattr(row, self._fields[name])] for name in self._texts])
 
     def _packed(self, rows: list[Any]) -> NDArray[np.float64]:
         """The numbers of decoded rows, of shape (rows, numbers)."""
@@ -308,15 +325,21 @@ def _floats(values: Any, kind: str) -> NDArray[np.float64] | Sequence[float | No
     return as_floats(values)
 
 
-def _days(day: str) -> int:
+def _days(text: str | None) -> float:
+    """Since 1970-01-01 UTC, from the usual forms of ISO 8601."""
+    if not text or not _is_instant(text):
+        raise _NotPlainError
     try:
-        return (datetime.date.fromisoformat(day) - datetime.date(1970, 1, 1)).days
+        instant = datetime.datetime.fromisoformat(text)
     except ValueError:  # There is no such day.
         raise _NotPlainError from None
+    return float((instant - (_EPOCH_IN_UTC if instant.tzinfo else _EPOCH)) // _MICROSECOND) / MICROSECONDS_PER_DAY
 
 
 def _levels(values: Any) -> Sequence[str | None] | pa.Array:
     """A category as a model takes it."""
+    if type(values) is list and len(values) == 1 and type(text := values[0]) is str and label(text) == text != "":
+        return values
     if isinstance(values, pa.Array):
         return _arrow_levels(values)
     values = values.tolist() if isinstance(values, np.ndarray) else values

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from fitline.terms.levels import Levels
 from fitline.terms.term import ModelTerms, Term
 
 INTERCEPT = "(Intercept)"
+Derived = TypeVar("Derived", bound=Array | float)
+Code = TypeVar("Code", Integers, int)
 
 
 class BasisColumn(NamedTuple):
@@ -127,9 +129,9 @@ class Design:
             for product in self.derived
         )
 
-    def derive(self, numbers: Mapping[str, Floats], ones: Array) -> list[Array]:
-        """The derived values, in working units and at the precision of `ones`."""
-        expanded = [basis.values(numbers[basis.variable.column], ones) for basis in self.bases]
+    def derive(self, numbers: Mapping[str, Any], ones: Derived) -> list[Derived]:
+        """The derived values, in working units and at the precision of `ones`. A single row may come as floats."""
+        expanded: list[Any] = [basis.values(numbers[basis.variable.column], ones) for basis in self.bases]  # type: ignore[arg-type]
         values = []
         for factors in self._factors:
             value = ones
@@ -142,11 +144,19 @@ class Design:
         """`Tile.slots` for rows with these level codes."""
         slots = np.empty((len(self._grouped), n_rows), dtype=np.int64)
         for group, (first, categories) in enumerate(self._grouped):
-            combined = codes[categories[0]]
-            for name in categories[1:]:
-                combined = combined * self.n_codes[name] + codes[name]
-            np.add(combined, first, out=slots[group])
+            np.add(self._combined(codes, categories), first, out=slots[group])
         return slots
+
+    def row_slots(self, codes: Mapping[str, int]) -> list[int]:
+        """The slot of each derived value, for a single row."""
+        grouped = [first + self._combined(codes, categories) for first, categories in self._grouped]
+        return [*range(self.n_values - len(self.derived), self.n_dense), *grouped]
+
+    def _combined(self, codes: Mapping[str, Code], categories: Sequence[str]) -> Code:
+        combined = codes[categories[0]]
+        for name in categories[1:]:
+            combined = combined * self.n_codes[name] + codes[name]
+        return combined
 
     def _shape(self, categories: Sequence[str]) -> list[int]:
         return [self.n_codes[name] for name in categories]

@@ -132,6 +132,10 @@ class Levels:
             found[rows] = _look_up(self.encode(others.dictionary.to_pylist(), spellings), others.indices)
         return found
 
+    def code_as_spelt(self, value: str | float | None) -> int:
+        """The code of one value, which is negative unless it is exactly a level."""
+        return self._codes.get(value, UNSEEN)
+
     def others(self, values: Iterable[Any]) -> Iterable[Any]:
         """The values without those that are spellings of these levels, where spellings are merged."""
         if not self._by_key:
