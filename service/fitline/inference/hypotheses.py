@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Floats, Integers
 from fitline.errors import InvalidError, listed, quoted
 from fitline.inference.combinations import Combinations, StoredEstimates
 from fitline.inference.hypothesis_parser import CONSTANT, Hypothesis, HypothesisParser
 from fitline.prediction.model import Details, FittedModel
 from fitline.regression.linalg.double_double import DoubleDouble
-from fitline.regression.restrictions import dependent_rows
+from fitline.regression.restrictions import eliminated
 from fitline.schemas.questions import Anova, Hypotheses, JointTest, TermTest, WaldTest
 from fitline.schemas.results import Coefficient
 from fitline.terms.term import Term
@@ -66,14 +66,16 @@ class _FeatureTester:
             if regressor.parts:
                 self.positions[regressor.feature].append(position)
 
+    def determined(self, features: Sequence[int]) -> Combinations:
+        """The combinations of their coefficients in which every collinearity cancels, in the order of the features."""
+        positions = np.array([at for feature in features for at in self.positions[feature]], dtype=np.int64)
+        remainders, weights = eliminated(self._stored.collinearities[positions])
+        return Combinations(positions, DoubleDouble.of(weights[~remainders.any(axis=1)]))
+
     def test(self, features: Sequence[int], given: Sequence[int] = ()) -> WaldTest:
         """The test of `features` in the model without those `given`."""
-        assumed = [at for feature in given for at in self.positions[feature]]
-        positions = np.array(assumed + [at for feature in features for at in self.positions[feature]], dtype=np.int64)
-        # The data determine just those combinations of coefficients in which every collinearity cancels.
-        is_determined, weights = dependent_rows(self._stored.collinearities[positions])
-        combinations = Combinations(positions, DoubleDouble.of(weights[is_determined]))
-        n_given = int(is_determined[: len(assumed)].sum())
+        combinations = self.determined([*given, *features])
+        n_given = len(self.determined(given).weights.high) if given else 0
         return self._stored.wald_test(combinations, self._stored.values(combinations), n_given)
 
 
@@ -90,10 +92,11 @@ def _test_terms(stored: StoredEstimates, names: Sequence[str]) -> tuple[WaldTest
         if feature in features:
             raise InvalidError("redundant_hypothesis", f"The feature {quoted(name)} is given twice. Leave one out.")
         features.append(feature)
-    test = tester.test(features)
-    if not test.df:
-        raise _undetermined(listed(list(names)))
-    return test, [stored.model.coefficients[at] for feature in features for at in tester.positions[feature]]
+    positions, weights = tester.determined(features)
+    tested = set(positions[weights.high.any(axis=0)].tolist())
+    if untested := [terms[feature].text for feature in features if tested.isdisjoint(tester.positions[feature])]:
+        raise _undetermined(listed(untested))
+    return tester.test(features), [stored.model.coefficients[at] for at in positions]
 
 
 def _feature_numbers(terms: dict[int, Term]) -> dict[str, int]:
@@ -119,29 +122,33 @@ def _test_equations(stored: StoredEstimates, texts: Sequence[str]) -> tuple[Wald
     table = np.zeros((len(hypotheses), len(names) + 1))
     for row, hypothesis in zip(table, hypotheses, strict=True):
         row[list(hypothesis.weights)] = list(hypothesis.weights.values())
-    weights = table[:, positions]
-    _check_independent(hypotheses, weights, table[:, CONSTANT])
+    weights, constants, units = _normalised(table[:, positions], table[:, CONSTANT], stored.exponents[positions])
+    # Equations in coefficients of very different sizes are all but parallel, until the largest is eliminated.
+    reduced, sums = eliminated(weights)
+    if (is_dependent := ~reduced.any(axis=1)).any():
+        raise _dependent(hypotheses, sums[is_dependent.argmax()], constants)
+    reduced, reduced_constants, _ = _normalised(reduced, sums @ constants)
 
-    # Each equation gets a unit of its own, a power of two, in which its largest weight is near 1.
-    exponents = stored.exponents[positions]
-    own = np.max(np.frexp(weights)[1] + exponents, axis=1, where=weights != 0, initial=-(2**30))
-    combinations = Combinations(positions, DoubleDouble.of(np.ldexp(weights, exponents - own[:, None])))
-    values = stored.values(combinations) + np.ldexp(table[:, CONSTANT], -own)
-    estimates = stored.as_coefficients([each.text for each in hypotheses], values.high, combinations, own)
-    return stored.wald_test(combinations, values), estimates
+    stated, restated = (Combinations(positions, DoubleDouble.of(each)) for each in (weights, reduced))
+    differences = (stored.values(stated) + constants).high
+    estimates = stored.as_coefficients([each.text for each in hypotheses], differences, stated, units)
+    return stored.wald_test(restated, stored.values(restated) + reduced_constants), estimates
 
 
-def _check_independent(hypotheses: Sequence[Hypothesis], weights: Floats, constants: Floats) -> None:
-    is_dependent, sums = dependent_rows(weights)
-    if not is_dependent.any():
-        return
-    shares = sums[is_dependent.argmax()]
+def _normalised(weights: Floats, constants: Floats, exponents: Integers | int = 0) -> tuple[Floats, Floats, Integers]:
+    """Equations whose columns are multiplied by 2^exponents, and each then divided by 2^unit so that it lies near 1."""
+    units = np.max(np.frexp(weights)[1] + exponents, axis=1, where=weights != 0, initial=-(2**30))
+    return np.ldexp(weights, exponents - units[:, None]), np.ldexp(constants, -units), units
+
+
+def _dependent(hypotheses: Sequence[Hypothesis], shares: Floats, constants: Floats) -> InvalidError:
+    """`shares` sum the hypotheses to one without any coefficient."""
     *earlier, last = (hypotheses[at].text for at in np.flatnonzero(shares))
     if abs(shares @ constants) > 1e-10 * (np.abs(shares) @ np.abs(constants)):
         detail = f"The hypothesis {quoted(last)} contradicts {listed(earlier, 5)}. They cannot all be true."
-        raise InvalidError("contradictory_hypotheses", detail)
+        return InvalidError("contradictory_hypotheses", detail)
     detail = f"The hypothesis {quoted(last)} is redundant: it follows from {listed(earlier, 5)}. Leave it out."
-    raise InvalidError("redundant_hypothesis", detail)
+    return InvalidError("redundant_hypothesis", detail)
 
 
 def _undetermined(names: str) -> InvalidError:

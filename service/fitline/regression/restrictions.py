@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fitline.arrays import Flags, Floats
+from fitline.arrays import Floats
 from fitline.regression.covariance import NO_ERROR, CoefficientCovariance
 from fitline.regression.linalg.double_double import DoubleDouble
 
@@ -12,26 +12,24 @@ from fitline.regression.linalg.double_double import DoubleDouble
 _CANCELLED = 1e-10
 
 
-def dependent_rows(rows: Floats) -> tuple[Flags, Floats]:
-    """Which rows (m, n) the ones before them determine; and weights (m, m) that, for each of those, sum the rows to 0.
+def eliminated(rows: Floats) -> tuple[Floats, Floats]:
+    """The rows (m, n) after Gaussian elimination, and the weights (m, m) by which each is a sum of those given.
 
-    It is Gaussian elimination. Each entry is judged by its own terms, so the scales of rows and columns do not matter.
+    A row that those before it determine becomes 0. Each entry is judged by its own terms, so units do not matter.
     """
     rows = rows.copy()
     sizes = np.abs(rows)
     weights = np.eye(len(rows))
-    is_dependent = np.ones(len(rows), dtype=np.bool_)
     for at, row in enumerate(rows):
         row[np.abs(row) <= _CANCELLED * sizes[at]] = 0
         if row.any():
-            is_dependent[at] = False
             pivot = np.abs(row).argmax()
             later = at + 1 + np.flatnonzero(rows[at + 1 :, pivot])
             factors = rows[later, pivot, None] / row[pivot]
             rows[later] -= factors * row
             sizes[later] += np.abs(factors * row)
             weights[later] -= factors * weights[at]
-    return is_dependent, weights
+    return rows, weights
 
 
 def well_conditioned(rows: DoubleDouble, values: DoubleDouble) -> tuple[DoubleDouble, DoubleDouble]:
