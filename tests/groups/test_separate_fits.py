@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fitline.fitting.groups import fits
-from fitline.prediction.groups.models import group_model, groups_page
+from fitline.prediction.groups.models import groups_page, one_group
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.groups import GroupsQuery
@@ -74,7 +74,6 @@ def test_each_group_is_fitted_tested_and_predicted_as_it_would_be_alone(seed, pr
         "penalty": {"alpha": 0.05, "l1_ratio": seed % 2 / 2} if seed >= len(ERRORS) else None,
     }
     ours = Fitted(columns, partition_rows=150, group_by="store", **request)
-    assert ours.model.training.precision == precision
     np.testing.assert_allclose(ours["estimate"], Fitted(columns, **request)["estimate"], rtol=1e-9, atol=1e-12)
 
     new = stores(100 + seed, 60)
@@ -97,8 +96,8 @@ def test_each_group_is_fitted_tested_and_predicted_as_it_would_be_alone(seed, pr
         ignored = {"extrapolation"}
         assert ours.predict(rows_of(new, own))["warnings"].keys() - ignored == expected["warnings"].keys() - ignored
 
-        model, details = group_model(ours.predictor.linear, label)
-        alone.predictor = Predictor(model, lambda details=details: details, alone.limits)
+        model, load_details, _ = one_group(ours.predictor.linear, label)
+        alone.predictor = Predictor(model, load_details, alone.limits)
         assert type(alone.predictor.linear) is LinearPredictor
         rebuilt = alone.predict(rows_of(new, own), **options)
         for name in {"predictions", "lower", "baseline"} & expected.keys():

@@ -15,9 +15,11 @@ from fitline.inference import hypotheses
 from fitline.inference.effects import average_effects
 from fitline.inference.influence import residual_tables
 from fitline.limits import Limits
-from fitline.prediction.model import FittedModel
+from fitline.prediction.groups.models import Asked, groups_page
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.groups import GroupsQuery
 from fitline.schemas.questions import Hypotheses, ResidualOptions
-from fitline.store.files import DatasetFile, DetailsFile, disk_full, explaining_full_disk
+from fitline.store.files import DatasetFile, disk_full, explaining_full_disk
 from fitline.tables import writer
 from fitline.tables.storage.reading import rows_as_json
 
@@ -27,33 +29,31 @@ _VALUES_AT_ONCE = 1 << 17
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def anova(model: FittedModel, details: DetailsFile) -> bytes:
-    return hypotheses.anova(model, details.load()).model_dump_json().encode()
+def groups(query: GroupsQuery, predictor: Predictor, _: Budget) -> bytes:
+    return groups_page(predictor.linear, query).model_dump_json().encode()
 
 
-def joint_test(model: FittedModel, details: DetailsFile, asked: Hypotheses) -> bytes:
-    return hypotheses.joint_test(model, details.load(), asked).model_dump_json().encode()
+def anova(fit: Asked) -> bytes:
+    return hypotheses.anova(fit.model, fit.load_details()).model_dump_json().encode()
 
 
-def covariance(model: FittedModel, details: DetailsFile, limits: Limits, budget: Budget) -> bytes | Path:
-    matrix = hypotheses.covariance_matrix(model, details.load())
-    return output.as_json(matrix, spool_for(_NUMBER_BYTES * len(model.coefficients) ** 2, budget, limits))
+def joint_test(fit: Asked, asked: Hypotheses) -> bytes:
+    return hypotheses.joint_test(fit.model, fit.load_details(), asked).model_dump_json().encode()
 
 
-def effects(model: FittedModel, details: DetailsFile, file: DatasetFile) -> bytes:
-    return average_effects(model, details.load(), file.source(), file.limits).model_dump_json().encode()
+def covariance(fit: Asked, limits: Limits, budget: Budget) -> bytes | Path:
+    matrix = hypotheses.covariance_matrix(fit.model, fit.load_details())
+    return output.as_json(matrix, spool_for(_NUMBER_BYTES * len(fit.model.coefficients) ** 2, budget, limits))
 
 
-def residuals(
-    model: FittedModel,
-    details: DetailsFile,
-    file: DatasetFile,
-    options: ResidualOptions,
-    media_type: str,
-    budget: Budget,
-) -> bytes | Path:
+def effects(fit: Asked, file: DatasetFile) -> bytes:
+    found = average_effects(fit.model, fit.load_details(), file.source(), file.limits, among=fit.rows)
+    return found.model_dump_json().encode()
+
+
+def residuals(fit: Asked, file: DatasetFile, options: ResidualOptions, media_type: str, budget: Budget) -> bytes | Path:
     """The whole answer is written before any of it is sent, so one that fails midway never looks complete."""
-    tables = residual_tables(model, details.load(), file.source(), options, file.limits)
+    tables = residual_tables(fit.model, fit.load_details(), file.source(), options, file.limits, fit.rows)
     first = next(tables)
     step = max(_VALUES_AT_ONCE // first.num_columns, 1)
     parts = (table.slice(start, step) for table in chain([first], tables) for start in range(0, len(table), step))

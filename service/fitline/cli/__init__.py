@@ -11,6 +11,7 @@ from fitline.cli.compare import compare
 from fitline.cli.datasets import append, datasets
 from fitline.cli.drift import drift
 from fitline.cli.fit import fit
+from fitline.cli.groups import groups
 from fitline.cli.jobs import jobs
 from fitline.cli.models import export, import_model, models
 from fitline.cli.names import names
@@ -29,7 +30,7 @@ app = typer.Typer(
 app.command()(serve)
 for command in (fit, predict, evaluate, compare, drift, models, names, datasets, append, jobs, prune, export):
     app.command()(command)
-for command in (anova, joint_test, effects, covariance, residuals, diagnostics):
+for command in (anova, joint_test, effects, covariance, residuals, diagnostics, groups):
     app.command("test" if command is joint_test else None, rich_help_panel="Questions to a model")(command)
 app.command("import")(import_model)
 app.command()(openapi)

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from fitline.cli.options import Json, ModelArgument, Output, Where, grouped
+from fitline.cli.options import GroupLabel, Json, ModelArgument, Output, Where, grouped
 
 if TYPE_CHECKING:
     from fitline.schemas.results import Coefficient, Diagnostics
 
 
 @grouped
-def anova(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+def anova(model: ModelArgument, where: Where, group: GroupLabel = None, as_json: Json = False) -> None:
     """Test whether each feature matters."""
     from fitline.cli import output
     from fitline.cli.session import session
 
     with session(where, as_json) as client:
-        tests = client.anova(model)
+        tests = client.anova(model, group=group)
     if as_json:
         output.say_json(tests)
     else:
@@ -32,6 +32,7 @@ def joint_test(
     where: Where,
     hypotheses: Annotated[list[str] | None, Argument(help="Equations, such as 'rooms = 10*area'.")] = None,
     terms: Annotated[list[str] | None, Option("--term", help="A feature to test instead. Repeatable.")] = None,
+    group: GroupLabel = None,
     as_json: Json = False,
 ) -> None:
     """Test some hypotheses about a model's coefficients, or some of its features, together."""
@@ -41,7 +42,7 @@ def joint_test(
     from fitline.cli.session import session
 
     with session(where, as_json) as client:
-        found = client.test(model, hypotheses or None, terms=terms or None)
+        found = client.test(model, hypotheses or None, terms=terms or None, group=group)
     if as_json:
         output.say_json(found)
         return
@@ -51,13 +52,13 @@ def joint_test(
 
 
 @grouped
-def effects(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+def effects(model: ModelArgument, where: Where, group: GroupLabel = None, as_json: Json = False) -> None:
     """Show what each input does to the prediction, on average."""
     from fitline.cli import output
     from fitline.cli.session import session
 
     with session(where, as_json) as client, output.working("Averaging"):
-        found = client.effects(model)
+        found = client.effects(model, group=group)
     if as_json:
         output.say_json(found)
     else:
@@ -65,13 +66,13 @@ def effects(model: ModelArgument, where: Where, as_json: Json = False) -> None:
 
 
 @grouped
-def covariance(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+def covariance(model: ModelArgument, where: Where, group: GroupLabel = None, as_json: Json = False) -> None:
     """Show the covariance matrix of a model's coefficients."""
     from fitline.cli import output
     from fitline.cli.session import session
 
     with session(where, as_json) as client:
-        found = client.covariance(model)
+        found = client.covariance(model, group=group)
     if as_json:
         output.say_json(found)
     else:
@@ -88,6 +89,7 @@ def residuals(
     ] = None,
     offset: Annotated[int, Option(min=0, help="How many rows to skip.")] = 0,
     limit: Annotated[int | None, Option(min=0, help="The most rows.", show_default="all; 100 in JSON")] = None,
+    group: GroupLabel = None,
     path: Output = None,
     as_json: Json = False,
 ) -> None:
@@ -98,7 +100,7 @@ def residuals(
     kind: Literal["json", "csv"] = "json" if as_json else "csv"
     with session(where, as_json) as client:
         with output.working("Reading the rows"):
-            answer = client.residuals_as(kind, model, offset=offset, limit=limit, keep=keep or ())
+            answer = client.residuals_as(kind, model, offset=offset, limit=limit, keep=keep or (), group=group)
         output.save(answer + b"\n" * as_json, path)
 
 

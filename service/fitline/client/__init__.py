@@ -5,6 +5,7 @@ from fitline.client.notices import FitlineWarning
 from fitline.errors import FitlineError
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
+from fitline.schemas.groups import Group
 from fitline.schemas.names import Name
 from fitline.schemas.pruning import Pruned
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, Model, ModelItem
@@ -17,6 +18,7 @@ __all__ = [
     "Drift",
     "FitlineError",
     "FitlineWarning",
+    "Group",
     "Health",
     "Job",
     "Model",

@@ -18,12 +18,22 @@ from fitline.client.bodies import ARROW, JSON, File, Importable, body_of, model_
 from fitline.client.connection import Connection, Reference, id_of, segment
 from fitline.client.names import Names, as_list
 from fitline.client.notices import OnWarning, warn
-from fitline.client.options import FitKeywords, PredictKeywords, Read, SyntheticKeywords, as_json, read_query
+from fitline.client.options import (
+    FitKeywords,
+    Label,
+    PredictKeywords,
+    Read,
+    SyntheticKeywords,
+    as_json,
+    as_label,
+    read_query,
+)
 from fitline.client.progress import watching
 from fitline.client.tables import Table
 from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundError, Notice, quoted
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
+from fitline.schemas.groups import Group
 from fitline.schemas.names import Name
 from fitline.schemas.predict import ScaleName
 from fitline.schemas.pruning import Pruned
@@ -338,28 +348,38 @@ class Client:
     def diagnostics(self, model: Reference) -> Diagnostics:
         return self._service.get(Diagnostics, f"/models/{segment(model)}/diagnostics")
 
-    def anova(self, model: Reference) -> Anova:
-        """Whether each feature matters: one test of type II for all its coefficients."""
-        return self._service.get(Anova, f"/models/{segment(model)}/anova")
+    def groups(self, model: Reference, *, group: Label = None, limit: int | None = None) -> Iterator[Group]:
+        """The fits of a model's groups, in the order of their labels. Here and in each question, `group` picks one."""
+        return self._list(Page[Group], f"/models/{segment(model)}/groups", limit, group=as_label(group))
 
-    def test(self, model: Reference, hypotheses: Names | None = None, *, terms: Names | None = None) -> JointTest:
+    def anova(self, model: Reference, *, group: Label = None) -> Anova:
+        """Whether each feature matters: one test of type II for all its coefficients."""
+        return self._service.get(Anova, f"/models/{segment(model)}/anova", group=as_label(group))
+
+    def test(
+        self, model: Reference, hypotheses: Names | None = None, *, terms: Names | None = None, group: Label = None
+    ) -> JointTest:
         """One test of some equations, such as `"rooms = 10*area"`, or that some features' coefficients are all 0."""
         request = as_json({"hypotheses": as_list(hypotheses), "terms": as_list(terms)})
-        response = self._service.send("POST", f"/models/{segment(model)}/test", None, request, {"Content-Type": JSON})
+        query = {"group": as_label(group)}
+        response = self._service.send("POST", f"/models/{segment(model)}/test", query, request, {"Content-Type": JSON})
         return self._service.read(JointTest, response)
 
-    def covariance(self, model: Reference) -> CovarianceMatrix:
-        return self._service.get(CovarianceMatrix, f"/models/{segment(model)}/covariance")
+    def covariance(self, model: Reference, *, group: Label = None) -> CovarianceMatrix:
+        return self._service.get(CovarianceMatrix, f"/models/{segment(model)}/covariance", group=as_label(group))
 
-    def effects(self, model: Reference) -> Effects:
+    def effects(self, model: Reference, *, group: Label = None) -> Effects:
         """Each input's average effect on the prediction, over the training rows."""
-        found = self._service.get(Effects, f"/models/{segment(model)}/effects")
+        found = self._service.get(Effects, f"/models/{segment(model)}/effects", group=as_label(group))
         self._warn(found.warnings)
         return found
 
-    def residuals(self, model: Reference, *, offset: int = 0, limit: int | None = None, keep: Names = ()) -> pa.Table:
+    def residuals(
+        self, model: Reference, *, offset: int = 0, limit: int | None = None, keep: Names = (), group: Label = None
+    ) -> pa.Table:
         """The residual, leverage and influence of each row of the model's dataset, after the columns to `keep`."""
-        return pa.ipc.open_stream(self.residuals_as("arrow", model, offset=offset, limit=limit, keep=keep)).read_all()
+        content = self.residuals_as("arrow", model, offset=offset, limit=limit, keep=keep, group=group)
+        return pa.ipc.open_stream(content).read_all()
 
     def residuals_as(
         self,
@@ -369,15 +389,16 @@ class Client:
         offset: int = 0,
         limit: int | None = None,
         keep: Names = (),
+        group: Label = None,
     ) -> bytes:
         """The residuals as the service writes them, ready to be saved."""
-        query = {"offset": offset, "limit": limit, "keep": as_list(keep)}
+        query = {"offset": offset, "limit": limit, "keep": as_list(keep), "group": as_label(group)}
         path = f"/models/{segment(model)}/residuals"
         return self._service.send("GET", path, query, headers={"Accept": _MEDIA_TYPES[format]}).content
 
-    def summary(self, model: Reference) -> str:
+    def summary(self, model: Reference, *, group: Label = None) -> str:
         """The text table of coefficients and scores."""
-        return self._service.send("GET", f"/models/{segment(model)}/summary").text
+        return self._service.send("GET", f"/models/{segment(model)}/summary", {"group": as_label(group)}).text
 
     def report(self, model: Reference, *, beside: Reference | None = None) -> str:
         """A page of plots, as HTML. `beside` is another model to compare it with."""

@@ -5,6 +5,7 @@ A type checker cannot derive keywords from a model, so these repeat the fields o
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel
@@ -13,6 +14,8 @@ from fitline.schemas.fit import ClosedForm, Covariance, FamilyName, GradientDesc
 from fitline.tables.options import ReadOptions
 
 Fields = Mapping[str, Any]
+# A group, as its table has it or as its label is written.
+Label = str | float | date | None
 Read = ReadOptions | Fields | None
 
 
@@ -51,6 +54,10 @@ class SyntheticKeywords(TypedDict, total=False):
     degree: int
     coefficients: Sequence[float] | None
     n_features: int
+
+
+def as_label(group: Label) -> str | None:
+    return None if group is None else str(group)
 
 
 def read_query(read: Read) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from fitline.prediction.groups.models import GroupRows
 from fitline.prediction.model import FittedModel
 from fitline.schemas.fit import GradientDescent
 from fitline.schemas.results import Coefficient, Scores, Training
@@ -14,16 +15,25 @@ _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 _LEGEND = "Significance: " + ", ".join(f"{stars} p < {level}" for level, stars in _STARS.items())
 
 
-def summarize(model: FittedModel) -> str:
+def summarize(model: FittedModel, group: GroupRows | None = None) -> str:
+    """`group` is given for a model that stands for one group of another."""
     sections = [
         [f"Linear regression of {_shown(model.spec.target)}"],
-        _labelled(list(_fit_settings(model))),
+        _labelled([*_groups(model, group), *_fit_settings(model)]),
         _coefficients(model),
         _scores(model),
         _labelled(list(_statistics(model))),
         [line for notice in model.warnings for line in _wrapped(f"Warning ({notice.code}): {notice.message}")],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _groups(model: FittedModel, group: GroupRows | None) -> Iterator[tuple[str, str]]:
+    if group:
+        yield "Group", f"{_shown(group.column)} = {_shown(group.levels.labels[0])}"
+    elif model.spec.group_by is not None:
+        yield "Groups", f"a fit for each {_shown(model.spec.group_by)}, by which the rows are scored"
+        yield "Shown here", "the coefficients and statistics of one fit to all groups together"
 
 
 def _fit_settings(model: FittedModel) -> Iterator[tuple[str, str]]:
@@ -68,7 +78,7 @@ def _standard_errors(model: FittedModel, training: Training) -> str:
         fewer = " in the smaller" * (len(covariance.clusters) > 1)
         return f"clustered by {' and '.join(map(_shown, covariance.clusters))} ({df + 1:,} clusters{fewer})"
     if covariance.type == "HAC":
-        return f"Newey-West (HAC), lags {covariance.lags}"
+        return f"Newey-West (HAC), lags {'by the number of rows' if covariance.lags is None else covariance.lags}"
     return "classical" if covariance.type == "classical" else f"robust ({covariance.type})"
 
 

@@ -1,7 +1,7 @@
 """Each input's average effect on the prediction over the training rows, with errors by the delta method."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from fitline.inference.combinations import Combinations, StoredEstimates
 from fitline.inference.effect_sums import DesignRows, EffectPass, EffectSums, Setting, Slope, computed_slope
 from fitline.inference.scored_rows import ScoredRows, dataset_rows
 from fitline.limits import Limits
+from fitline.prediction.groups.models import GroupRows, require_one_fit
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.validation import InputValidator
@@ -54,9 +55,15 @@ class _Subject:
 
 @np.errstate(all="ignore")
 def average_effects(
-    model: FittedModel, details: Details, data: Source, limits: Limits, most_levels: float = math.inf
+    model: FittedModel,
+    details: Details,
+    data: Source,
+    limits: Limits,
+    most_levels: float = math.inf,
+    among: GroupRows | None = None,
 ) -> Effects:
     """From one pass over the dataset that the model was fitted on. Categories over `most_levels` are left out."""
+    require_one_fit(model, "Effects")
     stored = StoredEstimates(model, details)
     bases = model.terms().input_bases
     computed = {basis.variable.column: basis.variable for basis in bases if basis.variable.computation}
@@ -70,7 +77,8 @@ def average_effects(
         details.covariance is not None and details.covariance.whitener_low is not None
     )
     unsure = [each.name for each in subjects if each.changes and not each.is_category]
-    sums = _summed(work, Predictor(model, lambda: details, limits), data, limits, unsure, bool(precise))
+    predictor = Predictor(model, lambda: details, limits)
+    sums = _summed(work, predictor, dataset_rows(predictor, data, limits, among), unsure, bool(precise))
 
     effects, without_slope = _chosen(subjects, sums.fractional)
     answer = _estimated(stored, work, sums, effects) if effects else Effects(effects=[], warnings=[])
@@ -116,13 +124,13 @@ def _level_changes(name: str, levels: Levels) -> list[_Effect]:
 
 
 def _summed(
-    work: EffectPass, predictor: Predictor, data: Source, limits: Limits, unsure: list[str], precise: bool
+    work: EffectPass, predictor: Predictor, dataset: Iterable[ScoredRows], unsure: list[str], precise: bool
 ) -> EffectSums:
     """`unsure` names the columns that may hold only 0 and 1."""
     sums = work.empty()
     validator = InputValidator(predictor.model, predictor.linear)
     step = max(_VALUES_AT_ONCE // work.design.n_values, 2048)
-    for scored in dataset_rows(predictor, data, limits):
+    for scored in dataset:
         validated = validator.check(scored.batch, scoring=True)
         trained = np.flatnonzero(scored.trained)
         for start in range(0, len(trained), step):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from fitline.arrays import Floats, Integers
 from fitline.inference.scored_rows import ScoredRows, dataset_rows
 from fitline.limits import Limits
+from fitline.prediction.groups.models import GroupRows, require_one_fit
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
@@ -22,9 +23,15 @@ from fitline.terms.weights import are_frequencies
 
 
 def residual_tables(
-    model: FittedModel, details: Details, data: Source, options: ResidualOptions, limits: Limits
+    model: FittedModel,
+    details: Details,
+    data: Source,
+    options: ResidualOptions,
+    limits: Limits,
+    among: GroupRows | None = None,
 ) -> Iterator[pa.Table]:
     """The rows that the model was trained on or held out, some at a time. There is always a first table."""
+    require_one_fit(model, "Leverages and residuals")
     kept = _kept_columns(options.keep, data)
     names = [f"kept:{name}" if name in Residual.model_fields else name for name in kept]
     predictor = Predictor(model, lambda: details, limits)
@@ -32,7 +39,7 @@ def residual_tables(
     skipped = options.offset
     wanted = data.summary.n_rows if options.limit is None else options.limit
     extra = _KeptRows(data, kept)
-    for number, scored in enumerate(dataset_rows(predictor, data, limits)):
+    for number, scored in enumerate(dataset_rows(predictor, data, limits, among)):
         counted = np.flatnonzero(scored.counted)
         rows = counted[skipped:][:wanted]
         skipped = max(skipped - len(counted), 0)

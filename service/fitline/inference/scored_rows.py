@@ -13,6 +13,7 @@ from fitline.fitting.latest import first_held_out
 from fitline.fitting.split import Split
 from fitline.fitting.where import select_rows
 from fitline.limits import Limits
+from fitline.prediction.groups.models import GroupRows
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.batch import InputBatch
@@ -50,17 +51,26 @@ class ScoredRows:
         return self.counted & ~self.held_out
 
 
-def dataset_rows(predictor: Predictor, data: Source, limits: Limits) -> Iterator[ScoredRows]:
-    """Of the whole dataset that the model was fitted on, since which rows it took may depend on all of them."""
+def dataset_rows(
+    predictor: Predictor, data: Source, limits: Limits, among: GroupRows | None = None
+) -> Iterator[ScoredRows]:
+    """Of the whole dataset that the model was fitted on, since which rows it took may depend on all of them.
+
+    Where the model is one group's, only the rows `among` that group count.
+    """
     spec = predictor.model.spec
     by = ordered_by(spec)
+    extra = [*roles(spec), *by, *([among.column] if among else [])]
     data = select_rows(predictor.model.terms().where, data, Threads(), by)
     split = Split.of(spec, data.summary.n_rows, first_held_out=first_held_out(spec.validation, data, Threads()))
     for partition in data.partitions:
-        for batch, columns in _batches(predictor, Source(data.summary, [partition]), [*roles(spec), *by], limits):
+        for batch, columns in _batches(predictor, Source(data.summary, [partition]), extra, limits):
             parts = split.latest(columns[by[0]]) if by else None
             held_out = np.isin(split.fold_ids(batch.first_row, len(batch.numbers), parts), split.held_out)
-            rows = _scored(predictor, batch, columns, held_out, [*roles(spec), *by])
+            rows = _scored(predictor, batch, columns, held_out, extra)
+            if among:
+                is_own = among.levels.encode(columns[among.column]) == 0
+                rows = replace(rows, counted=rows.counted & is_own, held_out=rows.held_out & is_own)
             yield replace(rows, numbers=row_numbers(partition, rows.numbers))
 
 

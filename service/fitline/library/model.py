@@ -1,8 +1,9 @@
 """A model in this process, and `fitline.load`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -13,7 +14,7 @@ from fitline.client import tables
 from fitline.client.bodies import Importable, file_chunks, model_document
 from fitline.client.names import Names, as_list
 from fitline.client.notices import OnWarning, warn
-from fitline.client.options import PredictKeywords, Read
+from fitline.client.options import Label, PredictKeywords, Read, as_label
 from fitline.client.tables import Table
 from fitline.errors import ConflictError, Notice
 from fitline.exports.document import from_json
@@ -27,10 +28,12 @@ from fitline.library.coefficients import CoefficientRow, CoefficientTable
 from fitline.library.tables import as_batch
 from fitline.limits import Limits
 from fitline.prediction.drift import drift_of_batches
+from fitline.prediction.groups.models import Asked, group_items, one_group
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.drift import Drift
 from fitline.schemas.fit import FitSpec
+from fitline.schemas.groups import Group
 from fitline.schemas.predict import PredictOptions, ScaleName
 from fitline.schemas.questions import Anova, CovarianceMatrix, Effects, Hypotheses, JointTest, ResidualOptions
 from fitline.schemas.requests import ScoreOptions
@@ -143,9 +146,14 @@ class LinearModel:
             inputs = as_batch(tables.with_names(table, self.inputs), reader, calls.read_options(read))
             return drift_of_batches(profile, self._predictor, [inputs])
 
-    def summary(self) -> str:
+    def groups(self, *, group: Label = None, limit: int | None = None) -> Iterator[Group]:
+        """The fits of its groups, in the order of their labels. Here and in each question, `group` picks one."""
+        return islice(group_items(self._predictor.linear, as_label(group)), limit)
+
+    def summary(self, *, group: Label = None) -> str:
         """The text table of coefficients and scores."""
-        return summarize(self._model)
+        fit = self._asked(group)
+        return summarize(fit.model, fit.rows)
 
     def history(self) -> History:
         """Losses by epoch. Empty for the closed form."""
@@ -157,31 +165,39 @@ class LinearModel:
 
         return diagnose(self._model, self._details, self._rows("Diagnostics"), self._limits)
 
-    def anova(self) -> Anova:
+    def anova(self, *, group: Label = None) -> Anova:
         """Whether each feature matters: one test of type II for all its coefficients."""
-        return anova(self._model, self._details)
+        fit = self._asked(group)
+        return anova(fit.model, fit.load_details())
 
-    def test(self, hypotheses: Names | None = None, *, terms: Names | None = None) -> JointTest:
+    def test(self, hypotheses: Names | None = None, *, terms: Names | None = None, group: Label = None) -> JointTest:
         """One test of some equations, such as `"rooms = 10*area"`, or that some features' coefficients are all 0."""
         asked = calls.from_body(Hypotheses, {"hypotheses": as_list(hypotheses), "terms": as_list(terms)})
-        return joint_test(self._model, self._details, asked)
+        fit = self._asked(group)
+        return joint_test(fit.model, fit.load_details(), asked)
 
-    def covariance(self) -> CovarianceMatrix:
-        document = orjson.dumps(covariance_matrix(self._model, self._details), option=orjson.OPT_SERIALIZE_NUMPY)
+    def covariance(self, *, group: Label = None) -> CovarianceMatrix:
+        fit = self._asked(group)
+        document = orjson.dumps(covariance_matrix(fit.model, fit.load_details()), option=orjson.OPT_SERIALIZE_NUMPY)
         return CovarianceMatrix.model_validate_json(document)
 
-    def effects(self) -> Effects:
+    def effects(self, *, group: Label = None) -> Effects:
         """Each input's average effect on the prediction, over the training rows."""
-        found = average_effects(self._model, self._details, self._rows("Effects"), self._limits)
+        fit = self._asked(group)
+        with calls.worded_for_python():
+            found = average_effects(fit.model, fit.load_details(), self._rows("Effects"), self._limits, among=fit.rows)
         calls.pass_on(found.warnings, self._on_warning)
         return found
 
-    def residuals(self, *, offset: int = 0, limit: int | None = None, keep: Names = ()) -> pa.Table:
+    def residuals(
+        self, *, offset: int = 0, limit: int | None = None, keep: Names = (), group: Label = None
+    ) -> pa.Table:
         """The residual, leverage and influence of each row of the model's dataset, after the columns to `keep`."""
         asked = calls.from_query(ResidualOptions, {"offset": offset, "limit": limit, "keep": as_list(keep)})
-        return pa.concat_tables(
-            residual_tables(self._model, self._details, self._rows("Residuals"), asked, self._limits)
-        )
+        fit = self._asked(group)
+        data = self._rows("Residuals")
+        with calls.worded_for_python():
+            return pa.concat_tables(residual_tables(fit.model, fit.load_details(), data, asked, self._limits, fit.rows))
 
     def export(
         self,
@@ -199,6 +215,10 @@ class LinearModel:
         file = Path(path).expanduser()
         by_suffix: dict[str, Literal["onnx", "sql"]] = {".onnx": "onnx", ".sql": "sql"}
         file.write_bytes(self.export(by_suffix.get(file.suffix.lower()) or "json", dialect=dialect, scale=scale))
+
+    def _asked(self, group: Label) -> Asked:
+        label = as_label(group)
+        return Asked(self._model, lambda: self._details) if label is None else one_group(self._predictor.linear, label)
 
     def _rows(self, needed_for: str) -> Source:
         if self._data is None:

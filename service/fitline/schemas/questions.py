@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fitline.errors import Notice
 from fitline.schemas.fit import Options
+from fitline.schemas.groups import GROUP_DESCRIPTION
 from fitline.schemas.results import Coefficient, Result
 
 JSON_PAGE_ROWS = 100
@@ -80,6 +81,7 @@ class ResidualOptions(BaseModel):
     limit: int | None = Field(
         None, ge=0, lt=2**63, description=f"Unless given, {JSON_PAGE_ROWS} in JSON, and all in CSV and Arrow."
     )
+    group: str | None = Field(None, description=GROUP_DESCRIPTION)
     keep: tuple[str, ...] = Field((), description="A column of the dataset to add, or `*` for all. Repeatable.")
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from fitline.api.codecs import media_types
 from fitline.api.http.call import Call
 from fitline.api.http.openapi import example
+from fitline.schemas.groups import GROUP_DESCRIPTION
 from fitline.schemas.requests import FORCE_DESCRIPTION
 from fitline.schemas.resources import Stored
 from fitline.store import paging
@@ -22,6 +23,7 @@ DatasetReference = Annotated[str, Path(description="A dataset's id or name.", op
 ModelReference = Annotated[str, Path(description="A model's id or name.", openapi_examples=example("prices"))]
 PageSize = Annotated[int, Query(ge=1, le=1000, description="The most items in a page.")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+GroupLabel = Annotated[str | None, Query(description=GROUP_DESCRIPTION)]
 Force = Annotated[bool, Query(description=FORCE_DESCRIPTION)]
 
 PAGE_SIZE = 100

@@ -6,6 +6,7 @@ from functools import partial
 from fitline.api import tasks
 from fitline.api.http.bodies import read_table
 from fitline.api.http.call import Call
+from fitline.api.operations import groups
 from fitline.api.operations.idempotency import once
 from fitline.errors import NotFoundError
 from fitline.execution import cost
@@ -26,9 +27,9 @@ def describe(record: ModelRecord) -> Model:
     return Model(**vars(record), **vars(record.model), target_column=record.model.internals.target.name)
 
 
-async def summary(call: Call, reference: str) -> str:
-    model = (await call.services.store.serve(reference)).model
-    return await call.run(plain(summarize, model), cost.of_model(model))
+async def summary(call: Call, reference: str, group: str | None) -> str:
+    fit = await groups.asked(await call.services.store.serve(reference), group)
+    return await call.run(plain(summarize, fit.model, fit.rows), cost.of_model(fit.model))
 
 
 async def history(call: Call, reference: str) -> bytes:

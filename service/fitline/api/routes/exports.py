@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from fitline.api.http.call import CurrentCall
 from fitline.api.http.guards import PREDICT_KEY
 from fitline.api.http.openapi import FORM, IDEMPOTENT, json_body
-from fitline.api.http.parameters import ModelReference, created
+from fitline.api.http.parameters import GroupLabel, ModelReference, created
 from fitline.api.http.routing import Route, direct
 from fitline.api.operations import models
 from fitline.exports.formats import MEDIA_TYPES, ExportOptions
@@ -26,9 +26,9 @@ _IMPORT = {
 
 
 @router.get("/models/{id}/summary", response_class=PlainTextResponse, openapi_extra=PREDICT_KEY)
-async def get_summary(call: CurrentCall, id: ModelReference) -> str:
+async def get_summary(call: CurrentCall, id: ModelReference, group: GroupLabel = None) -> str:
     """The coefficients, scores and warnings as a plain-text table."""
-    return await models.summary(call, id)
+    return await models.summary(call, id, group)
 
 
 @router.get("/models/{id}/export", response_class=Response, responses={200: _EXPORTS}, openapi_extra=PREDICT_KEY)

@@ -8,9 +8,9 @@ from fitline.api.codecs import media_types
 from fitline.api.http.call import CurrentCall
 from fitline.api.http.guards import PREDICT_KEY
 from fitline.api.http.openapi import TABLE_ANSWERS
-from fitline.api.http.parameters import ModelReference
+from fitline.api.http.parameters import GroupLabel, ModelReference
 from fitline.api.http.routing import Route
-from fitline.api.operations import questions
+from fitline.api.operations import groups, questions
 from fitline.schemas.questions import (
     Anova,
     CovarianceMatrix,
@@ -30,31 +30,37 @@ _HYPOTHESES: dict[str, Any] = {
 
 
 @router.get("/models/{id}/anova", response_model=Anova, openapi_extra=PREDICT_KEY)
-async def get_anova(call: CurrentCall, id: ModelReference) -> Response:
+async def get_anova(call: CurrentCall, id: ModelReference, group: GroupLabel = None) -> Response:
     """Whether each feature matters: one Wald test for all its coefficients."""
-    return call.respond(await questions.anova(call, await call.services.store.serve(id)), media_types.JSON)
+    fit = await groups.asked(await call.services.store.serve(id), group)
+    return call.respond(await questions.anova(call, fit), media_types.JSON)
 
 
 @router.post("/models/{id}/test", response_model=JointTest, openapi_extra=PREDICT_KEY)
 async def test_hypotheses(
-    call: CurrentCall, id: ModelReference, asked: Annotated[Hypotheses, Body(openapi_examples=_HYPOTHESES)]
+    call: CurrentCall,
+    id: ModelReference,
+    asked: Annotated[Hypotheses, Body(openapi_examples=_HYPOTHESES)],
+    group: GroupLabel = None,  # noqa: PT028
 ) -> Response:
     """One test of some linear hypotheses about the coefficients, or of some features. It stores nothing."""
-    return call.respond(await questions.joint_test(call, await call.services.store.serve(id), asked), media_types.JSON)
+    fit = await groups.asked(await call.services.store.serve(id), group)
+    return call.respond(await questions.joint_test(call, fit, asked), media_types.JSON)
 
 
 @router.get("/models/{id}/covariance", response_model=CovarianceMatrix, openapi_extra=PREDICT_KEY)
-async def get_covariance(call: CurrentCall, id: ModelReference) -> Response:
-    return call.respond(await questions.covariance(call, await call.services.store.serve(id)), media_types.JSON)
+async def get_covariance(call: CurrentCall, id: ModelReference, group: GroupLabel = None) -> Response:
+    fit = await groups.asked(await call.services.store.serve(id), group)
+    return call.respond(await questions.covariance(call, fit), media_types.JSON)
 
 
 @router.get("/models/{id}/effects", response_model=Effects)
-async def get_effects(call: CurrentCall, id: ModelReference) -> Response:
+async def get_effects(call: CurrentCall, id: ModelReference, group: GroupLabel = None) -> Response:
     """Each input's average effect on the prediction: a slope, or the change from 0 or from the reference level.
 
     They need the model's dataset.
     """
-    return call.respond(await questions.effects(call, await call.services.store.serve(id)), media_types.JSON)
+    return call.respond(await questions.effects(call, await call.services.store.serve(id), group), media_types.JSON)
 
 
 @router.get("/models/{id}/residuals", response_model=Residuals, responses={200: TABLE_ANSWERS})

@@ -94,6 +94,9 @@ class GroupedRows:
             groups = codes[block.offset : block.offset + len(block)]
             chosen = block
             if places is not None:
+                # A pass over a validation dataset also visits the training dataset, whose rows have other codes.
+                if (tiler.groups.take(block.fold_ids) == UNUSED).all():
+                    continue
                 groups = places.take(groups)
                 chosen = replace(block, fold_ids=np.where(groups == UNUSED, UNUSED, block.fold_ids))
             for _, rows, tile in tiler.tiles(chosen):

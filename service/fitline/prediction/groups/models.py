@@ -1,13 +1,16 @@
 """A group as the model that a separate fit would give. Pages of groups, summaries and tests are all made from that."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import compress
+from functools import partial
+from itertools import compress, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.arrays import Flags, Floats
-from fitline.errors import InvalidError, NotFoundError, Notice, listed, quoted
+from fitline.errors import InvalidError, NotFoundError, Notice, Remedy, listed, quoted
 from fitline.prediction.groups.predictor import GroupedPredictor
 from fitline.prediction.groups.table import error_sums
 from fitline.prediction.linear_predictor import LinearPredictor
@@ -17,31 +20,54 @@ from fitline.regression.scores import ErrorSums
 from fitline.schemas.groups import Group, GroupsQuery
 from fitline.schemas.resources import Page
 from fitline.schemas.results import Coefficient, Input, Metrics, Statistics, finite
+from fitline.terms.levels import Levels
 from fitline.terms.weights import are_frequencies, scores
 
 
-def group_model(linear: LinearPredictor, label: str) -> tuple[FittedModel, Details]:
+class GroupRows(NamedTuple):
+    """A group's rows in its model's dataset: those that have the one level of `levels` in this column."""
+
+    column: str
+    levels: Levels
+
+
+class Asked(NamedTuple):
+    """The fit that a question is put to: a model, or one of its groups. It can be sent to a worker process."""
+
+    model: FittedModel
+    load_details: Callable[[], Details]
+    rows: GroupRows | None = None
+
+
+def one_group(linear: LinearPredictor, label: str) -> Asked:
     grouped = _grouped(linear)
-    return _GroupFit(grouped, _code_of(grouped, label)).described()
+    code = _code_of(grouped, label)
+    labels = grouped.table.labels
+    model, details = _GroupFit(grouped, code).described()
+    rows = GroupRows(str(grouped.model.spec.group_by), Levels(labels.type, [labels.value(code)]))
+    return Asked(model, partial(replace, details), rows)
+
+
+def group_items(linear: LinearPredictor, label: str | None, start: int = 0) -> Iterator[Group]:
+    """The group with this label, or else all from a place on, in the order of their labels."""
+    grouped = _grouped(linear)
+    codes = range(start, len(grouped.table.labels)) if label is None else [_code_of(grouped, label)]
+    return (_GroupFit(grouped, code).item() for code in codes)
 
 
 def groups_page(linear: LinearPredictor, query: GroupsQuery) -> Page[Group]:
-    """In the order of their labels."""
-    grouped = _grouped(linear)
-    count = len(grouped.table.labels)
-    if query.group is not None:
-        return Page[Group](items=[_GroupFit(grouped, _code_of(grouped, query.group)).item()], next=None)
     start = int(query.cursor or 0)
-    stop = min(start + query.limit, count)
-    items = [_GroupFit(grouped, code).item() for code in range(start, stop)]
-    return Page[Group](items=items, next=str(stop) if stop < count else None)
+    items = group_items(linear, query.group, start)
+    page = list(islice(items, query.limit))
+    return Page[Group](items=page, next=str(start + query.limit) if next(items, None) else None)
 
 
-def refuse_grouped(model: FittedModel, what: str) -> None:
+def require_one_fit(model: FittedModel, what: str) -> None:
     """For what is measured on the training rows by a single fit's coefficients and covariance."""
     if model.spec.group_by is not None:
-        detail = f"{what} need a single fit, and this model has one for each group (group_by)."
-        raise InvalidError("grouped_model", f"{detail} To examine a group, fit its rows alone, using `where`.")
+        remedy = Remedy(parameter="group")
+        detail = f"{what} are those of a single fit, and group_by gave this model one for each group."
+        raise InvalidError("group_needed", f"{detail} Pick one with {remedy}.", remedy)
 
 
 def _grouped(linear: LinearPredictor) -> GroupedPredictor:
