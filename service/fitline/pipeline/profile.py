@@ -20,8 +20,9 @@ from fitline.tables.source import Partition, Source
 from fitline.tables.storage.reading import without_dictionaries
 from fitline.terms.weights import are_frequencies
 
-# Sampling then adds about 0.004 to a stability index, where 0.2 is drift.
-_SAMPLED_ROWS = 2500
+# Sampling adds about 9 / rows to a stability index, where 0.2 is drift. A wide table gives fewer rows, to save time.
+_SAMPLED_ROWS = range(500, 2500)
+_SAMPLED_VALUES = 20_000
 
 
 def with_profile(model: FittedModel, details: Details, data: TrainingData) -> FittedModel:
@@ -47,8 +48,8 @@ def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
     inputs = predictor.model.inputs
     uses_all = predictor.model.n_rows == plan.n_rows and not are_frequencies(plan.spec.weights)
     n_rows = data.count(data.split.training)
-    is_small = n_rows <= _SAMPLED_ROWS
-    ranks = np.arange(n_rows) if is_small else spread_sample(n_rows, _SAMPLED_ROWS, np.random.default_rng(0))
+    size = min(max(_SAMPLED_VALUES // max(len(inputs), 1), _SAMPLED_ROWS.start), _SAMPLED_ROWS.stop)
+    ranks = np.arange(n_rows) if n_rows <= size else spread_sample(n_rows, size, np.random.default_rng(0))
     rows = ranks if uses_all else np.concatenate(list(_training_rows(data, ranks)))
     sample = _take(data.scans[0].partitions, [column.name for column in inputs], rows)
 

@@ -42,7 +42,6 @@ class Predictor:
         # visit is a miss of the processor's cache.
         self.n_values = self.linear.design.n_values
         self._scale = scale_of(model, None)
-        self._reader = shared_reader(self._types, limits, self._formats)
 
     def reader(self, options: PredictOptions) -> BatchReader:
         """Reads the columns that predictions with these options need."""
@@ -59,6 +58,10 @@ class Predictor:
             cause = "Contributions are measured from the training means, and a model of plain coefficients has none"
             raise InvalidError("no_contributions", f"{cause}. Predict without explain, or fit the model here.")
         return self._weighted_reader if self._needs_weights(options) else self._reader
+
+    @cached_property
+    def _reader(self) -> BatchReader:
+        return shared_reader(self._types, self._limits, self._formats)
 
     @cached_property
     def _weighted_reader(self) -> BatchReader:

@@ -97,8 +97,10 @@ def _validated(rows: Rows, path: Path) -> Rows:
 
 
 def without_dictionaries(table: pa.Table) -> pa.Table:
-    plain = [field.with_type(pa.string()) if pa.types.is_dictionary(field.type) else field for field in table.schema]
-    return table.cast(pa.schema(plain))
+    for at, kind in enumerate(table.schema.types):
+        if pa.types.is_dictionary(kind):
+            table = table.set_column(at, table.schema.field(at).name, table[at].cast(pa.string()))
+    return table.replace_schema_metadata()
 
 
 def rows_as_json(table: pa.Table) -> list[dict[str, Any]]:
