@@ -3,17 +3,21 @@
 import random
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from math import isfinite
 
 import numpy as np
 import pytest
 
 from fitline.errors import ConflictError, InvalidError, NotFoundError
+from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import Progress
+from fitline.store import naming
 from fitline.store.headers import ModelHeader
 from fitline.store.memory import MemoryRepository
-from fitline.store.records import MAX_TRIES, JobRecord
+from fitline.store.pruning import Inventory
+from fitline.store.receipts import Receipt
+from fitline.store.records import MAX_TRIES, JobRecord, now
 from fitline.store.sql.addresses import parse_url
 from fitline.store.sql.database import Database
 from fitline.store.sql.repository import SqlRepository
@@ -350,3 +354,171 @@ def test_a_file_is_held_while_any_dataset_needs_it(repository):
     assert repository.dataset_files([new.id]) == {old.id: False, new.id: False}
     repository.delete_records([], [new.id], [])
     assert not repository.holds(old.id)
+
+
+def holders_of(repository, name):
+    return [move.model_id for move in naming.get(repository, name).history]
+
+
+def roll_back(repository, name="live", force=False):
+    return naming.roll_back(repository, name, force, "ops").model_id
+
+
+def test_every_move_is_recorded_with_when_and_by_whom(repository):
+    before = now()
+    first = repository.add_model(a_model(), "live", by="ann").id
+    second = complete(repository, start(repository, "live", by="ci")).model_id
+    repository.put_name(second, "live", by="no move")
+    repository.delete_name(second, "live", by="bo")
+    with pytest.raises(NotFoundError, match=r"removed at 20.* by 'bo'"):
+        naming.get(repository, "live")
+    assert repository.list_names(10, "") == []
+    repository.put_name(first, "live")
+    repository.delete_model(first, "live", force=False, by="cy")
+    history = repository.histories(["live", "never", "a\0"])["live"]
+    expected = [(None, "cy"), (first, None), (None, "bo"), (second, "ci"), (first, "ann")]
+    assert [(move.model_id, move.by) for move in history] == expected
+    times = [now(), *(move.at for move in history), before]
+    assert times == sorted(times, reverse=True)
+
+
+def test_a_rollback_undoes_moves_and_not_holders(repository):
+    a, b, c = (repository.add_model(a_model(), None).id for _ in range(3))
+    for model in (a, b, a, c):
+        repository.put_name(model, "live")
+    assert [roll_back(repository) for _ in range(3)] == [a, b, a]
+    with pytest.raises(ConflictError, match="no move left"):
+        roll_back(repository)
+    assert holders_of(repository, "live") == [a, b, a, c, a, b, a]
+    assert [move.rollback for move in naming.get(repository, "live").history] == [True] * 3 + [False] * 4
+
+
+def test_rollbacks_among_moves_and_deletions_behave_as_a_stack(repository):
+    draw = random.Random(0)
+    models = [repository.add_model(a_model(), None).id for _ in range(12)]
+    stack = [repository.put_name(models[0], "live").id]
+    for _ in range(100):
+        model = draw.choice([each for each in models if each != stack[-1]])
+        step = draw.choices(["put", "roll back", "delete"], [10, 10, len(models) > 3])[0]
+        below = [at for at, each in enumerate(stack) if each in models and each != stack[-1]]
+        if step == "put":
+            stack.append(repository.put_name(model, "live").id)
+        elif step == "delete":
+            repository.delete_model(model, model, force=False)
+            models.remove(model)
+        elif below:
+            del stack[below[-1] + 1 :]
+            assert roll_back(repository) == stack[-1]
+        else:
+            with pytest.raises(ConflictError):
+                roll_back(repository)
+        assert repository.get_model("live").id == stack[-1]
+
+
+def test_a_rollback_keeps_a_names_meaning_and_outranks_a_job_from_before_it(repository):
+    old = repository.add_model(predicting("log(y)"), "live").id
+    repository.add_model(a_model(), "live", force=True)
+    job = start(repository, "live", force=True)
+    with pytest.raises(ConflictError, match="force=true"):
+        roll_back(repository)
+    assert roll_back(repository, force=True) == old
+    assert [warning.code for warning in complete(repository, job).warnings] == ["name_not_moved"]
+
+
+def test_of_rivals_that_beat_one_holder_only_one_takes_its_name(repository):
+    holder = repository.add_model(a_model(), "live").id
+    rivals = [repository.add_model(a_model(), None).id for _ in range(6)]
+    with ThreadPoolExecutor(6) as threads:
+        taken = threads.map(lambda rival: naming.take(repository, rival, "live", holder, False, None), rivals)
+    assert [model.id for model in taken if model] + [holder] == holders_of(repository, "live")
+    assert len(holders_of(repository, "live")) == 2
+    assert naming.take(repository, holder, "live", None, False, None) is None
+
+
+def test_pages_of_names_are_unmoved_by_moves(repository):
+    first, second = (repository.add_model(a_model(), None).id for _ in range(2))
+    for name in "dbeac":
+        repository.put_name(first, name)
+    page = naming.page(repository, 3, None)
+    for name in "ae":
+        repository.put_name(second, name)
+    rest = naming.page(repository, 2, page.next)
+    assert ([name.name for name in page.items + rest.items], rest.next) == (list("abcde"), None)
+    with pytest.raises(InvalidError, match="cursor"):
+        naming.page(repository, 3, "model-1")
+
+
+def test_models_are_found_by_their_tags(repository):
+    tags = [{"git": "4f2a", "team": "a:b '%"}, {"git": "4f2a", "team": ""}, {"git": "😀" * 500}, {}]
+    ids = [repository.add_model(a_model().model_copy(update={"tags": each}), None).id for each in tags]
+
+    def found(*wanted):
+        return [ids.index(model.id) for model in repository.list_models(10, None, None, None, wanted).items]
+
+    assert found(("git", "4f2a")) == [1, 0]
+    assert found(("git", "4f2a"), ("team", "a:b '%")) == [0]
+    assert (found(("git", None)), found(("team", "")), found(("team", "4f2a"))) == ([2, 1, 0], [1], [])
+    assert [repository.get_model_header(each).tags for each in ids] == tags
+
+
+def test_a_receipt_counts_until_it_is_old_and_its_key_is_then_free(repository):
+    old, new = (Receipt("key", "request", "{}", written_at) for written_at in (1.8e9 + 0.25, 1.9e9))
+    repository.add_receipt(old, since=0)
+    assert (repository.receipt("key", old.written_at), repository.receipt("other", 0)) == (old, None)
+    assert repository.receipt("key", old.written_at + 1) is None
+    repository.add_receipt(new, since=old.written_at + 1)
+    assert repository.receipt("key", 0) == new
+
+
+def test_a_transaction_that_breaks_off_leaves_neither_the_write_nor_its_receipt(repository):
+    if isinstance(repository, MemoryRepository):
+        pytest.skip("memory does not outlive a crash")
+    dataset = a_dataset()
+    with suppress(KeyboardInterrupt), repository.transaction():
+        repository.add_dataset(dataset, "houses")
+        repository.add_receipt(Receipt("key", "request", "{}", 1), since=0)
+        assert repository.get_dataset("houses").id == dataset.id
+        raise KeyboardInterrupt
+    assert (repository.holds(dataset.id), repository.receipt("key", 0)) == (False, None)
+
+
+def fitted_on(dataset, held_out=None):
+    spec = FitSpec(dataset=dataset, target="y", validation=held_out and {"dataset": held_out})
+    model = a_model(dataset)
+    return model.model_copy(update={"model": model.model.model_copy(update={"spec": spec})})
+
+
+def test_only_what_is_old_and_unneeded_is_pruned(repository):
+    unused, of_doomed, of_kept, held_out, of_job, of_young = (
+        repository.add_dataset(a_dataset(), None).id for _ in range(6)
+    )
+    repository.add_dataset(a_dataset(), "named")
+    doomed = repository.add_model(fitted_on(of_doomed), "live").id
+    kept = repository.add_model(fitted_on(of_kept, held_out), "live").id
+    deleted = repository.add_model(a_model(), "live").id
+    repository.put_name(repository.add_model(a_model(), "live").id, "live")
+    repository.delete_model(deleted, deleted, force=False)
+    ended = complete(repository, start(repository))
+    repository.add_job(a_job().model_copy(update={"spec": FitSpec(dataset=of_job, target="y")}), 10)
+    cutoff = now()
+    repository.add_model(fitted_on(of_young), None)
+    repository.add_dataset(a_dataset(), None)
+
+    unneeded = Inventory(repository, cutoff).unneeded(keep=2)
+    assert unneeded == ([ended.model_id, doomed], [of_doomed, unused], [ended.id])
+    assert Inventory(repository, cutoff).unneeded(keep=0).models == [ended.model_id, kept, doomed]
+    since = repository.models_changed_at()
+    repository.delete_records(*unneeded)
+    assert Inventory(repository, cutoff).unneeded(keep=2) == ([], [], [])
+    assert not any(map(repository.holds, [doomed, of_doomed, unused]))
+    assert repository.names_given(since) is None
+
+
+def test_what_comes_to_be_needed_after_the_inventory_is_not_pruned(repository):
+    of_job, of_model, unused = (repository.add_dataset(a_dataset(), None).id for _ in range(3))
+    model = repository.add_model(fitted_on(of_model), None).id
+    inventory = Inventory(repository, now())
+    assert inventory.unneeded(keep=1) == ([model], [unused, of_model, of_job], [])
+    repository.put_name(model, "live")
+    repository.add_job(a_job().model_copy(update={"spec": FitSpec(dataset=of_job, target="y")}), 10)
+    assert inventory.unneeded(keep=1) == ([], [unused], [])
