@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from pytest import approx
 from scipy.special import expit
 from sklearn import linear_model, metrics
 
@@ -47,23 +46,23 @@ def test_estimates_errors_and_deviances_are_those_of_statsmodels(family, n, prec
     ours = Fitted(data, features=[*FEATURES, "u"], family=family)
     truth = glm(family, data, np.column_stack([design(data), data["u"] - 1e6]))
     assert (ours.model.training.method, ours.model.training.precision) == ("newton", precision)
-    assert ours["estimate"][1:] == approx(truth.params[1:], rel=1e-7)
-    assert ours["std_error"][1:] == approx(truth.bse[1:], rel=1e-6)
-    assert ours.statistics.deviance == approx(truth.deviance, rel=1e-10)
-    assert ours.statistics.null_deviance == approx(truth.null_deviance, rel=1e-10)
-    assert ours.metrics.train.mse == approx(np.mean(truth.resid_response**2), rel=1e-8)
+    assert ours["estimate"][1:] == pytest.approx(truth.params[1:], rel=1e-7)
+    assert ours["std_error"][1:] == pytest.approx(truth.bse[1:], rel=1e-6)
+    assert ours.statistics.deviance == pytest.approx(truth.deviance, rel=1e-10)
+    assert ours.statistics.null_deviance == pytest.approx(truth.null_deviance, rel=1e-10)
+    assert ours.metrics.train.mse == pytest.approx(np.mean(truth.resid_response**2), rel=1e-8)
     assert ours.statistics.f_statistic is ours.statistics.adjusted_r2 is None
     if family == "gamma":
-        assert ours.statistics.dispersion == approx(truth.scale)
+        assert ours.statistics.dispersion == pytest.approx(truth.scale)
     else:
-        assert ours["p_value"][1:] == approx(truth.pvalues[1:], abs=1e-6)
-        assert ours.statistics.aic == approx(truth.aic, rel=1e-10)
+        assert ours["p_value"][1:] == pytest.approx(truth.pvalues[1:], abs=1e-6)
+        assert ours.statistics.aic == pytest.approx(truth.aic, rel=1e-10)
     if family == "binomial":
-        assert ours.metrics.train.auc == approx(metrics.roc_auc_score(data["y"], truth.mu), abs=1e-6)
-        assert ours.metrics.train.accuracy == approx(metrics.accuracy_score(data["y"], truth.mu > 0.5))
-        assert ours.metrics.train.loss == approx(metrics.log_loss(data["y"], truth.mu))
+        assert ours.metrics.train.auc == pytest.approx(metrics.roc_auc_score(data["y"], truth.mu), abs=1e-6)
+        assert ours.metrics.train.accuracy == pytest.approx(metrics.accuracy_score(data["y"], truth.mu > 0.5))
+        assert ours.metrics.train.loss == pytest.approx(metrics.log_loss(data["y"], truth.mu))
     else:
-        assert ours.metrics.train.loss == approx(truth.deviance / n)
+        assert ours.metrics.train.loss == pytest.approx(truth.deviance / n)
 
 
 @each_family
@@ -71,14 +70,16 @@ def test_estimates_errors_and_deviances_are_those_of_statsmodels(family, n, prec
 def test_a_ridge_is_that_of_scikit_learn(family, intercept):
     data = table(family)
     penalty = {"alpha": 0.1, "standardize": False}
-    ours = Fitted(data, features=["x", "z"], family=family, penalty=penalty, intercept=intercept, weights={"column": "w"})
+    ours = Fitted(
+        data, features=["x", "z"], family=family, penalty=penalty, intercept=intercept, weights={"column": "w"}
+    )
     options = {"solver": "newton-cholesky", "tol": 1e-13, "fit_intercept": intercept}
     truth = {
         "binomial": linear_model.LogisticRegression(C=10 / data["w"].sum(), **options),
         "poisson": linear_model.PoissonRegressor(alpha=0.1, **options),
         "gamma": linear_model.GammaRegressor(alpha=0.1, **options),
     }[family].fit(design(data)[:, 1:3], data["y"], data["w"])
-    assert ours["estimate"] == approx(np.append(truth.intercept_, truth.coef_)[not intercept :], rel=1e-7)
+    assert ours["estimate"] == pytest.approx(np.append(truth.intercept_, truth.coef_)[not intercept :], rel=1e-7)
     assert np.isnan(ours["std_error"]).all()
 
 
@@ -92,8 +93,8 @@ def test_an_elastic_net_meets_the_conditions_of_its_minimum(family):
     slopes = (ours["estimate"] * columns.std(axis=0))[1:]
     left = pulls[1:] / columns.std(axis=0)[1:] - 0.08 * 0.2 * slopes
     assert 0 < np.count_nonzero(slopes) < 4
-    assert pulls[0] == approx(0, abs=1e-12)
-    assert left[slopes != 0] == approx(0.08 * 0.8 * np.sign(slopes[slopes != 0]), rel=1e-9)
+    assert pulls[0] == pytest.approx(0, abs=1e-12)
+    assert left[slopes != 0] == pytest.approx(0.08 * 0.8 * np.sign(slopes[slopes != 0]), rel=1e-9)
     assert (np.abs(left[slopes == 0]) <= 0.08 * 0.8).all()
 
 
@@ -108,4 +109,69 @@ def test_alpha_is_chosen_by_the_loss_of_the_folds(family, l1_ratio):
     assert path.n_nonzero[0] == 0 or not l1_ratio
     for at in (10, best):
         fixed = Fitted(data, penalty={"alpha": path.alpha[at], "l1_ratio": l1_ratio}, **request)
-        assert path.validation_loss[at] == approx(fixed.metrics.validation.loss, rel=1e-4)
+        assert path.validation_loss[at] == pytest.approx(fixed.metrics.validation.loss, rel=1e-4)
+
+
+@each_family
+@pytest.mark.parametrize("intercept", [True, False])
+def test_an_offset_is_in_the_fit_the_null_model_and_each_prediction(family, intercept):
+    data = table(family)
+    columns = design(data)[:, 1 - intercept : 3]
+    ours = Fitted(data, features=["x", "z"], family=family, offset="log(w)", intercept=intercept)
+    truth = glm(family, data, columns, offset=np.log(data["w"]))
+    assert ours["estimate"] == pytest.approx(truth.params, rel=1e-7)
+    assert ours["std_error"] == pytest.approx(truth.bse, rel=1e-6)
+    null = glm(family, data, columns[:, :1], offset=np.log(data["w"])).mu if intercept else None
+    null = TRUTH[family].link.inverse(np.log(data["w"])) if null is None else null
+    assert ours.statistics.null_deviance == pytest.approx(TRUTH[family].deviance(data["y"], null), rel=1e-9)
+    assert ours.evaluate(data).loss == pytest.approx(ours.metrics.train.loss)
+
+    new = {"x": data["x"], "z": data["z"], "w": data["w"][::-1]}
+    answer = ours.predict(new, interval="confidence", explain=True)
+    expected = truth.get_prediction(columns, offset=np.log(new["w"]))
+    assert answer["predictions"] == pytest.approx(expected.predicted_mean, rel=1e-7)
+    assert family == "gamma" or answer["upper"] == pytest.approx(expected.conf_int()[:, 1], rel=1e-6)
+    assert list(answer["contributions"]) == ["x", "z", "offset(log(w))"]
+    assert np.mean(list(answer["contributions"].values()), axis=1) == pytest.approx([0, 0, 0], abs=1e-12)
+    linear = answer["baseline"] + np.sum(list(answer["contributions"].values()), axis=0)
+    assert linear == pytest.approx(columns @ truth.params + np.log(new["w"]), abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"family": "huber"}, {"family": "quantile"}, {"penalty": {"alpha": "cv"}}, {"solver": {"method": "gd"}}],
+)
+def test_without_a_link_an_offset_comes_off_the_target(options):
+    data = sample()
+    options = {"features": ["x", "z", "g"], "validation": {"fraction": 0.2}, **options}
+    ours = Fitted(data, offset="x", **options)
+    moved = Fitted(data | {"y": data["y"] - data["x"]}, **options)
+    assert ours["estimate"] == pytest.approx(moved["estimate"], rel=1e-6)
+    assert ours.metrics.validation.mse == pytest.approx(moved.metrics.validation.mse, rel=1e-6)
+    assert ours.predict(data)["predictions"] == pytest.approx(moved.predict(data)["predictions"] + data["x"], rel=1e-6)
+
+
+def test_the_offsets_column_is_no_default_feature_and_scores_are_of_the_target():
+    data = {name: sample()[name] for name in ("x", "w", "y")}
+    ours = Fitted(data, offset="10 * w")
+    assert ours.terms == ["(Intercept)", "x"]
+    assert "gives the offset" in ours.warnings["column_skipped"]
+    assert ours.metrics.train.r2 == pytest.approx(metrics.r2_score(data["y"], ours.predict(data)["predictions"]))
+    assert "offset 'g' is not one number" in refusal(Fitted, sample(), offset="g")
+    assert "combined with an offset" in refusal(Fitted, sample(), offset="w", group_by="g")
+
+
+@pytest.mark.parametrize(
+    ("target", "no", "yes"),
+    [("y", False, True), ("y", "churned", "stayed"), ("C(y, ref='stayed')", "stayed", "churned"), ("factor(y)", 1, 2)],
+)
+def test_a_binomial_target_may_be_a_boolean_or_two_levels(target, no, yes):
+    data = table("binomial")
+    labelled = data | {"y": [None, *(yes if each else no for each in data["y"][1:])]}
+    ours = Fitted(labelled, target=target, features=FEATURES, family="binomial")
+    assert ours["estimate"] == pytest.approx(glm("binomial", rows_of(data, slice(1, None))).params)
+    scores = ours.evaluate(labelled)
+    assert (scores.rows_dropped, scores.auc) == (1, pytest.approx(ours.metrics.train.auc))
+    if no is not False:
+        assert f"is '{yes}', not '{no}'" in ours.warnings["target_levels"]
+        assert "'y' is '7' in row 0" in refusal(ours.evaluate, data | {"y": [type(yes)(7)] * 300})

@@ -40,6 +40,7 @@ class FitFlags:
     where: Annotated[str | None, option(_TERMS, "Fit only these rows: \"city == 'Oslo' and area > 30\".")] = None
     timezone: Annotated[str | None, option(_TERMS, "Of month(), hour() and the like.", show_default="UTC")] = None
     group_by: Annotated[str | None, option(_TERMS, "A column. Each of its values gets a fit of its own.")] = None
+    offset: Annotated[str | None, option(_TERMS, "A term with the coefficient 1: 'log(exposure)'.")] = None
     missing: Annotated[Literal["drop", "error", "impute"] | None, option(_TERMS, "For incomplete rows.")] = None
     unseen: Annotated[Literal["error", "average"] | None, option(_TERMS, "For a level that training lacked.")] = None
     holdout: Annotated[float | None, option(_VALIDATION, "The share of rows to hold out, such as 0.2.")] = None
@@ -72,7 +73,7 @@ class FitFlags:
         request = _json_object(self.options)
         intercept = False if self.no_intercept else None
         request |= _given(formula=self.formula, features=self.features, exclude=self.exclude, intercept=intercept)
-        request |= _given(family=self.family, quantile=self.quantile, timezone=self.timezone)
+        request |= _given(family=self.family, quantile=self.quantile, offset=self.offset, timezone=self.timezone)
         request |= _given(
             where=self.where, missing=self.missing, unseen=self.unseen, group_by=self.group_by, seed=self.seed
         )

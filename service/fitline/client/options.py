@@ -27,6 +27,7 @@ class FitKeywords(TypedDict, total=False):
     where: str | None
     family: FamilyName
     quantile: float | None
+    offset: str | None
     solver: ClosedForm | GradientDescent | Fields
     validation: Validation | Fields | None
     missing: Literal["drop", "error", "impute"] | None

@@ -76,6 +76,8 @@ def equation(model: FittedModel, scale: ScaleName | None = None) -> Expression:
     design = linear.design
     unit = max(linear.unit / _LARGEST_PLAIN_UNIT, 1.0)
     by_slot = _by_slot(linear, np.array([row.estimate or 0.0 for row in model.coefficients]) / unit)
+    if design.offset:
+        by_slot[design.offset_slot] = 1 / unit
     numbers, subjects = _columns(model)
     codings = {name: _coding(model, subjects[name], levels) for name, levels in design.levels.items()}
 

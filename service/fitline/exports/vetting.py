@@ -19,7 +19,7 @@ from fitline.tables.parsing.labels import label
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category
 from fitline.terms.bases.polynomial import LARGEST_EXPONENT
-from fitline.terms.computations import CalendarPart
+from fitline.terms.computations import CalendarPart, YesOrNo
 from fitline.terms.levels import MISSING_LEVEL, OTHER_LEVEL, Levels
 from fitline.terms.term import ModelTerms
 
@@ -137,13 +137,17 @@ def _stored_terms(model: FittedModel) -> ModelTerms:
 def _terms(model: FittedModel) -> ModelTerms:
     terms = _stored_terms(model)
     require([term.text for term in terms.features] == model.spec.features, "its terms are not its features")
+    require((terms.offset is None) == (model.spec.offset is None), "its terms and its spec differ in the offset")
+    require(terms.offset is None or (terms.offset.degree == 1 and not model.is_plain), "its offset is of no known form")
+    is_coded = any(isinstance(basis.variable.computation, YesOrNo) for basis in terms.input_bases)
+    require(not is_coded, "a feature is coded as only a target is")
     require(terms.target.degree == 1 and all(term.factors for term in terms.features), "a term is of no known form")
     types = {column.name: column.type for column in _read_columns(model)}
     for basis in terms.bases:
         require(not basis.needs_sample, "a spline has no knots")
         if isinstance(part := basis.variable.computation, CalendarPart):
             require(part.timezone == model.spec.timezone, "it names two time zones")
-    for factors in ((terms.target,), *(term.factors for term in terms.features)):
+    for factors in ((terms.target,), *(term.factors for term in terms.summands)):
         require(len({(each.variable, each.kind) for each in factors}) == len(factors), "a term repeats a factor")
         for factor in factors:
             column = factor.variable.column
@@ -194,7 +198,7 @@ def _check_uses(model: FittedModel, plan: Plan) -> None:
     ranged = {column.name for column in columns if column.min is not None}
     expected = set() if model.is_plain else set(plan.numeric)
     require(ranged == expected, "the inputs with a range are not those used as numbers")
-    bases = (plan.terms.target, *(basis for term in plan.features for basis in term.numeric))
+    bases = (plan.terms.target, *(basis for term in plan.terms.summands for basis in term.numeric))
     require(all(abs(basis.unit_exponent(0)) <= LARGEST_EXPONENT for basis in bases), "a term's unit is beyond float64")
     require(plan.terms == plan.learned_terms(model.ranges()), "its terms were not learned from its inputs' ranges")
     require(model.internals.level_values.keys() == set(plan.categories), "level_values does not list the categories")

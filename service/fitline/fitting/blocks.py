@@ -200,22 +200,37 @@ class Tiler:
         """A tile's rows beside the fit whose residuals this factor gives."""
         target = tile.values[TARGET]
         weights = block.weights_of(rows)
-        if not self.family.has_link:
-            return FittedRows(target, self.shift[TARGET], tile.times(residual), weights)
-        coefficients = -residual
-        coefficients.high[TARGET] = 0
-        return self.family.fitted_rows(target, tile.times(coefficients), weights)
+        design = self.design
+        if self.family.has_link:
+            coefficients = design.with_offset(-residual, self.shift)
+            coefficients.high[TARGET] = 0
+            return self.family.fitted_rows(target, tile.times(coefficients), weights)
+        shift = self.shift[TARGET]
+        if design.offset:
+            target = target + tile.values[design.offset_slot] * design.offset_factor
+            shift += self.shift[design.offset_slot] * design.offset_factor
+        return FittedRows(target, shift, tile.times(residual), weights)
 
     def target(self, block: RowBlock) -> Floats:
         return self.design.target.values(block.numbers[self.design.target.column])
 
+    def offset(self, block: RowBlock) -> Floats | None:
+        variable = self.design.offset
+        return None if variable is None else variable.values(block.numbers[variable.column])
+
     def tiles(self, block: RowBlock) -> Iterator[tuple[int, Integers, Tile]]:
-        """(group, rows of the block, tile) until every row that is in a group has come once."""
+        """(group, rows of the block, tile) until every row that is in a group has come once.
+
+        Without a link, a tile's target comes less any offset, so that estimators need not know of it.
+        """
+        target = self.target(block)
+        if not self.family.has_link and (offset := self.offset(block)) is not None:
+            target = target - offset
         design = self.design
         ones = _ones(len(block))
         exact = design.derive(block.numbers, DoubleDouble.of(ones)) if self.precise else []
         derived = [value.high for value in exact] if self.precise else design.derive(block.numbers, ones)
-        columns = Columns([ones, self.target(block), *(block.numbers[name] for name in design.plain_columns), *derived])
+        columns = Columns([ones, target, *(block.numbers[name] for name in design.plain_columns), *derived])
         slots = design.slots(block.codes, len(block))
         inexact = [(at, value.low) for at, value in enumerate(exact, design.n_values - len(exact)) if value.low.any()]
         for group, rows in grouped_rows(block.fold_ids, self.groups, design.n_values):

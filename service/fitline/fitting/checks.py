@@ -62,7 +62,8 @@ def _check_terms(plan: Plan) -> None:
         if name in plan.pooled and role != "weights":
             detail = f"Column {quoted(name)} holds the {role}, so min cannot pool its levels. Use a copy of it for one."
             raise InvalidError("invalid_term", detail)
-    if excluded := sorted(set(plan.spec.exclude).intersection(plan.inputs)):
+    of_features = (name for term in plan.features for factor in term.factors for name in factor.variable.sources)
+    if excluded := sorted(set(plan.spec.exclude).intersection([*of_features, *plan.grouped_by])):
         raise InvalidError("invalid_term", f"{listed(excluded)} cannot be both in features and in exclude.")
     if not plan.features and not plan.spec.intercept:
         raise InvalidError("no_features", "There is nothing to fit: give features, or an intercept.")

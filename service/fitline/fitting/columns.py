@@ -3,7 +3,9 @@
 from fitline.errors import InvalidError, quoted
 from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column, Summary
+from fitline.terms.bases import Polynomial
 from fitline.terms.language.scanner import Scope
+from fitline.terms.parser import parse_target
 
 
 def roles(spec: FitSpec) -> dict[str, str]:
@@ -25,6 +27,16 @@ def ordered_by(spec: FitSpec) -> list[str]:
 def scope_of(summary: Summary) -> Scope:
     columns = summary.columns
     return Scope({each.name: each.type for each in columns}, {each.name: each.format for each in columns})
+
+
+def offset_of(spec: FitSpec, summary: Summary) -> Polynomial | None:
+    if spec.offset is None:
+        return None
+    first, *others = parse_target(spec.offset, scope_of(summary), "offset").factors
+    if others or not isinstance(first, Polynomial) or first.degree > 1:
+        way_out = "Give a column of numbers, or an expression such as log(exposure)."
+        raise InvalidError("invalid_term", f"The offset {quoted(spec.offset)} is not one number. {way_out}")
+    return first
 
 
 def check_readable(column: Column, way_out: str = "") -> None:

@@ -3,7 +3,7 @@
 import math
 
 from fitline.errors import InvalidError, Notice, quoted
-from fitline.fitting.columns import check_readable, roles
+from fitline.fitting.columns import check_readable, offset_of, roles
 from fitline.limits import Limits
 from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column, Summary, is_named_as_id, may_number_rows
@@ -19,6 +19,8 @@ def default_features(
     left_out = {*target.sources, *spec.exclude}
     columns = [_counted(column, summary.n_rows) for column in summary.columns if column.name not in left_out]
     reasons = {name: f"holds the {role}" for name, role in roles(spec).items()}
+    if offset := offset_of(spec, summary):
+        reasons |= dict.fromkeys(offset.variable.sources, "gives the offset")
     for column in columns:
         if reason := why_useless(column, summary.n_rows) or _why_too_wide(column, limits):
             reasons.setdefault(column.name, reason)
@@ -32,7 +34,7 @@ def default_features(
     features = [
         f"C({as_name(each.name)})" if _is_id(each) else each.name for each in usable if each.name not in reasons
     ]
-    if not features and not spec.exclude:
+    if not features and not spec.exclude and not offset:
         causes = " ".join(warning.message for warning in warnings[:5])
         detail = f"No column is left to predict {quoted(target.column)} from. {causes} List the features to use."
         raise InvalidError("no_features", detail.replace("  ", " "))

@@ -106,7 +106,8 @@ class Deviance:
 
     def linear_factor(self, points: DoubleDouble) -> DoubleDouble:
         """The factor by slot that gives tiles' linear predictors, from a point or from points (k, q)."""
-        return self.by_slot(points)
+        passes = self.rows.passes
+        return passes.data.design.with_offset(self.by_slot(points), passes.shift)
 
     def _sums(self, point: DoubleDouble, step: Floats | None, with_hessian: bool, is_first: bool) -> _DevianceSums:
         factors = self.linear_factor(point), None if step is None else self.by_slot(DoubleDouble.of(step)).high

@@ -1,7 +1,7 @@
 """The fit with only the intercept and the offset, which Newton's method falls back on and deviances are compared to."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.deviance import Rows
+from fitline.fitting.offsets import used_rows
 from fitline.regression.families.exponential import ExponentialFamily
 from fitline.regression.scores import weighted_sum
 
@@ -43,17 +44,6 @@ def fit_null(rows: Rows, family: ExponentialFamily, bounds: tuple[float, float])
         intercept += step
     gain = descent * newton if abs(newton) < 1e-6 and low < high else 0.0
     return NullModel(intercept, max(deviance - gain, 0.0), loss * family.deviance_per_loss / 2, curvature)
-
-
-def used_rows(tiler: Tiler, block: RowBlock) -> Iterator[tuple[Floats, Floats, Floats | None]]:
-    """The targets, offsets and weights of group 0, in runs that stay in the cache. Without an offset, it is one 0."""
-    target = tiler.target(block)
-    offset = None
-    is_used = tiler.groups.take(block.fold_ids) == 0
-    for run in (slice(start, start + 2**14) for start in range(0, len(block), 2**14)):
-        rows = run if is_used[run].all() else np.flatnonzero(is_used[run]) + run.start
-        if len(targets := target[rows]):
-            yield targets, np.zeros(1) if offset is None else offset[rows], block.weights_of(rows)
 
 
 def _sum_null(family: ExponentialFamily, intercept: float, tiler: Tiler, blocks: Iterable[RowBlock]) -> Floats:

@@ -5,7 +5,7 @@ from functools import partial
 
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.fitting.checks import check_plan
-from fitline.fitting.columns import check_readable, ordered_by, roles, scope_of
+from fitline.fitting.columns import check_readable, offset_of, ordered_by, roles, scope_of
 from fitline.fitting.default_features import default_features
 from fitline.fitting.formulas import expand_formula
 from fitline.fitting.plan import Plan
@@ -14,11 +14,13 @@ from fitline.limits import Limits
 from fitline.schemas.fit import FitSpec, GradientDescent
 from fitline.tables.schema import Summary
 from fitline.terms.bases import Category, Polynomial
+from fitline.terms.computations import YesOrNo
 from fitline.terms.formula import parse_features
 from fitline.terms.language.scanner import unknown_column
 from fitline.terms.parser import parse_target
 from fitline.terms.settling import settled
 from fitline.terms.term import ModelTerms, Term
+from fitline.terms.variable import Variable
 
 
 def plan_fit(
@@ -60,20 +62,29 @@ def _plan(
 
 def _parse_terms(spec: FitSpec, summary: Summary, limits: Limits) -> tuple[ModelTerms, list[Notice]]:
     scope = scope_of(summary)
-    target = _target(parse_target(spec.target, scope), summary)
+    target = _target(parse_target(spec.target, scope), spec, summary)
     texts, warnings = (
         default_features(spec, summary, target.variable, limits) if spec.features is None else (spec.features, [])
     )
-    return ModelTerms(target, tuple(parse_features(texts, scope, limits)), parse_where(spec, summary)), warnings
+    features = tuple(parse_features(texts, scope, limits))
+    return ModelTerms(target, features, parse_where(spec, summary), offset_of(spec, summary)), warnings
 
 
-def _target(term: Term, summary: Summary) -> Polynomial:
+def _target(term: Term, spec: FitSpec, summary: Summary) -> Polynomial:
     first = term.factors[0]
     for column in summary.columns:
         if column.name in first.variable.sources:
             check_readable(column)
     if len(term.factors) == 1 and isinstance(first, Polynomial) and first.degree == 1:
         return first
-    cause = "is a category" if isinstance(first, Category) else "is not one number"
+    cause = "is not one number"
     way_out = "Give a column of numbers, or an expression such as log(price) or I(price / area)."
+    if len(term.factors) == 1 and isinstance(first, Category):
+        name = first.variable.column
+        if spec.family == "binomial" and not (first.variable.computation or first.least_rows):
+            column = next(column for column in summary.columns if column.name == name)
+            coding = YesOrNo(name, column.type, column.format, () if first.reference is None else (first.reference,))
+            return Polynomial(Variable(f"C({name})", computation=coding))
+        cause = "is a category"
+        way_out += ' For a column of two levels, set family to "binomial".'
     raise InvalidError("invalid_target", f"The target {quoted(term.text)} {cause}. {way_out}")

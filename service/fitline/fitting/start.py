@@ -11,7 +11,8 @@ import numpy as np
 from fitline.arrays import Floats, Integers
 from fitline.fitting.blocks import UNUSED, RowBlock, Tiler
 from fitline.fitting.deviance import Deviance, Rows, WeightedTile, weighted_tiles
-from fitline.fitting.null_model import NullModel, used_rows
+from fitline.fitting.null_model import NullModel
+from fitline.fitting.offsets import used_rows
 from fitline.prediction.target_range import range_errors
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Moments

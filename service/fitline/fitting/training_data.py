@@ -20,6 +20,7 @@ from fitline.fitting.plan import Plan
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.split import FoldIds, Split
 from fitline.fitting.stats import StatsCollector, TrainingStats, distinct_values
+from fitline.fitting.target_levels import with_target_levels
 from fitline.fitting.where import apply_where
 from fitline.tables.source import Partition, Source
 from fitline.terms.average import check_averages
@@ -53,7 +54,7 @@ class TrainingData:
         self, plan: Plan, data: Source, validation: Source | None, engine: Engine, progress: ProgressTracker
     ) -> None:
         plan, data = apply_where(plan, data, engine)
-        self.plan = plan
+        self.plan = plan = with_target_levels(plan, data, engine)
         self.dates = [each.name for each in data.summary.columns if each.type == "date" and not each.problem]
         self.family = plan.family
         self.engine = engine

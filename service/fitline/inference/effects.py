@@ -88,12 +88,12 @@ def average_effects(
 def _subjects(model: FittedModel, stored: StoredEstimates, computed: Mapping[str, Variable]) -> Iterator[_Subject]:
     design = stored.linear.design
     ranges = model.ranges()
-    as_numbers = {basis.variable.column for term in design.terms for basis in term.numeric}
+    as_numbers = {basis.variable.column for term in design.summands for basis in term.numeric}
     steps = {name: each for name, each in computed.items() if name in design.levels or _is_bounded(each)}
     smooth = [each for name, each in computed.items() if name not in steps]
     sloped = as_numbers | {name for variable in smooth for name in _sloped_sources(model, variable)}
     types = {column.name: column.type for column in model.inputs}
-    bases = (basis for term in design.terms for basis in term.factors)
+    bases = (basis for term in design.summands for basis in term.factors)
     for name in dict.fromkeys(name for each in bases for name in (*each.variable.sources, each.variable.column)):
         sources = tuple(steps[name].sources) if name in steps else ()
         if name in computed and name not in steps:

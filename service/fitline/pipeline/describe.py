@@ -4,6 +4,7 @@ import numpy as np
 
 from fitline.arrays import Floats
 from fitline.fitting.estimators import Estimate
+from fitline.fitting.offsets import mean_offset
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
@@ -42,7 +43,7 @@ def describe(passes: PassRunner, fitted: Estimate, scored: FitScores) -> tuple[F
         training=fitted.training,
         warnings=[*data.plan.warnings, *fit_warnings(data, fitted, scored), *fitted.warnings, *inference.warnings],
         metrics=metrics,
-        internals=_internals(data, fitted, levels, slopes, inference.df, _smearing(data, scored, metrics)),
+        internals=_internals(passes, fitted, levels, slopes, inference.df, _smearing(data, scored, metrics)),
     )
     return model, Details(inference.factors, fitted.curves)
 
@@ -97,13 +98,14 @@ def _smearing(data: TrainingData, scored: FitScores, metrics: Metrics) -> float 
 
 
 def _internals(
-    data: TrainingData,
+    passes: PassRunner,
     fitted: Estimate,
     levels: dict[str, Levels],
     slopes: DoubleDouble,
     df: int | None,
     smearing: float | None,
 ) -> Internals:
+    data = passes.data
     means = fitted.part.moments.means() if fitted.means is None else fitted.means
     target = data.plan.target
     relations = fitted.relations
@@ -111,6 +113,7 @@ def _internals(
     return Internals(
         family=data.plan.spec.family,
         scale=fitted.scale,
+        offset_mean=mean_offset(passes, fitted.part.fold_ids, fitted.part.fills),
         smearing=smearing,
         terms=data.terms,
         target=_input(data, fitted, levels, target.column),

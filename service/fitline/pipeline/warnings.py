@@ -12,6 +12,7 @@ from fitline.fitting.plan import worst_columns
 from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
 from fitline.pipeline.autocorrelation import autocorrelation_warning
+from fitline.pipeline.family_warnings import family_warnings
 from fitline.prediction.caveats import caveat
 
 # The unexplained share of the target's variance that rounding alone leaves, as of a total to whole cents.
@@ -26,6 +27,7 @@ def fit_warnings(data: TrainingData, fitted: Estimate, scored: FitScores) -> Ite
     yield from _imputed(data, fitted)
     yield from _collinear(data, fitted)
     yield from _exact_fit(data, fitted, scored)
+    yield from family_warnings(data, fitted, scored.train)
     yield from _validation(data, scored)
     if 1 - scored.train.r2 > _EXACT_FIT:
         yield from autocorrelation_warning(data, scored.first_residuals)
@@ -80,7 +82,8 @@ def _exact_fit(data: TrainingData, fitted: Estimate, scored: FitScores) -> Itera
         cause = "With as many coefficients as rows, any target would be fitted so. Use fewer features or more rows."
     else:
         sizes = np.abs(fitted.residual.high) * np.sqrt(fitted.part.moments.products.high.diagonal())
-        features = _features(data, fitted, sizes[fitted.part.positions] ** 2 > _EXACT_FIT * scored.train.variation)
+        variation = fitted.part.moments.weight if data.family.has_link else scored.train.variation
+        features = _features(data, fitted, sizes[fitted.part.positions] ** 2 > _EXACT_FIT * variation)
         cause = (
             f"Look for a leak: if {quoted(data.plan.spec.target)} is computed from {listed(list(features))}, or one "
             "of these from it, leave out what will not be known when you predict."

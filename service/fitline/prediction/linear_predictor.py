@@ -67,7 +67,7 @@ class LinearPredictor:
         self._slots = np.array([regressor.slot for regressor in self.regressors], dtype=np.int64)
         estimates = np.array([row.estimate or 0.0 for row in model.coefficients])
         scaled = np.ldexp(estimates, np.frexp(design.units[self._slots])[1] - np.frexp(self.unit)[1])
-        self.slopes = self.by_slot(DoubleDouble(scaled, np.array(model.internals.corrections)))
+        self.slopes = design.with_offset(self.by_slot(DoubleDouble(scaled, np.array(model.internals.corrections))))
         self.cancels = bool(np.linalg.norm(scaled) > CANCELLATION)
 
         position = {name: at for at, name in enumerate(self.numeric)}
@@ -138,7 +138,7 @@ class LinearPredictor:
     @property
     def contributors(self) -> list[str]:
         """What the rows of `contributions` are named."""
-        return [term.text for term in self.design.terms]
+        return [term.text for term in self.design.summands]
 
     def contributions(self, values: DesignInputs) -> Floats:
         """(features, rows): each feature's part of the prediction, less its mean over the training rows."""
@@ -263,11 +263,16 @@ class LinearPredictor:
     @cached_property
     def means(self) -> DoubleDouble:
         high, low = np.array(self._model.internals.means).reshape(-1, 2).T
-        return by_slot(DoubleDouble(high, low), self._slots, self.design.width)
+        means = by_slot(DoubleDouble(high, low), self._slots, self.design.width)
+        if self.design.offset:
+            means.high[self.design.offset_slot] = self._model.internals.offset_mean
+        return means
 
     @cached_property
     def _mean_contributions(self) -> DoubleDouble:
         terms: list[list[float]] = [[] for _ in self.design.terms]
+        if self.design.offset:
+            terms.append([self._model.internals.offset_mean * self.design.offset_factor])
         products = (self.slopes * self.means)[self._slots]
         for regressor, *halves in zip(self.regressors, products.high.tolist(), products.low.tolist(), strict=True):
             if regressor.slot != ONES:

@@ -54,6 +54,7 @@ class Internals(Result):
     means: list[tuple[float, float]] = Field(
         description="By coefficient: its column's mean, as a sum of two numbers. Empty for plain coefficients."
     )
+    offset_mean: float = Field(0.0, ge=-(2.0**64), le=2.0**64, description="The training mean of any offset.")
     collinearities: list[Collinearity]
     df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
     profile: Profile | None = Field(None, description="The training bins, in the data's units, for measuring drift.")

@@ -154,6 +154,7 @@ class FitSpec(Options):
         "`huber` for a mean that outliers do not drag, and `quantile` for a median or another quantile.",
     )
     quantile: float | None = Field(None, gt=0, lt=1, description="For family `quantile`: 0.5 unless given.")
+    offset: str | None = Field(None, description="A term with the coefficient 1, such as `log(exposure)`.")
     solver: ClosedForm | GradientDescent = Field(ClosedForm(method="closed_form"), discriminator="method")
     validation: Validation | None = None
     missing: Literal["drop", "error", "impute"] | None = Field(

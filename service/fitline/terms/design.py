@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.arrays import Flags, Floats, Integers
 from fitline.errors import InvalidError, quoted
-from fitline.regression.linalg.double_double import Array
+from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET
 from fitline.terms.bases import Category, NumericBasis
 from fitline.terms.bases.polynomial import LARGEST_EXPONENT
@@ -80,6 +80,7 @@ class Design:
     units, which keeps powers and squares from overflowing. A tile's values are the ones, the target, the plain columns,
     and then the derived ones.
 
+    An offset is the last dense value. It has a slot and no regressor, and its coefficient there is `offset_factor`.
     Each category in `with_average` has one more code, after those of its levels, for the average level.
     """
 
@@ -92,14 +93,16 @@ class Design:
     ) -> None:
         self.target = terms.target.variable
         self.terms = terms.features
+        self.summands = terms.summands
+        self.offset = terms.offset and terms.offset.variable
         self.intercept = intercept
         self.levels = levels
         self.n_codes = {name: len(each) + (name in with_average) for name, each in levels.items()}
 
         plain: list[Product] = []
         derived: list[Product] = []
-        for product in products(self.terms):
-            (plain if product.is_plain else derived).append(product)
+        for product in products(self.summands):
+            (plain if product.is_plain and product.feature < len(self.terms) else derived).append(product)
         self.derived = sorted(derived, key=lambda product: bool(product.categories))
         self.products = [*plain, *self.derived]
         self.plain_columns = [product.columns[0].basis.variable.column for product in plain]
@@ -120,6 +123,16 @@ class Design:
         # What each of a tile's values is still to be multiplied by; `derive` has already scaled its own.
         self.scales: Floats = 1 / np.array(units)
         self.scales[self.n_values - len(self.derived) :] = 1
+        self.offset_slot = self.n_dense - 1
+        self.offset_factor = units[self.offset_slot] / units[TARGET]
+
+    def with_offset(self, coefficients: DoubleDouble, shift: Floats | None = None) -> DoubleDouble:
+        """Adds any offset, in place, to coefficients (width, ...) of tiles that come less this `shift`."""
+        if self.offset:
+            coefficients.high[self.offset_slot] = self.offset_factor
+            if shift is not None:
+                coefficients[ONES] += shift[self.offset_slot] * self.offset_factor
+        return coefficients
 
     @property
     def rounds_values(self) -> bool:
@@ -200,7 +213,7 @@ class Design:
     def _unit(self, product: Product) -> float:
         exponent = sum(basis.unit_exponent(number) for basis, number in product.columns)
         if abs(exponent) > LARGEST_EXPONENT:
-            raise out_of_range(self.terms[product.feature].text)
+            raise out_of_range(self.summands[product.feature].text)
         return 2.0**exponent
 
 

@@ -46,11 +46,11 @@ def parse_term(text: str, scope: Scope) -> Term:
     return term
 
 
-def parse_target(text: str, scope: Scope) -> Term:
+def parse_target(text: str, scope: Scope, what: str = "target") -> Term:
     """As `parse_term`, but an expression needs no I( ) around it."""
     if text in scope.types:
         return parse_term(text, scope)
-    parser = TermParser(Scanner(text, scope, "target"))
+    parser = TermParser(Scanner(text, scope, what))
     factors = parser.target().factors
     parser.scanner.finish()
     return Term(text, factors)

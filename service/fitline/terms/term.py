@@ -40,16 +40,27 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class ModelTerms:
-    """What a model predicts, as a polynomial of degree 1, and what from. `where` is true for the rows that it fits."""
+    """What a model predicts, as a polynomial of degree 1, and what from. `where` is true for the rows that it fits.
+
+    offset: a number that is added to the linear predictor as it stands.
+    """
 
     target: Polynomial
     features: tuple[Term, ...]
     where: StoredExpression | None = None
+    offset: Polynomial | None = None
+
+    @property
+    def summands(self) -> tuple[Term, ...]:
+        """The features, and last any offset."""
+        if self.offset is None:
+            return self.features
+        return (*self.features, Term(f"offset({self.offset.variable.label})", (self.offset,)))
 
     @property
     def input_bases(self) -> Iterator[AnyBasis]:
         """Those whose columns a prediction reads."""
-        return (factor for term in self.features for factor in term.factors)
+        return (factor for term in self.summands for factor in term.factors)
 
     @property
     def bases(self) -> list[AnyBasis]:
@@ -69,7 +80,7 @@ class ModelTerms:
         """With each basis replaced by one of its own kind."""
         apply: Callable[[Any], Any] = change
         features = tuple(Term(term.text, tuple(map(apply, term.factors))) for term in self.features)
-        return replace(self, target=apply(self.target), features=features)
+        return replace(self, target=apply(self.target), features=features, offset=self.offset and apply(self.offset))
 
     def learned(self, ranges: Ranges, samples: Mapping[str, Sample] = MappingProxyType({})) -> "ModelTerms":
         def learn(basis: Basis) -> Basis:

@@ -21,6 +21,8 @@ def undefined_rows(variable: Variable, values: Floats, sources: NamedColumns) ->
 
 
 def undefined_cause(variable: Variable, sources: NamedColumns, row: int, place: str) -> str:
+    if variable.computation and (cause := variable.computation.why_undefined(sources, row, place)):
+        return cause
     known = [f"{quoted(name)} is {column[row]:g}" for name, column in _numbers(variable, sources).items()]
     where = f", where {' and '.join(known[:_MOST_SHOWN])}" if known else ""
     return f"{quoted(variable.label)} has no finite value in {place}{where}"

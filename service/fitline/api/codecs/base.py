@@ -63,7 +63,7 @@ def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) 
     n_rows = len(batch.numbers)
     n_outputs = 3 if options.interval else 1
     if options.explain:
-        n_outputs += 1 + len(predictor.model.spec.features or ())
+        n_outputs += 1 + len(predictor.linear.contributors)
     is_text = codec.media_type in _TEXT_TYPES
     size = n_rows * n_outputs * (_TEXT_VALUE_BYTES if is_text else _BINARY_VALUE_BYTES)
     if size > limits.max_answer_bytes:

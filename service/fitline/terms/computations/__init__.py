@@ -7,7 +7,8 @@ from pydantic import Field
 from fitline.terms.computations.arithmetic import Arithmetic
 from fitline.terms.computations.base import Computation, NamedColumns, Texts
 from fitline.terms.computations.calendar import CalendarPart
+from fitline.terms.computations.yes_or_no import YesOrNo
 
-__all__ = ["AnyComputation", "Arithmetic", "CalendarPart", "Computation", "NamedColumns", "Texts"]
+__all__ = ["AnyComputation", "Arithmetic", "CalendarPart", "Computation", "NamedColumns", "Texts", "YesOrNo"]
 
-AnyComputation = Annotated[Arithmetic | CalendarPart, Field(discriminator="kind")]
+AnyComputation = Annotated[Arithmetic | CalendarPart | YesOrNo, Field(discriminator="kind")]

@@ -47,6 +47,10 @@ class Computation(ABC):
         """The sources of text that some rows lack, each with those rows."""
         return ()
 
+    def why_undefined(self, columns: NamedColumns, row: int, place: str) -> str | None:
+        """Why a row has no value, where its sources' numbers do not say it."""
+        return None
+
     @abstractmethod
     def expression(self, leaf: Callable[[Leaf], Expression]) -> Expression:
         """The same for the exports. `leaf` gives their own node for each use of a column."""
