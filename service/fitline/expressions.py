@@ -5,7 +5,7 @@ from typing import Literal
 
 # A word is the SQL function of that name, unless exports/sql.py says otherwise. A new one also needs its ONNX name, in
 # exports/graph.py.
-_Number = Literal["+", "-", "*", "/", "abs", "exp", "floor", "ln", "nullif", "power", "sin", "sqrt", "where"]
+_Number = Literal["+", "-", "*", "/", "abs", "exp", "floor", "ln", "month", "nullif", "power", "sin", "sqrt", "where"]
 _Condition = Literal["=", ">", ">=", "in", "and", "or", "not"]
 # Only in what users write, which terms/language/lowering.py turns into the others.
 _Written = Literal["^", "!=", "<", "<=", "log", "log1p"]
@@ -43,10 +43,19 @@ class Power(Expression):
 
 
 @dataclass(frozen=True)
+class InZone(Expression):
+    """Whole seconds since 1970-01-01 UTC, as seconds since then on the clocks of an IANA time zone."""
+
+    seconds: Expression
+    zone: str
+
+
+@dataclass(frozen=True)
 class Operation(Expression):
     """`+`, `*`, `and` and `or` take any number of operands, in order. `in` takes a value, and then constants.
 
     `where` takes a condition, the value where it holds, and the value elsewhere. Without the last, there is none.
+    `month` takes whole days since 1970-01-01.
     """
 
     operator: Operator

@@ -9,8 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fitline.exports.document import from_json, to_json
-from fitline.exports.graph import to_onnx
-from fitline.exports.sql import to_sql
 from fitline.limits import Limits
 from tests.exports.models import table
 from tests.exports.test_predictions import served
@@ -63,10 +61,24 @@ def test_a_single_row_gets_the_digits_that_it_gets_among_others_and_from_an_impo
     assert from_json(to_json(fit.model, fit.details), Limits())[0] == fit.model
 
 
-@pytest.mark.parametrize("export", [to_sql, to_onnx])
-def test_a_zone_whose_clocks_change_is_refused(export):
-    model = Fitted(rows(240, 0, gaps=False), features=["weekday(at)"], timezone="Europe/Oslo").model
-    assert refusal(export, model).startswith("not_exportable: The clocks of 'Europe/Oslo'")
+def test_a_zone_whose_clocks_change_is_exported_where_the_engine_knows_it(engine):
+    changes = [datetime(2024, 3, 31, 1), datetime(2024, 10, 27, 1), datetime(2060, 6, 30, 22)]
+    at = [
+        each + timedelta(hours=hours, microseconds=less) for each in changes for hours in (-1, 0, 1) for less in (0, -1)
+    ]
+    fit = Fitted(rows(400, 0, gaps=False), features=["hour(at)", "month(at)"], timezone="Europe/Oslo")
+    if engine.name in ("sqlite", "onnx"):
+        assert refusal(engine.predict, fit.model, {"at": at}).startswith("not_exportable: The clocks of 'Europe/Oslo'")
+    else:
+        assert_allclose(engine.predict(fit.model, {"at": [*at, None]}), served(fit, {"at": [*at, None]}), rtol=1e-12)
+
+
+@pytest.mark.parametrize("term", ["I(region == 'EU')", "C(region, min=50)"])
+def test_a_training_value_that_looks_missing_is_predicted_as_it_was_fitted(engine, term):
+    data = {"region": ["EU"] * 60 + ["NA"] * 10 + ["SA"] * 30, "y": [1.0] * 60 + [2.0] * 40}
+    fit, columns = Fitted(data, features=[term]), {"region": ["EU", "NA", "N/A", None]}
+    assert_allclose(served(fit, columns), [1, 2, np.nan, np.nan])
+    assert_allclose(engine.predict(fit.model, columns), [1, 2, np.nan, np.nan])
 
 
 FIRST = ["internals", "terms", "features", 0, "factors", 0]

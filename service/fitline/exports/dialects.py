@@ -5,11 +5,21 @@ import string
 from abc import ABC, abstractmethod
 from typing import Literal
 
+from fitline.errors import InvalidError, quoted
 from fitline.tables.batch import MICROSECONDS_PER_DAY
 
 DialectName = Literal["sqlite", "duckdb", "postgresql"]
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_JULIAN_DAY_OF_1970 = 2_440_587.5
+
+
+def without_zones(export: str, zone: str) -> InvalidError:
+    return InvalidError(
+        "not_exportable",
+        f"The clocks of {quoted(zone)} have changed, and {export} knows no time zones. Export to DuckDB or PostgreSQL, "
+        "or fit in UTC or at a fixed offset, such as 'Etc/GMT-1' for an hour ahead of it.",
+    )
 
 
 class Dialect(ABC):
@@ -63,6 +73,18 @@ class Dialect(ABC):
     def power(self, base: str, exponent: int) -> str:
         return f"power({base}, {exponent})"
 
+    def month(self, days: str) -> str:
+        """Of whole days since 1970-01-01."""
+        return f"CAST(extract(month FROM DATE '1970-01-01' + CAST({days} AS INTEGER)) AS {self._DOUBLE})"
+
+    def in_zone(self, seconds: str, zone: str) -> str:
+        """As `InZone`, by the database's own rules for the zone."""
+        if "/" not in zone:
+            detail = f"{self.title} may take {quoted(zone)} for a fixed offset. Fit with a name such as 'Europe/Oslo'."
+            raise InvalidError("not_exportable", detail)
+        local = f"timezone({self.spellings(zone)[0]}, to_timestamp({seconds}))"
+        return f"CAST(extract(epoch FROM {local}) AS {self._DOUBLE})"
+
     @abstractmethod
     def _from_hex(self, digits: str) -> list[str]: ...
 
@@ -95,6 +117,12 @@ class SQLite(Dialect):
     def number(self, column: str) -> str:
         """A bare CAST makes 0 of an empty cell or a word."""
         return f"CASE WHEN CAST({column} AS NUMERIC) = {column} THEN CAST({column} AS REAL) END"
+
+    def month(self, days: str) -> str:
+        return f"CAST(strftime('%m', {days} + {_JULIAN_DAY_OF_1970}) AS REAL)"
+
+    def in_zone(self, seconds: str, zone: str) -> str:
+        raise without_zones(self.title, zone)
 
     def _from_hex(self, digits: str) -> list[str]:
         return [f"CAST(x'{digits}' AS TEXT)"]

@@ -122,7 +122,8 @@ def _leaf(model: FittedModel, inputs: Mapping[str, Number], leaf: Leaf) -> Expre
         return inputs[leaf.column]
     levels = Levels("category", leaf.texts, leaf.format)
     codes = dict.fromkeys(_with_spellings(levels, dict.fromkeys(leaf.texts, 0)), 0)
-    texts = [text for text in _missing_texts(inputs[leaf.column].column, levels) if text not in codes]
+    literal = model.internals.literal_texts.get(leaf.column, [])
+    texts = [text for text in _missing_texts(inputs[leaf.column].column, levels) if text not in (*codes, *literal)]
     coding = Coding(inputs[leaf.column], codes, texts, 1 if model.spec.missing == "impute" else None, 1)
     return Lookup(np.array([1.0, 0.0]), (coding,))
 
@@ -163,6 +164,8 @@ def _coding(model: FittedModel, subject: Number | ComputedValue, levels: Levels)
     known = {value: code for value, code in codes.items() if value is not None and code != levels.unseen}
     if unseen is not None:
         known = _with_spellings(levels, known)
+    if isinstance(subject, Number) and levels.unseen != UNSEEN:
+        known = dict.fromkeys(model.internals.literal_texts.get(subject.column.name, []), levels.unseen) | known
     texts = _missing_texts(subject.column, levels) if isinstance(subject, Number) else []
     return Coding(subject, known, [text for text in texts if text not in known], missing, unseen)
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from fitline.exports.dialects import without_zones
 from fitline.exports.equation import Coding, Lookup, Number, equation
-from fitline.expressions import Constant, Expression, Operation, Operator, Power
+from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power
 from fitline.prediction.model import FittedModel
 from fitline.prediction.scales import scale_of
 from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
+from fitline.terms.computations.calendar import month_of
 
 _ML = "ai.onnx.ml"
 # The earliest versions in which LabelEncoder takes float64 keys.
@@ -99,6 +101,10 @@ class _Builder:
                 return self._number(node)
             case Lookup():
                 return self._coefficient(node)
+            case InZone(_, zone):
+                raise without_zones("ONNX", zone)
+            case Operation("month", (days,)):
+                return self._render(month_of(days))
             case Power(base, exponent):
                 return self._operation("*", [self._render(base)] * exponent)
             case Operation(operator, operands):

@@ -6,7 +6,7 @@ from fitline.arrays import Floats
 from fitline.errors import InvalidError, quoted
 from fitline.exports.dialects import DIALECTS, Dialect, DialectName
 from fitline.exports.equation import Coding, Lookup, Number, equation
-from fitline.expressions import Constant, Expression, Operation, Operator, Power
+from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power
 from fitline.prediction.model import FittedModel
 from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
@@ -35,6 +35,10 @@ class _Writer:
                 return self._number(node)
             case Lookup(coefficients, categories):
                 return self._coefficient(coefficients, categories)
+            case InZone(seconds, zone):
+                return self._dialect.in_zone(self.render(seconds), zone)
+            case Operation("month", (days,)):
+                return self._dialect.month(self.render(days))
             case Power(base, exponent):
                 return self._dialect.power(self.render(base), exponent)
             case Operation(operator, operands):

@@ -90,7 +90,7 @@ def _coefficients(model: FittedModel) -> list[str]:
     notes = [_LEGEND] if has_tests else []
     if dropped := sum(row.estimate is None for row in model.coefficients):
         notes.append(f"NA: {dropped:,} not estimated, because of collinearity")
-    references = _references(model)
+    references = [f"{name}[{level}]" for name, level in model.references().items()]
     return [*lines, *notes, *(_wrapped(f"Reference levels: {', '.join(references)}") if references else ())]
 
 
@@ -104,13 +104,6 @@ def _coefficient(row: Coefficient) -> list[str]:
         stars,
         *map(_number, (row.ci_lower, row.ci_upper)),
     ]
-
-
-def _references(model: FittedModel) -> list[str]:
-    """The first levels that have no coefficient of their own, where their second levels have."""
-    terms = {row.term for row in model.coefficients}
-    pairs = ([f"{column.name}[{level}]" for level in (column.levels or ())[:2]] for column in model.inputs)
-    return [pair[0] for pair in pairs if len(pair) == 2 and pair[0] not in terms and pair[1] in terms]
 
 
 def _scores(model: FittedModel) -> list[str]:

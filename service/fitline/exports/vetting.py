@@ -60,6 +60,8 @@ def checked_plan(model: FittedModel, limits: Limits) -> Plan:
     for column in _read_columns(model):
         require(label(column.name) == column.name != "", f"no table can have a column named {quoted(column.name)}")
     plan = _plan(model, limits)
+    computed = [name for name in plan.computed if name != plan.target.column]
+    require([column.name for column in model.internals.computed] == computed, "it does not list its computed columns")
     _check_name_lengths(model, plan)
     return plan
 
@@ -185,13 +187,11 @@ def _plan(model: FittedModel, limits: Limits) -> Plan:
 def _check_uses(model: FittedModel, plan: Plan) -> None:
     internals = model.internals
     sources = plan.target.sources if plan.target.computation else []
-    computed = [name for name in plan.computed if name != plan.target.column]
     columns = [internals.target, *internals.target_sources, *model.columns]
     for listed, used in (
         ([internals.target], [plan.target.column]),
         (internals.target_sources, sources),
         (model.inputs, plan.inputs),
-        (internals.computed, computed),
     ):
         require([column.name for column in listed] == used, "its target and inputs are not the columns of its terms")
     require(all(column.type == plan.column(column.name).type for column in columns), "a column is of another type")

@@ -1,6 +1,6 @@
 """The training data's markers of missing values, such as -999, which hold in a validation dataset too."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -22,8 +22,8 @@ class Markers:
     texts: Mapping[str, Levels] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, columns: Mapping[str, Column], levels: Mapping[str, Levels], compared: Collection[str] = ()) -> Self:
-        """From the training data's columns and levels. `compared` names the texts that expressions read."""
+    def of(cls, columns: Mapping[str, Column], levels: Mapping[str, Levels]) -> Self:
+        """From the training data's columns and levels."""
         numbers = {
             name: marker_values(column.type, column.format)
             for name, column in columns.items()
@@ -35,9 +35,6 @@ class Markers:
             for name, each in levels.items()
             if each.type == "category"
         }
-        for name, column in columns.items():
-            if column.type == "category" and name in compared:
-                texts.setdefault(name, Levels("category", [], column.format))
         return cls(numbers, texts)
 
     def read(self, partition: Partition, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:

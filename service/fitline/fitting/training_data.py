@@ -48,6 +48,7 @@ class TrainingData:
     dates: the dataset's columns of dates, used or not.
     scans: the training dataset, and then any validation dataset.
     missing: by column, the rows of the training dataset that were dropped for lacking it.
+    literal_texts: as in `Internals`.
     """
 
     def __init__(
@@ -65,10 +66,14 @@ class TrainingData:
         self._computed = ComputedColumns(plan.computed, texts)
         labels = (name for name, role in roles(plan.spec).items() if role not in ("weights", "groups"))
         unknown = {name: self._levels(name, ()) for name in (*plan.categories, *labels)}
-        self.levels = self._with_levels_of(data, unknown, Markers())
+        found = self._with_levels_of(data, {name: self._levels(name, ()) for name in texts} | unknown, Markers())
+        self.levels = {name: found[name] for name in unknown}
+        self.literal_texts = {
+            name: each for name in sorted({*texts, *plan.pooled}) if (each := found[name].looking_missing())
+        }
         if validation:
             categories = {name: self.levels[name] for name in plan.categories}
-            markers = Markers.of(plan.columns, categories, texts)
+            markers = Markers.of(plan.columns, {name: found[name] for name in (*texts, *categories)})
             self.levels |= self._with_levels_of(validation, categories, markers)
         self.levels |= {name: category.ordered(self.levels[name]) for name, category in plan.terms.categories.items()}
         fold_column = plan.spec.validation and plan.spec.validation.fold_column

@@ -90,6 +90,11 @@ class LinearModel:
         return CoefficientTable(CoefficientRow(**vars(row)) for row in self._model.coefficients)
 
     @property
+    def references(self) -> dict[str, str]:
+        """By category, the level that its coefficients are measured from."""
+        return self._model.references()
+
+    @property
     def estimates(self) -> dict[str, float | None]:
         """The coefficients by term. A collinear one is None."""
         return {coefficient.term: coefficient.estimate for coefficient in self._model.coefficients}

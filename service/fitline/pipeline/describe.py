@@ -117,6 +117,7 @@ def _internals(
         smearing=smearing,
         terms=data.terms,
         target=_input(data, fitted, levels, target.column),
+        literal_texts=data.literal_texts,
         target_sources=[_input(data, fitted, levels, name) for name in target.sources if target.computation],
         computed=[_input(data, fitted, levels, name) for name in data.plan.computed if name != target.column],
         weights=_input(data, fitted, levels, weights.column) if (weights := data.plan.spec.weights) else None,

@@ -1,6 +1,6 @@
 """Adds a model's computed columns, such as `I(price / area)`, to the rows that it predicts from or is scored on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fitline.prediction.row_errors import RowError, missing_error
 from fitline.tables.batch import InputBatch
 from fitline.terms.bases import NumericBasis
 from fitline.terms.computations import NamedColumns, Texts
+from fitline.terms.levels import MISSING, Levels
 from fitline.terms.term import ModelTerms
 from fitline.terms.undefined import undefined_cause, undefined_rows
 from fitline.terms.variable import Variable
@@ -31,7 +32,8 @@ class ComputedInputs:
         self._fills = {each.name: each.fill for each in numbers if each.name in sources and each.fill is not None}
         self._n_numbers = len(numbers)
         self._n_texts = len(texts)
-        self._needs_texts = bool(self._texts) and model.spec.missing != "impute"
+        needed = (each for each in model.inputs if each.name in sources and model.spec.missing != "impute")
+        self._needed_texts = {each.name: model.text_reader(each) for each in needed if each.type == "category"}
         # By name, each computed category's place among an extended batch's texts.
         self.places = {variable.column: at for at, variable in enumerate(self._categories, len(texts))}
 
@@ -41,13 +43,15 @@ class ComputedInputs:
         sources: dict[str, Floats | Texts] = {name: numbers[:, at] for name, at in self._numbers}
         for name, at in self._texts:
             sources[name] = batch.texts[at]
+        if self._needed_texts:
+            errors += _missing_texts(self._needed_texts, sources, batch)
         texts = [*batch.texts[: self._n_texts]]
         for variable in self._categories:
-            texts.append(_computed(variable, sources, batch, errors, self._needs_texts))
+            texts.append(_computed(variable, sources, batch, errors))
         if self._numeric:
             if self._fills:
                 sources = sources | {name: np.nan_to_num(sources[name], nan=fill) for name, fill in self._fills.items()}
-            columns = (_computed(variable, sources, batch, errors, self._needs_texts) for variable in self._numeric)
+            columns = (_computed(variable, sources, batch, errors) for variable in self._numeric)
             numbers = np.concatenate([numbers[:, : self._n_numbers], *(each[:, None] for each in columns)], axis=1)
         return InputBatch(numbers, texts, batch.unreadable, batch.lines, batch.first_row, batch.warnings)
 
@@ -60,16 +64,19 @@ def target_column(
     numbers = {name: batch.numbers[:, numeric.index(name)] for name in variable.sources if name not in texts}
     errors = [missing_error(name, np.isnan(column), batch) for name, column in numbers.items()]
     sources = numbers | dict(zip(texts, batch.texts, strict=False))
-    return _computed(variable, sources, batch, errors, needs_texts=True), errors
+    readers = {each.name: model.text_reader(each) for each in model.target_columns if each.type == "category"}
+    errors += _missing_texts(readers, sources, batch)
+    return _computed(variable, sources, batch, errors), errors
 
 
-def _computed(
-    variable: Variable, sources: NamedColumns, batch: InputBatch, errors: list[RowError], needs_texts: bool
-) -> Floats:
-    """Adds to `errors`, but not for missing numbers, which are found as any input's are."""
+def _missing_texts(readers: Mapping[str, Levels], sources: NamedColumns, batch: InputBatch) -> list[RowError]:
+    gaps = ((name, reader.encode(sources[name]) == MISSING) for name, reader in readers.items())
+    return [missing_error(name, rows, batch) for name, rows in gaps if np.count_nonzero(rows)]
+
+
+def _computed(variable: Variable, sources: NamedColumns, batch: InputBatch, errors: list[RowError]) -> Floats:
+    """Adds to `errors`, but not for missing sources, which are found as any input's are."""
     values = variable.column_from(sources)
-    if needs_texts and variable.computation:
-        errors += (missing_error(name, rows, batch) for name, rows in variable.computation.missing_texts(sources))
     if (rows := undefined_rows(variable, values, sources)) is not None:
         errors.append(
             RowError("outside_domain", rows, lambda row: undefined_cause(variable, sources, row, batch.place(row)))

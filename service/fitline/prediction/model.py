@@ -15,6 +15,7 @@ from fitline.regression.families import FAMILIES, Family
 from fitline.schemas.fit import FamilyName
 from fitline.schemas.results import Description, History, Input, Metrics, Result, ValidationPath, finite
 from fitline.tables.schema import ColumnFormat
+from fitline.terms.contrasts import contrasted_categories
 from fitline.terms.format1 import terms_from_text
 from fitline.terms.levels import Levels
 from fitline.terms.term import ModelTerms, Ranges
@@ -45,6 +46,9 @@ class Internals(Result):
     )
     terms: ModelTerms | None = Field(None, description="Absent in format 1, which holds the terms as text alone.")
     target: Input
+    literal_texts: dict[str, list[str]] = Field(
+        {}, description="By column that is compared or pooled: training values that look missing, as NA does."
+    )
     target_sources: list[Input] = Field([], description="What the target's column is computed from, if it is.")
     computed: list[Input] = Field([], description="The features' columns that are computed from the inputs.")
     weights: Input | None = None
@@ -116,11 +120,27 @@ class FittedModel(Description):
     def levels(self) -> dict[str, Levels]:
         """By category."""
         columns = {column.name: column for column in self.columns}
-        pooled = {name for name, category in self.terms().categories.items() if category.least_rows}
+        literal = self.internals.literal_texts
+        pooled = {name: literal.get(name, []) for name, each in self.terms().categories.items() if each.least_rows}
         return {
-            name: Levels(columns[name].type, values, columns[name].format, () if name in pooled else None)
+            name: Levels(columns[name].type, values, columns[name].format, pooled.get(name))
             for name, values in self.internals.level_values.items()
         }
+
+    def text_reader(self, column: Input) -> Levels:
+        """Tells which texts are missing in a column that an expression compares."""
+        return Levels("category", self.internals.literal_texts.get(column.name, []), column.format)
+
+    def references(self) -> dict[str, str]:
+        """By category, the level that its coefficients are measured from, where they leave one out."""
+        if not self.internals.level_values:
+            return {}
+        try:
+            features = self.terms().features
+        except ValueError:  # A damaged model is still described.
+            return {}
+        contrasted = {name for _, name in contrasted_categories(features, self.spec.intercept)}
+        return {each.name: each.levels[0] for each in self.columns if each.name in contrasted and each.levels}
 
     def terms(self) -> ModelTerms:
         """Raises ValueError where a model of format 1 is damaged."""

@@ -71,6 +71,9 @@ class Model(Description, _NamedModel):
     """A fitted model. `spec` has every default filled in, and `n_rows` counts the training rows."""
 
     target_column: str = Field(description="The column that the target is computed from: `price` for `log(price)`.")
+    references: dict[str, str] = Field(
+        default_factory=dict, description="By category, the level that its coefficients are measured from."
+    )
 
     @property
     def estimates(self) -> dict[str, float | None]:

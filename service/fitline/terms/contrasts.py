@@ -15,12 +15,13 @@ def contrasted_categories(terms: Sequence[Term], intercept: bool) -> set[tuple[i
     """
     if not (named := [factor for term in terms for factor in term.factors if isinstance(factor, Category)]):
         return set()
+    places = {factor: at for at, factor in enumerate(dict.fromkeys(named))}
     earlier: list[frozenset[object]] = [frozenset()]
     found = set()
     needs_all_levels = not intercept
     for feature, term in sorted(enumerate(terms), key=lambda pair: len(pair[1].factors)):
         factors = frozenset(term.factors)
-        for factor in sorted((factor for factor in factors if isinstance(factor, Category)), key=named.index):
+        for factor in sorted((factor for factor in factors if isinstance(factor, Category)), key=places.__getitem__):
             if not needs_all_levels and any(map((factors - {factor}).issubset, earlier)):
                 found.add((feature, factor.variable.column))
             needs_all_levels = False

@@ -132,6 +132,12 @@ class Levels:
             found[rows] = _look_up(self.encode(others.dictionary.to_pylist(), spellings), others.indices)
         return found
 
+    def looking_missing(self) -> list[str]:
+        """The levels, such as NA for North America, that would be read as missing if they were not known."""
+        return [
+            each for each in self.values if self._format and isinstance(each, str) and each.lower() in self._markers
+        ]
+
     def code_as_spelt(self, value: str | float | None) -> int:
         """The code of one value, which is negative unless it is exactly a level."""
         return self._codes.get(value, UNSEEN)

@@ -24,7 +24,10 @@ from fitline.store.records import ModelRecord
 
 
 def describe(record: ModelRecord) -> Model:
-    return Model(**vars(record), **vars(record.model), target_column=record.model.internals.target.name)
+    model = record.model
+    return Model(
+        **vars(record), **vars(model), target_column=model.internals.target.name, references=model.references()
+    )
 
 
 async def summary(call: Call, reference: str, group: str | None) -> str:

@@ -1,13 +1,13 @@
 """An expression of columns, such as `I(price / area)` or `I(age >= 65)`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from fitline.arrays import Flags, Floats
+from fitline.arrays import Floats
 from fitline.expressions import Expression, Operation, apply
 from fitline.tables.schema import ColumnType
 from fitline.terms.computations.base import Computation, NamedColumns
@@ -47,10 +47,6 @@ class Arithmetic(Computation):
                 values = values + column * 0
         return values
 
-    def missing_texts(self, columns: NamedColumns) -> Iterable[tuple[str, Flags]]:
-        gaps = ((test.column, np.isnan(evaluate(test, columns))) for test in self._text_tests)
-        return [(name, rows) for name, rows in gaps if np.count_nonzero(rows)]
-
     def expression(self, leaf: Callable[[Leaf], Expression]) -> Expression:
         inputs = [leaf(each) * 0 for each in dict.fromkeys(leaves(self.tree))] if self._has_logic else []
         value = for_export(self.tree, leaf)
@@ -60,10 +56,6 @@ class Arithmetic(Computation):
     def _has_logic(self) -> bool:
         """One side can decide an `and` or an `or`. A model needs all its inputs, so 0 times each is then added."""
         return _has_logic(self.tree)
-
-    @cached_property
-    def _text_tests(self) -> list[TextIn]:
-        return list(dict.fromkeys(leaf for leaf in leaves(self.tree) if isinstance(leaf, TextIn)))
 
 
 def _has_logic(node: Expression) -> bool:

@@ -1,12 +1,12 @@
 """The Computation seam: how a column that the dataset lacks follows, row by row, from columns that it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from fitline.arrays import Flags, Floats
+from fitline.arrays import Floats
 from fitline.expressions import Expression
 from fitline.tables.schema import ColumnType
 from fitline.terms.language.tree import Leaf
@@ -42,10 +42,6 @@ class Computation(ABC):
     @abstractmethod
     def values(self, columns: NamedColumns) -> Floats:
         """Finite, or NaN where a number is missing or there is no such value. A missing text equals no other."""
-
-    def missing_texts(self, columns: NamedColumns) -> Iterable[tuple[str, Flags]]:
-        """The sources of text that some rows lack, each with those rows."""
-        return ()
 
     def why_undefined(self, columns: NamedColumns, row: int, place: str) -> str | None:
         """Why a row has no value, where its sources' numbers do not say it."""

@@ -7,8 +7,7 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from fitline.arrays import Floats
-from fitline.errors import InvalidError, quoted
-from fitline.expressions import Expression
+from fitline.expressions import Expression, InZone, apply
 from fitline.tables.schema import ColumnType
 from fitline.terms.computations.base import Computation, NamedColumns
 from fitline.terms.elementwise import Operand, floor, modulo
@@ -17,6 +16,8 @@ from fitline.terms.timezones import fixed_hours, local_hours
 
 PartName = Literal["quarter", "month", "weekday", "hour"]
 PARTS: tuple[PartName, ...] = get_args(PartName)
+# From 1 March of the year 0.
+_DAYS_BEFORE_1970 = 719_468
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,12 @@ class CalendarPart(Computation):
 
     def expression(self, leaf: Callable[[Leaf], Expression]) -> Expression:
         ahead = fixed_hours(self.timezone)
-        if ahead is None:
-            raise InvalidError(
-                "not_exportable",
-                f"The clocks of {quoted(self.timezone)} have changed, and SQL and ONNX exports hold no such rules. "
-                "Export JSON, or fit in UTC or at a fixed offset, such as 'Etc/GMT-1' for an hour ahead of it.",
-            )
-        hours: Expression = floor(leaf(ColumnValue(self.column)) * 24.0)
+        days = leaf(ColumnValue(self.column))
+        if self.timezone and ahead is None:
+            nearest = floor(days * 86_400 + 0.5)
+            seconds = nearest - apply("where", apply(">", nearest / 86_400, days), 1, 0)
+            return self._of(floor(InZone(seconds, self.timezone) / 3_600))
+        hours: Expression = floor(days * 24.0)
         return self._of(hours + ahead if ahead else hours)
 
     def _of(self, hours: Operand) -> Operand:
@@ -65,8 +65,13 @@ class CalendarPart(Computation):
         days = floor(hours / 24)
         if self.part == "weekday":
             return modulo(days + 3, 7) + 1  # 1970 began on a Thursday.
-        # Neri and Schneider (2023): years begin in March, so that a leap day comes last. Counts are in quarter days.
-        day_of_century = floor(modulo(days * 4 + (4 * 719_468 + 3), 146_097) / 4)
-        day_of_year = floor(modulo(day_of_century * 4 + 3, 1_461) / 4)
-        since_january = modulo(floor((day_of_year * 5 + 308) / 153), 12)
-        return (floor(since_january / 3) if self.part == "quarter" else since_january) + 1
+        month = apply("month", days) if isinstance(days, Expression) else month_of(days)
+        return floor((month + 2) / 3) if self.part == "quarter" else month
+
+
+def month_of(days: Operand) -> Operand:
+    """Of whole days since 1970-01-01. Years are counted from March, so that a leap day comes last."""
+    # Both remainders are in quarter days: of a century, and of a year.
+    day_of_century = floor(modulo(days * 4 + (4 * _DAYS_BEFORE_1970 + 3), 146_097) / 4)
+    day_of_year = floor(modulo(day_of_century * 4 + 3, 1_461) / 4)
+    return modulo(floor((day_of_year * 5 + 308) / 153), 12) + 1

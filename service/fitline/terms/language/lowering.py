@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 
 from fitline.errors import InvalidError
-from fitline.expressions import Constant, Expression, Operation, Operator, Power, apply
+from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power, apply
 from fitline.terms.functions import FUNCTIONS
 from fitline.terms.language.tree import COMPARISONS, Leaf
 
@@ -90,6 +90,8 @@ def _power(base: Expression, exponent: Expression) -> Expression:
 
 
 def written_size(node: Expression, known: dict[int, int]) -> int:
+    if isinstance(node, InZone):
+        node = node.seconds
     if id(node) not in known:
         # PostgreSQL's power has its base twice.
         operands = (node.base,) * 2 if isinstance(node, Power) else node.operands if isinstance(node, Operation) else ()
