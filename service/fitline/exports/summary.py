@@ -13,12 +13,17 @@ _WIDTH = 100
 _LONGEST_NAME = 200
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 _LEGEND = "Significance: " + ", ".join(f"{stars} p < {level}" for level, stars in _STARS.items())
+_METHODS = {
+    "newton": "maximum likelihood by Newton's method",
+    "irls": "Huber's loss, by reweighted least squares",
+    "interior_point": "pinball loss, by an interior point method",
+}
 
 
 def summarize(model: FittedModel, group: GroupRows | None = None) -> str:
     """`group` is given for a model that stands for one group of another."""
     sections = [
-        [f"Linear regression of {_shown(model.spec.target)}"],
+        [f"{model.family.title} of {_shown(model.spec.target)}"],
         _labelled([*_groups(model, group), *_fit_settings(model)]),
         _coefficients(model),
         _scores(model),
@@ -46,9 +51,15 @@ def _fit_settings(model: FittedModel) -> Iterator[tuple[str, str]]:
     yield "Observations", f"{model.n_rows:,}{dropped}"
     if spec.where:
         yield "Where", _shown(spec.where)
+    if spec.offset:
+        yield "Offset", _shown(spec.offset)
+    if spec.quantile is not None:
+        yield "Quantile", _number(spec.quantile)
     if isinstance(spec.solver, GradientDescent):
         ending = "converged" if training.converged else "NOT converged"
         yield "Method", f"gradient descent ({spec.solver.optimizer}), {ending} after {training.epochs or 0:,} epochs"
+    elif method := _METHODS.get(training.method):
+        yield "Method", f"{'penalised ' * bool(training.alpha)}{method}, {training.epochs or 0:,} iterations"
     else:
         yield "Method", f"{'penalised ' * bool(training.alpha)}least squares, closed form"
     if spec.penalty and training.alpha:
@@ -83,7 +94,8 @@ def _standard_errors(model: FittedModel, training: Training) -> str:
 
 
 def _coefficients(model: FittedModel) -> list[str]:
-    header = ["Term", "Estimate", "Std. Error", "t value", "Pr(>|t|)", "", "2.5 %", "97.5 %"]
+    test = "z" if model.family.has_z_tests else "t"
+    header = ["Term", "Estimate", "Std. Error", f"{test} value", f"Pr(>|{test}|)", "", "2.5 %", "97.5 %"]
     rows = [header, *map(_coefficient, model.coefficients)]
     has_tests = model.internals.df is not None
     lines = _table(rows if has_tests else [row[:2] for row in rows], left=(0, 5))
@@ -108,11 +120,16 @@ def _coefficient(row: Coefficient) -> list[str]:
 
 def _scores(model: FittedModel) -> list[str]:
     def row(label: str, scores: Scores) -> list[str]:
-        return [label, f"{scores.n:,}", *map(_number, (scores.rmse, scores.mae, scores.r2))]
+        return [label, f"{scores.n:,}", *(_number(getattr(scores, field)) for field in shown.values())]
 
     if model.metrics.train is None:
         return []
-    rows = [["Scores", "n", "RMSE", "MAE", "R-squared"], row("Training", model.metrics.train)]
+    shown = {"RMSE": "rmse", "MAE": "mae", "R-squared": "r2"}
+    if model.metrics.train.accuracy is not None:
+        shown = {"Log loss": "loss", "AUC": "auc", "Accuracy": "accuracy"}
+    elif not model.family.is_least_squares:
+        shown = {"Mean deviance" if model.family.has_link else "Loss": "loss", **shown}
+    rows = [["Scores", "n", *shown], row("Training", model.metrics.train)]
     if model.metrics.validation:
         rows.append(row(f"Validation ({_validation(model)})", model.metrics.validation))
     return _table(rows, left=(0,))
@@ -144,6 +161,9 @@ def _statistics(model: FittedModel) -> Iterator[tuple[str, str]]:
     others = {
         "Adjusted R-squared": found.adjusted_r2,
         "Uncentred R-squared": found.r2_uncentered,
+        "Deviance": found.deviance,
+        "Null deviance": found.null_deviance,
+        "Dispersion": found.dispersion,
         "Log-likelihood": found.log_likelihood,
         "AIC": found.aic,
         "BIC": found.bic,

@@ -47,7 +47,8 @@ def robust_covariance(
     if covariance.clusters:
         meat, n_clusters = cluster_meat(passes, fitted.part, sandwich, covariance.clusters)
         df = n_clusters - 1
-        meat *= n_clusters / df * (n - 1) / (n - k)
+        # As sandwich::vcovCL has it for glm, the coefficients are not counted where there is a link.
+        meat *= n_clusters / df * (1.0 if family.has_link else (n - 1) / (n - k))
     elif covariance.type == "HAC":
         lags = default_lags(n) if covariance.lags is None else covariance.lags
         meat = _newey_west_meat(passes, fitted.part, sandwich, lags) * (n / df)
