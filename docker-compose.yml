@@ -12,6 +12,7 @@ services:
       # Passed on from the shell or from .env. Once set, it is required, with or without --no-auth.
       FITLINE_API_KEY: ${FITLINE_API_KEY:-}
       FITLINE_PREDICT_KEY: ${FITLINE_PREDICT_KEY:-}
+      FITLINE_KEYS: ${FITLINE_KEYS:-}
       FITLINE_ALLOWED_HOSTS: fitline
     volumes:
       - data:/data

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from fitline.cli.options import Json, Limit, ReadFlags, Where, grouped
+from fitline.cli.options import IdempotencyKey, Json, Limit, ReadFlags, Where, grouped
 
 if TYPE_CHECKING:
     from fitline.client import DatasetItem
@@ -44,6 +44,7 @@ def append(
     data: Annotated[str, Argument(help="A file, or - for standard input.")],
     reading: ReadFlags,
     where: Where,
+    idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
 ) -> None:
     """Store a new dataset: an old one's rows, and then a file's."""
@@ -52,7 +53,9 @@ def append(
 
     with session(where, as_json) as client:
         with output.working("Appending"):
-            appended = client.append(dataset, file_or_input(data), read=reading.as_options())
+            appended = client.append(
+                dataset, file_or_input(data), read=reading.as_options(), idempotency_key=idempotency_key
+            )
         if as_json:
             output.say_json(appended)
         else:
