@@ -76,3 +76,13 @@ def test_descent_on_the_plane_scores_as_the_closed_form_and_scikit_learn_do(run,
     assert all(f"MSE {expected:.6g}" in line for line in printed[:2])
     assert page["history"]["validation_loss"][100] == pytest.approx(expected, rel=1e-7)
     assert page["points"]
+
+
+def test_the_forecast_finds_its_seasons():
+    script = Path(__file__).parents[1] / "examples" / "forecast.py"
+    trend, seasons, *week = subprocess.check_output([sys.executable, script], encoding="utf-8").splitlines()
+    assert "latest 219 days" in seasons
+    assert float(trend.split()[-1]) < 0.1 < 0.9 < float(seasons.split()[-1])
+    elapsed = 1101 + np.arange(7)
+    logs = 7 + 0.0002 * elapsed - 0.3 * np.cos(2 * np.pi * elapsed / 365.25) - 0.5 * (np.arange(7) > 4)
+    assert [float(line.split()[1]) for line in week] == pytest.approx(np.exp(logs + 0.08**2 / 2), rel=0.03)

@@ -82,6 +82,7 @@ def test_flags_become_the_fields_of_a_fit(fitline):
         ({"robust": "HC3", "exclude": ["id"]}, {"covariance": {"type": "HC3"}, "exclude": ["id"]}),
         ({"alpha": "cv", "folds": 3}, {"penalty": {"alpha": "cv"}, "validation": {"folds": 3}}),
         ({"validate_on": "test.csv"}, {"validation": {"dataset": "test.csv"}}),
+        ({"last": 0.2, "by": "day", "where": "x > 0"}, {"validation": {"last": 0.2, "by": "day"}, "where": "x > 0"}),
     ],
 )
 def test_a_flag_sets_its_field_and_no_other(flags, options):

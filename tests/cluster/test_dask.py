@@ -144,6 +144,11 @@ def test_every_kind_of_fit_equals_the_one_without_a_cluster(client, service, fil
         {"weights": {"column": "weight", "kind": "frequency"}, "covariance": {"type": "cluster", "column": "street"}},
         {"penalty": {"alpha": "cv", "l1_ratio": 0.5}, "validation": {"folds": 3}},
         {"solver": {"method": "gd"}, "validation": {"fold_column": "weight"}},
+        {
+            "target": "price ~ area * city",
+            "where": "city != 'Oslo' and age > -1",
+            "validation": {"last": 0.2, "by": "street"},
+        },
         {"solver": {"method": "gd", "optimizer": "adam", "epochs": 3, "batch_size": 500}},
     ]:
         assert_alike(answer(client, remote, **spec), answer(service, local, **spec))
