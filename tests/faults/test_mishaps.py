@@ -85,9 +85,11 @@ def test_a_full_disk_is_a_clear_error_and_deleting_is_the_way_out(small_disk, st
         assert refusal(response) == (507, "disk_full"), response.request
     assert slope_of(client) == 2
     assert refusal(client.delete(f"/models/{model}")) == (409, "model_in_use")
-    for spare in spares:
+    for spare in spares[5:]:
         fill(small_disk)
         ok(client.delete(f"/models/{spare}"))
+    fill(small_disk)
+    assert ok(client.post("/prune", json={"older_than_days": 0}))["models"] == spares[4::-1]
     assert stored_ids(server, "models") == {item["id"] for item in listed(client, "models")} == {model}
     fill(small_disk)
     ok(client.delete("/datasets/bulky"))

@@ -64,6 +64,21 @@ def test_differences_are_paired_in_the_familys_loss(target, options, loss):
     check(compare(*models), *(loss(LATER[target], predictions(model)) for model in models))
 
 
+def test_models_on_different_scales_are_compared_in_the_columns_own_units():
+    plain, of_log, of_root = (fit(target) for target in ("y", "log(y)", "sqrt(y)"))
+    rows = LATER.assign(y=LATER.y.where(LATER.index > 0, 0.0))  # It has no log, and is scored all the same.
+    smearing = np.exp(np.log(TRAINING.y) - predictions(of_log, TRAINING)).mean()
+    from_log = (rows.y - np.exp(predictions(of_log)) * smearing) ** 2
+    noise = ((np.sqrt(TRAINING.y) - predictions(of_root, TRAINING)) ** 2).mean()
+    check(compare(of_log, plain, rows=rows), from_log, (rows.y - predictions(plain)) ** 2)
+    check(compare(of_log, of_root, rows=rows), from_log, (rows.y - predictions(of_root) ** 2 - noise) ** 2)
+    assert [compare(of_log, other).target for other in (plain, of_log)] == ["y", "log(y)"]
+    medians = [fit(target, family="quantile") for target in ("I(y / z)", "log(y / z)")]
+    ratio = LATER.y / LATER.z
+    errors = ratio - predictions(medians[0]), ratio - np.exp(predictions(medians[1]))
+    check(compare(*medians), *(np.abs(each) / 2 for each in errors))
+
+
 def test_huber_losses_share_the_first_models_threshold():
     first, second = fit(family="huber"), fit(features=["x", "z"], family="huber")
     threshold = 1.345 * np.median(np.abs(TRAINING.y - predictions(first, TRAINING))) / 0.6745

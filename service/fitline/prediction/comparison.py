@@ -27,6 +27,8 @@ Candidate = tuple[str, Predictor]
 
 # All models' inputs for some rows are in memory at once.
 _CELLS_AT_ONCE = 2**22
+# The families whose prediction, turned back into the column's own units, is still what their loss asks for.
+_ACROSS_SCALES = ("gaussian", "quantile")
 
 
 class CommonLoss:
@@ -36,17 +38,21 @@ class CommonLoss:
         for other in candidates[1:]:
             _check_comparable(candidates[0], other)
         predictors = [predictor for _, predictor in candidates]
-        self.scales_differ = len({predictor.linear.design.target.function for predictor in predictors}) > 1
+        self._scales_differ = len({predictor.linear.design.target.function for predictor in predictors}) > 1
         plain = [predictor for predictor in predictors if predictor.linear.design.target.function is None]
         # Its family holds Huber's threshold, which must be the same for all, and its working unit is everyone's.
         reference = (plain or predictors)[0]
         self.family = reference.model.family
-        self.unit = 1.0 if self.scales_differ and not plain else reference.linear.unit
+        self.unit = 1.0 if self._scales_differ and not plain else reference.linear.unit
         variable = reference.linear.design.target
-        self.target = variable.column if self.scales_differ else variable.label
+        self.target = variable.column if self._scales_differ else variable.label
         weights = {predictor.model.spec.weights for predictor in predictors}
         self.weights_differ = len(weights) > 1
         self.weights = None if self.weights_differ else weights.pop()
+
+    def score(self, predictor: Predictor, batch: InputBatch) -> ScoredBatch:
+        is_transformed = predictor.linear.design.target.function is not None
+        return predictor.score(batch, "original" if self._scales_differ and is_transformed else None)
 
 
 def _check_comparable(first: Candidate, other: Candidate) -> None:
@@ -54,15 +60,15 @@ def _check_comparable(first: Candidate, other: Candidate) -> None:
     models = [predictor.model for _, predictor in (first, other)]
     units = [format.unit if (format := model.internals.target.format) else "" for model in models]
     losses = [model.spec.family + (f" {model.spec.quantile:g}" if model.spec.quantile else "") for model in models]
+    predict = f"they predict {quoted(targets[0].label)} and {quoted(targets[1].label)}"
     if replace(targets[0], function=None) != replace(targets[1], function=None):
-        why = f"they predict {quoted(targets[0].label)} and {quoted(targets[1].label)}"
+        why = predict
     elif all(units) and units[0] != units[1]:
         why = f"their targets are in {quoted(units[0])} and in {quoted(units[1])}"
     elif losses[0] != losses[1]:
         why = f"their families, {losses[0]} and {losses[1]}, have different losses"
-    elif targets[0] != targets[1]:
-        why = f"they predict {quoted(targets[0].label)} and {quoted(targets[1].label)}, and only gaussian models"
-        why += " are compared across scales"
+    elif targets[0] != targets[1] and models[0].spec.family not in _ACROSS_SCALES:
+        why = f"{predict}, and the loss of family {losses[0]} does not carry over from one scale to another"
     else:
         return
     raise InvalidError("not_comparable", f"The models {first[0]} and {other[0]} cannot be compared: {why}.")
@@ -84,7 +90,7 @@ def compare(candidates: Sequence[Candidate], batches: Iterable[Sequence[InputBat
         scored = []
         for (model_id, predictor), batch in zip(candidates, rows, strict=True):
             with naming(model_id):
-                scored.append(predictor.score(batch))
+                scored.append(loss.score(predictor, batch))
         if loss.weights and (values := scored[0].weights) is not None:
             has_weights |= not np.isnan(values).all()
             weighted.add(scored, values, [missing_error(loss.weights.column, np.isnan(values), rows[0])])
