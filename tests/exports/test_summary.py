@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from statsmodels.stats.stattools import durbin_watson
 
 from fitline.exports.summary import summarize
 from tests.exports.models import REQUESTS, fitted, table
@@ -66,3 +67,18 @@ def test_wide_characters_keep_the_columns_in_line():
     wide, narrow = (next(line for line in text.splitlines() if line.startswith(name)) for name in ("東京", "abcd"))
     assert len(wide) + 2 == len(narrow)
     assert "no rows are left" in text
+
+
+def test_a_category_of_many_levels_is_folded_into_its_test():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=600), "shop": [f"s{row % 150}" for row in range(600)]})
+    frame["y"] = frame.x + rng.normal(size=600)
+    ours = Fitted(frame, features=["shop", "x"])
+    text = summarize(ours.model, load_details=lambda: ours.details)
+    theirs = smf.ols("y ~ shop + x", frame).fit()
+    statistic, p_value, _ = theirs.compare_f_test(smf.ols("y ~ x", frame).fit())
+    assert f"shop: 149 coefficients, not listed. F {statistic:.6g} on 149 and 449 degrees" in text
+    assert f"p-value {p_value:.3g}" in text
+    assert len(text.splitlines()) < 30
+    assert re.search(rf"Durbin-Watson: +{durbin_watson(theirs.resid):.6g}", text)
+    assert "149 coefficients, not listed\n" in summarize(Fitted(frame, features=["shop"], penalty={"alpha": 1}).model)

@@ -82,7 +82,7 @@ export function scoreTable(spec, metrics) {
   );
 }
 
-export function coefficientTable(coefficients) {
+export function coefficientTable(coefficients, label = "Coefficients", absent = "collinear") {
   const hasIntervals = coefficients.some((row) => row.ci_lower !== null);
   const headings = [h("th", "Term"), h("th.numeric", "Estimate")];
   if (hasIntervals) {
@@ -97,13 +97,13 @@ export function coefficientTable(coefficients) {
     h(
       "tr",
       h("th", { scope: "row" }, row.term),
-      h("td.numeric", { title: row.estimate ?? "" }, row.estimate === null ? "collinear" : number(row.estimate)),
+      h("td.numeric", { title: row.estimate ?? "" }, row.estimate === null ? absent : number(row.estimate)),
       hasIntervals && inference(row),
     ),
   );
   return h(
     "div",
-    table("Coefficients", headings, rows),
+    table(label, headings, rows),
     !hasIntervals && h("p.muted", "Intervals need an unpenalised, converged fit with more rows than coefficients."),
   );
 }

@@ -34,7 +34,7 @@ def folded_features(model: FittedModel, load_details: Callable[[], Details]) -> 
         return []
     details = load_details()
     linear = linear_predictor_for(model, lambda: details)
-    tests = anova(model, details, features).terms if model.internals.df is not None else [None] * len(features)
+    tests = anova(model, details, features).terms if details.covariance else [None] * len(features)
     return [
         Folded(
             linear.design.terms[feature].text,

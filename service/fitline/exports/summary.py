@@ -2,10 +2,11 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from fitline.exports.folding import Folded, folded_features
 from fitline.prediction.groups.models import GroupRows
-from fitline.prediction.model import FittedModel
+from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.fit import GradientDescent
 from fitline.schemas.results import Coefficient, Scores, Training
 
@@ -20,12 +21,12 @@ _METHODS = {
 }
 
 
-def summarize(model: FittedModel, group: GroupRows | None = None) -> str:
-    """`group` is given for a model that stands for one group of another."""
+def summarize(model: FittedModel, group: GroupRows | None = None, load_details: Callable[[], Details] = Details) -> str:
+    """`group` is given for a model that stands for one group of another. Details give a folded feature its test."""
     sections = [
         [f"{model.family.title} of {_shown(model.spec.target)}"],
         _labelled([*_groups(model, group), *_fit_settings(model)]),
-        _coefficients(model),
+        _coefficients(model, folded_features(model, load_details)),
         _scores(model),
         _labelled(list(_statistics(model))),
         [line for notice in model.warnings for line in _wrapped(f"Warning ({notice.code}): {notice.message}")],
@@ -93,17 +94,28 @@ def _standard_errors(model: FittedModel, training: Training) -> str:
     return "classical" if covariance.type == "classical" else f"robust ({covariance.type})"
 
 
-def _coefficients(model: FittedModel) -> list[str]:
+def _coefficients(model: FittedModel, folded: Sequence[Folded]) -> list[str]:
     test = "z" if model.family.has_z_tests else "t"
     header = ["Term", "Estimate", "Std. Error", f"{test} value", f"Pr(>|{test}|)", "", "2.5 %", "97.5 %"]
-    rows = [header, *map(_coefficient, model.coefficients)]
+    hidden = {at for feature in folded for at in feature.positions}
+    rows = [header, *(_coefficient(row) for at, row in enumerate(model.coefficients) if at not in hidden)]
     has_tests = model.internals.df is not None
     lines = _table(rows if has_tests else [row[:2] for row in rows], left=(0, 5))
+    lines += (line for feature in folded for line in _wrapped(_folded(model, feature)))
     notes = [_LEGEND] if has_tests else []
     if dropped := sum(row.estimate is None for row in model.coefficients):
         notes.append(f"NA: {dropped:,} not estimated, because of collinearity")
     references = [f"{name}[{level}]" for name, level in model.references().items()]
     return [*lines, *notes, *(_wrapped(f"Reference levels: {', '.join(references)}") if references else ())]
+
+
+def _folded(model: FittedModel, feature: Folded) -> str:
+    line = f"{_shown(feature.term)}: {len(feature.positions):,} coefficients, not listed"
+    test = feature.test
+    if test is None or test.statistic is None:
+        return line
+    name, df = ("Chi-squared", test.df) if model.family.has_z_tests else ("F", f"{test.df} and {model.internals.df}")
+    return f"{line}. {name} {_number(test.statistic)} on {df} degrees of freedom, p-value {_probability(test.p_value)}"
 
 
 def _coefficient(row: Coefficient) -> list[str]:
@@ -167,6 +179,7 @@ def _statistics(model: FittedModel) -> Iterator[tuple[str, str]]:
         "Log-likelihood": found.log_likelihood,
         "AIC": found.aic,
         "BIC": found.bic,
+        "Durbin-Watson": found.durbin_watson,
         "Condition number": found.condition_number,
     }
     yield from ((label, _number(value)) for label, value in others.items() if value is not None)

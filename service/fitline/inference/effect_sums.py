@@ -129,6 +129,7 @@ class EffectPass:
         """Adds some training rows, whose linear predictor and weights are (rows,)."""
         sums.weight += float(weights.sum())
         others = _DesignSums(self.summands, rows, sums.gradients)
+        first, second = weights * self.family.mean_derivatives(linear) if self.family.has_link else (weights, weights)
         for number, question in enumerate(self.questions):
             gradient = sums.gradients[number]
             moved = [self.summands[at] for at in self._moved_by[question.column]]
@@ -138,11 +139,10 @@ class EffectPass:
             )
             pulls = weights
             if self.family.has_link and is_slope:
-                first, second = self.family.mean_derivatives(linear)
                 change = self._linear(parts)
-                pulls = weights * first
+                pulls = first
                 sums.values[number] += (pulls * change).sum()
-                others.add(number, weights * second * change)
+                others.add(number, second * change)
             elif self.family.has_link:
                 as_they_are = [(rows.slots(each), -rows.product(each.columns)) for each in moved]
                 changed = linear + self._linear(parts + as_they_are)

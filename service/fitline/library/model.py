@@ -158,7 +158,7 @@ class LinearModel:
     def summary(self, *, group: Label = None) -> str:
         """The text table of coefficients and scores."""
         fit = self._asked(group)
-        return summarize(fit.model, fit.rows)
+        return summarize(fit.model, fit.rows, fit.load_details)
 
     def history(self) -> History:
         """Losses by epoch. Empty for the closed form."""

@@ -8,6 +8,7 @@ from fitline.limits import Limits
 from fitline.prediction.model import Details
 from fitline.prediction.predictor import Predictor
 from fitline.report.curve import fitted_curve, has_curve
+from fitline.report.effects import leading_effects
 from fitline.report.part_checks import PartChecks
 from fitline.report.points import read_points
 from fitline.report.quantiles import Quantiles
@@ -21,7 +22,7 @@ from fitline.terms.weights import are_frequencies
 def contents(
     predictor: Predictor, details: Details, data: Source, validation: Source | None, limits: Limits
 ) -> dict[str, Any]:
-    """One pass over the rows. `validation` is the fit's second dataset, where it had one and that still exists."""
+    """One pass over the rows, and one for any effects. `validation` is the fit's second dataset, where it had one and that still exists."""
     model = predictor.model
     sample = Sample(model.spec.seed)
     weights = model.spec.weights
@@ -37,6 +38,7 @@ def contents(
         "model": model.model_dump(mode="json", include=set(Description.model_fields)),
         "metrics": model.metrics.model_dump(),
         "history": details.history().model_dump(),
+        "effects": leading_effects(model, details, data, limits),
         "points": sample.points,
         "extremes": EXTREMES,
         "parts": [{"n_rows": each.n_rows, "quantiles": each.plot(), **checks.found()} for each, checks in parts],

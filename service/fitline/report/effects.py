@@ -14,9 +14,9 @@ MOST_LEVELS = 50
 
 
 def leading_effects(model: FittedModel, details: Details, data: Source, limits: Limits) -> dict[str, Any] | None:
-    """None where each coefficient already is an effect."""
+    """None where each coefficient already is an effect, and where each group has effects of its own."""
     terms = model.terms()
-    if not model.family.has_link and all(map(_is_read_directly, terms.features)):
+    if model.spec.group_by is not None or (not model.family.has_link and all(map(_is_read_directly, terms.features))):
         return None
     found = average_effects(model, details, data, limits, MOST_LEVELS)
     left_out = [name for name, values in model.internals.level_values.items() if len(values) > MOST_LEVELS]

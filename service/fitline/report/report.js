@@ -59,6 +59,20 @@ function estimateFigure({ coefficients, spec }) {
   return slopes.length > 0 && figure("Coefficients", estimates(slopes.filter((row) => largest.has(row))), caption);
 }
 
+function effectCard({ effects, warnings, left_out }, spec) {
+  const meaning =
+    `How much the prediction of ${spec.target} changes, on average over the training rows: for one more unit of a ` +
+    "number, for 1 in place of 0, or for a level in place of the reference. This model’s coefficients do not show that.";
+  return h(
+    "section.card",
+    h("h2", "Average effects"),
+    h("p.muted", meaning),
+    coefficientTable(effects, "Average effects", "not known"),
+    left_out.length > 0 && h("p.muted", `Left out for their many levels: ${left_out.join(", ")}.`),
+    notices(warnings),
+  );
+}
+
 function statisticList(statistics) {
   const labels = {
     adjusted_r2: "Adjusted R²",
@@ -114,6 +128,7 @@ document
       h("p.muted", howFitted(model)),
       notices(model.warnings),
     ),
+    ...(contents.effects ? [effectCard(contents.effects, model.spec)] : []),
     h("section.card", h("h2", "Scores"), scoreTable(model.spec, metrics), statisticList(metrics.statistics)),
     h(
       "section.card",

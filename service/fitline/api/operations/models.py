@@ -13,6 +13,7 @@ from fitline.execution import cost
 from fitline.execution.executor import plain
 from fitline.exports import formats
 from fitline.exports.document import from_json
+from fitline.exports.folding import features_to_fold
 from fitline.exports.summary import summarize
 from fitline.report.compose import check_comparable
 from fitline.schemas.requests import ModelNaming
@@ -32,7 +33,8 @@ def describe(record: ModelRecord) -> Model:
 
 async def summary(call: Call, reference: str, group: str | None) -> str:
     fit = await groups.asked(await call.services.store.serve(reference), group)
-    return await call.run(plain(summarize, fit.model, fit.rows), cost.of_model(fit.model))
+    task = plain(summarize, fit.model, fit.rows, fit.load_details)
+    return await call.run(task, cost.of_model(fit.model, with_covariance=bool(features_to_fold(fit.model))))
 
 
 async def history(call: Call, reference: str) -> bytes:
