@@ -5,7 +5,7 @@ import pytest
 from fitline.fitting.labels import label_rows
 from fitline.tables.schema import Column, Summary
 from fitline.tables.storage.reading import in_memory_source
-from fitline.terms.crossing import Crossing
+from fitline.terms.crossing import CrossedLevels
 from fitline.terms.levels import UNSEEN
 from fitline.terms.variable import Variable
 
@@ -39,7 +39,7 @@ def test_texts_are_labelled_across_runs_with_the_missing_label_last(stored):
 def test_a_crossing_numbers_the_combinations_that_occur_without_overflow(size):
     random = np.random.default_rng(0)
     columns = list(random.choice([0, 1, size - 1], (4, 60)))
-    crossing, codes = Crossing.of([size] * 4, columns)
+    crossing, codes = CrossedLevels.of([size] * 4, columns)
     distinct, expected = np.unique(np.transpose(columns), axis=0, return_inverse=True)
     assert codes.tolist() == crossing.encode(columns).tolist() == expected.ravel().tolist()
     assert np.array_equal(np.transpose(crossing.decode(np.arange(len(crossing)))), distinct)

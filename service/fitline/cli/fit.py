@@ -31,6 +31,9 @@ class FitFlags:
         list[str] | None,
         option(_TERMS, "A column to leave out of the default features. Repeatable.", "--exclude", "-x"),
     ] = None
+    absorb: Annotated[
+        list[str] | None, option(_TERMS, "A category of any size to give effects to: store, store:week. Repeatable.")
+    ] = None
     no_intercept: Annotated[bool, option(_TERMS, "Fit through the origin.", "--no-intercept")] = False
     family: Annotated[
         Literal["gaussian", "binomial", "poisson", "gamma", "huber", "quantile"] | None,
@@ -77,6 +80,7 @@ class FitFlags:
         request |= _given(
             where=self.where, missing=self.missing, unseen=self.unseen, group_by=self.group_by, seed=self.seed
         )
+        request |= _given(absorb=self.absorb)
         for name, flags in self._parts().items():
             if flags:
                 request[name] = request[name] | flags if isinstance(request.get(name), dict) else flags

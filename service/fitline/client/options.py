@@ -24,6 +24,7 @@ class FitKeywords(TypedDict, total=False):
     features: Iterable[str] | None
     exclude: Iterable[str]
     intercept: bool
+    absorb: Iterable[str]
     where: str | None
     family: FamilyName
     quantile: float | None

@@ -108,7 +108,8 @@ def _unpack(name: str, array: _Array) -> NDArray[Any]:
     dtype = np.dtype(array.type).newbyteorder("<")
     fits = math.prod(array.shape) * dtype.itemsize == len(array.data)
     require(fits, f"the data of array {quoted(name)} do not fill its shape")
-    return np.frombuffer(array.data, dtype).reshape(array.shape)
+    # A memoryview takes only the native form of a type, even where that is little-endian too.
+    return np.frombuffer(array.data, dtype).astype(array.type, copy=False).view(array.type).reshape(array.shape)
 
 
 def _too_large(limits: Limits) -> TooLargeError:

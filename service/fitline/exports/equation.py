@@ -1,6 +1,6 @@
 """A model as one expression over its inputs, which each export then renders in its own language."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,9 @@ import numpy as np
 
 from fitline.arrays import Floats
 from fitline.errors import InvalidError
+from fitline.exports.effects import absorbed_levels, effects_by_label
 from fitline.expressions import Expression, apply
+from fitline.prediction.effect_tables import EffectTables
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.scales import scale_of
@@ -64,14 +66,20 @@ class Lookup(Expression):
     """The coefficient that a row's levels pick. `coefficients` has an axis for each category.
 
     It holds 0 for reference levels and dropped columns, so that a row has a value only if all its inputs do.
+    NaN stands for levels that have no prediction together.
     """
 
     coefficients: Floats
     categories: tuple[Coding, ...]
 
 
-def equation(model: FittedModel, scale: ScaleName | None = None) -> Expression:
-    """The prediction, which has no value for a row that the service would refuse."""
+def equation(
+    model: FittedModel, scale: ScaleName | None = None, details: Details | None = None, most_entries: int = 0
+) -> Expression:
+    """The prediction, which has no value for a row that the service would refuse.
+
+    A model with tables needs its `details`, and is refused if they would take over `most_entries` to write.
+    """
     linear = _linear_predictor(model)
     design = linear.design
     unit = max(linear.unit / _LARGEST_PLAIN_UNIT, 1.0)
@@ -93,10 +101,24 @@ def equation(model: FittedModel, scale: ScaleName | None = None) -> Expression:
 
     summands = map(summand, sorted(design.products, key=lambda product: product.feature))
     total = apply("+", by_slot[ONES], *summands) * unit
+    if model.internals.absorption:
+        assert details
+        total = apply("+", total, *_effects(model, details, subjects, most_entries))
     if model.internals.computed and written_size(total, {}) > _MAX_WRITTEN_NODES:
         detail = f"Its terms repeat expressions, which would take over {_MAX_WRITTEN_NODES:,} operations to write."
         raise InvalidError("not_exportable", f"{detail} Export the model as JSON.")
     return scale_of(model, scale).expression(total)
+
+
+def _effects(
+    model: FittedModel, details: Details, subjects: Mapping[str, Number | ComputedValue], most_entries: int
+) -> Iterator[Lookup]:
+    tables = EffectTables.of(model, details.tables)
+    levels = absorbed_levels(model, tables, most_entries)
+    codings = {name: _coding(model, subjects[name], each) for name, each in levels.items()}
+    for each in tables.sets:
+        table = effects_by_label(each, model.spec.unseen == "average")
+        yield Lookup(table, tuple(codings[name] for name in each.term.categories))
 
 
 def _columns(model: FittedModel) -> tuple[dict[str, Expression], dict[str, Number | ComputedValue]]:

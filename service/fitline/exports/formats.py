@@ -35,11 +35,12 @@ class ExportOptions(BaseModel):
 def export(model: FittedModel, load_details: Callable[[], Details], options: ExportOptions) -> bytes:
     if options.format == "json":
         return to_json(model, load_details())
+    details = load_details() if model.internals.table_bytes else None
     if options.format == "sql":
-        return to_sql(model, options.dialect or "sqlite", options.scale).encode() + b"\n"
+        return to_sql(model, options.dialect or "sqlite", options.scale, details).encode() + b"\n"
     if find_spec("onnx") is None:
         detail = "The package onnx is not installed. Install fitline with its extra: pip install '.[onnx]'."
         raise InvalidError("onnx_not_installed", detail)
     from fitline.exports.graph import to_onnx  # It is optional, and too large for the server process.
 
-    return to_onnx(model, options.scale)
+    return to_onnx(model, options.scale, details)

@@ -13,7 +13,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from fitline.exports.dialects import without_zones
 from fitline.exports.equation import Coding, Lookup, Number, equation
 from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power
-from fitline.prediction.model import FittedModel
+from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.scales import scale_of
 from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
@@ -24,6 +24,7 @@ _ML = "ai.onnx.ml"
 _OPSETS = {"": 19, _ML: 4}
 _IR_VERSION = 9
 _REFUSED = 2**30
+_MOST_ENTRIES = 2_000_000
 _OPERATORS: dict[Operator, str] = {
     "+": "Sum",
     "-": "Sub",
@@ -51,7 +52,7 @@ _MEANINGS = {
 }
 
 
-def to_onnx(model: FittedModel, scale: ScaleName | None = None) -> bytes:
+def to_onnx(model: FittedModel, scale: ScaleName | None = None, details: Details | None = None) -> bytes:
     builder = _Builder(model.inputs)
     inputs = [
         helper.make_tensor_value_info(
@@ -64,7 +65,10 @@ def to_onnx(model: FittedModel, scale: ScaleName | None = None) -> bytes:
     ]
     shape: list[str | int] = ["rows" if inputs else 1]
     output = helper.make_tensor_value_info(
-        builder.output(equation(model, scale)), TensorProto.DOUBLE, shape, scale_of(model, scale).target
+        builder.output(equation(model, scale, details, _MOST_ENTRIES)),
+        TensorProto.DOUBLE,
+        shape,
+        scale_of(model, scale).target,
     )
     graph = helper.make_graph(builder.nodes, "linear regression", inputs, [output], builder.constants)
     opsets = [helper.make_opsetid(domain, number) for domain, number in _OPSETS.items()]

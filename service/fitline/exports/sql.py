@@ -1,5 +1,6 @@
 """A model as one SQL expression over its input columns. It is NULL for a row that the service would refuse."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from fitline.arrays import Floats
@@ -7,17 +8,21 @@ from fitline.errors import InvalidError, quoted
 from fitline.exports.dialects import DIALECTS, Dialect, DialectName
 from fitline.exports.equation import Coding, Lookup, Number, equation
 from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power
-from fitline.prediction.model import FittedModel
+from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
 
 # A sum is a tree as deep as it is long, and SQLite and DuckDB stop at a depth of 1,000.
 _LONGEST_SUM = 32
+# A database tries a CASE's branches in turn for every row.
+_MOST_ENTRIES = 100_000
 
 
-def to_sql(model: FittedModel, dialect: DialectName = "sqlite", scale: ScaleName | None = None) -> str:
+def to_sql(
+    model: FittedModel, dialect: DialectName = "sqlite", scale: ScaleName | None = None, details: Details | None = None
+) -> str:
     _check_names(model.inputs, DIALECTS[dialect])
-    return _Writer(DIALECTS[dialect]).render(equation(model, scale))
+    return _Writer(DIALECTS[dialect]).render(equation(model, scale, details, _MOST_ENTRIES))
 
 
 class _Writer:
@@ -48,7 +53,8 @@ class _Writer:
     def _coefficient(self, coefficients: Floats, categories: Sequence[Coding]) -> str:
         """A CASE without an ELSE gives NULL, which is the answer to a level that the model does not take."""
         if not categories:
-            return self._dialect.literal(float(coefficients))
+            value = float(coefficients)
+            return self._dialect.number("NULL") if math.isnan(value) else self._dialect.literal(value)
         dialect = self._dialect
         category = categories[0]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.arrays import Floats
 from fitline.errors import InvalidError, quoted
+from fitline.exports.vetting_effects import check_effects
 from fitline.exports.vetting_groups import check_groups
 from fitline.exports.vetting_tables import LAST_DAY, UnvettedTables, require, unsound
 from fitline.fitting.plan import Plan
@@ -48,6 +49,7 @@ def _check_tables(model: FittedModel, tables: UnvettedTables) -> None:
     require(size == model.internals.table_bytes, "its tables are not of the size that it states")
     if model.spec.group_by is not None:
         check_groups(model, tables)
+    check_effects(model, tables)
     require(not tables.remaining, "it has tables that nothing in its spec calls for")
 
 
@@ -143,13 +145,15 @@ def _terms(model: FittedModel) -> ModelTerms:
     require(terms.offset is None or (terms.offset.degree == 1 and not model.is_plain), "its offset is of no known form")
     is_coded = any(isinstance(basis.variable.computation, YesOrNo) for basis in terms.input_bases)
     require(not is_coded, "a feature is coded as only a target is")
+    require([term.text for term in terms.absorbed] == model.spec.absorb, "its absorbed terms are not its spec's")
+    require(all(term.factors and not term.numeric for term in terms.absorbed), "it absorbs what is no category")
     require(terms.target.degree == 1 and all(term.factors for term in terms.features), "a term is of no known form")
     types = {column.name: column.type for column in _read_columns(model)}
     for basis in terms.bases:
         require(not basis.needs_sample, "a spline has no knots")
         if isinstance(part := basis.variable.computation, CalendarPart):
             require(part.timezone == model.spec.timezone, "it names two time zones")
-    for factors in ((terms.target,), *(term.factors for term in terms.summands)):
+    for factors in ((terms.target,), *(term.factors for term in (*terms.summands, *terms.absorbed))):
         require(len({(each.variable, each.kind) for each in factors}) == len(factors), "a term repeats a factor")
         for factor in factors:
             column = factor.variable.column
@@ -174,7 +178,7 @@ def _plan(model: FittedModel, limits: Limits) -> Plan:
     terms = _terms(model)
     require(model.internals.family == model.spec.family, "it names two families")
     spec = FitSpec(
-        dataset="", **model.spec.model_dump(include={"target", "features", "intercept", "family", "group_by"})
+        dataset="", **model.spec.model_dump(include={"target", "features", "intercept", "absorb", "family", "group_by"})
     )
     try:
         return plan_fit(spec, Summary(n_rows=1, columns=columns), None, limits, terms)

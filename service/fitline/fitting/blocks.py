@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
+from fitline.fitting.absorbing.levels import RowLevels
 from fitline.fitting.computed import ComputedColumns, as_labels
 from fitline.fitting.markers import Markers
 from fitline.fitting.split import Split
@@ -37,6 +38,7 @@ class RowBlock:
 
     fold_ids: UNUSED for the rows that do not count. gaps: by column, the rows that are dropped for lacking it.
     numbers: with the computed columns, and the numbers that they are computed from. texts: their other sources.
+    levels: (sets, rows), where effects are absorbed.
     """
 
     offset: int
@@ -47,9 +49,16 @@ class RowBlock:
     gaps: Mapping[str, Flags]
     partition: Partition
     texts: Mapping[str, pa.Array] = field(default_factory=dict)
+    levels: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.fold_ids)
+
+    def levels_of(self, rows: Integers) -> Integers:
+        """(sets, rows), for some ascending rows."""
+        assert self.levels is not None
+        is_run = rows[-1] - rows[0] == len(rows) - 1
+        return self.levels[:, rows[0] : rows[-1] + 1].copy() if is_run else self.levels.take(rows, axis=1)
 
     def dataset_row(self, row: int) -> int:
         """The number by which users know one of its rows. `offset` counts only those that `where` selects."""
@@ -78,6 +87,7 @@ class Scan:
     n_derived: int = 0
     markers: Markers = field(default_factory=Markers)
     computed: ComputedColumns = field(default_factory=ComputedColumns)
+    absorbed: RowLevels | None = None
     labels: Sequence[str] = ()
 
     def blocks(self, partition: Partition) -> Iterator[RowBlock]:
@@ -110,6 +120,10 @@ class Scan:
             for name, column in columns.items()
             if column.null_count and name in self.required
         }
+        absorbed = self.absorbed and self.absorbed.among(slice(offset, offset + count))
+        if absorbed:
+            codes = {**absorbed.clusters, **codes}
+            gaps |= absorbed.gaps
         for name, fill in self.fills.items():
             if columns[name].null_count:
                 numbers[name] = np.where(np.isnan(numbers[name]), fill, numbers[name])
@@ -133,7 +147,17 @@ class Scan:
         filled = unfilled | numbers
         values = computed.values(self.numeric, filled)
         texts = {name: column for name, column in unfilled.items() if name in computed.texts}
-        block = RowBlock(offset, numbers | values, codes, weights, fold_ids, gaps, partition, texts)
+        block = RowBlock(
+            offset,
+            numbers | values,
+            codes,
+            weights,
+            fold_ids,
+            gaps,
+            partition,
+            texts,
+            absorbed.levels if absorbed else None,
+        )
         computed.check(labels, unfilled, fold_ids, block.dataset_row)
         computed.check(values, filled, fold_ids, block.dataset_row)
         return block
@@ -210,6 +234,10 @@ class Tiler:
             target = target + tile.values[design.offset_slot] * design.offset_factor
             shift += self.shift[design.offset_slot] * design.offset_factor
         return FittedRows(target, shift, tile.times(residual), weights)
+
+    def absorbed_leverage(self, block: RowBlock, rows: Integers) -> Floats | float:
+        """What effects that are no part of its tiles add to these rows' leverages, for each unit of weight."""
+        return 0.0
 
     def target(self, block: RowBlock) -> Floats:
         return self.design.target.values(block.numbers[self.design.target.column])

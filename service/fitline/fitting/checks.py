@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitline.errors import InvalidError, listed, quoted
+from fitline.fitting.absorbing.checks import check_absorbing
 from fitline.fitting.columns import check_readable, roles
 from fitline.fitting.family_checks import check_family
 from fitline.fitting.groups.checks import check_grouping
@@ -28,6 +29,7 @@ def check_plan(plan: Plan, validation: Summary | None) -> None:
     _check_terms(plan)
     _check_values(plan)
     _check_weights(plan)
+    check_absorbing(plan)
     check_family(plan)
     _check_solver(plan)
     _check_split(plan)
@@ -36,7 +38,11 @@ def check_plan(plan: Plan, validation: Summary | None) -> None:
 
 
 def _check_columns(plan: Plan) -> None:
-    as_labels = {*plan.categories, *(name for name, role in roles(plan.spec).items() if role != "weights")}
+    as_labels = {
+        *plan.categories,
+        *plan.terms.absorbed_variables,
+        *(name for name, role in roles(plan.spec).items() if role != "weights"),
+    }
     for name, column in plan.columns.items():
         check_readable(column)
         if column.missing == plan.n_rows:
@@ -65,7 +71,7 @@ def _check_terms(plan: Plan) -> None:
     of_features = (name for term in plan.features for factor in term.factors for name in factor.variable.sources)
     if excluded := sorted(set(plan.spec.exclude).intersection([*of_features, *plan.grouped_by])):
         raise InvalidError("invalid_term", f"{listed(excluded)} cannot be both in features and in exclude.")
-    if not plan.features and not plan.spec.intercept:
+    if not plan.features and not plan.spec.intercept and not plan.spec.absorb:
         raise InvalidError("no_features", "There is nothing to fit: give features, or an intercept.")
     for term in plan.features:
         degrees = (factor.degree for factor in term.factors if isinstance(factor, Polynomial))

@@ -3,7 +3,8 @@
 import math
 
 from fitline.errors import InvalidError, Notice, quoted
-from fitline.fitting.columns import check_readable, offset_of, roles
+from fitline.fitting.absorbing.terms import parse_absorbed
+from fitline.fitting.columns import check_readable, offset_of, roles, scope_of
 from fitline.limits import Limits
 from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column, Summary, is_named_as_id, may_number_rows
@@ -16,7 +17,8 @@ def default_features(
     spec: FitSpec, summary: Summary, target: Variable, limits: Limits
 ) -> tuple[list[str], list[Notice]]:
     """The features' texts, and a warning for each column that is skipped or taken in a way that may surprise."""
-    left_out = {*target.sources, *spec.exclude}
+    absorbed = parse_absorbed(spec.absorb, scope_of(summary)) if spec.absorb else ()
+    left_out = {*target.sources, *spec.exclude, *(name for term in absorbed for name in term.categories)}
     columns = [_counted(column, summary.n_rows) for column in summary.columns if column.name not in left_out]
     reasons = {name: f"holds the {role}" for name, role in roles(spec).items()}
     if offset := offset_of(spec, summary):
@@ -34,7 +36,7 @@ def default_features(
     features = [
         f"C({as_name(each.name)})" if _is_id(each) else each.name for each in usable if each.name not in reasons
     ]
-    if not features and not spec.exclude and not offset:
+    if not (features or spec.exclude or offset or absorbed):
         causes = " ".join(warning.message for warning in warnings[:5])
         detail = f"No column is left to predict {quoted(target.column)} from. {causes} List the features to use."
         raise InvalidError("no_features", detail.replace("  ", " "))

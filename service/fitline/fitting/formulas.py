@@ -26,7 +26,7 @@ def expand_formula(spec: FitSpec, summary: Summary, limits: Limits) -> tuple[Fit
     formula = Formula(spec.formula or "", scope)
     parts = {name: value for name, value in (("offset", formula.offset), ("absorb", formula.absorbed)) if value}
     for name in parts:
-        if getattr(spec, name, None):
+        if getattr(spec, name):
             raise InvalidError("invalid_request", f"The formula gives {name} already. Give it in one place.")
     spec = _with(spec, formula=None, target=formula.target.text, intercept=formula.intercept, **parts)
 

@@ -20,9 +20,8 @@ def check_fit_memory(plan: Plan, width: int, split: Split, solving: int) -> None
     if plan.spec.covariance.type != "classical":
         solving = max(solving, _ROBUST_ERRORS)
     least = max(copy + solving + split.has_folds * _ANOTHER_FOLD, (1 + _SHARED_COPIES) * copy + _HELD_DURING_A_PASS)
-    way_out = (
-        "Use fewer folds, or fewer features and levels." if split.n_fold_ids > 1 else "Use fewer features or levels."
-    )
+    fewer = "folds, features or levels" if split.n_fold_ids > 1 else "features or levels"
+    way_out = f"Use fewer {fewer}, or list a category of many levels in absorb."
     plan.check_memory(least * width**2, f"A fit of {width - 2:,} columns", way_out)
 
 

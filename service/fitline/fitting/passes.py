@@ -39,7 +39,7 @@ class PassRunner:
         self.precise = precise
         self.shift = np.zeros(data.design.width)
         self._by_fold: GramAccumulator | None = None
-        if data.plan.spec.intercept:
+        if data.plan.spec.intercept or data.absorbed:
             self.shift[TARGET : data.design.n_dense] = self._typical_row()[TARGET : data.design.n_dense]
         if data.family.has_link:
             self.shift[TARGET] = 0

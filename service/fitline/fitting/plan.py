@@ -138,7 +138,8 @@ class Plan:
             raise InvalidError(
                 "too_many_coefficients",
                 f"The features expand to more columns than {self.limits.describe('max_coefficients')}. "
-                f"The widest is {quoted(widest)}, with {min(widths[widest], 10**18):,}. Leave some features out.",
+                f"The widest is {quoted(widest)}, with {min(widths[widest], 10**18):,}. Leave some features out, "
+                "or list a category of many levels in absorb.",
             )
 
     def check_folds(self, folds: int) -> None:

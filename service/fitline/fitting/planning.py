@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from fitline.errors import InvalidError, Notice, quoted
+from fitline.fitting.absorbing.terms import parse_absorbed
 from fitline.fitting.checks import check_plan
 from fitline.fitting.columns import check_readable, offset_of, ordered_by, roles, scope_of
 from fitline.fitting.default_features import default_features
@@ -52,6 +53,8 @@ def _plan(
 
     solver = spec.solver.filled() if isinstance(spec.solver, GradientDescent) else spec.solver
     filled = spec.model_copy(update={"features": [term.text for term in terms.features], "solver": solver})
+    if terms.absorbed:
+        filled = filled.model_copy(update={"absorb": [term.text for term in terms.absorbed], "intercept": False})
     if spec.family == "quantile":
         filled = filled.model_copy(update={"quantile": spec.quantile or 0.5})
     used = [*(name for basis in terms.bases for name in basis.variable.sources), *roles(spec), *ordered_by(spec)]
@@ -67,7 +70,8 @@ def _parse_terms(spec: FitSpec, summary: Summary, limits: Limits) -> tuple[Model
         default_features(spec, summary, target.variable, limits) if spec.features is None else (spec.features, [])
     )
     features = tuple(parse_features(texts, scope, limits))
-    return ModelTerms(target, features, parse_where(spec, summary), offset_of(spec, summary)), warnings
+    absorbed = parse_absorbed(spec.absorb, scope)
+    return ModelTerms(target, features, parse_where(spec, summary), offset_of(spec, summary), absorbed), warnings
 
 
 def _target(term: Term, spec: FitSpec, summary: Summary) -> Polynomial:

@@ -11,6 +11,8 @@ import numpy as np
 
 from fitline.engine import Engine
 from fitline.errors import InvalidError, quoted
+from fitline.fitting.absorbing.checks import check_effects_memory
+from fitline.fitting.absorbing.levels import AbsorbedLevels
 from fitline.fitting.blocks import RowBlock, Scan
 from fitline.fitting.columns import roles
 from fitline.fitting.computed import ComputedColumns
@@ -64,7 +66,9 @@ class TrainingData:
         sources = (name for variable in plan.computed.values() for name in variable.sources)
         texts = frozenset(name for name in sources if plan.columns[name].type == "category")
         self._computed = ComputedColumns(plan.computed, texts)
-        labels = (name for name, role in roles(plan.spec).items() if role not in ("weights", "groups"))
+        self.absorbed = AbsorbedLevels(plan, data, engine) if plan.terms.absorbed else None
+        unlisted = ("weights", "groups", "clusters") if self.absorbed else ("weights", "groups")
+        labels = (name for name, role in roles(plan.spec).items() if role not in unlisted)
         unknown = {name: self._levels(name, ()) for name in (*plan.categories, *labels)}
         found = self._with_levels_of(data, {name: self._levels(name, ()) for name in texts} | unknown, Markers())
         self.levels = {name: found[name] for name in unknown}
@@ -88,6 +92,7 @@ class TrainingData:
             self.split,
             computed=self._computed,
             labels=plan.grouped_by,
+            absorbed=self.absorbed.rows if self.absorbed else None,
         )
         self.scans = [DatasetScan(scan, data.partitions)]
         if validation:
@@ -96,6 +101,8 @@ class TrainingData:
         self._settle_levels()
         self.terms = plan.learned_terms(self.ranges, self.stats.samples)
         self.design = Design(self.terms, plan.spec.intercept, self.levels)
+        if self.absorbed:
+            check_effects_memory(plan, len(self.absorbed), self.design.width, self.split)
         if plan.spec.unseen == "average":
             check_averages(plan.features, self.levels, plan.categories)
 
@@ -104,6 +111,12 @@ class TrainingData:
         if are_frequencies(self.plan.spec.weights):
             return round(float(self.stats.weight[list(fold_ids)].sum()))
         return self.stats.n_rows(fold_ids)
+
+    def n_codes(self, column: str) -> int:
+        """How many codes a column has in `RowBlock.codes`."""
+        return len(
+            self.absorbed.indexes[column] if self.absorbed and column not in self.levels else self.levels[column]
+        )
 
     def fills(self, fold_ids: FoldIds) -> Fills:
         """What stands in for missing numbers when these folds train."""
@@ -169,9 +182,9 @@ class TrainingData:
         """Validation rows need no cluster, and weigh the same where their dataset has no weights."""
         is_weighted = scan.weights and any(column.name == scan.weights.column for column in validation.summary.columns)
         levels = {name: self.levels[name] for name in self.plan.categories}
-        return replace(
-            scan, levels=levels, weights=scan.weights if is_weighted else None, held_out=True, markers=markers
-        )
+        absorbed = self.absorbed.rows_of(validation) if self.absorbed else None
+        weights = scan.weights if is_weighted else None
+        return replace(scan, levels=levels, weights=weights, held_out=True, markers=markers, absorbed=absorbed)
 
     def _collect_stats(self) -> None:
         plan = self.plan

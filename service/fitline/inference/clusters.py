@@ -28,7 +28,7 @@ def cluster_meat(
 
     Two ways, it is the sum of each way's, less that of the cells where they cross, which both have counted.
     """
-    sizes = [len(passes.data.levels[column]) for column in columns]
+    sizes = [passes.data.n_codes(column) for column in columns]
     meats = []
     counts = []
     for column, size in zip(columns, sizes, strict=True):

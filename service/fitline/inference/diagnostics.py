@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fitline.engine import Engine, Threads
+from fitline.errors import InvalidError
 from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.estimators import TrainingPart
 from fitline.fitting.passes import PassRunner, with_enough_digits
@@ -75,6 +76,9 @@ def diagnose(
     model: FittedModel, details: Details, data: Source, limits: Limits, engine: Engine | None = None
 ) -> Diagnostics:
     """From a few passes over the rows of `data` that trained the model."""
+    if model.spec.absorb:
+        cause = "Diagnostics need each row's leverage, which a model with absorb does not have"
+        raise InvalidError("no_diagnostics", f"{cause}. Look at its residuals, or at its report.")
     # Options that have no say in which rows trained would cost passes for nothing.
     spec = model.spec
     validation = model.spec.validation

@@ -68,6 +68,8 @@ def average_effects(
     bases = model.terms().input_bases
     computed = {basis.variable.column: basis.variable for basis in bases if basis.variable.computation}
     subjects = [each for each in _subjects(model, stored, computed) if len(each.changes) < most_levels]
+    # A change in an absorbed column moves its effects too, which have no errors.
+    subjects = [each for each in subjects if each.name not in model.terms().absorbed_variables]
     asked = (
         question for each in subjects for effect in (*each.changes, each.slope) if effect for question in effect[1:]
     )

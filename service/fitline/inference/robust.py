@@ -34,7 +34,7 @@ def robust_covariance(
 ) -> tuple[CoefficientCovariance, list[Notice]]:
     covariance = passes.data.plan.spec.covariance
     width = passes.data.design.width
-    n, k = passes.data.count(fitted.part.fold_ids), len(solution.effects)
+    n, k = passes.data.count(fitted.part.fold_ids), len(solution.effects) + fitted.n_absorbed
     whitener = by_slot(solution.whitener.transpose(), fitted.part.slots, width)
     inflation = float(solution.inflation(fitted.part.moments).sum())
     residual = by_slot(fitted.residual, fitted.part.slots, width)
@@ -48,7 +48,7 @@ def robust_covariance(
         meat, n_clusters = cluster_meat(passes, fitted.part, sandwich, covariance.clusters)
         df = n_clusters - 1
         # As sandwich::vcovCL has it for glm, the coefficients are not counted where there is a link.
-        meat *= n_clusters / df * (1.0 if family.has_link else (n - 1) / (n - k))
+        meat *= n_clusters / df * (1.0 if family.has_link else (n - 1) / (n - k + fitted.n_nested))
     elif covariance.type == "HAC":
         lags = default_lags(n) if covariance.lags is None else covariance.lags
         meat = _newey_west_meat(passes, fitted.part, sandwich, lags) * (n / df)
@@ -104,7 +104,7 @@ def _sum_squared_scores(sandwich: Sandwich, kind: str, tiler: Tiler, blocks: Ite
                     if sandwich.whitens_rows
                     else tile.squared_norms(sandwich.whitener.high)
                 )
-                leverage = precisions * own
+                leverage = precisions * (own + tiler.absorbed_leverage(block, rows))
                 if leverage.max() > FULL_LEVERAGE:
                     raise InvalidError(
                         "full_leverage",

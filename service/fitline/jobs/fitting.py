@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from fitline.fitting.absorbing.checks import check_engine
 from fitline.fitting.planning import plan_fit
 from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits
@@ -49,6 +50,7 @@ def fit_and_save(
     from fitline.pipeline.fit import fit
 
     plan = plan_fit(spec, data.record, validation.record if validation else None, limits)
+    check_engine(plan, bool(data.reach.scheduler and (data.is_external or (validation and validation.is_external))))
     throttle = Throttle(report)
     sources = data.source(), validation.source() if validation else None
     with open_engine(data.reach.scheduler, throttle.waiting) as engine:

@@ -9,6 +9,7 @@ from typing import Self
 
 from fitline.errors import DiskFullError, UnavailableError
 from fitline.execution.pool import WorkerPool
+from fitline.fitting.absorbing.checks import check_engine
 from fitline.fitting.planning import plan_fit
 from fitline.jobs.attempt import Attempt
 from fitline.jobs.duration import SHORT_SECONDS, expected_seconds
@@ -90,6 +91,7 @@ class Runner:
             validation = await self._store.get_dataset(spec.validation.dataset)
             spec = spec.model_copy(update={"validation": spec.validation.model_copy(update={"dataset": validation.id})})
         plan = await asyncio.to_thread(plan_fit, spec, data, validation, self._store.limits)
+        check_engine(plan, bool(self._store.reach.scheduler and (data.uri or (validation and validation.uri))))
         if name is not None and not force:
             await self._store.check_move(name, Target.of(plan.target, plan.column(plan.target.column)))
         short = await asyncio.to_thread(expected_seconds, plan) <= SHORT_SECONDS

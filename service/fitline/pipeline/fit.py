@@ -8,11 +8,13 @@ import numpy as np
 
 from fitline.engine import Engine, Threads
 from fitline.fitting.estimators import Estimate, Estimator, estimator_for
+from fitline.fitting.estimators.absorbing import AbsorbedEstimate
 from fitline.fitting.passes import PassRunner, with_enough_digits
 from fitline.fitting.plan import Plan
 from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.scoring import FitScores, ScoringGroup, score
 from fitline.fitting.training_data import TrainingData
+from fitline.pipeline.absorbed import describe_absorbed
 from fitline.pipeline.describe import describe
 from fitline.pipeline.groups import with_groups
 from fitline.pipeline.profile import with_profile
@@ -46,6 +48,8 @@ def _fit(estimator: Estimator, passes: PassRunner) -> tuple[FittedModel, Details
     fitted = estimator.fit(passes, data.split.training)
     scored = _score_folds(passes, estimator, fitted) if data.split.has_folds else _score(passes, fitted)
     data.progress.stage(1.0)
+    if isinstance(fitted, AbsorbedEstimate):
+        return describe_absorbed(fitted, scored)
     fitted = estimator.refined(fitted, scored.gradient)
     model, details = describe(passes, fitted, scored)
     return with_groups(passes, estimator, fitted, model, details) if data.plan.grouped_by else (model, details)

@@ -57,11 +57,12 @@ def _collinear(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:
     by_features = defaultdict[tuple[str, ...], list[str]](list)
     for regressor, factors in zip(dropped, fitted.relations.factors[fitted.part.positions].T, strict=True):
         by_features[_features(data, fitted, factors != 0)].append(regressor.name)
+    absorbed = "the absorbed effects and " if data.absorbed else ""
     sentences = [
         f"No estimate for {listed(names, 5)}: the features {listed(list(features), 100)} are collinear, so their "
         "effects cannot be told apart, and the estimates and tests that remain for them mix those effects."
         if len(features) > 1
-        else f"No estimate for {listed(names, 5)}: constant, or determined by the feature's other columns."
+        else f"No estimate for {listed(names, 5)}: constant, or determined by {absorbed}the feature's other columns."
         for features, names in by_features.items()
     ]
     if sentences[_MOST_DEPENDENCIES:]:
@@ -78,14 +79,16 @@ def _collinear(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:
 def _exact_fit(data: TrainingData, fitted: Estimate, scored: FitScores) -> Iterator[Notice]:
     if not 1 - scored.train.r2 < _EXACT_FIT:
         return
-    if np.count_nonzero(fitted.kept[fitted.part.positions]) >= data.stats.n_rows(fitted.part.fold_ids):
+    n_coefficients = np.count_nonzero(fitted.kept[fitted.part.positions]) + fitted.n_absorbed
+    if n_coefficients >= data.stats.n_rows(fitted.part.fold_ids):
         cause = "With as many coefficients as rows, any target would be fitted so. Use fewer features or more rows."
     else:
         sizes = np.abs(fitted.residual.high) * np.sqrt(fitted.part.moments.products.high.diagonal())
         variation = fitted.part.moments.weight if data.family.has_link else scored.train.variation
         features = _features(data, fitted, sizes[fitted.part.positions] ** 2 > _EXACT_FIT * variation)
+        sources = listed([*features, *data.plan.spec.absorb])
         cause = (
-            f"Look for a leak: if {quoted(data.plan.spec.target)} is computed from {listed(list(features))}, or one "
+            f"Look for a leak: if {quoted(data.plan.spec.target)} is computed from {sources}, or one "
             "of these from it, leave out what will not be known when you predict."
         )
     yield Notice(code="exact_fit", message=f"The fit is exact: no residual is left. {cause}")

@@ -23,7 +23,11 @@ class ComputedInputs:
         variables = terms.computed
         computed = model.internals.computed
         self._numeric = [variables[column.name] for column in computed if column.min is not None]
-        self._categories = [variables[column.name] for column in computed if column.levels is not None]
+        self._categories = [
+            variables[column.name]
+            for column in computed
+            if column.levels is not None or column.name in terms.absorbed_variables
+        ]
         sources = {name for variable in (*self._numeric, *self._categories) for name in variable.sources}
         numbers = [column for column in model.inputs if column.type != "category"]
         texts = [column.name for column in model.inputs if column.type == "category"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from fitline.prediction.absorbed import AbsorbedPredictor
 from fitline.prediction.groups.predictor import GroupedPredictor
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, FittedModel
@@ -11,4 +12,6 @@ def linear_predictor_for(model: FittedModel, load_details: Callable[[], Details]
     """A model with tables loads them now, so build its predictor off the event loop."""
     if model.spec.group_by is not None:
         return GroupedPredictor(model, load_details)
+    if model.internals.absorption:
+        return AbsorbedPredictor(model, load_details)
     return LinearPredictor(model, load_details)

@@ -36,6 +36,14 @@ class Collinearity(Result):
     size: float
 
 
+class Absorption(Result):
+    """What a model with absorbed effects has beside their tables."""
+
+    n_levels: list[int] = Field(description="By set.")
+    constant: float = Field(description="The first set's mean effect in training, in the target's units.")
+    null_vector: list[float] | None = Field(description="By coefficient, if the data leave some predictions open.")
+
+
 class Internals(Result):
     """What predictions need beyond the estimates. Numbers are in the design's working units."""
 
@@ -62,6 +70,7 @@ class Internals(Result):
     collinearities: list[Collinearity]
     df: int | None = Field(description="The degrees of freedom of intervals, where the model has them.")
     profile: Profile | None = Field(None, description="The training bins, in the data's units, for measuring drift.")
+    absorption: Absorption | None = None
     table_bytes: int = Field(0, description="The size of `Details.tables`, without which such a model cannot predict.")
 
     def collinearity_factors(self) -> Floats:

@@ -49,6 +49,9 @@ class Predictor:
             remedy = Remedy(parameter="interval", value="confidence")
             detail = f"Family {self.model.spec.family} gives no {options.interval} interval for a new row."
             raise InvalidError("no_intervals", f"{detail} Ask with {remedy} for the limits of its prediction.", remedy)
+        if options.interval and self.model.spec.absorb:
+            cause = "A model with absorb has no intervals, because the errors of its effects are not estimated"
+            raise InvalidError("no_intervals", f"{cause}. To have them, list those categories in features instead.")
         if options.interval and self.model.internals.df is None:
             raise InvalidError("no_intervals", f"This model has no intervals, because {self.model.why_no_covariance}.")
         if options.scale and scale_of(self.model, options.scale).is_inverse and options.explain:

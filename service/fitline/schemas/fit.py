@@ -145,6 +145,13 @@ class FitSpec(Options):
     )
     exclude: list[str] = Field([], fail_fast=True, description="Columns to leave out of the default features.")
     intercept: bool = True
+    absorb: list[str] = Field(
+        [],
+        max_length=100,
+        fail_fast=True,
+        description="Categories of any size, or products such as `store:week`. Each level gets an effect, which is "
+        "kept apart from the coefficients. The effects take the place of the intercept.",
+    )
     where: str | None = Field(
         None, description="Fit only the dataset's rows where this is true: `size == 1 and sold >= '2024-01-01'`."
     )

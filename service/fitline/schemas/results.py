@@ -81,6 +81,7 @@ class Statistics(Result):
     residual_std_error: float | None = None
     adjusted_r2: float | None = None
     r2_uncentered: float | None = None
+    r2_within: float | None = Field(None, description="The share that features explain of what absorbed effects leave.")
     f_statistic: float | None = None
     f_p_value: float | None = None
     condition_number: float | None = None

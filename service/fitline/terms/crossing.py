@@ -10,7 +10,7 @@ from fitline.arrays import Integers
 from fitline.terms.levels import UNSEEN
 
 
-class Crossing:
+class CrossedLevels:
     """Combinations of codes in ascending order. A combination's own code is its place. One column's are its codes.
 
     sizes: each column's number of labels.

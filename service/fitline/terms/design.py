@@ -96,6 +96,7 @@ class Design:
         self.summands = terms.summands
         self.offset = terms.offset and terms.offset.variable
         self.intercept = intercept
+        self._has_constant = intercept or bool(terms.absorbed)
         self.levels = levels
         self.n_codes = {name: len(each) + (name in with_average) for name, each in levels.items()}
 
@@ -183,7 +184,7 @@ class Design:
     def regressors(self, present: Mapping[str, Flags] | None = None) -> list[DesignColumn]:
         """The columns of R's model.matrix under treatment contrasts, given the levels that training rows have."""
         regressors = [DesignColumn(INTERCEPT, ONES, -1, ())] * self.intercept
-        contrasted = contrasted_categories(self.terms, self.intercept)
+        contrasted = contrasted_categories(self.terms, self._has_constant)
         for feature, term in enumerate(self.terms):
             choices: list[Sequence[BasisColumn | Level]] = []
             for factor in term.factors:

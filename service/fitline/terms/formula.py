@@ -133,15 +133,18 @@ class _Parser:
         return Sum(items)
 
     def absorbed(self) -> list[str]:
+        """The terms after a bar. A product may also be written a^b, as in fixest."""
         scanner = self._scanner
-        columns: list[str] = []
-        while scanner.take("+" if columns else "|"):
+        texts: list[str] = []
+        while scanner.take("+" if texts else "|"):
             start = scanner.at
-            variable = self.terms.factor().basis.variable
-            if variable.label not in scanner.scope.types or scanner.sees("^", ":", "*"):
-                raise scanner.error("after | come columns alone, joined by +", start)
-            columns.append(variable.column)
-        return list(dict.fromkeys(columns))
+            factors = [self.terms.factor()]
+            while scanner.take(":", "^"):
+                factors.append(self.terms.factor())
+            if scanner.sees("*"):
+                raise scanner.error("after | come categories and products such as a:b, joined by +", start)
+            texts.append(term_text(factors, scanner.scope))
+        return list(dict.fromkeys(texts))
 
     def _offset(self) -> str:
         scanner = self._scanner

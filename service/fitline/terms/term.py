@@ -43,12 +43,14 @@ class ModelTerms:
     """What a model predicts, as a polynomial of degree 1, and what from. `where` is true for the rows that it fits.
 
     offset: a number that is added to the linear predictor as it stands.
+    absorbed: products of categories. Their effects are no columns of the design.
     """
 
     target: Polynomial
     features: tuple[Term, ...]
     where: StoredExpression | None = None
     offset: Polynomial | None = None
+    absorbed: tuple[Term, ...] = ()
 
     @property
     def summands(self) -> tuple[Term, ...]:
@@ -60,7 +62,12 @@ class ModelTerms:
     @property
     def input_bases(self) -> Iterator[AnyBasis]:
         """Those whose columns a prediction reads."""
-        return (factor for term in self.summands for factor in term.factors)
+        return (factor for term in (*self.summands, *self.absorbed) for factor in term.factors)
+
+    @property
+    def absorbed_variables(self) -> dict[str, Variable]:
+        """By column."""
+        return {factor.variable.column: factor.variable for term in self.absorbed for factor in term.factors}
 
     @property
     def bases(self) -> list[AnyBasis]:
@@ -73,14 +80,24 @@ class ModelTerms:
 
     @property
     def categories(self) -> dict[str, Category]:
-        """By column. All terms of a column have the same options."""
-        return {basis.variable.column: basis for basis in self.input_bases if isinstance(basis, Category)}
+        """The features' own, by column. All terms of a column have the same options."""
+        factors = (factor for term in self.features for factor in term.factors)
+        return {basis.variable.column: basis for basis in factors if isinstance(basis, Category)}
 
     def changed(self, change: Callable[[B], B]) -> "ModelTerms":
         """With each basis replaced by one of its own kind."""
         apply: Callable[[Any], Any] = change
-        features = tuple(Term(term.text, tuple(map(apply, term.factors))) for term in self.features)
-        return replace(self, target=apply(self.target), features=features, offset=self.offset and apply(self.offset))
+
+        def each(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+            return tuple(Term(term.text, tuple(map(apply, term.factors))) for term in terms)
+
+        return replace(
+            self,
+            target=apply(self.target),
+            features=each(self.features),
+            absorbed=each(self.absorbed),
+            offset=self.offset and apply(self.offset),
+        )
 
     def learned(self, ranges: Ranges, samples: Mapping[str, Sample] = MappingProxyType({})) -> "ModelTerms":
         def learn(basis: Basis) -> Basis:

@@ -1,5 +1,6 @@
 """The estimators, a file for each, and the one choice among them."""
 
+from fitline.fitting.estimators.absorbing import Absorbing
 from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart
 from fitline.fitting.estimators.descent import Descent
 from fitline.fitting.estimators.huber import HuberRegression
@@ -24,4 +25,6 @@ def estimator_for(plan: Plan) -> Estimator:
     if spec.quantile is not None:
         return QuantileRegression(spec.quantile)
     exact = Penalized(spec.penalty) if spec.penalty and plan.is_penalized else LeastSquares()
+    if spec.absorb:
+        return Absorbing(exact)
     return Descent(spec.solver, exact) if isinstance(spec.solver, GradientDescent) else exact

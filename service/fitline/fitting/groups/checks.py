@@ -12,6 +12,7 @@ def check_grouping(plan: Plan) -> None:
     name = quoted(spec.group_by)
     validation = spec.validation
     conflicts = {
+        "absorb. Give one or the other": spec.absorb,
         f"family {spec.family}: it fits least squares alone": not plan.family.is_least_squares,
         "an offset. Subtract it from the target, as in I(y - z)": spec.offset is not None,
         "gradient descent. Leave solver out": isinstance(spec.solver, GradientDescent),
