@@ -1,5 +1,6 @@
 """The deviance of a family with a link, and its derivatives, summed over tiles."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,8 +21,6 @@ from fitline.regression.scores import weighted_sum
 from fitline.regression.solvers.newton import Derivatives
 
 T = TypeVar("T")
-# As a share of a tile's mean curvature.
-_LEAST_CURVATURE = 1e-12
 
 
 class WeightedTile(NamedTuple):
@@ -91,7 +90,7 @@ class Deviance:
         return self._derivatives(self._sums(point, step, with_hessian, is_first=False))
 
     def first(self, point: DoubleDouble) -> tuple[Derivatives, Floats]:
-        """Also the columns' weighted totals. Every row counts in this Hessian, so that it has the design's rank."""
+        """With the Hessian, and the columns' totals under the request's weights."""
         sums = self._sums(point, None, with_hessian=True, is_first=True)
         return self._derivatives(sums), sums.totals[self.slots]
 
@@ -151,8 +150,7 @@ def _sum_deviance(
         if not sums.products:
             sums.descent += tile.weighted_sums(gradients, width)
             continue
-        curvatures = family.curvatures(rows)
-        curvatures = np.maximum(curvatures, _LEAST_CURVATURE * curvatures.mean() if is_first else 1e-300)
+        curvatures = np.maximum(family.curvatures(rows), sys.float_info.min)
         # With the working residuals for a target, the cross-products hold the gradient too, in all their digits.
         tile.values[TARGET] = gradients / curvatures
         sums.products.add(0, tile, curvatures)

@@ -20,6 +20,8 @@ from fitline.terms.design import DesignColumn
 
 # A row is left where it is if its terms cancel to this share of their size.
 _ROUNDING = 1e-10
+# Ill-conditioned columns cancel as well in every row, so such moves must also be this small beside the others.
+_NEGLIGIBLE = 1e-6
 # Newton's step nears a separating direction as its other parts fade. It is tried without those below these shares.
 _FAINT = np.array([1e-1, 1e-3, 1e-6, 1e-9, 0.0])
 
@@ -58,8 +60,8 @@ class SeparationSearch:
         direction = deviance.by_slot(DoubleDouble.of(step)).high
         parts = np.abs(direction) * self._sizes
         directions = np.where(parts[:, None] > _FAINT * parts.max(), direction[:, None], 0.0)
-        towards, against = deviance.rows.sum(partial(_count_moves, deviance.family.limits, directions))
-        for found in directions.T[(towards > 0) & (against == 0)]:
+        towards, against, n_moved = deviance.rows.sum(partial(_sum_moves, deviance.family.limits, directions))
+        for found in directions.T[(against < _NEGLIGIBLE * towards) & (n_moved == 0)]:
             involved = sorted(
                 (each for each in self._regressors if found[each.slot]), key=lambda each: -parts[each.slot]
             )
@@ -129,14 +131,14 @@ def _measure_extents(limits: tuple[float, float], width: int, tiles: Iterable[We
     return extents
 
 
-def _count_moves(limits: tuple[float, float], directions: Floats, tiles: Iterable[WeightedTile]) -> Floats:
-    """(2, directions): the rows that each moves towards their limit, and those that it moves in any other way."""
-    counts = np.zeros((2, directions.shape[1]))
+def _sum_moves(limits: tuple[float, float], directions: Floats, tiles: Iterable[WeightedTile]) -> Floats:
+    """(3, directions): all moves towards rows' limits, all other moves, and how many of those are beyond rounding."""
+    sums = np.zeros((3, directions.shape[1]))
     for tile, _ in tiles:
         target = tile.values[TARGET, :, None]
         moves = tile.times(directions)
         sizes = Tile(np.abs(tile.values), tile.slots).times(np.abs(directions))
         towards = np.where(target == limits[0], -moves, np.where(target == limits[1], moves, -np.abs(moves)))
-        # Ill-conditioned columns cancel in every row, so a move counts only if it stands far above rounding.
-        counts += (towards > 1e6 * _ROUNDING * sizes).sum(axis=0), (towards < -_ROUNDING * sizes).sum(axis=0)
-    return counts
+        against = np.maximum(-towards, 0)
+        sums += (towards + against).sum(axis=0), against.sum(axis=0), (against > _ROUNDING * sizes).sum(axis=0)
+    return sums

@@ -56,6 +56,8 @@ class LikelihoodProblem:
         bounds = (0.0, 0.0)
         if data.plan.spec.intercept:
             mean = found.total / found.weight
+            if not np.isfinite(mean):
+                raise _overflow()
             if mean in family.limits:
                 raise separation(rows, f"the target is {mean:g} in every row", "Fit rows with other targets too.")
             bounds = family.link(mean) - found.greatest_offset, family.link(mean) - found.least_offset
@@ -78,9 +80,7 @@ class LikelihoodProblem:
             if at.value + penalty.at(point) <= self.null.value * (1 + 1e-9):
                 break
         if not (np.isfinite(at.value) and np.isfinite(at.descent.high).all()):
-            raise InvalidError(
-                "overflow", "The deviance lies beyond the range of float64. Rescale the target or offset."
-            )
+            raise _overflow()
         self._report(at.value)
         return point, at, totals
 
@@ -151,6 +151,10 @@ class MaximumLikelihood(Estimator):
         assert at.moments
         first = with_target(at.moments)
         rank = _factorise(passes, first)
+        if not rank.kept[problem.deviance.free].all():
+            # Rows that are fitted all but perfectly have no weight in a Hessian, and yet they tell columns apart.
+            first = with_target(TrainingPart.of(passes, fold_ids).moments)
+            rank = _factorise(passes, first)
         # What the start gave to collinear columns goes to those that determine them.
         residual = problem.residual(point)
         dropped = np.setdiff1d(problem.deviance.free, np.flatnonzero(rank.kept))
@@ -189,6 +193,10 @@ class MaximumLikelihood(Estimator):
     def refined(self, estimate: Estimate, gradient: Floats) -> Estimate:
         """The scoring pass gives one more step for nothing."""
         return LeastSquares().refined(estimate, gradient)
+
+
+def _overflow() -> InvalidError:
+    return InvalidError("overflow", "The deviance lies beyond the range of float64. Rescale the target or the offset.")
 
 
 def _factorise(passes: PassRunner, moments: Moments) -> Solution:
