@@ -1,4 +1,4 @@
-"""The estimator, among scikit-learn's own."""
+"""The estimators, among scikit-learn's own."""
 
 import pickle
 
@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import Lasso, LinearRegression
+from sklearn.linear_model import GammaRegressor, Lasso, LinearRegression, LogisticRegression, QuantileRegressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 import fitline
 from fitline.schemas.fit import FitSpec
-from fitline.sklearn import Regressor
+from fitline.sklearn import Classifier, Regressor
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -74,7 +74,7 @@ def test_sample_weights_are_precisions_unless_said_to_be_frequencies(dummies, ho
 
 
 def test_it_takes_a_fits_fields_and_survives_clone_and_pickle(x, houses):
-    assert Regressor().get_params().keys() == FitSpec.model_fields.keys() - {"dataset", "target"}
+    assert Regressor().get_params().keys() == FitSpec.model_fields.keys() - {"dataset", "target", "formula"}
     fields = {"features": ["poly(area, 2)", "city"], "covariance": {"type": "HC3"}, "validation": {"folds": 3}}
     fitted = pickle.loads(pickle.dumps(clone(Regressor(**fields)).fit(x, houses["price"])))
     direct = fitline.fit(houses, "price", **fields)
@@ -101,3 +101,35 @@ def test_refusals_are_value_errors_and_the_options_lift_them(x, houses):
     lenient = Regressor(missing="impute", unseen="average").fit(x, houses["price"])
     with pytest.warns(fitline.FitlineWarning, match="unseen_levels"):
         assert np.isfinite(lenient.predict(odd)).all()
+
+
+@pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
+def test_the_classifier_passes_scikit_learns_checks():
+    results = check_estimator(Classifier(penalty={"alpha": 0.01}), on_skip=None, on_fail=None)
+    assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
+    assert sum(each["status"] == "passed" for each in results) > 45
+
+
+def test_the_classifier_is_logistic_regression_without_a_penalty(x, dummies, houses):
+    noisy = houses["price"] + np.random.default_rng(0).normal(0, houses["price"].std(), len(x))
+    y = np.where(noisy > noisy.median(), "dear", "cheap")
+    ours = pickle.loads(pickle.dumps(Classifier().fit(x, y)))
+    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(dummies, y)
+    assert ours.classes_.tolist() == ["cheap", "dear"]
+    assert ours.predict(x).tolist() == theirs.predict(dummies).tolist()
+    np.testing.assert_allclose(ours.predict_proba(x), theirs.predict_proba(dummies), rtol=1e-6)
+    np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(dummies), rtol=1e-6)
+    with pytest.raises(ValueError, match="separat"):
+        Classifier().fit(x, x["area"] > x["area"].median())
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (Regressor(family="quantile", quantile=0.83), QuantileRegressor(quantile=0.83, alpha=0)),
+        (Regressor(family="gamma"), GammaRegressor(alpha=0, solver="newton-cholesky", tol=1e-12)),
+    ],
+)
+def test_the_regressor_takes_other_families(ours, theirs, dummies, houses):
+    predictions = [each.fit(dummies, houses["price"]).predict(dummies) for each in (ours, theirs)]
+    np.testing.assert_allclose(*predictions, rtol=1e-6)

@@ -105,6 +105,8 @@ class FittedModel(Description):
             return "it is penalised. Fit it without a penalty"
         if not self.training.converged:
             return "its descent did not converge. Fit it with more epochs, or in closed form"
+        if any(notice.code == "zero_scale" for notice in self.warnings):
+            return "it passes through too many rows to measure the noise. Fit it with another family"
         return "it has no rows to spare for measuring the noise. Fit it on more rows"
 
     @property

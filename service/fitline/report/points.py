@@ -12,6 +12,7 @@ from fitline.limits import Limits
 from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.report.curve import has_curve
+from fitline.schemas.predict import PredictOptions
 from fitline.tables.source import Source
 from fitline.terms.weights import are_frequencies
 
@@ -19,6 +20,8 @@ from fitline.terms.weights import are_frequencies
 # table without weights) and, for a model of one input, `x`: its value, or its level's position. With a link there is
 # `linear` too, and `residual` is the deviance residual.
 Points = dict[str, NDArray[np.float64]]
+
+_LINK = PredictOptions(invalid="null", scale="link")
 
 
 def read_points(predictor: Predictor, data: Source, validation: Source | None, limits: Limits) -> Iterator[Points]:
@@ -43,10 +46,7 @@ def _points(predictor: Predictor, rows: ScoredRows) -> Points:
         "weight": np.full(n_rows, np.nan) if rows.weights is None else rows.weights,
     }
     if model.family.has_link:
-        chances = rows.predicted.clip(1e-300, 1 - 1e-16)
-        points["linear"] = (
-            np.log(chances / (1 - chances)) if model.spec.family == "binomial" else np.log(rows.predicted)
-        )
+        points["linear"] = predictor.predict(rows.batch, _LINK, scoring=True).columns["predictions"]
         points["residual"] = _deviance_residuals(model, rows, points["linear"])
     if has_curve(model):
         name = model.inputs[0].name

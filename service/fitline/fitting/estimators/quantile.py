@@ -14,6 +14,7 @@ from fitline.regression.order_statistics import quantiles, typical_size
 from fitline.regression.solvers.quantile import fit_quantile
 
 _NORMAL = NormalDist()
+_ZERO_SCALE = Notice(code="zero_scale", message="The fit passes through every row, so there are no standard errors.")
 
 
 class QuantileRegression(MEstimator):
@@ -33,7 +34,7 @@ class QuantileRegression(MEstimator):
         residuals = rows.residuals(coefficients)
         residuals[np.abs(residuals) < ON_PLANE * size] = 0
         if not residuals.any():
-            return RowSolution(coefficients, size)
+            return RowSolution(coefficients, size, warnings=[_ZERO_SCALE])
 
         # As in rq, a precision weight multiplies its whole row.
         counts = rows.weights if problem.repeats else None

@@ -15,7 +15,7 @@ from fitline.regression.solvers.convergence import OnIteration
 from fitline.regression.solvers.quantile.interior_point import interior_point
 
 # Up to this many rows, sampling saves nothing.
-FEW_ROWS = 5000
+_FEW_ROWS = 5000
 # The band reaches this many standard errors of the sample's plane to either side.
 _REACH = 4
 # The sample and the band are held in memory up to this many numbers, or 8 for each row of the whole.
@@ -44,7 +44,7 @@ def fit_quantile(
     spread = 2 * _REACH * math.sqrt(quantile * (1 - quantile) * k)
     n_sampled = max((n * spread / 2) ** (2 / 3), 20 * k)
     n_near = n * (spread / math.sqrt(n_sampled) + 10 * k / n_sampled)
-    if n > FEW_ROWS and n_sampled + n_near < n / 2:
+    if n > _FEW_ROWS and n_sampled + n_near < n / 2:
         chosen, weights = _sample(rows.weights, variances, n_sampled)
         coefficients = solve(rows.subset(chosen, weights, most_values), np.full(len(chosen), quantile), coefficients)
         residuals = rows.residuals(coefficients)
