@@ -15,9 +15,11 @@ from fitline.inference import hypotheses
 from fitline.inference.effects import average_effects
 from fitline.inference.influence import residual_tables
 from fitline.limits import Limits
+from fitline.prediction.absorbed import effects_of
 from fitline.prediction.groups.models import Asked, groups_page
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.groups import GroupsQuery
+from fitline.schemas.levels import LevelsQuery
 from fitline.schemas.questions import Hypotheses, ResidualOptions
 from fitline.store.files import DatasetFile, disk_full, explaining_full_disk
 from fitline.tables import writer
@@ -27,6 +29,10 @@ _NUMBER_BYTES = 24
 _VALUES_AT_ONCE = 1 << 17
 # Arrow's marker for the end of a stream.
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+def levels(query: LevelsQuery, predictor: Predictor, _: Budget) -> bytes:
+    return effects_of(predictor.linear).page(query).model_dump_json().encode()
 
 
 def groups(query: GroupsQuery, predictor: Predictor, _: Budget) -> bytes:

@@ -13,6 +13,7 @@ from fitline.cli.drift import drift
 from fitline.cli.fit import fit
 from fitline.cli.groups import groups
 from fitline.cli.jobs import jobs
+from fitline.cli.levels import levels
 from fitline.cli.models import export, import_model, models
 from fitline.cli.names import names
 from fitline.cli.openapi import openapi
@@ -30,7 +31,7 @@ app = typer.Typer(
 app.command()(serve)
 for command in (fit, predict, evaluate, compare, drift, models, names, datasets, append, jobs, prune, export):
     app.command()(command)
-for command in (anova, joint_test, effects, covariance, residuals, diagnostics, groups):
+for command in (anova, joint_test, effects, covariance, residuals, diagnostics, levels, groups):
     app.command("test" if command is joint_test else None, rich_help_panel="Questions to a model")(command)
 app.command("import")(import_model)
 app.command()(openapi)

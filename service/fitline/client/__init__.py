@@ -6,6 +6,7 @@ from fitline.errors import FitlineError
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
 from fitline.schemas.groups import Group
+from fitline.schemas.levels import LevelEffect
 from fitline.schemas.names import Name
 from fitline.schemas.pruning import Pruned
 from fitline.schemas.resources import Dataset, DatasetItem, Health, Job, Model, ModelItem
@@ -21,6 +22,7 @@ __all__ = [
     "Group",
     "Health",
     "Job",
+    "LevelEffect",
     "Model",
     "ModelItem",
     "Name",

@@ -34,6 +34,7 @@ from fitline.errors import ConflictError, FitlineError, InvalidError, NotFoundEr
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
 from fitline.schemas.groups import Group
+from fitline.schemas.levels import LevelEffect
 from fitline.schemas.names import Name
 from fitline.schemas.predict import ScaleName
 from fitline.schemas.pruning import Pruned
@@ -347,6 +348,10 @@ class Client:
 
     def diagnostics(self, model: Reference) -> Diagnostics:
         return self._service.get(Diagnostics, f"/models/{segment(model)}/diagnostics")
+
+    def levels(self, model: Reference, column: str | None = None, *, limit: int | None = None) -> Iterator[LevelEffect]:
+        """The effects of one of the sets in a model's `absorb`, in the order of their labels."""
+        return self._list(Page[LevelEffect], f"/models/{segment(model)}/levels", limit, column=column)
 
     def groups(self, model: Reference, *, group: Label = None, limit: int | None = None) -> Iterator[Group]:
         """The fits of a model's groups, in the order of their labels. Here and in each question, `group` picks one."""

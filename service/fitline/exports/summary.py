@@ -52,6 +52,9 @@ def _fit_settings(model: FittedModel) -> Iterator[tuple[str, str]]:
     yield "Observations", f"{model.n_rows:,}{dropped}"
     if spec.where:
         yield "Where", _shown(spec.where)
+    if absorption := model.internals.absorption:
+        sets = zip(spec.absorb, absorption.n_levels, strict=True)
+        yield "Absorbed", ", ".join(f"{_shown(term)} ({n_levels:,} levels)" for term, n_levels in sets)
     if spec.offset:
         yield "Offset", _shown(spec.offset)
     if spec.quantile is not None:
@@ -172,6 +175,7 @@ def _statistics(model: FittedModel) -> Iterator[tuple[str, str]]:
         yield label, f"{test}, p-value {_probability(found.f_p_value)}"
     others = {
         "Adjusted R-squared": found.adjusted_r2,
+        "Within R-squared": found.r2_within,
         "Uncentred R-squared": found.r2_uncentered,
         "Deviance": found.deviance,
         "Null deviance": found.null_deviance,

@@ -27,6 +27,7 @@ from fitline.library import calls
 from fitline.library.coefficients import CoefficientRow, CoefficientTable
 from fitline.library.tables import as_batch
 from fitline.limits import Limits
+from fitline.prediction.absorbed import effects_of
 from fitline.prediction.drift import drift_of_batches
 from fitline.prediction.groups.models import Asked, group_items, one_group
 from fitline.prediction.model import Details, FittedModel
@@ -34,6 +35,7 @@ from fitline.prediction.predictor import Predictor
 from fitline.schemas.drift import Drift
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.groups import Group
+from fitline.schemas.levels import LevelEffect
 from fitline.schemas.predict import PredictOptions, ScaleName
 from fitline.schemas.questions import Anova, CovarianceMatrix, Effects, Hypotheses, JointTest, ResidualOptions
 from fitline.schemas.requests import ScoreOptions
@@ -150,6 +152,11 @@ class LinearModel:
             reader = self._predictor.reader(PredictOptions())
             inputs = as_batch(tables.with_names(table, self.inputs), reader, calls.read_options(read))
             return drift_of_batches(profile, self._predictor, [inputs])
+
+    def levels(self, column: str | None = None, *, limit: int | None = None) -> Iterator[LevelEffect]:
+        """The effects of one of the sets in `absorb`, in the order of their labels."""
+        with calls.worded_for_python():
+            return islice(effects_of(self._predictor.linear).levels(column), limit)
 
     def groups(self, *, group: Label = None, limit: int | None = None) -> Iterator[Group]:
         """The fits of its groups, in the order of their labels. Here and in each question, `group` picks one."""

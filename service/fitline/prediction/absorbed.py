@@ -13,8 +13,6 @@ from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.row_errors import RowError, all_true
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.null_vector import breaks_null_vector, null_terms
-from fitline.schemas.levels import LevelEffect, LevelsQuery
-from fitline.schemas.resources import Page
 from fitline.tables.batch import InputBatch
 
 
@@ -86,11 +84,11 @@ class AbsorbedPredictor(LinearPredictor):
         return f"In {batch.place(row)}, {' and '.join(parts)}, which no training row had together"
 
 
-def levels_page(linear: LinearPredictor, query: LevelsQuery) -> Page[LevelEffect]:
+def effects_of(linear: LinearPredictor) -> EffectTables:
     if not isinstance(linear, AbsorbedPredictor):
         detail = "This model absorbs no effects. The levels of its categories are among its coefficients."
         raise InvalidError("nothing_absorbed", detail)
-    return linear.tables.page(query)
+    return linear.tables
 
 
 def _key(effects: EffectSet) -> str:

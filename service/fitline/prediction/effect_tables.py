@@ -1,7 +1,9 @@
 """A model's absorbed effects, and the tables in which they are stored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -64,21 +66,22 @@ class EffectTables:
         return cls(indexes, sets)
 
     def page(self, query: LevelsQuery) -> Page[LevelEffect]:
-        chosen = self._set(query.column)
         start = int(query.cursor or 0)
-        count = len(chosen.crossing)
-        codes = np.arange(min(start, count), min(start + query.limit, count))
-        labels = {
-            name: list(map(self.indexes[name].label, own.tolist()))
-            for name, own in zip(chosen.term.categories, chosen.crossing.decode(codes), strict=True)
-        }
-        items = [
-            LevelEffect(level=":".join(parts), labels=dict(zip(labels, parts, strict=True)), effect=effect, n_rows=rows)
-            for *parts, effect, rows in zip(
-                *labels.values(), chosen.effects[codes].tolist(), map(round, chosen.rows[codes].tolist()), strict=True
-            )
-        ]
-        return Page[LevelEffect](items=items, next=str(start + query.limit) if start + query.limit < count else None)
+        items = list(islice(self.levels(query.column, start), query.limit + 1))
+        has_more = len(items) > query.limit
+        return Page[LevelEffect](items=items[: query.limit], next=str(start + query.limit) if has_more else None)
+
+    def levels(self, column: str | None, start: int = 0) -> Iterator[LevelEffect]:
+        chosen = self._set(column)
+        return map(partial(self._level, chosen), range(start, len(chosen.crossing)))
+
+    def _level(self, chosen: EffectSet, code: int) -> LevelEffect:
+        codes = zip(chosen.term.categories, chosen.crossing.decode(np.array(code)), strict=True)
+        labels = {name: self.indexes[name].label(int(own)) for name, own in codes}
+        effect = float(chosen.effects[code])
+        return LevelEffect(
+            level=":".join(labels.values()), labels=labels, effect=effect, n_rows=round(chosen.rows[code])
+        )
 
     def _set(self, name: str | None) -> EffectSet:
         by_name = {":".join(each.term.categories): each for each in self.sets}

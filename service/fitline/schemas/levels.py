@@ -9,7 +9,7 @@ class LevelsQuery(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     column: str | None = Field(None, description="An entry of the model's `absorb`. Needed where it has several.")
-    limit: int = Field(100, ge=1, le=10_000)
+    limit: int = Field(100, ge=1, le=10_000, description="The most items in a page.")
     cursor: str | None = Field(None, pattern=r"^[0-9]{1,15}$", description="The `next` of the page before.")
 
 

@@ -74,7 +74,8 @@ async def report(call: Call, reference: str, beside: str | None) -> bytes:
 async def export(call: Call, reference: str, options: formats.ExportOptions) -> tuple[str, bytes]:
     """The model's id, and its export."""
     served = await call.services.store.serve(reference)
-    cells = cost.of_model(served.model, with_covariance=options.format == "json").cells
+    reads_details = options.format == "json" or served.model.internals.table_bytes > 0
+    cells = cost.of_model(served.model, with_covariance=reads_details).cells
     task = plain(formats.export, served.model, served.details.load, options)
     # The onnx package is too large for the server's own process.
     return served.id, await call.run(task, cost.Cost(cells, isolated=options.format == "onnx"))
