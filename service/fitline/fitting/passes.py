@@ -73,10 +73,10 @@ class PassRunner:
         """As `run`, but each partition's result on its own, in the order of the rows."""
         on_blocks = partial(task, self._tiler(groups))
         wanted = {fold_id for fold_ids in groups for fold_id in fold_ids}
-        for dataset in self.data.scans:
-            if wanted.intersection(
-                self.data.split.held_out if dataset.scan.held_out else range(self.data.split.n_fold_ids)
-            ):
+        split = self.data.split
+        holdings = [split.training, split.held_out] if len(self.data.scans) > 1 else [tuple(range(split.n_fold_ids))]
+        for dataset, held in zip(self.data.scans, holdings, strict=True):
+            if wanted.intersection(held):
                 scan = replace(dataset.scan, fills=fills, n_derived=len(self.data.design.derived))
                 yield from self.data.map(partial(visit, scan, on_blocks), dataset.partitions, engine)
 

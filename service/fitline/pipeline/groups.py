@@ -38,6 +38,8 @@ Results = dict[str | tuple[str, str], NDArray[Any]]
 # In bytes for each group and each pair of the design's columns, as measured with robust errors in double-double.
 _BYTES_PER_PAIR = 96
 _BYTES_PER_GROUP = 600
+# Of the whole fit's progress.
+POOLED_SHARE = 0.25
 
 
 def with_groups(
@@ -54,10 +56,11 @@ def with_groups(
     folds = [
         fold for fold in data.split.folds(data.split.training) if data.split.has_folds and data.stats.n_rows(fold[1])
     ]
-    data.progress.stage(1 / (1 + len(folds)))
+    data.progress.span = 1.0
+    data.progress.stage(POOLED_SHARE + (1 - POOLED_SHARE) / (1 + len(folds)))
     results = _for_every_group(passes, grouping, pooled, partial(_fit_and_describe, pooled))
     for done, (training, held_out) in enumerate(folds, 2):
-        data.progress.stage(done / (1 + len(folds)))
+        data.progress.stage(POOLED_SHARE + (1 - POOLED_SHARE) * done / (1 + len(folds)))
         without = estimator.fit(passes, training)
         fold = _for_every_group(passes, grouping, without, partial(_fit_and_score, without, held_out))
         results["validation"] = merged(np.stack([results["validation"], fold["validation"]]))
@@ -86,40 +89,47 @@ def with_groups(
 
 
 def _for_every_group(
-    passes: PassRunner, grouping: Grouping, pooled: Estimate, work: Callable[[GroupedRows], tuple[Results, Flags]]
+    passes: PassRunner, grouping: Grouping, pooled: Estimate, work: Callable[[GroupedRows], Results]
 ) -> Results:
-    """The work's results in float64, and again in double-double for the groups that it flags as lacking digits."""
+    """The work's results in float64, and again in double-double for the groups that it flags in `lacks_digits`."""
     # Penalties are solved a group at a time, beside which precise moments cost little.
     precise = passes.precise or passes.data.plan.is_penalized
-    rows = GroupedRows(passes, grouping, np.arange(grouping.count), precise, pooled.part.fills)
-    results, lack_digits = work(rows)
-    if lack_digits.any():
-        again, _ = work(replace(rows, codes=np.flatnonzero(lack_digits), precise=True))
-        for name, array in again.items():
-            _put(results, name, lack_digits, array)
+    rows = GroupedRows(passes, grouping, np.arange(grouping.count), precise, pooled.part.fills, passes.engine)
+    results = _joined(rows.in_shares(work))
+    again = np.flatnonzero(results["lacks_digits"])
+    if len(again):
+        for name, array in _joined(replace(rows, codes=again, precise=True).in_shares(work)).items():
+            _put(results, name, again, array)
+    del results["lacks_digits"]
     return results
 
 
+def _joined(shares: list[Results]) -> Results:
+    return {name: np.concatenate(_padded([share.pop(name) for share in shares])) for name in list(shares[0])}
+
+
 def _put(results: Results, name: str | tuple[str, str], groups: Flags | Integers, rows: NDArray[Any]) -> None:
-    """Replace some groups' rows. Either side is padded with zeros where the other has more relations."""
-    if rows.shape[1:] != results[name].shape[1:]:
-        longest = max(rows.shape[-1], results[name].shape[-1])
-        results[name] = _padded(results[name], longest)
-        rows = _padded(rows, longest)
+    results[name], rows = _padded([results[name], rows])
     results[name][groups] = rows
 
 
-def _padded(array: NDArray[Any], length: int) -> NDArray[Any]:
-    return np.pad(array, [*[(0, 0)] * (array.ndim - 1), (0, length - array.shape[-1])])
+def _padded(arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """With zeros up to one length of their last axis, since groups differ in their ranks and relations."""
+    shape = max(array.shape[1:] for array in arrays)
+    widths = [(0, 0)] * len(shape)
+    return [
+        array if array.shape[1:] == shape else np.pad(array, [*widths, (0, shape[-1] - array.shape[-1])])
+        for array in arrays
+    ]
 
 
-def _fit_and_score(pooled: Estimate, held_out: FoldIds, rows: GroupedRows) -> tuple[Results, Flags]:
+def _fit_and_score(pooled: Estimate, held_out: FoldIds, rows: GroupedRows) -> Results:
     fits = fit_groups(rows, pooled)
     sums, caveats = GroupScorer(rows, fits, pooled).held_out(held_out)
-    return {"validation": sums, "caveats": caveats}, fits.lacks_digits
+    return {"validation": sums, "caveats": caveats, "lacks_digits": fits.lacks_digits}
 
 
-def _fit_and_describe(pooled: Estimate, rows: GroupedRows) -> tuple[Results, Flags]:
+def _fit_and_describe(pooled: Estimate, rows: GroupedRows) -> Results:
     data = rows.passes.data
     fits = fit_groups(rows, pooled)
     scorer = GroupScorer(rows, fits, pooled)
@@ -140,7 +150,7 @@ def _fit_and_describe(pooled: Estimate, rows: GroupedRows) -> tuple[Results, Fla
         meats[(df == 0) | (noise == 0)] = 0
         lack_digits = lack_digits | near_full_leverage
     results |= {"df": df, "noise": noise, "meats": meats, "effects": fits.solutions.effects[:, :k]}
-    return results | _whiteners(fits, k, results["slopes"][:, 0]), lack_digits
+    return results | _whiteners(fits, k, results["slopes"][:, 0]) | {"lacks_digits": lack_digits}
 
 
 def _estimates(fits: GroupFits, gradients: Floats) -> Results:
@@ -185,8 +195,8 @@ def _whiteners(fits: GroupFits, k: int, slopes: Floats) -> Results:
     )
     high[:, ONES] = ones
     high[is_precise] = exact.high
-    low = np.zeros(high.shape)
-    low[is_precise] = exact.low
+    low = np.zeros((*high.shape[:2], k * is_precise.any()))
+    low[is_precise] = exact.low[..., : low.shape[2]]
     return {"precise": is_precise.astype(np.uint8), "whiteners": high, "whiteners_low": low}
 
 
@@ -213,7 +223,8 @@ def _table(
     is_pooled = results["pooled"] > 0
     for key, row in _pooled_fit(linear, model, details).items():
         _put(results, key, is_pooled, np.asarray(row)[None])
-    results["whiteners_low"] = results["whiteners_low"][results["precise"] > 0]
+    low = results["whiteners_low"][results["precise"] > 0]
+    results["whiteners_low"] = _padded([low, results["whiteners"]])[0]
 
     in_data_units = results["slopes"][:, 0] * (linear.unit / linear.design.units)
     for regressor in linear.regressors:
@@ -240,7 +251,8 @@ def _pooled_fit(linear: LinearPredictor, model: FittedModel, details: Details) -
     if factors := details.covariance:
         low = np.zeros_like(factors.whitener) if factors.whitener_low is None else factors.whitener_low
         whitener = linear.by_slot(DoubleDouble(factors.whitener.T, low.T))
-        row |= {"whiteners": whitener.high, "whiteners_low": whitener.low, "noise": factors.noise}
+        row |= {"whiteners": whitener.high, "noise": factors.noise}
+        row |= {"whiteners_low": whitener.low} if low.any() else {}
         row |= {"df": model.internals.df, "precise": linear.cancels or low.any()}
         if (root := factors.sandwich_root) is not None:
             row["meats"] = np.pad(root.T @ root, (0, len(model.coefficients) - len(root)))

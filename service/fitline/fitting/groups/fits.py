@@ -83,7 +83,7 @@ def fit_groups(rows: GroupedRows, pooled: Estimate) -> GroupFits:
     if data.plan.is_penalized:
         solutions = _penalized(data, moments, own, columns)
     else:
-        solutions = solve_each(moments, own, columns, rows.passes.engine)
+        solutions = solve_each(moments, own, columns, rows.engine)
         if not rows.precise:
             doubts = lack_digits(moments, solutions, columns, data.design.rounds_values) & ~is_pooled
     return GroupFits(moments, solutions, n, counts, log_weights, columns, is_pooled, doubts)

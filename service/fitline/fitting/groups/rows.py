@@ -1,13 +1,18 @@
 """The rows of some groups, as tiles that say which group each row is in."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import copy_context
+from threading import Event
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fitline.arrays import Floats, Integers
+from fitline.engine import Engine, Threads
+from fitline.machine import cores
 from fitline.fitting.blocks import UNUSED, RowBlock, Tiler
 from fitline.fitting.labels import encode_rows, label_rows
 from fitline.fitting.passes import PassRunner
@@ -19,7 +24,11 @@ from fitline.tables.schema import Summary
 from fitline.tables.source import Source
 from fitline.terms.variable import Variable
 
+T = TypeVar("T")
+
 _NO_LOW = np.empty((0, 0))
+# Every share reads and transforms all rows, so further threads do better to help the shares with that.
+_MOST_SHARES = 4
 
 
 class GroupTile(NamedTuple):
@@ -64,42 +73,55 @@ class Grouping:
 
 @dataclass(frozen=True)
 class GroupedRows:
-    """The rows of the groups with these `codes`, in one precision. Groups are numbered by their place among those."""
+    """The rows of the groups with these `codes`, in one precision. Groups are numbered by their place among those.
+
+    engine: cuts the tiles, which the caller sums, since sums for each partition would be as large as all the groups'.
+    is_abandoned: set once the fit has failed or been cancelled in another thread.
+    """
 
     passes: PassRunner
     grouping: Grouping
     codes: Integers
     precise: bool
     fills: Fills
+    engine: Engine
+    is_abandoned: Event = field(default_factory=Event)
+
+    def in_shares(self, work: Callable[["GroupedRows"], T]) -> list[T]:
+        """The work's results for consecutive shares of the groups, which threads take on at once.
+
+        Each reads all rows for those of its own groups, so no sum depends on the number of threads.
+        """
+        threads = self.engine.count if isinstance(self.engine, Threads) else cores()
+        count = min(threads, _MOST_SHARES, len(self.codes))
+        engine = Threads(threads // count)
+        first, *others = (replace(self, codes=codes, engine=engine) for codes in np.array_split(self.codes, count))
+        with ThreadPoolExecutor(_MOST_SHARES) as pool:
+            futures = [pool.submit(copy_context().run, work, share) for share in others]
+            try:
+                return [work(first), *(future.result() for future in futures)]
+            except BaseException:
+                self.is_abandoned.set()
+                raise
 
     def tiles(self, fold_ids: FoldIds) -> Iterator[GroupTile]:
-        """One pass, in the order of the rows.
-
-        Threads cut the tiles and the caller sums them. Sums for each partition would be as large as all the groups'.
-        """
-        places = None
-        if len(self.codes) < self.grouping.count:
-            places = np.full(self.grouping.count, UNUSED)
-            places[self.codes] = np.arange(len(self.codes))
+        """One pass, in the order of the rows."""
+        places = np.full(self.grouping.count, UNUSED)
+        places[self.codes] = np.arange(len(self.codes))
         codes = self.grouping.by_dataset[-1 if fold_ids == self.passes.data.split.held_out else 0]
-        for tiles in self.passes.results(partial(self._cut, codes, places), [fold_ids], self.fills, self.passes.engine):
+        for tiles in self.passes.results(partial(self._cut, codes, places), [fold_ids], self.fills, self.engine):
+            if self.is_abandoned.is_set():
+                raise CancelledError
             yield from tiles
 
-    def _cut(
-        self, codes: Integers, places: Integers | None, tiler: Tiler, blocks: Iterable[RowBlock]
-    ) -> list[GroupTile]:
+    def _cut(self, codes: Integers, places: Integers, tiler: Tiler, blocks: Iterable[RowBlock]) -> list[GroupTile]:
         tiler = replace(tiler, shift=np.zeros_like(tiler.shift), precise=self.precise)
         tiles = []
         for block in blocks:
-            groups = codes[block.offset : block.offset + len(block)]
-            chosen = block
-            if places is not None:
-                # A pass over a validation dataset also visits the training dataset, whose rows have other codes.
-                if (tiler.groups.take(block.fold_ids) == UNUSED).all():
-                    continue
-                groups = places.take(groups)
-                chosen = replace(block, fold_ids=np.where(groups == UNUSED, UNUSED, block.fold_ids))
+            groups = places.take(codes[block.offset : block.offset + len(block)])
+            # UNUSED has every bit set.
+            chosen = replace(block, fold_ids=block.fold_ids | -(groups == UNUSED).view(np.int8))
             for _, rows, tile in tiler.tiles(chosen):
                 weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
-                tiles.append(GroupTile(tile, groups[rows].astype(np.int64, copy=False), weights, block, rows))
+                tiles.append(GroupTile(tile, groups.take(rows), weights, block, rows))
         return tiles

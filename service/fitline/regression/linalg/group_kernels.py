@@ -4,7 +4,13 @@ Tiles come unshifted, as `high`, `low` and `slots`; an empty `low` means float64
 and `shifts` (groups, width) each group's typical row. Cross-products are lower triangles, packed row by row.
 """
 
+from typing import Any
+
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from fitline.arrays import Flags, Floats, Integers
 from fitline.regression.compiling import compiled
@@ -15,6 +21,33 @@ from fitline.regression.linalg.tile import ONES, TARGET
 # The columns of `add_errors`' sums. The target is summed as its distance from the group's first.
 ROWS, WEIGHT, SQUARED_ERROR, ABSOLUTE_ERROR, ORIGIN, DISTANCE, SQUARED_DISTANCE = range(7)
 N_ERROR_SUMS = 7
+# A group's numbers are asked for this many rows before their use, and at most this many bytes of them.
+_ROWS_AHEAD = 6
+_MOST_AHEAD = 2048
+
+
+def _prefetch_address(_typing: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        word = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        prefetch = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        # For reading, into every level of the cache, as data.
+        builder.call(prefetch, [builder.inttoptr(values[0], cgutils.voidptr_t), word(0), word(3), word(1)])
+
+    return numba.void(address), emit
+
+
+_prefetch = intrinsic(_prefetch_address)
+
+
+@helper
+def _fetch(table: int, size: int, group: int) -> None:
+    """Start loading a group's `size` bytes of the table at this address. An array would be counted at each call.
+
+    Groups come in no order that the processor could foresee, so waiting for memory would take most of the time.
+    """
+    for line in range(0, min(size + 56, _MOST_AHEAD), 64):
+        _prefetch(np.int64(table) + group * size + line)
 
 
 @helper
@@ -44,6 +77,9 @@ def add_products(
     one = np.uint64(1)
     row = np.empty(len(high))
     for r in range(len(groups)):
+        ahead = groups[min(r + _ROWS_AHEAD, len(groups) - 1)]
+        _fetch(shifts.ctypes.data, shifts.strides[0], ahead)
+        _fetch(sums.ctypes.data, sums.strides[0], ahead)
         g = np.uint64(groups[r])
         for j in range(n_dense):
             row[j] = high[j, r] - shifts[g, j]
