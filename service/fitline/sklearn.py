@@ -50,6 +50,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
     exclude: Iterable[str] = ()
     intercept: bool = True
     offset: str | None = None
+    absorb: Iterable[str] = ()
     where: str | None = None
     solver: Fields | None = None
     validation: Fields | None = None
@@ -181,7 +182,8 @@ class Classifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
         if len(classes) != 2:
             found = "one class" if len(classes) == 1 else f"{len(classes):,} classes"
             raise ValueError(f"Only binary classification is supported. The target has {found}.")
-        if np.shape(sample_weight) == codes.shape and len(np.unique(codes[np.not_equal(sample_weight, 0)])) == 1:
+        weights = np.asarray(sample_weight)
+        if weights.shape == codes.shape and len(np.unique(codes[weights != 0])) == 1:
             raise ValueError("Only one class has a sample weight above 0, and two are needed.")
         intercept, slopes = self._fit(X, codes, getattr(y, "name", None), sample_weight, family="binomial")
         self.classes_ = classes

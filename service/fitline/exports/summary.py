@@ -86,6 +86,8 @@ def _standard_errors(model: FittedModel, training: Training) -> str:
     if df is None:
         if training.alpha:
             return "none, since the fit is penalised"
+        if any(notice.code == "zero_scale" for notice in model.warnings):
+            return "none, since the residuals have a scale of 0"
         return "none, since " + (
             "no rows are left to measure the noise" if training.converged else "descent stopped short"
         )

@@ -17,7 +17,7 @@ _ZERO_SCALE = Notice(
 
 
 class HuberRegression(MEstimator):
-    method = "newton"
+    method = "irls"
     numbers_per_row = 10
 
     def solve(self, problem: RowProblem, needs_errors: bool) -> RowSolution:

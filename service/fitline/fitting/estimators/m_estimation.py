@@ -80,7 +80,7 @@ class MEstimator(Estimator):
     """Minimises a loss of the residuals that is not their square."""
 
     share_of_moments = 0.15
-    method: ClassVar[Literal["newton", "interior_point"]]
+    method: ClassVar[Literal["irls", "interior_point"]]
     # The numbers that it holds for each row, at its peak.
     numbers_per_row: ClassVar[int]
 
