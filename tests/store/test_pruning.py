@@ -7,6 +7,7 @@ import pytest
 from fitline.errors import ConflictError, NotFoundError
 from fitline.limits import Limits
 from fitline.schemas.pruning import PruneRequest
+from fitline.store import calls
 from fitline.store.opening import open_store
 from fitline.store.receipts import Caller, RequestKey
 from tests.store.samples import SPEC, a_job, add_plane, fitted
@@ -47,6 +48,14 @@ async def test_a_job_is_not_accepted_on_a_dataset_that_was_just_pruned(store):
     assert (await store.prune(EVERYTHING)).datasets == [dataset.id]
     with pytest.raises(NotFoundError):
         await store.add_job(job_on(dataset))
+
+
+async def test_removing_many_files_may_outlast_the_deadline_of_a_call(store, monkeypatch):
+    model = await store.add_model(*fitted())
+    remove = store.folder.remove
+    monkeypatch.setattr(calls, "DEADLINE_SECONDS", 1)
+    monkeypatch.setattr(store.folder, "remove", lambda record_id: time.sleep(1.1) or remove(record_id))
+    assert (await store.prune(EVERYTHING)).models == [model.id]
 
 
 async def test_a_key_is_taken_for_24_hours(store, monkeypatch):

@@ -58,7 +58,7 @@ class CommonLoss:
 def _check_comparable(first: Candidate, other: Candidate) -> None:
     targets = [predictor.linear.design.target for _, predictor in (first, other)]
     models = [predictor.model for _, predictor in (first, other)]
-    units = [format.unit if (format := model.internals.target.format) else "" for model in models]
+    units = [written.unit if (written := model.internals.target.format) else "" for model in models]
     losses = [model.spec.family + (f" {model.spec.quantile:g}" if model.spec.quantile else "") for model in models]
     predict = f"they predict {quoted(targets[0].label)} and {quoted(targets[1].label)}"
     if replace(targets[0], function=None) != replace(targets[1], function=None):

@@ -64,10 +64,14 @@ class RepositoryCalls:
         self.hanging = False
 
     async def __call__(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await self.within(DEADLINE_SECONDS, function, *arguments)
+
+    async def within(self, seconds: float | None, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Even with no deadline of its own, a call ends once `probe` finds the database away."""
         if self.hanging:
             raise store_away()
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS) as deadline:
+            async with asyncio.timeout(seconds) as deadline:
                 self._deadlines.add(deadline)
                 try:
                     return await self._threads.run(lambda: function(*arguments))

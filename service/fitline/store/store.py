@@ -382,7 +382,8 @@ class Store:
         if request.dry_run:
             return await self._call(describe, found)
         files = [*found.models, *await self._call(self._repository.dataset_files, found.datasets)]
-        pruned = await self._call(self._without_files, files, self._once(caller, delete))
+        # The transaction is short, but there may be any number of files to remove after it.
+        pruned = await self._call.within(None, self._without_files, files, self._once(caller, delete))
         self._models.forget(pruned.models)
         return pruned
 
