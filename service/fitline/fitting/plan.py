@@ -12,7 +12,7 @@ from fitline.regression.families import FAMILIES, Family
 from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category, NumericBasis
-from fitline.terms.sample import Sample
+from fitline.terms.sample import ValueSample
 from fitline.terms.term import ModelTerms, Ranges, Term
 from fitline.terms.variable import Variable
 from fitline.terms.weights import are_frequencies
@@ -37,7 +37,7 @@ class Plan:
     def family(self) -> Family:
         return FAMILIES[self.spec.family].configured(self.spec.quantile, None, are_frequencies(self.spec.weights))
 
-    def learned_terms(self, ranges: Ranges, samples: Mapping[str, Sample] = MappingProxyType({})) -> ModelTerms:
+    def learned_terms(self, ranges: Ranges, samples: Mapping[str, ValueSample] = MappingProxyType({})) -> ModelTerms:
         """With working units from the training ranges. A link needs the target in its own."""
         terms = self.terms.learned(ranges, samples)
         return replace(terms, target=replace(terms.target, exponent=0)) if self.family.has_link else terms

@@ -19,7 +19,7 @@ from fitline.regression.linalg.moments import Columns
 from fitline.tables import compute as pc
 from fitline.tables.source import Partition
 from fitline.terms.levels import Levels, numbers_as_arrow
-from fitline.terms.sample import Sample
+from fitline.terms.sample import ValueSample
 from fitline.terms.weights import are_frequencies
 
 
@@ -111,7 +111,9 @@ class StatsCollector:
         rows = np.flatnonzero((block.fold_ids != UNUSED) & (block.fold_ids < len(self.split.training)))
         repeats = block.weights_of(rows) if are_frequencies(self.plan.spec.weights) else None
         for name in self.sampled:
-            stats.add_sample(name, Sample.of(block.numbers[name][rows], repeats, rows + block.offset, self.split.seed))
+            stats.add_sample(
+                name, ValueSample.of(block.numbers[name][rows], repeats, rows + block.offset, self.split.seed)
+            )
 
     @property
     def _shrink(self) -> float:
@@ -141,7 +143,7 @@ class TrainingStats:
         self.imputed = np.zeros(len(numeric), dtype=np.int64)
         self.missing: Counter[str] = Counter()
         self.dropped = 0
-        self.samples: dict[str, Sample] = {}
+        self.samples: dict[str, ValueSample] = {}
 
     def __iadd__(self, other: Self) -> Self:
         for total in ("rows", "weight", "log_weight", "sums", "known_weight", "imputed", "missing", "dropped"):
@@ -153,7 +155,7 @@ class TrainingStats:
             self.add_sample(name, sample)
         return self
 
-    def add_sample(self, name: str, sample: Sample) -> None:
+    def add_sample(self, name: str, sample: ValueSample) -> None:
         self.samples[name] = self.samples[name] + sample if name in self.samples else sample
 
     def recode(self, name: str, codes: Integers, n_levels: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Integers
+from fitline.tables import compute as pc
 from fitline.tables.source import Partition
 
 
@@ -55,4 +56,4 @@ def _taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
     """A window of a sorted table is one run of rows, which needs no copy."""
     if rows[-1] - rows[0] == len(rows) - 1:
         return batch.slice(rows[0], len(rows))
-    return batch.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
+    return pc.take(batch, pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]), boundscheck=False)

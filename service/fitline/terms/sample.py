@@ -12,7 +12,7 @@ SAMPLE_SIZE = 100_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class ValueSample:
     """The rows with the least random keys, so that it does not depend on how the rows were partitioned.
 
     rows: (3, size): each row's key, its value, and how many observations it counts for.

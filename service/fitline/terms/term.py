@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from fitline.terms.bases import AnyBasis, Basis, Category, NumericBasis, Polynomial
 from fitline.terms.bases.base import Seen
 from fitline.terms.language.tree import StoredExpression
-from fitline.terms.sample import Sample
+from fitline.terms.sample import ValueSample
 from fitline.terms.variable import Variable
 
 B = TypeVar("B", bound=Basis)
@@ -99,7 +99,7 @@ class ModelTerms:
             offset=self.offset and apply(self.offset),
         )
 
-    def learned(self, ranges: Ranges, samples: Mapping[str, Sample] = MappingProxyType({})) -> "ModelTerms":
+    def learned(self, ranges: Ranges, samples: Mapping[str, ValueSample] = MappingProxyType({})) -> "ModelTerms":
         def learn(basis: Basis) -> Basis:
             column = basis.variable.column
             return basis.learned(Seen(*ranges[column], samples.get(column))) if column in ranges else basis

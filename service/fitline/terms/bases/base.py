@@ -11,7 +11,7 @@ from fitline.errors import quoted
 from fitline.expressions import Expression
 from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.terms.elementwise import Values
-from fitline.terms.sample import Sample
+from fitline.terms.sample import ValueSample
 from fitline.terms.variable import Variable
 
 Arguments = Sequence[float | str]
@@ -26,7 +26,7 @@ class Seen(NamedTuple):
 
     least: float
     greatest: float
-    sample: Sample | None = None
+    sample: ValueSample | None = None
 
 
 @dataclass(frozen=True, slots=True)

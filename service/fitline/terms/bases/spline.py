@@ -74,7 +74,8 @@ class NaturalSpline(RoundedBasis):
             t = (x - pieces.origins.item(at)) / pieces.widths.item(at)
             cubics = pieces.cubics[:, :, at].tolist()
         else:
-            at = np.searchsorted(pieces.breaks, x, side="right")
+            # Counting the breaks that a value has passed is quicker than searching among so few.
+            at = np.less_equal.outer(pieces.breaks, x).sum(axis=0, dtype=np.int16).astype(np.intp)
             t = (x - pieces.origins.take(at)) / pieces.widths.take(at)
             cubics = (cubic.take(at, axis=1) for cubic in pieces.cubics)
         return [((d * t + c) * t + b) * t + a for a, b, c, d in cubics]
