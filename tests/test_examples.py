@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -86,3 +87,11 @@ def test_the_forecast_finds_its_seasons():
     elapsed = 1101 + np.arange(7)
     logs = 7 + 0.0002 * elapsed - 0.3 * np.cos(2 * np.pi * elapsed / 365.25) - 0.5 * (np.arange(7) > 4)
     assert [float(line.split()[1]) for line in week] == pytest.approx(np.exp(logs + 0.08**2 / 2), rel=0.03)
+
+
+def test_the_experiment_finds_the_effect_that_its_coefficient_hides(capsys):
+    found = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "experiment.py"))
+    printed = capsys.readouterr().out
+    assert found["model"].estimates["treated"] < -5_000
+    lower, upper = (float(each.replace(",", "")) for each in re.search(r"limits (\S+) to (\S+)\)", printed).groups())
+    assert 1_000 < lower < found["gain"].mean() < upper < 2_000

@@ -55,8 +55,10 @@ def test_the_second_key_only_predicts_and_reads_models(stranger):
     ok(stranger.post("/models/prices/predict", json=ONE_HOUSE, headers=bearer(PREDICT_KEY)))
     ok(stranger.get("/models/prices", headers=bearer(PREDICT_KEY)))
     for route, status in answers_by_route(stranger, bearer(PREDICT_KEY)).items():
-        reads_a_model = route.startswith("GET /models") and not route.endswith(("/diagnostics", "/report"))
-        allowed = reads_a_model or re.search("predict$|/v2|/healthz|/readyz", route)
+        reads_a_model = route.startswith("GET /models") and not route.endswith(
+            ("/diagnostics", "/drift", "/effects", "/residuals", "/report")
+        )
+        allowed = reads_a_model or re.search("predict$|/test$|/v2|/healthz|/readyz", route)
         assert (status != 403) == bool(allowed), route
 
 

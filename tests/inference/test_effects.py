@@ -116,6 +116,22 @@ def test_each_kind_of_term_and_family(kind, family):
     assert not warnings
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_an_offset_adds_to_the_effect_of_its_column(family):
+    data = table(family)
+    ours, _ = effects(Fitted(data, features=["x", "z"], offset="log(z * w)", family=family))
+    frame = pd.DataFrame(data)
+    distribution, mean = FAMILIES[family]
+    y, x = patsy.dmatrices("y ~ x + z", frame)
+
+    def offset(rows):
+        return np.log(rows.z * rows.w)
+
+    fit = sm.GLM(y, x, distribution, offset=offset(frame).to_numpy()).fit(tol=1e-13)
+    fitted = (frame, x.design_info, mean, fit.params, fit.cov_params())
+    assert_same(ours, {name: numerically(*fitted, name, SLOPE, offset=offset) for name in "xzw"})
+
+
 def test_logistic_effects_are_those_of_get_margeff():
     data = table("binomial")
     ours, _ = effects(Fitted(data, features=["t", "x", "z"], family="binomial", covariance={"type": "HC0"}))

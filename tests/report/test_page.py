@@ -130,3 +130,16 @@ def test_another_model_and_the_truth_stand_beside_the_coefficients(client, serve
     unlike = report_of(client, table, "x", features=["y"]).split("/")[2]
     assert "same target" in client.get(report, params={"beside": unlike}).json()["detail"]
     assert client.get(report, params={"beside": "absent"}).status_code == 404
+
+
+def test_a_report_leads_with_effects_where_coefficients_are_not_effects(server, table, page):
+    path = report_of(server.client, table, features=["poly(x, 2)", "shop"])
+    effect = server.client.get(path.replace("report", "effects")).json()["effects"][0]["estimate"]
+    with without_errors(page):
+        page.goto(server.url + path)
+        first = page.locator("section").first
+        expect(first.locator("h2")).to_have_text("Average effects")
+        assert float(first.locator("tbody td").first.get_attribute("title")) == pytest.approx(effect)
+        expect(first).to_contain_text("Left out for their many levels: shop")
+        page.goto(server.url + report_of(server.client, table, features=["x", "month(day)"]))
+        expect(page.locator("h2").first).to_have_text("Scores")

@@ -128,11 +128,21 @@ def _say_estimates(rows: Iterable["Coefficient"]) -> None:
 def _say_diagnostics(found: "Diagnostics") -> None:
     from fitline.cli import output
 
-    tests = {"Breusch-Pagan": found.breusch_pagan, "Jarque-Bera": found.jarque_bera}
+    tests = {"Breusch-Pagan": found.breusch_pagan, "Jarque-Bera": found.jarque_bera, "Pearson": found.pearson}
     checks: list[list[object]] = [[name, each.statistic, each.p_value] for name, each in tests.items() if each]
-    checks.append(["Durbin-Watson", found.durbin_watson, None])
-    checks.append(["Leave-one-out RMSE", found.leave_one_out and found.leave_one_out.rmse, None])
+    figures = {
+        "Durbin-Watson": found.durbin_watson,
+        "Leave-one-out RMSE": found.leave_one_out and found.leave_one_out.rmse,
+        "Dispersion": found.pearson and found.pearson.dispersion,
+        "Share downweighted": found.share_downweighted,
+        "Share below": found.share_below,
+    }
+    checks += [[name, value, None] for name, value in figures.items() if value is not None]
     output.say_table(["CHECK", "STATISTIC", "P"], checks)
+    if found.calibration:
+        output.say("")
+        bins = [vars(each) for each in found.calibration]
+        output.say_table([name.upper() for name in bins[0]], (list(each.values()) for each in bins))
     if found.vif:
         output.say("")
         output.say_table(["TERM", "VIF"], found.vif.items())

@@ -177,7 +177,9 @@ def _estimated(stored: StoredEstimates, work: EffectPass, sums: EffectSums, effe
     if work.family.has_link:
         estimates = (sums.values[ends] - sums.values[starts] * has_start) / sums.weight
     else:
-        estimates = stored.values(gradients).high
+        # An offset has a slot and a fixed factor, but no coefficient.
+        by_slot = sums.gradients[ends] - sums.gradients[starts] * has_start[:, None]
+        estimates = (by_slot @ stored.linear.slopes).high / sums.weight
 
     sizes = np.abs(means.high[ends]) + np.abs(means.high[starts])
     gaps = gradients.weights.high @ stored.collinearities

@@ -22,7 +22,7 @@ from fitline.terms.weights import are_frequencies
 def contents(
     predictor: Predictor, details: Details, data: Source, validation: Source | None, limits: Limits
 ) -> dict[str, Any]:
-    """One pass over the rows, and one for any effects. `validation` is the fit's second dataset, where it had one and that still exists."""
+    """A pass over the rows, and one for any effects. `validation` is any second dataset that still exists."""
     model = predictor.model
     sample = Sample(model.spec.seed)
     weights = model.spec.weights
