@@ -5,11 +5,12 @@ from typing import Literal
 
 # A word is the SQL function of that name, unless exports/sql.py says otherwise. A new one also needs its ONNX name, in
 # exports/graph.py.
-_Number = Literal["+", "-", "*", "/", "abs", "exp", "floor", "ln", "month", "nullif", "power", "sin", "sqrt", "where"]
+_Number = Literal["+", "-", "*", "/", "where"]
+_Function = Literal["abs", "exp", "floor", "ln", "logistic", "month", "nullif", "power", "sin", "sqrt"]
 _Condition = Literal["=", ">", ">=", "in", "and", "or", "not"]
 # Only in what users write, which terms/language/lowering.py turns into the others.
 _Written = Literal["^", "!=", "<", "<=", "log", "log1p"]
-Operator = _Number | _Condition | _Written
+Operator = _Number | _Function | _Condition | _Written
 
 
 class Expression:

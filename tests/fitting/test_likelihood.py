@@ -6,6 +6,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 from sklearn import linear_model, metrics
 
+from fitline.fitting.passes import PassRunner
 from tests.fitting.helpers import Fitted, refusal, rows_of, sample
 
 TRUTH = {
@@ -36,12 +37,15 @@ def design(data):
 
 def glm(family, data, columns=None, fit=(), **options):
     columns = design(data) if columns is None else columns
-    return sm.GLM(data["y"], columns, TRUTH[family], **options).fit(tol=1e-14, maxiter=300, **dict(fit))
+    return sm.GLM(data["y"], columns, TRUTH[family], **options).fit(
+        tol=1e-10, maxiter=50, tol_criterion="params", **dict(fit)
+    )
 
 
 @each_family
-@pytest.mark.parametrize(("n", "precision"), [(300, "double-double"), (300_000, "float64")])
-def test_estimates_errors_and_deviances_are_those_of_statsmodels(family, n, precision):
+@pytest.mark.parametrize(("n", "precision"), [(300, "double-double"), (70_000, "float64")])
+def test_estimates_errors_and_deviances_are_those_of_statsmodels(family, n, precision, monkeypatch):
+    monkeypatch.setattr("fitline.fitting.passes._SMALL_PROBLEM", 10**5)
     data = table(family, n) | {"u": np.random.default_rng(5).normal(1e6, 1, n)}
     ours = Fitted(data, features=[*FEATURES, "u"], family=family)
     truth = glm(family, data, np.column_stack([design(data), data["u"] - 1e6]))
@@ -175,3 +179,154 @@ def test_a_binomial_target_may_be_a_boolean_or_two_levels(target, no, yes):
     if no is not False:
         assert f"is '{yes}', not '{no}'" in ours.warnings["target_levels"]
         assert "'y' is '7' in row 0" in refusal(ours.evaluate, data | {"y": [type(yes)(7)] * 300})
+
+
+def test_shares_with_trials_are_their_yeses_and_noes():
+    data = sample()
+    yeses = np.random.default_rng(0).binomial(data["count"], expit(0.3 * data["x"] - 1.5))
+    request = {"features": FEATURES, "family": "binomial"}
+    shares = Fitted(data | {"y": yeses / data["count"]}, weights={"column": "count"}, **request)
+    truth = glm("binomial", data | {"y": np.column_stack([yeses, data["count"] - yeses])})
+    assert shares["std_error"] == pytest.approx(truth.bse)
+    assert (shares.statistics.deviance, shares.statistics.aic) == pytest.approx((truth.deviance, truth.aic))
+    trials = rows_of(data, np.arange(200).repeat(data["count"]))
+    trials["y"] = np.concatenate([np.arange(count) < yes for count, yes in zip(data["count"], yeses, strict=True)])
+    apart = Fitted(trials, **request)
+    for score in ("loss", "auc", "accuracy"):
+        assert getattr(shares.metrics.train, score) == pytest.approx(getattr(apart.metrics.train, score))
+
+
+@each_family
+@pytest.mark.parametrize(
+    "options", [{}, {"covariance": {"type": "HC3"}}, {"penalty": {"alpha": 0.02, "l1_ratio": 0.5}}]
+)
+def test_units_order_and_repeats_change_nothing(family, options):
+    seed = len(family + str(options))
+    rng = np.random.default_rng(seed)
+    data = table(family, 150, seed)
+    options = {"features": FEATURES, "family": family, "offset": "log(w)", **options}
+    weighted = Fitted(data, weights={"column": "count", "kind": "frequency"}, **options)
+    repeated = rows_of(data, rng.permutation(np.arange(150).repeat(data["count"])))
+    units = 10 ** rng.uniform(-9, 9, 2)
+    repeated |= {"x": (repeated["x"] + 1e4) * units[0], "z": repeated["z"] * units[1]}
+    other = Fitted(repeated, partition_rows=70, **options)
+    for field in ("estimate", "std_error"):
+        assert other[field][1:] * [*units, 1, 1] == pytest.approx(weighted[field][1:], rel=1e-8, nan_ok=True)
+    assert vars(other.metrics.train) == pytest.approx(vars(weighted.metrics.train), rel=1e-8)
+    for name in ("deviance", "null_deviance", "log_likelihood", "bic", "dispersion"):
+        assert getattr(other.statistics, name) == pytest.approx(getattr(weighted.statistics, name), rel=1e-8)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_robust_errors_are_those_of_sandwich(family):
+    data = table(family)
+    request = {"features": FEATURES, "family": family}
+    plain = glm(family, data, fit={"cov_type": "HC0"}).bse
+    assert Fitted(data, covariance={"type": "HC1"}, **request)["std_error"] == pytest.approx(plain * (300 / 295) ** 0.5)
+    truth = glm(
+        family, data, fit={"cov_type": "cluster", "cov_kwds": {"groups": data["site"], "use_correction": False}}
+    )
+    ours = Fitted(data, covariance={"type": "cluster", "column": "site"}, **request)
+    assert ours["std_error"] == pytest.approx(truth.bse * (25 / 24) ** 0.5)
+    assert ours["ci_upper"] == pytest.approx(ours["estimate"] + 1.959963985 * ours["std_error"])
+
+
+@each_family
+def test_folds_are_scored_by_fits_without_them_and_an_unseen_level_on_the_links_scale(family):
+    data = table(family) | {"fold": np.arange(300) % 2}
+    data["g"][(data["g"] == "c") & (data["fold"] == 1)] = "a"
+    request = {"features": FEATURES, "family": family, "unseen": "average"}
+    ours = Fitted(data, validation={"fold_column": "fold"}, **request)
+    halves = [rows_of(data, data["fold"] == fold) for fold in (0, 1)]
+    fits = [Fitted(half, **request) for half in halves]
+    losses = [fit.evaluate(half).loss for fit, half in zip(fits, halves[::-1], strict=True)]
+    assert ours.metrics.validation.loss == pytest.approx(np.mean(losses))
+    a, b, c = fits[1].predict({"x": [5] * 3, "z": [2] * 3, "g": list("abc")}, scale="link")["predictions"]
+    assert c == pytest.approx(a + (b - a) * np.mean(halves[1]["g"] == "b"))
+
+
+def test_collinear_and_ill_conditioned_columns_are_fitted():
+    data = table("binomial")
+    data |= {"sum": data["x"] + data["z"], "year": 2000 + 2 * data["x"]}
+    ours = Fitted(data, features=["x", "z", "sum", "g"], family="binomial")
+    assert "'sum'" in ours.warnings["collinear"]
+    assert np.delete(ours["std_error"], 3) == pytest.approx(glm("binomial", data).bse)
+    truth = glm("binomial", data, np.vander(data["x"] - 5, 5))
+    powers = Fitted(data, features=["poly(year, 4)"], family="binomial")
+    assert powers.predict(data)["predictions"] == pytest.approx(truth.mu)
+
+
+def test_a_saturated_fit_of_counts_has_standard_errors():
+    ours = Fitted({"g": ["a", "b"], "y": [4, 16]}, features=["g"], family="poisson")
+    assert ours["std_error"] == pytest.approx([(1 / 4) ** 0.5, (1 / 4 + 1 / 16) ** 0.5])
+
+
+@each_family
+@pytest.mark.parametrize("size", [30, 300])
+def test_the_null_model_is_found_whatever_the_offsets_are(family, size):
+    data = sample()
+    data["far"] = size * (data["w"] - (1.5 if family == "binomial" else 3))
+    data["y"] = drawn(family, data["far"] + 4) + (family == "gamma") * 1e-300
+    data["far"] += 500
+    null = Fitted(data, features=[], family=family, offset="far")
+    assert null.statistics.null_deviance == pytest.approx(null.statistics.deviance, rel=1e-9, abs=1e-9)
+
+
+@pytest.mark.parametrize(("family", "value"), [("binomial", 2), ("poisson", -0.5), ("gamma", 0)])
+def test_a_target_outside_the_range_is_refused_by_row_and_value(family, value):
+    data = table(family)
+    wrong = data | {"y": np.where(np.arange(300) == 207, value, data["y"])}
+    request = {"features": FEATURES, "family": family, "partition_rows": 100}
+    cause = f"the target 'y' is {value} in row 207"
+    assert cause in refusal(Fitted, wrong, **request)
+    assert cause in refusal(Fitted(data, **request).evaluate, wrong)
+    assert f"{cause} of the validation" in refusal(Fitted, data, second=wrong, validation={"dataset": "b"}, **request)
+    assert Fitted(wrong | {"w": np.arange(300) != 207}, weights={"column": "w"}, **request).model.n_rows == 299
+
+
+def test_what_a_family_cannot_do_is_refused_by_name():
+    data = table("poisson")
+    assert "only family gaussian" in refusal(Fitted, data, family="poisson", solver={"method": "gd"})
+    assert "no_intervals" in refusal(Fitted(data, family="poisson").predict, data, interval="prediction")
+    assert "has more: 'a', 'b', 'c'" in refusal(Fitted, data, target="g", family="binomial")
+    assert 'set family to "binomial"' in refusal(Fitted, data, target="h")
+
+
+def test_warnings_tell_of_a_family_that_does_not_suit():
+    counts = table("poisson")
+    spread = counts | {"y": np.round(counts["y"] * np.random.default_rng(0).exponential(size=300))}
+    request = {"features": FEATURES, "family": "poisson"}
+    assert "HC1" in Fitted(spread, **request).warnings["overdispersion"]
+    assert not Fitted(spread, covariance={"type": "HC1"}, **request).warnings
+    assert not Fitted(counts, **request).warnings
+    yes_or_no = table("binomial")
+    assert "binomial" in Fitted(yes_or_no, features=FEATURES).warnings["binary_target"]
+    yes_or_no["y"][0] = 0.5
+    assert not Fitted(yes_or_no, features=FEATURES).warnings
+
+
+def test_each_iterations_loss_is_reported_and_kept():
+    reports = []
+    ours = Fitted(table("poisson"), features=FEATURES, family="poisson", report=reports.append)
+    history = ours.details.history()
+    assert dict(enumerate(history.train_loss)) == {each.epoch: each.train_loss for each in reports if each.train_loss}
+    assert history.train_loss[0] == pytest.approx(ours.statistics.null_deviance / 300)
+    assert history.train_loss[-1] == pytest.approx(ours.metrics.train.loss)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_many_rows_need_one_hessian(family, monkeypatch):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(250_000, 16)) + rng.normal(size=(250_000, 1))
+    target = drawn(family, columns @ rng.normal(0, 0.1, 16))
+    hessians = []
+    select = PassRunner.select
+    monkeypatch.setattr(PassRunner, "select", lambda *given: hessians.append(select(*given)) or hessians[-1])
+    ours = Fitted({f"x{at}": column for at, column in enumerate(columns.T)} | {"y": target}, family=family)
+    assert sum(each.weight > hessians[-1].weight / 2 for each in hessians) == 1
+
+    columns = np.column_stack([np.ones(len(target)), columns])
+    mean = TRUTH[family].link.inverse(columns @ ours["estimate"])
+    covariance = np.linalg.inv((columns.T * TRUTH[family].variance(mean)) @ columns)
+    assert covariance @ (columns.T @ (target - mean)) == pytest.approx(np.zeros(17), abs=1e-11)
+    assert ours["std_error"] == pytest.approx(np.sqrt(covariance.diagonal()), rel=2e-5)

@@ -73,6 +73,12 @@ class Dialect(ABC):
     def power(self, base: str, exponent: int) -> str:
         return f"power({base}, {exponent})"
 
+    def exp(self, exponent: str) -> str:
+        return f"exp({exponent})"
+
+    def logistic(self, linear: str) -> str:
+        return f"(1e0 / (1e0 + {self.exp(f'-({linear})')}))"
+
     def month(self, days: str) -> str:
         """Of whole days since 1970-01-01."""
         return f"CAST(extract(month FROM DATE '1970-01-01' + CAST({days} AS INTEGER)) AS {self._DOUBLE})"
@@ -159,6 +165,13 @@ class PostgreSQL(Dialect):
         """Here a power that underflows is an error."""
         negligible = self.literal(float(f"1e-{250 // exponent}"))
         return f"CASE WHEN abs({base}) < {negligible} THEN 0 ELSE {super().power(base, exponent)} END"
+
+    def exp(self, exponent: str) -> str:
+        """So is an exp that underflows. Unlike `greatest`, this function keeps a NULL."""
+        return super().exp(f"float8larger({exponent}, -745)")
+
+    def logistic(self, linear: str) -> str:
+        return super().logistic(f"float8larger({linear}, -709)")
 
     def _from_hex(self, digits: str) -> list[str]:
         """Its text cannot hold a NUL."""

@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from fitline.exports.dialects import without_zones
 from fitline.exports.equation import Coding, Lookup, Number, equation
-from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power
+from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power, apply
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.scales import scale_of
 from fitline.schemas.predict import ScaleName
@@ -109,6 +109,9 @@ class _Builder:
                 raise without_zones("ONNX", zone)
             case Operation("month", (days,)):
                 return self._render(month_of(days))
+            case Operation("logistic", (linear,)):
+                # ONNX Runtime's Sigmoid loses the digits of a small chance.
+                return self._render(Constant(1.0) / (apply("exp", linear * -1.0) + 1.0))
             case Power(base, exponent):
                 return self._operation("*", [self._render(base)] * exponent)
             case Operation(operator, operands):

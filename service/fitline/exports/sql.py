@@ -44,6 +44,10 @@ class _Writer:
                 return self._dialect.in_zone(self.render(seconds), zone)
             case Operation("month", (days,)):
                 return self._dialect.month(self.render(days))
+            case Operation("exp", (exponent,)):
+                return self._dialect.exp(self.render(exponent))
+            case Operation("logistic", (linear,)):
+                return self._dialect.logistic(self.render(linear))
             case Power(base, exponent):
                 return self._dialect.power(self.render(base), exponent)
             case Operation(operator, operands):

@@ -58,7 +58,11 @@ def infer(passes: PassRunner, fitted: Estimate, scored: FitScores, estimates: Fl
         return FitInference(statistics)
     whitener = _unshifted_whitener(fitted, solution)
     statistics |= _goodness(data, fitted, solution, scored, whitener.high)
-    if (df := data.count(fitted.part.fold_ids) - len(solution.effects) - fitted.n_absorbed) <= 0:
+    df = data.count(fitted.part.fold_ids) - len(solution.effects) - fitted.n_absorbed
+    if family.has_z_tests and spec.covariance.type == "classical":
+        # Where the dispersion is known, even a fit with no row to spare has standard errors.
+        df = max(df, 1)
+    if df <= 0:
         if spec.covariance.type in ("HC2", "HC3"):
             raise InvalidError(
                 "full_leverage",

@@ -11,6 +11,7 @@ _VALUE_SECONDS = 5e-9
 _STEP_SECONDS = 1e-6
 # The optimizer `auto` stops by itself, and a path of penalties is fitted in about as many rounds.
 _USUAL_ROUNDS = 100
+_USUAL_ITERATIONS = 4
 
 
 def expected_seconds(plan: Plan) -> float:
@@ -21,6 +22,10 @@ def expected_seconds(plan: Plan) -> float:
     n_levels = plan.known_levels
     width = 2 + sum(term.width(n_levels) for term in plan.features)
     passes = plan.n_rows * values * (2 * _VALUE_SECONDS + values * _PRODUCT_SECONDS)
+    if not plan.family.is_least_squares:
+        # Moments cannot be reused, so each fold and each alpha takes passes of its own.
+        alphas = _USUAL_ROUNDS if spec.penalty and spec.penalty.alpha == "cv" else 1
+        passes *= _USUAL_ITERATIONS * alphas * (1 + _folds(plan))
     solving = width**3 * _PRODUCT_SECONDS
     epoch = _STEP_SECONDS + width**2 * _VALUE_SECONDS
     if spec.penalty and (spec.penalty.alpha == "cv" or spec.penalty.l1_ratio):

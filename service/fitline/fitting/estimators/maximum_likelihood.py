@@ -208,7 +208,8 @@ def _at_maximum(problem: LikelihoodProblem, moments: Moments) -> Solution:
     deviance = problem.deviance
     is_free = np.isin(np.arange(len(deviance.slots)), [ONES, *deviance.free, len(deviance.slots) - 1])
     products = moments.products if is_free.all() else moments.products.scaled(np.outer(is_free, is_free) * 1.0)
-    solution = _factorise(deviance.rows.passes, replace(moments, products=products))
+    # Without the shift, a column that barely passed for more than its rounding is not judged by that again.
+    solution = _factorise(deviance.rows.passes, replace(moments, products=products, shift=0 * moments.shift))
     lost = deviance.slots[deviance.free[~solution.kept[deviance.free]]]
     if names := [regressor.name for regressor in problem.regressors if regressor.slot in lost]:
         cause = f"with the features before it, {combination(names)} predicts the target all but perfectly in some rows"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.arrays import Flags, Floats
-from fitline.expressions import Constant, Expression, apply
+from fitline.expressions import Expression, apply
 from fitline.regression.families.base import FittedRows, Likelihood
 from fitline.regression.families.exponential import ExponentialFamily
 from fitline.regression.ranking import Ranking
@@ -34,7 +34,7 @@ class Binomial(ExponentialFamily):
         return slopes, -slopes * np.tanh(linear / 2)
 
     def mean_expression(self, linear: Expression) -> Expression:
-        return Constant(1.0) / (apply("exp", linear * -1.0) + 1.0)
+        return apply("logistic", linear)
 
     def fitted_rows(self, target: Floats, linear: Floats, weights: Floats | None) -> FittedRows:
         # The chances of yes and of no are found apart, since 1 less the one would round the other to 0.
