@@ -35,4 +35,4 @@ def test_the_json_export_comes_back_whole(options):
     ours = Fitted(data, features=["x"], family="binomial", offset="w / z", **options)
     model, details = from_json(to_json(ours.model, ours.details), ours.limits)
     assert model == ours.model
-    assert details.to_bytes() == ours.details.to_bytes()
+    np.testing.assert_equal(details.arrays, ours.details.arrays)

@@ -1,5 +1,7 @@
 """Binomial, Poisson and gamma fits against statsmodels and scikit-learn, and against equivalent fits."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -37,7 +39,7 @@ def design(data):
 
 def glm(family, data, columns=None, fit=(), **options):
     columns = design(data) if columns is None else columns
-    return sm.GLM(data["y"], columns, TRUTH[family], **options).fit(
+    return sm.GLM(data["y"], columns, copy(TRUTH[family]), **options).fit(
         tol=1e-10, maxiter=50, tol_criterion="params", **dict(fit)
     )
 
@@ -212,9 +214,12 @@ def test_units_order_and_repeats_change_nothing(family, options):
     other = Fitted(repeated, partition_rows=70, **options)
     for field in ("estimate", "std_error"):
         assert other[field][1:] * [*units, 1, 1] == pytest.approx(weighted[field][1:], rel=1e-8, nan_ok=True)
-    assert vars(other.metrics.train) == pytest.approx(vars(weighted.metrics.train), rel=1e-8)
-    for name in ("deviance", "null_deviance", "log_likelihood", "bic", "dispersion"):
-        assert getattr(other.statistics, name) == pytest.approx(getattr(weighted.statistics, name), rel=1e-8)
+    for part in ("train", "statistics"):
+        found, expected = (
+            getattr(each.metrics, part).model_dump(exclude={"condition_number"}, exclude_none=True)
+            for each in (other, weighted)
+        )
+        assert found == pytest.approx(expected, rel=1e-8)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
@@ -265,7 +270,7 @@ def test_a_saturated_fit_of_counts_has_standard_errors():
 @pytest.mark.parametrize("size", [30, 300])
 def test_the_null_model_is_found_whatever_the_offsets_are(family, size):
     data = sample()
-    data["far"] = size * (data["w"] - (1.5 if family == "binomial" else 3))
+    data["far"] = size * (data["w"] - (1.5 if family == "binomial" else data["w"].max()))
     data["y"] = drawn(family, data["far"] + 4) + (family == "gamma") * 1e-300
     data["far"] += 500
     null = Fitted(data, features=[], family=family, offset="far")

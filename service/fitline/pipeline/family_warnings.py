@@ -32,7 +32,8 @@ def _is_binary(data: TrainingData, train: ErrorSums) -> bool:
     if variable.function or data.ranges[variable.column] != (0, 1):
         return False
     unit = float(data.design.units[TARGET])
-    mean = (train.origin + train.mean) * unit
+    # The sums are of the target less a typical value of it. If that is 1, this is 1 - m, which serves as well.
+    mean = abs(train.origin + train.mean) * unit
     return math.isclose(train.variation / train.weight * unit**2, mean * (1 - mean), rel_tol=1e-10)
 
 

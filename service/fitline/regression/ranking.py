@@ -28,7 +28,8 @@ class Ranking:
     """Tallies that merge by addition. Values tie where they round down to the same multiple of `step`.
 
     A step is a power of two, so that coarser bins hold finer ones whole. It is about a ten-thousandth of the values'
-    spread, and rows so close are in all but random order, so the area keeps about six digits.
+    spread, and rows so close are in all but random order, so the area keeps about six digits. Values are
+    held as their asinh, so that long tails do not widen the bins.
     """
 
     tallies: tuple[Tally, ...]
@@ -41,7 +42,7 @@ class Ranking:
         no = (1.0 if weights is None else weights) - yes
         # Where a chance above a half predicts yes, the yeses are right and not the noes.
         correct = float(no.sum() + (yes - no).dot(linear > 0))
-        return cls((Tally(linear, yes.copy(), no),), _FINEST_STEP, correct)
+        return cls((Tally(np.arcsinh(linear), yes.copy(), no),), _FINEST_STEP, correct)
 
     def __add__(self, other: "Ranking") -> "Ranking":
         tallies = self.tallies + other.tallies
@@ -55,7 +56,7 @@ class Ranking:
         """With distinct values, ascending."""
         values, yes, no = _joined(self.tallies)
         bins, places = np.unique(np.floor(values / self.step), return_inverse=True)
-        return Tally(bins * self.step, np.bincount(places, yes), np.bincount(places, no))
+        return Tally(np.sinh(bins * self.step), np.bincount(places, yes), np.bincount(places, no))
 
     @property
     def auc(self) -> float:
@@ -73,7 +74,7 @@ def _joined(tallies: tuple[Tally, ...]) -> Tally:
 def _binned(tally: Tally, step: float) -> tuple[Tally, float]:
     """The bulk of the values in bins of this step or more. The few beyond it are kept, so as not to widen the bins."""
     values, yes, no = tally
-    sample = np.sort(values[:: len(values) // 1000].clip(-1e15, 1e15))
+    sample = np.sort(values[:: len(values) // 1000])
     least, greatest = np.nan_to_num(sample[[5, -6]])
     step = max(step, 2.0 ** math.frexp(max(abs(greatest - least) / _BINS, _FINEST_STEP / 2))[1])
     # The bins reach half as far again on both sides, and what lies beyond them is counted in a last one.
