@@ -7,18 +7,24 @@ from functools import partial
 import numpy as np
 
 from fitline.arrays import Floats, Integers
+from fitline.engine import Threads
 from fitline.errors import InvalidError, Notice, quoted
 from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.estimators import TrainingPart
 from fitline.fitting.passes import PassRunner
 from fitline.inference.sandwich import Sandwich
 from fitline.regression.linalg import kernels
+from fitline.regression.linalg.tile import Tile
+from fitline.regression.solvers.effects import LevelTable
 
 # Gives each row of a block the number of its cluster, or ALONE for a row that is a cluster by itself.
 Numbering = Callable[[RowBlock], Integers]
 ALONE = -1
 # As a share of the greatest variance. A negative one that is smaller is the rounding of a variance of 0.
 _ROUNDING = 1e-10
+# From this many clusters on, rows of up to so many values are added straight to the clusters' sums.
+_MANY_CLUSTERS = 5_000
+_NARROW = 64
 
 
 def cluster_meat(
@@ -110,6 +116,16 @@ def _meat(
     passes.data.plan.check_memory(
         16 * n_clusters * sandwich.width, "The clusters' sums", "Use fewer features or clusters."
     )
+    by_rows = n_clusters >= _MANY_CLUSTERS and sandwich.width <= _NARROW and isinstance(passes.engine, Threads)
+    sums, alone = (_sums_by_rows if by_rows else _sums_by_blocks)(passes, part, sandwich, numbering, n_clusters)
+    sums = sandwich.whitened(sums)
+    return sums.T @ sums + alone, len(sums)
+
+
+def _sums_by_blocks(
+    passes: PassRunner, part: TrainingPart, sandwich: Sandwich, numbering: Numbering, n_clusters: int
+) -> tuple[Floats, Floats | float]:
+    """The sums of the clusters that have rows, and the whitened products of the rows that are alone."""
     sums = np.zeros((n_clusters, sandwich.width))
     is_present = np.zeros(n_clusters, dtype=np.bool_)
     alone: Floats | float = 0.0
@@ -119,9 +135,49 @@ def _meat(
         for clusters, added in parts:
             sums[clusters] += added
             is_present[clusters] = True
-    sums = sums[is_present]
-    sums = sandwich.whitened(sums)
-    return sums.T @ sums + alone, len(sums)
+    return sums[is_present], alone
+
+
+def _sums_by_rows(
+    passes: PassRunner, part: TrainingPart, sandwich: Sandwich, numbering: Numbering, n_clusters: int
+) -> tuple[Floats, Floats | float]:
+    """The same, where a block has about as many clusters as rows, so that summing it first would save nothing."""
+    # Place 0 takes the rows that are alone, and is thrown away.
+    sums = LevelTable(n_clusters + 1, sandwich.width)
+    is_present = np.zeros(n_clusters + 1, dtype=np.bool_)
+    alone: Floats | float = 0.0
+    for tiles in passes.results(
+        partial(_scored_tiles, sandwich, numbering), [part.fold_ids], part.fills, passes.engine
+    ):
+        for places, values, scores, products in tiles:
+            sums.add_rows(values, scores, places[None])
+            is_present[places] = True
+            alone += products
+    is_present[0] = False
+    return sums.rows(is_present), alone
+
+
+def _scored_tiles(
+    sandwich: Sandwich, numbering: Numbering, tiler: Tiler, blocks: Iterable[RowBlock]
+) -> list[tuple[Integers, Floats, Floats, Floats | float]]:
+    """For each tile: its rows' places, values (width, rows) and scores, and the products of those that are alone."""
+    tiles = []
+    for block in blocks:
+        places = (numbering(block) - ALONE).astype(np.int32, copy=False)
+        for _, rows, tile in tiler.tiles(block):
+            scores = sandwich.working(tiler, block, rows, tile).scores
+            own = places.take(rows)
+            tiles.append((own, sandwich.rows(tile).dense(sandwich.width), scores, _alone(sandwich, tile, scores, own)))
+    return tiles
+
+
+def _alone(sandwich: Sandwich, tile: Tile, scores: Floats, places: Integers) -> Floats | float:
+    """The whitened products of the rows whose place is 0."""
+    if places.all():
+        return 0.0
+    rows = sandwich.whitened_rows(tile) * (scores * (places == 0))[:, None]
+    products: Floats = rows.T.dot(rows)
+    return products
 
 
 def _sum_by_cluster(
@@ -143,8 +199,6 @@ def _sum_by_cluster(
             if own.any():
                 basis = sandwich.rows(tile)
                 kernels.add_by_group(basis.values, basis.slots, scores, own, sums)
-            if not own.all():
-                alone = sandwich.whitened_rows(tile) * (scores * (own == 0))[:, None]
-                products += alone.T.dot(alone)
+            products += _alone(sandwich, tile, scores, own)
         parts.append((clusters, sums[1:]))
     return parts, products

@@ -26,9 +26,10 @@ class RowLevels:
     clusters: Mapping[str, Integers]
     gaps: Mapping[str, Flags]
 
-    def among(self, rows: slice) -> "RowLevels":
+    def among(self, rows: slice | Flags) -> "RowLevels":
         clusters = {name: codes[rows] for name, codes in self.clusters.items()}
-        return RowLevels(self.levels[:, rows], clusters, {name: gap[rows] for name, gap in self.gaps.items()})
+        levels = self.levels[:, rows] if isinstance(rows, slice) else self.levels.compress(rows, axis=1)
+        return RowLevels(levels, clusters, {name: gap[rows] for name, gap in self.gaps.items()})
 
 
 class AbsorbedLevels:

@@ -5,8 +5,7 @@ and Lovell). Only the columns' effects are held, by level, and a pass takes them
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -52,16 +51,13 @@ class WithinTiler(Tiler):
         return self.alone[block.levels_of(rows)[0]]
 
     def _within(self, tile: Tile, levels: Integers) -> Tile:
-        values = self._dense(tile.values, tile.slots)
+        values = tile.dense(self.design.width)
         if self.effects:
             self.effects.subtract_from(values, levels)
         if tile.low is None:
             return Tile(values, _NO_SLOTS.reshape(0, values.shape[1]))
-        values += self._dense(tile.low, tile.slots)
+        values += Tile(tile.low, tile.slots).dense(self.design.width)
         return Tile(values, _NO_SLOTS.reshape(0, values.shape[1]), np.zeros_like(values))
-
-    def _dense(self, values: Floats, slots: Integers) -> Floats:
-        return np.ascontiguousarray(Tile(values, slots).expanded(self.design.width).T) if len(slots) else values
 
 
 @dataclass(frozen=True)
@@ -78,31 +74,25 @@ class WithinMoments(Moments):
         return replace(super().mean_covariance(units, for_scoring=for_scoring), deviations=self.deviations[1:])
 
 
-@dataclass
 class _RowSums:
-    """What a pass gathers of the training rows. The lists have an entry for each tile."""
+    """A pass's sums of each column by level, and of its squares. is_used, weights: for each of the dataset's rows."""
 
-    by_level: LevelTable
-    squares: Floats
-    levels: list[Integers] = field(default_factory=list)
-    weights: list[Floats] = field(default_factory=list)
-    clusters: list[Integers] = field(default_factory=list)
+    def __init__(self, n_levels: int, width: int, n_rows: int, is_weighted: bool) -> None:
+        self.by_level = LevelTable(n_levels, width)
+        self.squares = np.zeros(width)
+        self.is_used = np.zeros(n_rows, dtype=np.bool_)
+        self.weights = np.empty(n_rows) if is_weighted else None
 
-    def add(self, columns: Sequence[str] | None, tiler: Tiler, blocks: Iterable[RowBlock]) -> int:
-        """The rows' levels, weights and codes in these columns are kept, unless `columns` is None."""
+    def add(self, tiler: Tiler, blocks: Iterable[RowBlock]) -> None:
         for block in blocks:
+            place = slice(block.offset, block.offset + len(block))
+            if self.weights is not None:
+                self.weights[place] = block.weights
             for _, rows, tile in tiler.tiles(block):
-                levels = block.levels_of(rows)
                 weights = block.weights_of(rows)
-                values = tile.values
-                values[ONES] = 0
-                self.by_level.add_rows(values, weights, levels)
-                self.squares += np.vecdot(values, values if weights is None else values * weights)
-                if columns is not None:
-                    self.levels.append(levels)
-                    self.weights += [] if weights is None else [weights]
-                    self.clusters += [np.array([block.codes[name][rows] for name in columns])] if columns else []
-        return 0
+                self.by_level.add_rows(tile.values, weights, block.levels_of(rows))
+                self.squares += np.vecdot(tile.values, tile.values if weights is None else tile.values * weights)
+                self.is_used[place][rows] = True
 
 
 class WithinPasses(PassRunner):
@@ -115,6 +105,8 @@ class WithinPasses(PassRunner):
 
     def __init__(self, passes: PassRunner, fold_ids: FoldIds) -> None:
         vars(self).update(vars(passes))
+        assert self.data.absorbed
+        self._levels = self.data.absorbed
         self._fold_ids = fold_ids
         self._fills = self.data.fills(fold_ids)
         self.effects: LevelTable | None = None
@@ -143,11 +135,10 @@ class WithinPasses(PassRunner):
         return WithinTiler(*(getattr(plain, each.name) for each in fields(plain)), self.effects, self._alone)
 
     def _absorb(self) -> None:
-        sums = self._sum_by_level(self.data.plan.spec.covariance.clusters)
+        sums = self._sum_by_level()
         solver = self._solver(sums)
-        weight = float(solver.totals[solver.sets[0]].sum())
-        self.means = np.concatenate([part[solver.sets[0]].sum(axis=0) for part in sums.by_level.parts]) / weight
-        self.means = self.means[: len(self.shift)]
+        weight = float(sums.squares[ONES])
+        self.means = sums.by_level.rows(min(solver.sets, key=lambda each: each.stop - each.start)).sum(axis=0) / weight
         self.deviations = np.sqrt(np.maximum(sums.squares / weight - self.means**2, 0))
         rounding = _ROUNDINGS * np.hypot(self.deviations, self.means + self.shift) * weight**0.5
 
@@ -158,7 +149,7 @@ class WithinPasses(PassRunner):
         left = self._measure()
         if ((left * _MOST_SHRINKING < lengths) & (left > RANK_TOLERANCE * rounding)).any():
             lengths = np.maximum(left, RANK_TOLERANCE * rounding)
-            rest = self._sum_by_level(None).by_level
+            rest = self._sum_by_level().by_level
             solver.solve(rest, lengths)
             for part, correction in zip(self.effects.parts, rest.parts, strict=True):
                 part += correction
@@ -172,24 +163,24 @@ class WithinPasses(PassRunner):
         self._products[self.is_determined] = self._products[:, self.is_determined] = DoubleDouble.of(0.0)
         self._alone = 1 / solver.totals if len(solver.sets) == 1 else None
 
-    def _sum_by_level(self, clusters: Sequence[str] | None) -> _RowSums:
-        assert self.data.absorbed
-        width = self.data.design.width
-        sums = _RowSums(LevelTable(len(self.data.absorbed), width), np.zeros(width))
+    def _sum_by_level(self) -> _RowSums:
+        plan = self.data.plan
+        sums = _RowSums(len(self._levels), len(self.shift), plan.n_rows, plan.spec.weights is not None)
         # On one thread, since each would need sums of its own for all levels.
-        list(self.results(partial(sums.add, clusters), [self._fold_ids], self._fills, Threads(1)))
+        list(self.results(sums.add, [self._fold_ids], self._fills, Threads(1)))
         return sums
 
     def _solver(self, sums: _RowSums) -> EffectsSolver:
-        assert self.data.absorbed
-        levels = np.concatenate(sums.levels, axis=1)
-        weights = np.concatenate(sums.weights) if sums.weights else None
-        clusters = np.concatenate(sums.clusters, axis=1) if sums.clusters else []
-        n_levels = len(self.data.absorbed)
-        self.is_nested = [any(_is_nested(own, each, n_levels) for each in clusters) for own in levels]
-        solver = EffectsSolver(levels, self.data.absorbed.sets, weights, self.engine, self.data.progress.advance)
+        rows = self._levels.rows if sums.is_used.all() else self._levels.rows.among(sums.is_used)
+        self.is_nested = [
+            any(name in term.categories or _is_nested(levels, codes) for name, codes in rows.clusters.items())
+            for term, levels in zip(self.data.terms.absorbed, rows.levels, strict=True)
+        ]
+        weights = None if sums.weights is None else sums.weights[sums.is_used]
+        self.totals = sums.by_level.parts[0][:, ONES].copy()
+        tick = self.data.progress.advance
+        solver = EffectsSolver(rows.levels, self._levels.sets, weights, self.totals, self.engine, tick)
         self.counts = solver.counts
-        self.totals = solver.totals
         return solver
 
     def _measure(self) -> Floats:
@@ -199,12 +190,10 @@ class WithinPasses(PassRunner):
         return lengths
 
 
-def _is_nested(levels: Integers, clusters: Integers, n_levels: int) -> bool:
-    cluster_of = np.empty(n_levels, dtype=clusters.dtype)
+def _is_nested(levels: Integers, clusters: Integers) -> bool:
     # A few rows usually show that it is not.
     for rows in (slice(2**14), slice(None)):
-        if np.array_equal(levels[rows] - levels[0], clusters[rows] - clusters[0]):
-            continue
+        cluster_of = np.empty(levels[rows].max() + 1, dtype=clusters.dtype)
         cluster_of[levels[rows]] = clusters[rows]
         if not np.array_equal(cluster_of.take(levels[rows]), clusters[rows]):
             return False

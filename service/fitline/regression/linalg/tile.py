@@ -72,6 +72,10 @@ class Tile:
         rows[np.arange(m), self.slots] = self.values[d:]
         return rows
 
+    def dense(self, width: int) -> Floats:
+        """The values with every slot written out, (width, m): the tile's own, if it has no categories."""
+        return np.ascontiguousarray(self.expanded(width).T) if len(self.slots) else self.values
+
     def take(self, rows: Integers) -> "Tile":
         low = None if self.low is None else self.low.take(rows, axis=1)
         return Tile(self.values.take(rows, axis=1), self.slots.take(rows, axis=1), low)

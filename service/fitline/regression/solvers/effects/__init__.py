@@ -5,16 +5,17 @@ columns that are regressed on the indicators.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
-from fitline.arrays import Floats, Integers
+from fitline.arrays import Flags, Floats, Integers
 from fitline.engine import Engine
 from fitline.regression.solvers.effects import kernels
 from fitline.regression.solvers.effects.lanes import LANES, lanes_table
 from fitline.regression.solvers.effects.reduced import MOST_STEPS, NotConvergedError, ReducedSystem
 
-__all__ = ["LANES", "MOST_STEPS", "EffectsSolver", "LevelTable", "NotConvergedError"]
+__all__ = ["MOST_STEPS", "EffectsSolver", "LevelTable", "NotConvergedError"]
 
 # The error that is left in a column's fitted values, as a share of the column's length.
 _TOLERANCE = 1e-10
@@ -42,9 +43,13 @@ class LevelTable:
         for columns, part in self.by_part(values):
             kernels.subtract_effects(columns, levels, part, lanes_table(_BATCH_ROWS))
 
+    def rows(self, levels: Flags | slice) -> Floats:
+        """(levels, width)"""
+        return np.hstack([part[levels] for part in self.parts])[:, : self.width]
+
     def times(self, factor: Floats) -> Floats:
         """(levels,): the product with a factor (width,)."""
-        product: Floats = np.sum([part.dot(_padded(each)) for each, part in self.by_part(factor)], axis=0)
+        product: Floats = reduce(np.add, (part.dot(_padded(each)) for each, part in self.by_part(factor)))
         return product
 
     def by_part(self, by_column: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -60,17 +65,17 @@ class EffectsSolver:
     """
 
     def __init__(
-        self, levels: Integers, sets: Sequence[slice], weights: Floats | None, engine: Engine, tick: Callable[[], None]
+        self,
+        levels: Integers,
+        sets: Sequence[slice],
+        weights: Floats | None,
+        totals: Floats,
+        engine: Engine,
+        tick: Callable[[], None],
     ) -> None:
-        def by_level(row_weights: Floats | None) -> Floats:
-            def of_set(k: int) -> Floats:
-                return np.bincount(levels[k], row_weights, sets[k].stop)[sets[k]].astype(np.float64)
-
-            return np.concatenate(list(engine.map(of_set, range(len(sets)))))
-
         self.sets = sets
-        self.counts = by_level(None)
-        self.totals = self.counts if weights is None else by_level(weights)
+        self.totals = totals
+        self.counts = totals if weights is None else np.bincount(levels.ravel(), minlength=len(totals)) * 1.0
         # A level's sums are known no better than adding up its rows one by one leaves them.
         self.tolerance = max(_TOLERANCE, float(self.counts.max()) * 2.0**-53)
         self._tick = tick
@@ -83,7 +88,7 @@ class EffectsSolver:
         if len(sets) > 1:
             gaps = {k: (first.stop - first.start) * (k > largest) for k in range(len(sets)) if k != largest}
             self.system = ReducedSystem(
-                levels[largest] - first.start,
+                levels[largest] - first.start if first.start else levels[largest],
                 self.counts[first].astype(np.int64),
                 [levels[k] - gap for k, gap in gaps.items()],
                 [slice(sets[k].start - gap, sets[k].stop - gap) for k, gap in gaps.items()],
@@ -95,10 +100,11 @@ class EffectsSolver:
     def solve(self, sums: LevelTable, lengths: Floats) -> Floats | None:
         """Replaces the columns' weighted sums by their effects. `lengths` (width,) are their weighted lengths.
 
-        Column 0 must be zeros, and stays so. It is solved from a random start, which comes almost free beside the
+        Column 0 is left as zeros. It is solved from a random start, which comes almost free beside the
         others and shows what the rows leave open. That is returned: effects (levels,) of size 1 or less that add up to
         0 in every row, and have a mean of 0 in each set. It is None where the rows connect all levels.
         """
+        sums.parts[0][:, 0] = 0
         lengths = lengths.copy()
         lengths[0] = self.totals.sum() ** 0.5
         start = np.random.default_rng(0).uniform(-1, 1, len(self._remaining))

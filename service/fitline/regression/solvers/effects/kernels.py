@@ -40,11 +40,11 @@ def sum_fitted(
 
 
 @compiled
-def sorted_places(levels: Integers, free: Integers, places: Integers) -> None:
-    """Each row's place in a stable sort by level, given each level's first place in `free`."""
-    for row in range(len(levels)):
+def sort_by_level(levels: Integers, free: Integers, values: Integers | Floats, result: Integers | Floats) -> None:
+    """A stable sort of the rows' `values`. `free` starts as each level's first place in the result."""
+    for row in range(len(values)):
         level = np.uint64(levels[row])
-        places[row] = free[level]
+        result[np.uint64(free[level])] = values[row]
         free[level] += 1
 
 

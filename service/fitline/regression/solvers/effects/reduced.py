@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitline.arrays import Floats, Integers
 from fitline.engine import Engine
@@ -45,13 +47,12 @@ class ReducedSystem:
         engine: Engine,
     ) -> None:
         self._ends = np.concatenate([[0], np.cumsum(counts)])
-        places = np.empty(len(eliminated), dtype=np.intp)
-        kernels.sorted_places(eliminated, self._ends.copy(), places)
+        n_rows = len(eliminated)
 
-        def in_order(values: Integers | Floats) -> Integers | Floats:
-            moved = np.empty_like(values)
-            moved[places[: len(values)]] = values
-            return moved
+        def in_order(values: NDArray[Any]) -> NDArray[Any]:
+            result = np.empty_like(values)
+            kernels.sort_by_level(eliminated, self._ends.astype(np.uint32), values, result)
+            return result
 
         *sorted_others, self._weights = engine.map(in_order, [*others, weights])
         self._others = tuple(sorted_others)
@@ -60,10 +61,10 @@ class ReducedSystem:
         self._engine = engine
         self._factors: Callable[[Floats], Floats] | None = None
         # Each part has sums of its own for all levels, which must stay cheaper than its rows.
-        n_parts = min(len(places) // max(_ROWS_OF_A_PART, 16 * len(inverse)) // 2 * 2, _MOST_PARTS) or 1
-        cuts = np.searchsorted(self._ends, np.linspace(0, len(places), n_parts + 1)[1:-1])
+        n_parts = min(n_rows // max(_ROWS_OF_A_PART, 16 * len(inverse)) // 2 * 2, _MOST_PARTS) or 1
+        cuts = np.searchsorted(self._ends, np.linspace(0, n_rows, n_parts + 1)[1:-1])
         self._parts = list(pairwise([0, *cuts.tolist(), len(counts)]))
-        self._cheap_steps = min(_CHEAP_ROWS // len(places), _CHEAP_STEPS)
+        self._cheap_steps = min(_CHEAP_ROWS // n_rows, _CHEAP_STEPS)
 
     @property
     def is_factorised(self) -> bool:
