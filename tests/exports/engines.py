@@ -21,7 +21,7 @@ class Database:
     def __init__(self, dialect, connection):
         self.name, self.connection = dialect, connection
 
-    def predict(self, model, columns, types=None, scale=None):
+    def predict(self, model, columns, types=None, scale=None, details=None):
         """`types` gives SQL types for some of the columns."""
         types = {name: _TYPES[_kind(values)] for name, values in columns.items()} | (types or {})
         declared = ", ".join('"{}" {}'.format(name.replace('"', '""'), types[name]) for name in columns)
@@ -32,7 +32,8 @@ class Database:
             if self.name == "sqlite":
                 row = [value.isoformat() if isinstance(value, datetime) else value for value in row]
             self.connection.execute(f"INSERT INTO t VALUES ({marks})", [position, *row])
-        rows = self.connection.execute(f"SELECT {to_sql(model, self.name, scale)} FROM t ORDER BY position").fetchall()
+        expression = to_sql(model, self.name, scale, details)
+        rows = self.connection.execute(f"SELECT {expression} FROM t ORDER BY position").fetchall()
         assert {type(value) for (value,) in rows} <= {float, type(None)}
         return np.array(rows, dtype=float).ravel()
 
@@ -40,14 +41,14 @@ class Database:
 class Onnx:
     name = "onnx"
 
-    def session(self, model, scale=None):
-        content = to_onnx(model, scale)
+    def session(self, model, scale=None, details=None):
+        content = to_onnx(model, scale, details)
         onnx.checker.check_model(content, full_check=True)
         onnxruntime.disable_telemetry_events()
         return onnxruntime.InferenceSession(content)
 
-    def predict(self, model, columns, scale=None):
-        session = self.session(model, scale)
+    def predict(self, model, columns, scale=None, details=None):
+        session = self.session(model, scale, details)
         (predictions,) = session.run(None, {each.name: _tensor(columns[each.name]) for each in session.get_inputs()})
         assert predictions.dtype == np.float64
         return predictions

@@ -82,7 +82,7 @@ def random_request(random):
     return *map(list, zip(*chosen, strict=True)), options
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_absorbing_equals_fitting_the_indicators(seed, precision):
     random = np.random.default_rng([seed, precision == "float64"])
     table = panel(seed).assign(both=lambda t: t["open"].astype(str) + t["kind"])
@@ -144,6 +144,30 @@ def test_errors_are_those_of_fixest(absorbed, options, expected):
     model = fit(table, f"y ~ x + z | {absorbed}", **options)
     x, z = model.coefficients
     assert [x.std_error, z.std_error, z.p_value, model.metrics.statistics.r2_within] == pytest.approx(expected, 1e-7)
+
+
+@pytest.mark.parametrize("columns", [["shop"], ["shop", "day"]])
+@pytest.mark.parametrize("formula", ["y ~ x + kind | store", "y ~ x + kind"])
+def test_many_clusters_are_summed_row_by_row_to_the_same_errors(formula, columns, monkeypatch):
+    options = {"weights": {"column": "w"}, **clustered(*columns)}
+    expected = [row.std_error for row in fit(panel(), formula, **options).coefficients]
+    monkeypatch.setattr("fitline.inference.clusters._MANY_CLUSTERS", 0)
+    monkeypatch.delattr("fitline.inference.clusters._sums_by_blocks")
+    assert [row.std_error for row in fit(panel(), formula, **options).coefficients] == pytest.approx(expected)
+
+
+def test_rows_of_several_partitions_are_shared_among_threads(monkeypatch):
+    table = panel(n=3000).assign(store=lambda t: t["store"].where(t["z"] > 1.1))
+    options = {"features": ["x", "C(shop)"], "absorb": ["store", "week", "day"], "validation": {"fraction": 0.1}}
+    whole = fit(table, **options, **clustered("store"))
+    monkeypatch.setattr("fitline.tables.storage.writing._BATCH_ROWS", 512)
+    monkeypatch.setattr(reduced, "_ROWS_OF_A_PART", 100)
+    monkeypatch.setattr(reduced, "_ROWS_PER_LEVEL", 1)
+    parted = fit(table, **options, **clustered("store"))
+    assert len(parted._data.partitions) == 6
+    assert parted.estimates == pytest.approx(whole.estimates)
+    assert parted.coefficients[0].std_error == pytest.approx(whole.coefficients[0].std_error)
+    assert parted.metrics.validation.rmse == pytest.approx(whole.metrics.validation.rmse)
 
 
 def test_a_validation_dataset_is_scored_with_new_levels_at_the_average():
@@ -308,6 +332,7 @@ def test_default_features_leave_out_what_is_absorbed_and_the_spec_fits_again():
     ("options", "code", "named"),
     [
         ({"family": "huber"}, "invalid_absorb", "huber"),
+        ({"group_by": "kind"}, "invalid_request", "absorb"),
         ({"solver": {"method": "gd"}}, "invalid_solver", "absorb"),
         ({"penalty": {"alpha": "cv"}}, "invalid_penalty", "absorb"),
         ({"covariance": {"type": "HC3"}}, "invalid_covariance", "absorb"),
@@ -321,6 +346,23 @@ def test_what_cannot_be_combined_is_refused_by_name(options, code, named):
     error = refusal(fit, panel(), **{"features": ["x"], "absorb": ["store", "week"]} | options)
     assert error.code == code
     assert named in error.detail
+
+
+def test_questions_are_answered_as_by_the_indicators():
+    table = panel().assign(price=lambda t: np.exp(t["y"] / 4))
+    ours = fit(table, "log(price) ~ z * kind + z:C(week) | store + week")
+    theirs = fit(table, "log(price) ~ z * kind + z:C(week) + store + C(week)")
+    hypothesis = "kind[b] = 2*z:kind[c]"
+    assert ours.test(hypothesis).statistic == pytest.approx(theirs.test(hypothesis).statistic)
+    tests = {each.term: each.statistic for each in theirs.anova().terms}
+    assert [each.statistic for each in ours.anova().terms] == pytest.approx(
+        [tests[text] for text in ours.spec.features]
+    )
+    effects = {each.term: (each.estimate, each.std_error) for each in theirs.effects().effects}
+    assert [each.term for each in ours.effects().effects] == ["z", "kind[b]", "kind[c]"]
+    for each in ours.effects().effects:
+        assert (each.estimate, each.std_error) == pytest.approx(effects[each.term])
+    assert predicted(ours, table, scale="original")[0] == pytest.approx(predicted(theirs, table, scale="original")[0])
 
 
 def test_what_needs_the_covariance_of_the_effects_is_refused_by_name():

@@ -21,6 +21,8 @@ _CHEAP_ROWS = 2_000_000
 # The rows are cut alike on any machine, so that sums round alike.
 _MOST_PARTS = 8
 _ROWS_OF_A_PART = 2**18
+# Each part has sums of its own for all levels, which must stay cheaper than its rows.
+_ROWS_PER_LEVEL = 16
 _NO_TABLE = np.empty((0, LANES))
 
 
@@ -60,8 +62,7 @@ class ReducedSystem:
         self._inverse = inverse
         self._engine = engine
         self._factors: Callable[[Floats], Floats] | None = None
-        # Each part has sums of its own for all levels, which must stay cheaper than its rows.
-        n_parts = min(n_rows // max(_ROWS_OF_A_PART, 16 * len(inverse)) // 2 * 2, _MOST_PARTS) or 1
+        n_parts = min(n_rows // max(_ROWS_OF_A_PART, _ROWS_PER_LEVEL * len(inverse)) // 2 * 2, _MOST_PARTS) or 1
         cuts = np.searchsorted(self._ends, np.linspace(0, n_rows, n_parts + 1)[1:-1])
         self._parts = list(pairwise([0, *cuts.tolist(), len(counts)]))
         self._cheap_steps = min(_CHEAP_ROWS // n_rows, _CHEAP_STEPS)
