@@ -71,6 +71,7 @@ def test_each_group_is_fitted_tested_and_predicted_as_it_would_be_alone(seed, pr
         "weights": WEIGHTS[seed % (2 if covariance["type"] == "HAC" else 3)],
         "intercept": seed % 4 != 3,
         "unseen": "average",
+        "offset": "week" if seed % 3 == 0 else None,
         "penalty": {"alpha": 0.05, "l1_ratio": seed % 2 / 2} if seed >= len(ERRORS) else None,
     }
     ours = Fitted(columns, partition_rows=150, group_by="store", **request)

@@ -7,20 +7,16 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.errors import InvalidError
 from fitline.prediction.effect_tables import EffectSet, EffectTables
-from fitline.prediction.model import FittedModel
 from fitline.terms.levels import Levels
 
 
-def absorbed_levels(model: FittedModel, tables: EffectTables, most_entries: int) -> dict[str, Levels]:
+def absorbed_levels(tables: EffectTables, most_entries: int) -> dict[str, Levels]:
     """By column. A product takes an entry for each combination of its labels, whether or not that has an effect."""
     n_entries = sum(math.prod(each.crossing.sizes) for each in tables.sets)
     if n_entries > most_entries:
         detail = f"Its absorbed effects take {n_entries:,} entries, and this format holds up to {most_entries:,}"
         raise InvalidError("not_exportable", f"{detail}. Export the model as JSON, or join its levels as a table.")
-    return {
-        name: Levels(index.type, list(map(index.value, range(len(index)))), model.column(name).format)
-        for name, index in tables.indexes.items()
-    }
+    return {name: index.as_levels() for name, index in tables.indexes.items()}
 
 
 def effects_by_label(effects: EffectSet, averages_unseen: bool) -> Floats:

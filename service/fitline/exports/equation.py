@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Floats, Integers
 from fitline.errors import InvalidError
 from fitline.exports.effects import absorbed_levels, effects_by_label
+from fitline.exports.groups import coefficients_by_group, group_levels
 from fitline.expressions import Expression, apply
 from fitline.prediction.effect_tables import EffectTables
+from fitline.prediction.groups.predictor import GroupedPredictor
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.scales import scale_of
@@ -80,7 +82,8 @@ def equation(
 
     A model with tables needs its `details`, and is refused if they would take over `most_entries` to write.
     """
-    linear = _linear_predictor(model)
+    assert details or not model.internals.table_bytes
+    linear = _linear_predictor(model, details)
     design = linear.design
     unit = max(linear.unit / _LARGEST_PLAIN_UNIT, 1.0)
     by_slot = _by_slot(linear, np.array([row.estimate or 0.0 for row in model.coefficients]) / unit)
@@ -88,33 +91,43 @@ def equation(
         by_slot[design.offset_slot] = 1 / unit
     numbers, subjects = _columns(model)
     codings = {name: _coding(model, subjects[name], levels) for name, levels in design.levels.items()}
+    to_scale = scale_of(model, scale)
+    # A grouped model's coefficients have a first axis for the groups.
+    groups: tuple[Coding, ...] = ()
+    if isinstance(linear, GroupedPredictor):
+        groups = (_coding(model, subjects[str(model.spec.group_by)], group_levels(linear, most_entries)),)
+        by_slot = coefficients_by_group(linear) / unit
+        to_scale = to_scale.by_group(linear.table.smearing, lambda table: Lookup(table, groups))
+
+    def coefficient(slot: int | Integers) -> Lookup | float:
+        return Lookup(by_slot[:, slot], groups) if groups else float(by_slot[slot])
 
     def summand(product: Product) -> Expression:
         slots = design.slots_of(product)
-        coefficients = by_slot[slots]
         if product.is_plain:
-            return numbers[product.columns[0].basis.variable.column] * float(coefficients)
+            return numbers[product.columns[0].basis.variable.column] * coefficient(slots)
         # The bases' columns come in working units, in which their product cannot overflow.
         columns = [basis.expression(number, numbers[basis.variable.column]) for basis, number in product.columns]
-        lookup = Lookup(coefficients * design.units[slots], tuple(codings[name] for name in product.categories))
+        categories = (*groups, *(codings[name] for name in product.categories))
+        lookup = Lookup(by_slot[..., slots] * design.units[slots], categories)
         return apply("*", *columns, lookup) if columns else lookup
 
     summands = map(summand, sorted(design.products, key=lambda product: product.feature))
-    total = apply("+", by_slot[ONES], *summands) * unit
+    total = apply("+", coefficient(ONES), *summands) * unit
     if model.internals.absorption:
         assert details
         total = apply("+", total, *_effects(model, details, subjects, most_entries))
     if model.internals.computed and written_size(total, {}) > _MAX_WRITTEN_NODES:
         detail = f"Its terms repeat expressions, which would take over {_MAX_WRITTEN_NODES:,} operations to write."
         raise InvalidError("not_exportable", f"{detail} Export the model as JSON.")
-    return scale_of(model, scale).expression(total)
+    return to_scale.expression(total)
 
 
 def _effects(
     model: FittedModel, details: Details, subjects: Mapping[str, Number | ComputedValue], most_entries: int
 ) -> Iterator[Lookup]:
     tables = EffectTables.of(model, details.tables)
-    levels = absorbed_levels(model, tables, most_entries)
+    levels = absorbed_levels(tables, most_entries)
     codings = {name: _coding(model, subjects[name], each) for name, each in levels.items()}
     for each in tables.sets:
         table = effects_by_label(each, model.spec.unseen == "average")
@@ -150,7 +163,7 @@ def _leaf(model: FittedModel, inputs: Mapping[str, Number], leaf: Leaf) -> Expre
     return Lookup(np.array([1.0, 0.0]), (coding,))
 
 
-def _linear_predictor(model: FittedModel) -> LinearPredictor:
+def _linear_predictor(model: FittedModel, details: Details | None) -> LinearPredictor:
     """With an average level for each category that can be asked for it."""
     linear = LinearPredictor(model, Details)
     levels = linear.design.levels
@@ -163,6 +176,8 @@ def _linear_predictor(model: FittedModel) -> LinearPredictor:
         check_averages(linear.design.terms, levels, names)
     except InvalidError as error:
         raise InvalidError("not_exportable", error.detail, *error.remedies) from None
+    if details and model.spec.group_by is not None:
+        return GroupedPredictor(model, lambda: details, names)
     return LinearPredictor(model, Details, names) if names else linear
 
 

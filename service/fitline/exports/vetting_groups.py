@@ -48,6 +48,8 @@ def check_groups(model: FittedModel, tables: UnvettedTables) -> None:
     require((df >= 0).all() and (k or not df.any()), "its groups' degrees of freedom are not those of a fit")
     numbers("noise", n, least=0)
     numbers("log_weights", n)
+    numbers("squares", n, least=0)
+    require((tables.take("smearing", np.float64, n) >= 0).all(), "table smearing is out of range")
     numbers("whiteners", n, width, k)
     numbers("whiteners_low", int(np.count_nonzero(flags("precise", n))), width, k)
     numbers("effects", n, k)

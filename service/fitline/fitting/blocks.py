@@ -167,11 +167,16 @@ def _dataset_row(partition: Partition, place: int) -> int:
     return int(row_numbers(partition, np.array(place)))
 
 
-def grouped_rows(fold_ids: Integers, groups: Integers, n_values: int) -> Iterator[tuple[int, Integers]]:
-    """Each group's rows, a tile's worth at a time. `groups` maps fold ids, and last UNUSED, to groups or UNUSED."""
+def grouped_rows(
+    fold_ids: Integers, groups: Integers, n_values: int, chosen: Integers | None = None
+) -> Iterator[tuple[int, Integers]]:
+    """Each group's rows, a tile's worth at a time. `groups` maps fold ids, and last UNUSED, to groups or UNUSED.
+
+    Rows that are already `chosen` stand for group 0, and there is no other.
+    """
     # BLAS needs more rows than columns to run well.
     size = max(_TILE_VALUES // n_values, 2 * n_values)
-    for group, rows in _runs_by_group(fold_ids, groups, size):
+    for group, rows in _runs_by_group(fold_ids, groups, size) if chosen is None else [(0, chosen)]:
         # An odd multiple of 8 keeps a tile's columns off each other's cache sets.
         step = len(rows) // max(round(len(rows) / size), 1) // 16 * 16 + 24
         for first in range(0, len(rows), step):
@@ -247,7 +252,11 @@ class Tiler:
         return None if variable is None else variable.values(block.numbers[variable.column])
 
     def tiles(self, block: RowBlock) -> Iterator[tuple[int, Integers, Tile]]:
-        """(group, rows of the block, tile) until every row that is in a group has come once.
+        """(group, rows of the block, tile) until every row that is in a group has come once."""
+        return self.tiles_of(block, None)
+
+    def tiles_of(self, block: RowBlock, chosen: Integers | None) -> Iterator[tuple[int, Integers, Tile]]:
+        """As `tiles`, or of just the `chosen` rows.
 
         Without a link, a tile's target comes less any offset, so that estimators need not know of it.
         """
@@ -261,7 +270,7 @@ class Tiler:
         columns = Columns([ones, target, *(block.numbers[name] for name in design.plain_columns), *derived])
         slots = design.slots(block.codes, len(block))
         inexact = [(at, value.low) for at, value in enumerate(exact, design.n_values - len(exact)) if value.low.any()]
-        for group, rows in grouped_rows(block.fold_ids, self.groups, design.n_values):
+        for group, rows in grouped_rows(block.fold_ids, self.groups, design.n_values, chosen):
             high, low = columns.take(rows, design.scales, self.shift, self.precise)
             if low is not None:
                 values = DoubleDouble(high, low)

@@ -37,6 +37,16 @@ def check_plan(plan: Plan, validation: Summary | None) -> None:
         _check_validation_dataset(plan, validation)
 
 
+def check_engine(plan: Plan, uses_dask: bool) -> None:
+    if uses_dask and (plan.spec.absorb or plan.grouped_by):
+        option = "absorb" if plan.spec.absorb else "group_by"
+        raise InvalidError(
+            "invalid_absorb" if plan.spec.absorb else "invalid_request",
+            f"External datasets are fitted on Dask here, which does not take {option}: that needs every row's levels "
+            "in one process. Upload the table, or use a service without FITLINE_DASK_SCHEDULER.",
+        )
+
+
 def _check_columns(plan: Plan) -> None:
     as_labels = {
         *plan.categories,

@@ -79,6 +79,9 @@ def diagnose(
     if model.spec.absorb:
         cause = "Diagnostics need each row's leverage, which a model with absorb does not have"
         raise InvalidError("no_diagnostics", f"{cause}. Look at its residuals, or at its report.")
+    if model.spec.group_by is not None:
+        cause = "Diagnostics are those of a single fit, and group_by gave this model one for each group"
+        raise InvalidError("no_diagnostics", f"{cause}. Look at a group's residuals, or fit it alone, using `where`.")
     # Options that have no say in which rows trained would cost passes for nothing.
     spec = model.spec
     validation = model.spec.validation

@@ -10,8 +10,7 @@ from fitline.fitting.groups.fits import GroupFits
 from fitline.fitting.groups.rows import GroupedRows, GroupTile
 from fitline.fitting.split import FoldIds
 from fitline.inference.clusters import without_negative_variances
-from fitline.inference.robust import _LEVERAGE_POWER as LEVERAGE_POWER
-from fitline.inference.robust import FULL_LEVERAGE
+from fitline.inference.robust import FULL_LEVERAGE, LEVERAGE_POWER
 from fitline.regression.linalg import group_kernels, kernels
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import squared_norms

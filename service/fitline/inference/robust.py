@@ -24,7 +24,7 @@ from fitline.terms.weights import are_frequencies
 _ILL_CONDITIONED = 1e7
 # Below this, rounding stays under what counts as no variance at all.
 _WELL_CONDITIONED = 3e3
-_LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
+LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
 # The ends of the runs that wait to be merged, and their running sums.
 _COPIES_OF_LAGS = 16
 
@@ -98,7 +98,7 @@ def _sum_squared_scores(sandwich: Sandwich, kind: str, tiler: Tiler, blocks: Ite
             # A row that stands for several copies has the leverage of one of them.
             precisions = weights / block.weights[rows] if sandwich.repeats and block.weights is not None else weights
             squares = weights * precisions * working.residuals**2
-            if kind in _LEVERAGE_POWER:
+            if kind in LEVERAGE_POWER:
                 own = (
                     (basis.values**2).sum(axis=0)
                     if sandwich.whitens_rows
@@ -113,7 +113,7 @@ def _sum_squared_scores(sandwich: Sandwich, kind: str, tiler: Tiler, blocks: Ite
                         "singles the row out.",
                     )
                 check_leverage(leverage, tiler.precise)
-                squares /= (1 - leverage) ** _LEVERAGE_POWER[kind]
+                squares /= (1 - leverage) ** LEVERAGE_POWER[kind]
             products.add(0, basis, squares)
     return products
 

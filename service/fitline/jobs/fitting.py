@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from fitline.fitting.absorbing.checks import check_engine
+from fitline.fitting.checks import check_engine
 from fitline.fitting.planning import plan_fit
 from fitline.jobs.cluster import open_engine
 from fitline.limits import Limits

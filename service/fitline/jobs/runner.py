@@ -9,7 +9,7 @@ from typing import Self
 
 from fitline.errors import DiskFullError, UnavailableError
 from fitline.execution.pool import WorkerPool
-from fitline.fitting.absorbing.checks import check_engine
+from fitline.fitting.checks import check_engine
 from fitline.fitting.planning import plan_fit
 from fitline.jobs.attempt import Attempt
 from fitline.jobs.duration import SHORT_SECONDS, expected_seconds

@@ -90,8 +90,6 @@ def _filled_spec(data: TrainingData, fitted: Estimate) -> FitSpec:
 
 
 def _smearing(data: TrainingData, scored: FitScores, metrics: Metrics) -> float | None:
-    if data.plan.spec.group_by is not None:  # These are the residuals of the pooled fit.
-        return None
     if data.plan.target.function == "sqrt":
         return metrics.train.mse if metrics.train else None
     return finite(scored.exponentials / scored.train.weight) if data.plan.target.function else None

@@ -16,7 +16,7 @@ from fitline.fitting.scoring import FitScores, ScoringGroup, score
 from fitline.fitting.training_data import TrainingData
 from fitline.pipeline.absorbed import describe_absorbed
 from fitline.pipeline.describe import describe
-from fitline.pipeline.groups import with_groups
+from fitline.pipeline.groups import POOLED_SHARE, with_groups
 from fitline.pipeline.profile import with_profile
 from fitline.prediction.model import Details, FittedModel
 from fitline.schemas.results import Progress
@@ -44,6 +44,8 @@ def fit(
 
 def _fit(estimator: Estimator, passes: PassRunner) -> tuple[FittedModel, Details]:
     data = passes.data
+    if data.plan.grouped_by:
+        data.progress.span = POOLED_SHARE
     data.progress.stage(estimator.share_of_moments)
     fitted = estimator.fit(passes, data.split.training)
     scored = _score_folds(passes, estimator, fitted) if data.split.has_folds else _score(passes, fitted)

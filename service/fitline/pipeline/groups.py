@@ -29,7 +29,7 @@ from fitline.regression.linalg import group_kernels
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET
 from fitline.regression.solvers.grouped import unshifted
-from fitline.terms.design import out_of_range
+from fitline.terms.design import Design, out_of_range
 from fitline.terms.weights import scores
 
 # Named arrays with a row for each group: the fields of `GroupTable`, with each category's counts under its own key.
@@ -77,13 +77,16 @@ def with_groups(
         warnings += [caveat(code, int(count), validation.rows, "They count in the validation scores.")] * bool(count)
 
     table = _table(data, grouping, results, LinearPredictor(model, lambda: details), model, details)
+    # A mean that has overflowed leaves the whole model without the original scale.
+    smearing = model.internals.smearing if np.isfinite(table.smearing).all() else None
+    np.nan_to_num(table.smearing, copy=False)
     details = replace(details, tables=table.as_tables(model))
     changes = {
         # Unless they were given, each group has lags of its own.
         "spec": model.spec.model_copy(update={"covariance": plan.spec.covariance}),
         "warnings": [*warnings, *_warnings(table, model)],
         "metrics": model.metrics.model_copy(update=metrics),
-        "internals": model.internals.model_copy(update={"table_bytes": details.table_bytes}),
+        "internals": model.internals.model_copy(update={"table_bytes": details.table_bytes, "smearing": smearing}),
     }
     return model.model_copy(update=changes), details
 
@@ -133,9 +136,10 @@ def _fit_and_describe(pooled: Estimate, rows: GroupedRows) -> Results:
     data = rows.passes.data
     fits = fit_groups(rows, pooled)
     scorer = GroupScorer(rows, fits, pooled)
-    train, gradients = scorer.training()
+    train, gradients, smearing = scorer.training()
     validation, caveats = scorer.held_out(data.split.held_out)
-    results: Results = {"train": train, "validation": validation, "caveats": caveats, **_estimates(fits, gradients)}
+    results: Results = {"train": train, "validation": validation, "caveats": caveats, "smearing": smearing}
+    results |= _estimates(data.design, fits, gradients)
 
     k = 0 if data.plan.is_penalized else fits.columns.shape[1]
     squared_errors, weights = train[:, group_kernels.SQUARED_ERROR], fits.moments.weights
@@ -153,18 +157,20 @@ def _fit_and_describe(pooled: Estimate, rows: GroupedRows) -> Results:
     return results | _whiteners(fits, k, results["slopes"][:, 0]) | {"lacks_digits": lack_digits}
 
 
-def _estimates(fits: GroupFits, gradients: Floats) -> Results:
+def _estimates(design: Design, fits: GroupFits, gradients: Floats) -> Results:
     moments = fits.moments
     solutions = fits.solutions
     residuals = DoubleDouble(*solutions.residuals) if moments.precise else solutions.refined(gradients)
     slopes = -unshifted(residuals, moments.shifts)
     slopes[:, TARGET] = DoubleDouble.of(0.0)
+    design.with_offset(slopes.transpose())
     dropped = np.zeros(moments.shifts.shape, dtype=np.uint8)
     groups, columns = fits.is_dropped.nonzero()
     dropped[groups, fits.columns[groups, columns]] = 1
     return {
         "pooled": fits.is_pooled.astype(np.uint8),
         "log_weights": fits.log_weights,
+        "squares": moments.norms[:, TARGET] ** 2,
         "slopes": _halves(slopes),
         "means": _halves(moments.means()),
         "dropped": dropped,
@@ -242,6 +248,7 @@ def _pooled_fit(linear: LinearPredictor, model: FittedModel, details: Details) -
     """Its row of each array that predictions use."""
     row: dict[str | tuple[str, str], Any] = {
         "precise": linear.cancels,
+        "smearing": model.internals.smearing or 0.0,
         "slopes": _halves(linear.slopes),
         "means": _halves(linear.means),
         "relations": linear.relations.factors,

@@ -52,7 +52,8 @@ def score(
     validated.errors += faults
     unit = _unit(model, validator, scale)
     if scale.is_inverse:
-        predictions = scale.predictions(validated.linear.predict(validated.values))
+        linear = validated.linear
+        predictions = linear.scale_for(validated.values, scale).predictions(linear.predict(validated.values))
         errors = validated.errors + overflow_errors([predictions], batch)
         target, linear = column / unit, predictions / unit
     else:

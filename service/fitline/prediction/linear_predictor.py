@@ -12,6 +12,7 @@ from fitline.arrays import Flags, Floats, Integers
 from fitline.engine import Threads
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.row_errors import RowError
+from fitline.prediction.scales import Scale
 from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.double_double import Array, DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET, Relations, Tile, by_slot
@@ -119,6 +120,10 @@ class LinearPredictor:
         """For these rows: the noise's standard deviation, and the standard errors in half an interval at this level."""
         return self.covariance.noise**0.5 * self.unit, self.covariance.quantile(level)
 
+    def scale_for(self, values: DesignInputs, scale: Scale) -> Scale:
+        """The scale as it applies to these rows."""
+        return scale
+
     def without_intervals(self, values: DesignInputs, batch: InputBatch) -> list[RowError]:
         """The rows that have no standard error, though the model has a covariance."""
         return []
@@ -154,14 +159,14 @@ class LinearPredictor:
         """The rows whose prediction depends on which collinear column was dropped."""
         return self._map(values, self.relations.broken, precise=False)
 
-    def _plus_derived(self, total: float, row: DesignInputs) -> float:
+    def _plus_derived(self, total: float, row: DesignInputs, start: int = 0) -> float:
         """As `_add_derived`, for a single row. The same steps on floats give the same digits in a fifth of the time."""
         number = row.numbers.item
         derived = self.design.derive({name: number(at) for name, at in self._derived_from.items()}, 1.0)
         slots = self.design.row_slots({name: codes.item() for name, codes in row.codes.items()})
         slope = self._derived_slopes.item
         for at, value in enumerate(derived):
-            total += slope(slots[at]) * value
+            total += slope(start + slots[at]) * value
         return total
 
     def _add_derived(self, predictions: Floats, values: DesignInputs, starts: Integers | None = None) -> None:

@@ -83,7 +83,9 @@ class Predictor:
         validated = self._validator.check(batch, scoring=scoring)
         linear = validated.linear
         predictions = linear.predict(validated.values)
-        scale = scale_of(self.model, options.scale) if options.scale else self._scale
+        scale = (
+            linear.scale_for(validated.values, scale_of(self.model, options.scale)) if options.scale else self._scale
+        )
         answer = PredictedBatch(scale.target, {"predictions": scale.predictions(predictions)}, [*batch.warnings])
         if options.interval:
             margins = self._margins(batch, validated, options)

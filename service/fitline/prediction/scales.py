@@ -2,8 +2,9 @@
 
 import math
 import sys
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from fitline.regression.families import Family
 from fitline.schemas.predict import ScaleName
 
 Interval = Literal["confidence", "prediction"]
+# Its result is added as a float is: numbers by row, or an expression.
+Pick = Callable[[Floats], Any]
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class Scale:
 
     def limits(self, lower: Floats, upper: Floats, interval: Interval) -> tuple[Floats, Floats]:
         return self.predictions(lower), self.predictions(upper)
+
+    def by_group(self, smearing: Floats, pick: Pick) -> "Scale":
+        """With each group's own `Internals.smearing`. `pick` gives each row its group's entry of such a table."""
+        return self
 
 
 class _Link(Scale):
@@ -65,6 +72,9 @@ class _FromLog(Scale):
             return super().limits(lower, upper, interval)
         return self._inverse(lower), self._inverse(upper)
 
+    def by_group(self, smearing: Floats, pick: Pick) -> Scale:
+        return replace(self, log_smearing=pick(np.log(np.maximum(smearing, sys.float_info.min))))
+
     def _inverse(self, values: Floats) -> Floats:
         return np.expm1(values) if self.shift else np.exp(values)
 
@@ -88,6 +98,9 @@ class _FromSquareRoot(Scale):
             return np.maximum(lower, 0) ** 2, np.maximum(upper, 0) ** 2
         lower, upper = self.family.mean(lower), self.family.mean(upper)
         return np.clip(0, lower, upper) ** 2 + self.smearing, np.maximum(lower**2, upper**2) + self.smearing
+
+    def by_group(self, smearing: Floats, pick: Pick) -> Scale:
+        return replace(self, smearing=pick(smearing))
 
 
 class _RootQuantile(Scale):
@@ -117,9 +130,6 @@ def scale_of(model: FittedModel, name: ScaleName | None) -> Scale:
         # An increasing function moves each quantile to the same quantile, so nothing is to be corrected.
         is_root = variable.function == "sqrt"
         return _RootQuantile(variable.column, family) if is_root else _FromLog(variable.column, family, 0.0, shift)
-    if model.spec.group_by is not None:
-        detail = "scale=original does not combine with group_by, since each group's mean needs its own residuals."
-        raise InvalidError("no_original_scale", f"{detail} Leave scale out, or fit a group alone, using `where`.")
     smearing = model.internals.smearing
     if smearing is None:
         cause = "was imported as plain coefficients" if model.is_plain else "was stored without a usable one"

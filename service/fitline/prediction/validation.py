@@ -139,8 +139,9 @@ class InputValidator:
             combinations := linear.cross_labels(labels, batch)
             + linear.unseen_in_groups(DesignInputs(numbers, codes, labels), batch)
         ):
-            is_averaged = "unseen_level" in (self._averaged_in_scores if scoring else self._averaged)
-            (averaged if is_averaged else errors).extend(combinations)
+            for error in combinations:
+                is_averaged = error.code in (self._averaged_in_scores if scoring else self._averaged)
+                (averaged if is_averaged else errors).append(error)
 
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
         inside = self._inside(numbers)

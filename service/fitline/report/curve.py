@@ -18,7 +18,7 @@ _STEPS = 150
 
 def has_curve(model: FittedModel) -> bool:
     """Whether it has one input, which it takes as a number or by its levels. A month alone has no place on an axis."""
-    if len(model.inputs) != 1 or model.spec.absorb:
+    if len(model.inputs) != 1 or model.internals.table_bytes:
         return False
     (column,) = model.inputs
     if column.levels:

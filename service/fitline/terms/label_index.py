@@ -140,6 +140,10 @@ class LabelIndex:
         buffers = [None, pa.py_buffer(self.arrays["offsets"]), pa.py_buffer(self._text)]
         return pa.Array.from_buffers(pa.large_string(), self._count, buffers)
 
+    def as_levels(self) -> Levels:
+        """With an object for each label."""
+        return Levels(self.type, list(map(self.value, range(self._count))), self._format)
+
     def _encode_numbers(self, numbers: Floats) -> Integers:
         if len(numbers) == 1:  # NumPy's calls would take several times as long.
             number = numbers.item()

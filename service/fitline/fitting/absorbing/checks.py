@@ -31,15 +31,6 @@ def check_absorbing(plan: Plan) -> None:
     check_effects_memory(plan, 0, 0, None)
 
 
-def check_engine(plan: Plan, uses_dask: bool) -> None:
-    if plan.spec.absorb and uses_dask:
-        raise InvalidError(
-            "invalid_absorb",
-            "External datasets are fitted on Dask here, which does not take absorb: that needs every row's levels in "
-            "one process. Upload the table, or use a service without FITLINE_DASK_SCHEDULER.",
-        )
-
-
 def check_effects_memory(plan: Plan, n_levels: int, width: int, split: Split | None) -> None:
     n_sets = len(plan.spec.absorb)
     n_folds = split.parts if split and split.has_folds else 0

@@ -14,7 +14,6 @@ def check_grouping(plan: Plan) -> None:
     conflicts = {
         "absorb. Give one or the other": spec.absorb,
         f"family {spec.family}: it fits least squares alone": not plan.family.is_least_squares,
-        "an offset. Subtract it from the target, as in I(y - z)": spec.offset is not None,
         "gradient descent. Leave solver out": isinstance(spec.solver, GradientDescent),
         'alpha "cv". Give one number for all groups, such as a fit without group_by chooses': (
             spec.penalty and spec.penalty.alpha == "cv"

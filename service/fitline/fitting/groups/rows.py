@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import copy_context
-from threading import Event
 from dataclasses import dataclass, field, replace
 from functools import partial
+from threading import Event
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fitline.arrays import Floats, Integers
 from fitline.engine import Engine, Threads
-from fitline.machine import cores
 from fitline.fitting.blocks import UNUSED, RowBlock, Tiler
 from fitline.fitting.labels import encode_rows, label_rows
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills, TrainingData
+from fitline.machine import cores
 from fitline.regression.linalg import group_kernels
 from fitline.regression.linalg.tile import Tile
 from fitline.tables.schema import Summary
@@ -118,10 +118,10 @@ class GroupedRows:
         tiler = replace(tiler, shift=np.zeros_like(tiler.shift), precise=self.precise)
         tiles = []
         for block in blocks:
-            groups = places.take(codes[block.offset : block.offset + len(block)])
-            # UNUSED has every bit set.
-            chosen = replace(block, fold_ids=block.fold_ids | -(groups == UNUSED).view(np.int8))
-            for _, rows, tile in tiler.tiles(chosen):
+            own = codes[block.offset : block.offset + len(block)]
+            chosen, groups = group_kernels.choose_rows(own, places, block.fold_ids, tiler.groups)
+            for _, rows, tile in tiler.tiles_of(block, chosen) if len(chosen) else ():
                 weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
-                tiles.append(GroupTile(tile, groups.take(rows), weights, block, rows))
+                tiles.append(GroupTile(tile, groups[: len(rows)], weights, block, rows))
+                groups = groups[len(rows) :]
         return tiles

@@ -35,13 +35,19 @@ class GroupScorer:
             for name, counts in data.stats.level_counts(pooled.part.fold_ids).items()
         }
 
-    def training(self) -> tuple[Floats, Floats]:
-        """The training rows' sums and, in float64, each group's sum of w·r·x."""
+    def training(self) -> tuple[Floats, Floats, Floats]:
+        """The training rows' sums, each group's sum of w·r·x in float64, and its `Internals.smearing`."""
+        function = self._design.target.function
+        unit = self._design.units[TARGET]
         sums = np.zeros((len(self._shifts), group_kernels.N_ERROR_SUMS))
         gradients = np.zeros(self._shifts.shape)
+        smearing = np.zeros(len(sums))
         for each in self._rows.tiles(self._pooled.part.fold_ids):
-            self._add(each, self._factors, sums, gradients)
-        return _as_error_sums(sums), gradients
+            residuals = self._add(each, self._factors, sums, gradients)
+            if function:
+                undone = (residuals * unit) ** 2 if function == "sqrt" else np.exp(residuals * unit)
+                np.add.at(smearing, each.groups, each.weights * undone)
+        return _as_error_sums(sums), gradients, smearing / sums[:, group_kernels.WEIGHT]
 
     def held_out(self, fold_ids: FoldIds) -> tuple[Floats, Floats]:
         """Other rows' sums, and how many of each group's have each of the CAVEATS."""
@@ -54,7 +60,8 @@ class GroupScorer:
                 np.add.at(counts, each.groups[rows], 1.0)
         return _as_error_sums(sums), caveats
 
-    def _add(self, each: GroupTile, factors: Floats, sums: Floats, gradients: Floats) -> None:
+    def _add(self, each: GroupTile, factors: Floats, sums: Floats, gradients: Floats) -> Floats:
+        """Returns the residuals."""
         tile = each.tile
         if tile.low is None:
             residuals = group_kernels.subtract_fits(
@@ -62,7 +69,12 @@ class GroupScorer:
             )
         else:
             residuals = each.times(self._shifts, factors[..., None]).ravel()
-        group_kernels.add_errors(tile.values[TARGET], residuals, each.weights, each.groups, sums)
+        design = self._design
+        target = tile.values[TARGET]
+        if design.offset:
+            target = target + tile.values[design.offset_slot] * design.offset_factor
+        group_kernels.add_errors(target, residuals, each.weights, each.groups, sums)
+        return residuals
 
     def _caveats(self, each: GroupTile) -> tuple[Flags, Flags]:
         is_unseen = self._fits.n[each.groups] == 0

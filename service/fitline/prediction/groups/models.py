@@ -177,7 +177,7 @@ class _GroupFit:
         likelihood = self._model.family.likelihood(train, unit, n, float(self._table.log_weights[self._code]))
         is_penalized = not self._table.whiteners.size
         statistics = likelihood.statistics(n, None if is_penalized else rank)
-        if not spec.intercept and (squares := train.variation + train.weight * (train.origin + train.mean) ** 2):
+        if not spec.intercept and (squares := self._table.squares[self._code]):
             statistics["r2_uncentered"] = 1 - train.squared_error / squares
         if is_penalized or not rank:
             return statistics
@@ -203,12 +203,15 @@ class _GroupFit:
         table = self._table
         code = self._code
         present = self._present
+        design = self._linear.design
         relations = zip(table.relations[code, self._slots].T, table.relation_sizes[code], strict=True)
         values = self._model.internals.level_values
         return {
             "level_values": {name: list(compress(values[name], flags)) for name, flags in present.items()},
             "level_counts": {name: table.level_counts[name][code, flags].tolist() for name, flags in present.items()},
             "computed": list(map(self._input, self._model.internals.computed)),
+            "smearing": self._model.internals.smearing and float(table.smearing[code]),
+            "offset_mean": float(table.means[code, 0, design.offset_slot]) if design.offset else 0.0,
             "corrections": table.slopes[code, 1, self._slots].tolist(),
             "means": list(zip(*table.means[code][:, self._slots].tolist(), strict=True)),
             "collinearities": [

@@ -12,6 +12,7 @@ from fitline.prediction.groups.table import GroupTable, from_halves
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.row_errors import RowError, all_true
+from fitline.prediction.scales import Scale
 from fitline.regression.covariance import CoefficientCovariance
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES, Tile, squared_norms
@@ -44,11 +45,15 @@ class GroupedPredictor(LinearPredictor):
         self.has_collinearities = bool(self._is_collinear.any())
 
         self.group_slopes = DoubleDouble(*(self._laid_out(half, slice(None)) for half in table.slopes.swapaxes(0, 1)))
-        in_data_units = np.ldexp(self.group_slopes.high, np.frexp(self.unit)[1] - np.frexp(design.units)[1])
+        in_data_units = self.group_estimates()
         self._intercepts = in_data_units[:, ONES].copy()
         self._plain_by_group = np.zeros((len(in_data_units), len(self.numeric)))
         self._plain_by_group[:, self._plain] = in_data_units[:, self._plain_slots]
         self._derived_slopes = stacked(self.group_slopes.high) * self.unit if design.derived else np.empty(0)
+
+    def group_estimates(self) -> Floats:
+        """(groups + 1, width), in the data's units."""
+        return np.ldexp(self.group_slopes.high, np.frexp(self.unit)[1] - np.frexp(self.design.units)[1])
 
     def prepare(self) -> int:
         # Twice, for the copy that knows the average levels.
@@ -61,13 +66,14 @@ class GroupedPredictor(LinearPredictor):
             group = groups.item()
             predictions: Floats = np.vecdot(values.numbers, self._plain_by_group[group])
             predictions += self._intercepts[group : group + 1]
+            if self._has_derived:
+                predictions[0] = self._plus_derived(predictions.item(), values, group * self.design.width)
         else:
             predictions = self._intercepts.take(groups)
-            for rows, part in self._parts(values, 1 + len(self.numeric)):
+            for rows, part in self._parts(values, self.design.n_values):
                 predictions[rows] += np.vecdot(part.numbers, self._plain_by_group.take(groups[rows], axis=0))
-        if self._has_derived:
-            for rows, part in self._parts(values, len(self.design.derived)):
-                self._add_derived(predictions[rows], part, groups[rows] * self.design.width)
+                if self._has_derived:
+                    self._add_derived(predictions[rows], part, groups[rows] * self.design.width)
         if self._has_precise and not all_true(~self._is_precise[groups]):
             for places, tile, own in self._tiles(values, np.flatnonzero(self._is_precise[groups])):
                 predictions[places] = self._own(tile, own).times(self._stacked_slopes) * self.unit
@@ -88,8 +94,11 @@ class GroupedPredictor(LinearPredictor):
             is_known = codes < counts.shape[1]
             rows = is_known & (counts[groups, codes * is_known] == 0)
             if not all_true(~rows):
-                errors.append(RowError("unseen_level", rows, partial(cause, name)))
-        return errors
+                levels = self.design.levels[name].values
+                is_missing = codes == (levels.index(None) if None in levels else -1)
+                errors.append(RowError("unseen_level", rows & ~is_missing, partial(cause, name)))
+                errors.append(RowError("missing_value", rows & is_missing, partial(cause, name)))
+        return [error for error in errors if error.rows.any()]
 
     def standard_errors(self, values: DesignInputs) -> Floats:
         errors = np.empty(len(values.numbers))
@@ -102,6 +111,9 @@ class GroupedPredictor(LinearPredictor):
         dfs, places = np.unique(self.table.df[groups], return_inverse=True)
         quantiles = [CoefficientCovariance(0.0, df).quantile(level) for df in dfs]
         return np.sqrt(self.table.noise[groups]) * self.unit, np.take(quantiles, places)
+
+    def scale_for(self, values: DesignInputs, scale: Scale) -> Scale:
+        return scale.by_group(self.table.smearing[self._groups(values)], np.asarray)
 
     def without_intervals(self, values: DesignInputs, batch: InputBatch) -> list[RowError]:
         groups = self._groups(values)
@@ -118,7 +130,7 @@ class GroupedPredictor(LinearPredictor):
 
     def contributions(self, values: DesignInputs) -> Floats:
         """Features count from their means in the row's group. Last is that group's baseline less the model's."""
-        contributions = np.empty((len(self.design.terms) + 1, len(values.numbers)))
+        contributions = np.empty((len(self.design.summands) + 1, len(values.numbers)))
         means = self._group_means
         for rows, tile, groups in self._tiles(values):
             own = means[groups].transpose()
@@ -184,7 +196,7 @@ class GroupedPredictor(LinearPredictor):
     @cached_property
     def _group_means(self) -> DoubleDouble:
         """(groups, features + 1): each feature's mean part of a group's predictions, and last their mean."""
-        members = np.zeros((self.design.width, len(self.design.terms) + 1))
+        members = np.zeros((self.design.width, len(self.design.summands) + 1))
         members[:, -1] = 1
         for product in self.design.products:
             members[self.design.slots_of(product), product.feature] = 1

@@ -27,8 +27,9 @@ class GroupTable:
     the pooled fit's coefficients, or is 0 where the model has no covariance. Nothing is shifted.
 
     level_counts: by category, (n, levels), the training rows of each level.
-    pooled, precise, df, noise, log_weights: (n,). A `precise` fit's terms cancel, so it predicts in double-double.
-        `df` is 0 for a fit without standard errors.
+    pooled, precise, df, noise: (n,). A `precise` fit's terms cancel, so it predicts in double-double. `df` is 0 for
+        a fit without standard errors.
+    log_weights, squares, smearing: (n,), the sums of log w and of w·y², and as in `Internals`.
     slopes, means: (n, 2, width), as high and low halves. dropped: (n, width), the collinear columns.
     whiteners: (n, width, k), each Wᵀ as in `CovarianceFactors`, with zeros for what is dropped or lacking.
         whiteners_low: the low halves, for the precise fits alone. effects: (n, k), as in `Solution`.
@@ -44,6 +45,8 @@ class GroupTable:
     df: Integers
     noise: Floats
     log_weights: Floats
+    squares: Floats
+    smearing: Floats
     slopes: Floats
     means: Floats
     dropped: Marks

@@ -56,6 +56,20 @@ def _slot(slots: Integers, n_dense: int, value: int, row: int) -> int:
 
 
 @compiled
+def choose_rows(codes: Integers, groups: Integers, fold_ids: Integers, parts: Integers) -> tuple[Integers, Integers]:
+    """The rows whose code has a group in `groups` and whose fold a part in `parts`, and their groups. -1 is none."""
+    rows = np.empty(len(codes), np.int64)
+    found = np.empty(len(codes), np.int64)
+    count = 0
+    for r in range(len(codes)):
+        # Without a branch, since the processor could not foresee it.
+        rows[count] = r
+        found[count] = groups[codes[r]]
+        count += (found[count] >= 0) & (parts[fold_ids[r]] >= 0)
+    return rows[:count], found[:count]
+
+
+@compiled
 def take_first_rows(high: Floats, n_dense: int, groups: Integers, counts: Integers, shifts: Floats) -> None:
     """Count each group's rows, and make its first row its shift, in the dense slots after the ones."""
     for r in range(len(groups)):
