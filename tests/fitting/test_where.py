@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import fitline
 from fitline.engine import Threads
 from fitline.fitting.latest import first_held_out
 from fitline.limits import Limits
@@ -42,6 +43,8 @@ def points(fitted):
         {"features": ["x"], "solver": {"method": "gd", "optimizer": "adam", "epochs": 3, "batch_size": 16}},
         {"target": "count", "features": ["x", "h"], "family": "poisson"},
         {"features": ["x", "h"], "family": "huber"},
+        {"features": ["x"], "absorb": ["site"], "validation": {"last": 0.25, "by": "day"}},
+        {"features": ["x"], "group_by": "h", "validation": {"fraction": 0.3}},
     ],
 )
 def test_a_filtered_fit_is_the_fit_of_an_upload_of_its_rows(options):
@@ -60,8 +63,22 @@ def test_a_filtered_fit_is_the_fit_of_an_upload_of_its_rows(options):
     drawn, expected = points(ours), points(alone)
     assert drawn["row"].tolist() == rows[expected["row"].astype(int)].tolist()
     assert drawn["held_out"].tolist() == expected["held_out"].tolist()
+    if options.keys() & {"absorb", "group_by"}:
+        return
     found, expected = (each.diagnose().cooks_distance or [] for each in (ours, alone))
     assert [each.row for each in found] == [rows[each.row] for each in expected]
+
+
+def test_residuals_and_effects_are_those_of_the_selected_rows():
+    data = dated()
+    rows = selected(data)
+    request = {"target": "y ~ poly(x, 2) + h", "validation": {"last": 0.25, "by": "day"}}
+    ours, alone = fitline.fit(data, where=WHERE, **request), fitline.fit(rows_of(data, rows), **request)
+    found, expected = (each.residuals(keep=["site"]).to_pydict() for each in (ours, alone))
+    assert found.pop("row") == rows[expected.pop("row")].tolist()
+    for name, values in expected.items():
+        assert found[name] == pytest.approx(values)
+    assert ours.effects().effects[0].estimate == pytest.approx(alone.effects().effects[0].estimate)
 
 
 def test_what_is_wrong_only_with_the_other_rows_is_no_obstacle():
@@ -107,7 +124,7 @@ def test_a_refusal_names_the_row_of_the_dataset():
     [
         ({"where": "x > 100"}, "no_rows: None of the dataset's 200 rows meets where 'x > 100'"),
         ({"where": "x"}, "invalid_where: Cannot read the filter 'x' at character 1: 'x' is not true or false"),
-        ({"where": "g == a"}, "unknown_column"),
+        ({"where": "G == 1"}, "unknown_column"),
         ({"where": ""}, "invalid_where"),
         ({"validation": {"last": 0.2, "by": "g"}}, "found by dates or numbers"),
         ({"validation": {"last": 0.2, "by": "Day"}}, "Did you mean 'day'"),

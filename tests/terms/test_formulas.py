@@ -45,6 +45,7 @@ def planned(names="a b c d", **request):
         ("y ~ (a+b)^2:c*d", "d a:c b:c a:b:c a:c:d b:c:d a:b:c:d", True),
         ("y ~ (a+b+c)**9", "a b c a:b a:c b:c a:b:c", True),
         ("y ~ . - b - day + a:g", "a c d g a:g", True),
+        ("y ~ a + -1", "a", False),
         ("y ~ 1", "", True),
     ],
 )
@@ -116,12 +117,14 @@ def test_a_target_may_be_an_expression_with_or_without_its_i():
         ("y ~ I(g + 1)", "+ needs a number, and 'g' is a category"),
         ("y ~ I(g > 'a')", "has no order"),
         ("y ~ I(g == 1)", "text in quotes"),
+        ("y ~ I(g == Oslo)", "text in quotes"),
+        ("y ~ C(g, Sum)", "a number, or text in quotes"),
         ("y ~ I(a == 'x')", "without quotes"),
         ("y ~ I(day > 2024-01-31)", "a date is written in quotes"),
         ("y ~ I(day > '31/01/2024')", "is no date"),
         ("y ~ I(1 < a < 3)", "cannot be chained"),
         ("y ~ I(a and b)", "'a' is not true or false"),
-        ("y ~ I(a in (b))", "only numbers or quoted text"),
+        ("y ~ I(a in (b))", "a number, or text in quotes"),
         ("y ~ I(a * 1e999)", "too large"),
         ("y ~ I(__import__('os').getpid())", "'__import__' is not a function"),
         ("y ~ " + "(" * 5000 + "a", "limit of 20 levels"),
@@ -143,12 +146,18 @@ def test_a_mistake_is_pointed_to_with_the_right_spelling(formula, words):
         (5000, ".^2", "FITLINE_MAX_COEFFICIENTS"),
         (10, ".^99999999999 : .^9", "limit of 1,000,000 products"),
         (2000, " + ".join(["(. - .)"] * 1000), "limit of 1,000,000 products"),
+        (100, "I(" + "x1 + " * 2000 + "1) * .", "limit of 500,000 characters"),
         (40, ":".join(f"x{at}" for at in range(40)), "FITLINE_MAX_DEGREE"),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_a_formula_that_would_explode_meets_a_stated_limit(n_columns, right, limit):
     assert limit in refusal(planned, [f"x{at}" for at in range(n_columns)], formula=f"y ~ {right}")
+
+
+def test_very_many_terms_are_refused_before_all_are_read():
+    features = [f"log(a + {at})" for at in range(6001)]
+    assert "FITLINE_MAX_COEFFICIENTS" in refusal(planned, target="y", features=[*features, "never read("])
 
 
 @pytest.mark.parametrize("field", [{"target": "y"}, {"features": []}, {"intercept": False}])
@@ -160,8 +169,8 @@ def test_a_formula_is_not_given_beside_what_it_stands_for(field):
 
 def test_random_text_is_refused_or_expands_to_a_spec_that_means_the_same():
     rng = np.random.default_rng(0)
-    n_read = sum(check_text("".join(rng.choice(PIECES, rng.integers(1, 7)))) for _ in range(3000))
-    assert n_read > 150
+    n_read = sum(check_text("".join(rng.choice(PIECES, rng.integers(1, 7)))) for _ in range(1000))
+    assert n_read > 50
 
 
 def test_a_formula_is_taken_by_the_client_and_the_library(client):

@@ -69,13 +69,16 @@ def parse_features(texts: Iterable[str], scope: Scope, limits: Limits) -> list[T
     expansion = Expansion([], limits)
     given: list[Term | list[Term]] = []
     for text in dict.fromkeys(texts):
-        if text not in scope.types:
-            parser = _Parser(Scanner(text, scope, "term"), in_formula=False)
-            node = parser.feature()
-            if parser.expands:
-                given.append([parser.term(factors) for factors in expansion.products(node)])
-                continue
-        given.append(parse_term(text, scope))
+        if text in scope.types:
+            given.append(parse_term(text, scope))
+            continue
+        parser = _Parser(Scanner(text, scope, "term"), in_formula=False)
+        node = parser.feature()
+        expansion.count(not parser.expands, len(text))
+        if parser.expands:
+            given.append([parser.term(factors) for factors in expansion.products(node)])
+        else:
+            given.append(parser.terms.term([factor.basis for factor in parser.factors], text, 0))
     seen = {frozenset(each.factors) for each in given if isinstance(each, Term)} if expansion.n_steps else set()
     terms = []
     for each in given:
@@ -92,6 +95,8 @@ def _inside_a_term(text: str, scope: Scope) -> str:
 
 
 class _Parser:
+    """`expands` says that it has read more than a product, and `factors` has every factor that it has read."""
+
     def __init__(self, scanner: Scanner, in_formula: bool) -> None:
         self._scanner = scanner
         self._in_formula = in_formula
@@ -101,6 +106,7 @@ class _Parser:
         self.n_dots = 0
         self.left_out_of_dot: list[str] = []
         self.expands = False
+        self.factors: list[Factor] = []
 
     def term(self, factors: list[Factor]) -> Term:
         return self.terms.term([factor.basis for factor in factors], term_text(factors, self._scanner.scope), 0)
@@ -114,7 +120,7 @@ class _Parser:
     def sum(self, is_outermost: bool = False) -> Sum:
         scanner = self._scanner
         items = []
-        sign = scanner.take("+", "-") or "+"
+        sign = self._sign() or "+"
         while sign:
             if is_outermost and (number := scanner.match(_INTERCEPT)):
                 self.intercept = (number[0] == "1") == (sign == "+")
@@ -124,7 +130,7 @@ class _Parser:
                 start = scanner.at
                 items.append((sign == "+", self._star()))
                 self.terms.refuse_arithmetic(start, *([] if self._in_formula else ["-"]))
-            sign = scanner.take("+", "-")
+            sign = self._sign()
         if any(isinstance(item, Dot) for _, item in items):
             removed = (
                 item.basis.variable.label for is_added, item in items if isinstance(item, Factor) and not is_added
@@ -145,6 +151,11 @@ class _Parser:
                 raise scanner.error("after | come categories and products such as a:b, joined by +", start)
             texts.append(term_text(factors, scanner.scope))
         return list(dict.fromkeys(texts))
+
+    def _sign(self) -> str:
+        """R reads `+ -1` as `- 1`."""
+        plus = self._scanner.take("+")
+        return self._scanner.take("-") or plus
 
     def _offset(self) -> str:
         scanner = self._scanner
@@ -171,7 +182,8 @@ class _Parser:
     def _power(self) -> Node:
         scanner = self._scanner
         start = scanner.at
-        node = self._group() or self.terms.factor()
+        if (node := self._group()) is None:
+            self.factors.append(node := self.terms.factor())
         # R reads `age^2` as `age`, which no one who writes it means.
         is_single = isinstance(node, Factor)
         self.terms.refuse_arithmetic(start, *_NOT_BETWEEN_TERMS, *(("^", "**") if is_single else ()))

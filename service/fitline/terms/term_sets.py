@@ -10,6 +10,8 @@ from fitline.terms.parser import Factor
 
 # Enough for every product of 12 factors, which is as many as the default limit on coefficients allows.
 MAX_STEPS = 1_000_000
+# Of all terms together, written out. Plain columns need no parsing, and do not count.
+MAX_TOTAL_CHARACTERS = 500_000
 
 
 class Dot:
@@ -52,7 +54,9 @@ class Expansion:
         self._limits = limits
         self._bits: dict[AnyBasis, int] = {}
         self._factors: list[Factor] = []
+        self._dot_terms: _Terms = {}
         self._n_terms = 0
+        self._n_characters = 0
         self.n_steps = 0
         self.not_removed: list[list[Factor]] = []
 
@@ -60,10 +64,21 @@ class Expansion:
         """Its terms: single factors first, then pairs and so on."""
         self._bits = {}
         self._factors = []
+        self._dot_terms = {}
         terms = self._terms(node)
-        self._n_terms += len(terms)
+        self._check_count(len(terms))
+        products = [self._factors_of(term) for term in sorted(terms, key=int.bit_count)]
+        self.count(len(terms), sum(len(factor.text) for factors in products if factors[1:] for factor in factors))
+        return products
+
+    def count(self, n_terms: int, n_characters: int) -> None:
+        """Adds to the request's totals, and refuses it once they are over the limits."""
+        self._n_terms += n_terms
+        self._n_characters += n_characters
         self._check_count(self._n_terms)
-        return [self._factors_of(term) for term in sorted(terms, key=int.bit_count)]
+        if self._n_characters > MAX_TOTAL_CHARACTERS:
+            detail = f"Written out, the features are over the limit of {MAX_TOTAL_CHARACTERS:,} characters in all."
+            raise InvalidError("invalid_term", detail)
 
     def _terms(self, node: Node) -> _Terms:
         match node:
@@ -71,7 +86,8 @@ class Expansion:
                 return {self._bit(node): None}
             case Dot():
                 self._spend(len(self._dot))
-                return dict.fromkeys(map(self._bit, self._dot))
+                self._dot_terms = self._dot_terms or dict.fromkeys(map(self._bit, self._dot))
+                return self._dot_terms
             case Sum(items):
                 return self._sum(items)
             case Crossing(operands, keeps_operands):
@@ -128,7 +144,7 @@ class Expansion:
     def _check_count(self, n_terms: int) -> None:
         if n_terms > self._limits.max_coefficients:
             detail = f"The features expand to more terms than {self._limits.describe('max_coefficients')}."
-            raise InvalidError("too_many_coefficients", f"{detail} Cross fewer of them.")
+            raise InvalidError("too_many_coefficients", f"{detail} Leave some out.")
 
     def _spend(self, n_steps: int) -> None:
         self.n_steps += n_steps

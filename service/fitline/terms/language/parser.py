@@ -11,6 +11,7 @@ atom       = number | quoted text | "true" | "false" | column | function "(" eit
 R's and pandas' spellings are read too: & | ! %in% and **.
 """
 
+import string
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple, cast
@@ -88,12 +89,17 @@ class ExpressionParser:
 
     def literal(self) -> float | str:
         """A number, true, false or quoted text."""
-        part = self._sum()
-        if part.type == "quoted":
-            return part.text
-        if not isinstance(part.tree, Constant):
-            raise self._scanner.error("a number or quoted text is needed there", part.start)
-        return part.tree.value
+        part = self._literal()
+        return part.tree.value if isinstance(part.tree, Constant) else part.text
+
+    def _literal(self) -> Typed:
+        scanner = self._scanner
+        start = scanner.at
+        if scanner.sees("'", '"', "-", "+", ".", "(", "true", "false", *string.digits):
+            part = self._sum()
+            if part.type == "quoted" or isinstance(part.tree, Constant):
+                return part
+        raise scanner.error("a number, or text in quotes, is needed there", start)
 
     def number(self, part: Typed, use: str) -> Expression:
         if part.type == "category":
@@ -144,7 +150,8 @@ class ExpressionParser:
                 return self._typed(apply("not", self.condition(self._negation())), "boolean", start)
         left = self._sum()
         if symbol := scanner.take(*_COMPARISONS):
-            tree = self._comparison(_COMPARISONS[symbol], left, self._sum())
+            right = self._literal() if left.type == "category" else self._sum()
+            tree = self._comparison(_COMPARISONS[symbol], left, right)
         elif scanner.sees("not", "in", "%in%"):
             tree = self._membership(left)
         else:
@@ -169,16 +176,13 @@ class ExpressionParser:
         if not scanner.take("in", "%in%") or not (scanner.sees("(") or scanner.function() == "c"):
             raise scanner.error("a list in parentheses is needed there, as in x in (1, 2) or x not in ('a', 'b')")
         with scanner.parentheses("in "):
-            listed = [self._sum()]
+            listed = [self._literal()]
             while scanner.take(",") and not scanner.sees(")"):
-                listed.append(self._sum())
+                listed.append(self._literal())
         if subject.type == "category":
             test: Expression = self._text_in(subject, listed)
         else:
             values = [self._beside(each, subject) for each in listed]
-            for each, value in zip(listed, values, strict=True):
-                if not isinstance(value, Constant):
-                    raise scanner.error("a list holds only numbers or quoted text", each.start)
             test = apply("in", self.number(subject, "in"), *values)
         return apply("not", test) if is_negated else test
 

@@ -2,13 +2,16 @@
 
 import contextlib
 import difflib
+import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from fitline.errors import InvalidError, listed, quoted
 from fitline.tables.schema import ColumnFormat, ColumnType
+from fitline.terms.language.advice import INSTEAD_OF_WORDS
 
 MAX_CHARACTERS = 100_000
 MAX_NESTING = 20
@@ -22,8 +25,8 @@ _QUOTED = re.compile(r"""'((?:[^']|'')*+)'|"((?:[^"]|"")*+)\"""")
 _UP_TO_PUNCTUATION = re.compile(r"[^`(),:]*")
 _PIECE = re.compile(r"[\w.]+|\S")
 _OPERATOR = re.compile(r"\s*[-+*/^:~|&<>=!]")
-# A longer name with spaces or symbols needs backticks.
-_LONGEST_BARE_NAME = 200
+# A name of more words and symbols needs backticks.
+_MOST_PIECES = 16
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ def unknown_column(name: str, types: Mapping[str, ColumnType], advice: str = "")
     close = difflib.get_close_matches(name[:100].casefold(), by_folded_name, n=1, cutoff=0.75)
     hint = f"Did you mean {quoted(by_folded_name[close[0]])}?" if close else f"Its columns are {listed(list(types))}."
     return InvalidError("unknown_column", f"The dataset has no column {quoted(name)}. {hint} {advice}".strip())
+
+
+@cache
+def _any_of(symbols: tuple[str, ...]) -> re.Pattern[str]:
+    patterns = (f"(?ai:{each})(?![\\w.])" if each.isalpha() else re.escape(each) for each in symbols)
+    return re.compile("|".join(patterns) or "(?!)")
 
 
 class Scanner:
@@ -67,18 +76,13 @@ class Scanner:
 
     def sees(self, *symbols: str) -> str:
         """The first of these symbols that comes next, or "". A word must stand alone, and may be in any case."""
-        for symbol in symbols:
-            if self.text[self.at : self.at + len(symbol)].lower() == symbol and not (
-                symbol.isalpha() and _WORD.match(self.text, self.at + len(symbol))
-            ):
-                return symbol
-        return ""
+        found = _any_of(symbols).match(self.text, self.at)
+        return found[0].lower() if found else ""
 
     def take(self, *symbols: str) -> str:
         """As `sees`, and moves past it."""
-        symbol = self.sees(*symbols)
-        self.move_to(self.at + len(symbol))
-        return symbol
+        found = self.match(_any_of(symbols))
+        return found[0].lower() if found else ""
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self.text, self.at):
@@ -146,9 +150,7 @@ class Scanner:
                 raise self._unknown(name, start)
             return name
         longest = ""
-        for piece in _PIECE.finditer(self.text, start):
-            if piece.start() > start + _LONGEST_BARE_NAME:
-                break
+        for piece in itertools.islice(_PIECE.finditer(self.text, start), _MOST_PIECES):
             if (name := self.text[start : piece.end()]) in self.scope.types:
                 longest = name
                 if _OPERATOR.match(self.text, piece.end()):
@@ -179,7 +181,8 @@ class Scanner:
 
     def finish(self) -> None:
         if not self.is_done:
-            raise self.error(f"{self.next_symbol()} is not expected there")
+            advice = INSTEAD_OF_WORDS.get(self.sees(*INSTEAD_OF_WORDS), "")
+            raise self.error(f"{self.next_symbol()} is not expected there{advice}")
 
     def error(self, cause: str, at: int | None = None) -> InvalidError:
         return InvalidError(self._code, f"Cannot read {self._place(self.at if at is None else at)}: {cause}.")
