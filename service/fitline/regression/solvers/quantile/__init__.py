@@ -79,10 +79,8 @@ def _tilted(rows: RowMatrix, whitener: Floats, quantile: float, leverages: Float
     through k rows, whatever the rows' order or units. Over all rows it adds up to a minute share of one row's pull.
     """
     irregular = np.sqrt(np.arange(len(whitener)) + 2.0) % 1 + 0.5
-    trace = np.sin(rows.times(irregular @ whitener * math.sqrt(rows.weights.sum())))
-    trace += 2
-    trace *= leverages
-    return quantile - trace * min(_TILT, quantile / 6)
+    waves = np.sin(rows.times(irregular @ whitener * math.sqrt(rows.weights.sum())), dtype=np.float32)
+    return quantile - (waves + 2) * leverages * min(_TILT, quantile / 6)
 
 
 def _sample(weights: Floats, variances: Floats, size: float) -> tuple[Integers, Floats]:
