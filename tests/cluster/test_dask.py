@@ -123,6 +123,13 @@ def wait_for_message(client, started):
     return eventually(lambda: job(client, started)["progress"]["message"])
 
 
+@pytest.mark.parametrize("family", ["huber", "quantile"])
+def test_fits_that_keep_numbers_for_each_row_read_the_files_themselves(client, files, family):
+    spec = {"features": ["area", "age", "city"], "family": family, "covariance": {"type": "HC1"}}
+    uploaded = upload_parquet(client, sales())
+    assert_alike(answer(client, register(client, files), **spec), answer(client, uploaded, **spec))
+
+
 def test_the_documented_calls_work_with_everything_on_loopback(cluster, client, files):
     for route in ("/datasets/external", "/fit"):
         _, url, _, body = cluster.words(documented(f"8000{route}"))

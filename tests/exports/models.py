@@ -63,6 +63,8 @@ REQUESTS = {
     "penalised": {"features": ["x", "z", "g"], "penalty": {"alpha": "cv", "l1_ratio": 1.0}},
     "descent": {"features": ["x", "g"], "solver": {"method": "gd"}, "validation": {"fraction": 0.2}},
     "unconverged": {"features": ["x", "z"], "solver": {"method": "gd", "learning_rate": 0.01, "epochs": 3}},
+    "huber": {"features": ["x", "twice", "g"], "family": "huber", "weights": {"column": "w"}},
+    "quantile": {"features": ["poly(x, 2)", "g"], "family": "quantile", "quantile": 0.9},
     "robust": {"features": ["x", "twice", "g"], "covariance": {"type": "HC3"}, "weights": {"column": "w"}},
     "clustered": {"features": ["x"], "covariance": {"type": "cluster", "column": "odd"}, "validation": {"folds": 4}},
 }

@@ -121,7 +121,7 @@ def test_a_quantiles_errors_are_powells():
         columns, features=FEATURES, quantile=0.8, covariance={"type": "cluster", "column": "site"}, **MEDIAN
     )
     sums = (np.unique(columns["site"])[:, None] == columns["site"]) * (0.8 - (left < 0)) * (np.abs(left) > 1e-9) @ x
-    covariance = bread @ sums.T @ sums @ bread * len(sums) / (len(sums) - 1) * 119 / 115
+    covariance = bread @ sums.T @ sums @ bread * len(sums) / (len(sums) - 1)
     np.testing.assert_allclose(clustered["std_error"], np.sqrt(np.diag(covariance)))
 
 

@@ -96,7 +96,9 @@ def _standard_errors(model: FittedModel, training: Training) -> str:
         return f"clustered by {' and '.join(map(_shown, covariance.clusters))} ({df + 1:,} clusters{fewer})"
     if covariance.type == "HAC":
         return f"Newey-West (HAC), lags {'by the number of rows' if covariance.lags is None else covariance.lags}"
-    return "classical" if covariance.type == "classical" else f"robust ({covariance.type})"
+    if covariance.type != "classical":
+        return f"robust ({covariance.type})"
+    return "Powell's kernel estimate" if model.spec.family == "quantile" else "classical"
 
 
 def _coefficients(model: FittedModel, folded: Sequence[Folded]) -> list[str]:

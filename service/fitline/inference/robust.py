@@ -47,8 +47,8 @@ def robust_covariance(
     if covariance.clusters:
         meat, n_clusters = cluster_meat(passes, fitted.part, sandwich, covariance.clusters)
         df = n_clusters - 1
-        # As sandwich::vcovCL has it for glm, the coefficients are not counted where there is a link.
-        meat *= n_clusters / df * (1.0 if family.has_link else (n - 1) / (n - k + fitted.n_nested))
+        # As in sandwich::vcovCL, only least squares counts its coefficients.
+        meat *= n_clusters / df * ((n - 1) / (n - k + fitted.n_nested) if family.is_least_squares else 1.0)
     elif covariance.type == "HAC":
         lags = default_lags(n) if covariance.lags is None else covariance.lags
         meat = _newey_west_meat(passes, fitted.part, sandwich, lags) * (n / df)
