@@ -1,5 +1,7 @@
 """Tests of features and hypotheses, and the covariance, against statsmodels and against refitting."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
+import fitline
 from fitline.errors import FitlineError
 from fitline.inference.hypotheses import anova, covariance_matrix, joint_test
 from fitline.inference.hypothesis_parser import CONSTANT, HypothesisParser
@@ -55,6 +58,20 @@ def test_among_collinear_columns_a_feature_is_tested_by_what_it_adds():
         df = smaller.df_resid - fit(larger).df_resid
         assert ours[term].df == df
         assert ours[term].statistic == pytest.approx((smaller.ssr - fit(larger).ssr) / df / fit().scale)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_draws_no_feature_into_a_collinearity(seed):
+    a, b, near, other, y = np.random.default_rng(seed).normal(size=(5, 12 + 30 * seed))
+    data = {"near": a + near / 100, "other": other, "a": a + 100, "b": b + 100, "y": y}
+    data["c"] = 0.1 * data["a"] + 0.7 * data["b"]
+    assert [row.df for row in by_term(Fitted(data)).values()] == [1, 1, 0, 0, 0]
+
+
+def test_a_model_of_the_first_release_is_tested_as_its_coefficients_are():
+    model = fitline.load(Path(__file__).parents[1] / "store/frozen/0.1.0-external/export.json")
+    for row in model.coefficients:
+        assert model.test(row.term).p_value == pytest.approx(row.p_value)
 
 
 @pytest.mark.usefixtures("precision")

@@ -22,6 +22,8 @@ from fitline.schemas.results import Coefficient, finite
 
 # Up to this many combinations, double-double takes no time to speak of.
 _FEW = 64
+# As a share of the size of a collinearity's terms.
+_ROUNDING = 1e-15
 
 
 class Combinations(NamedTuple):
@@ -76,7 +78,16 @@ class StoredEstimates:
     @cached_property
     def collinearities(self) -> Floats:
         """(p, r): changes to the coefficients that no training row's prediction would show."""
-        return self.model.internals.collinearity_factors()
+        internals = self.model.internals
+        factors = internals.collinearity_factors()
+        if not factors.size or internals.df is None:
+            return factors
+        # Each is a regression of rounded numbers, which gives every column a little weight. A column has a part in it
+        # only if what sets it apart from the other columns, times its factor, is more than that rounding.
+        whitener = self.whitener.high
+        inflation = np.linalg.norm(whitener, axis=1) / np.linalg.norm(whitener[:, 0])
+        rounding = _ROUNDING * np.outer(inflation, [each.size for each in internals.collinearities])
+        return np.where(np.abs(factors) > rounding, factors, 0.0)
 
     def values(self, combinations: Combinations) -> DoubleDouble:
         return combinations.weights @ self.slopes[combinations.positions]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.validation import InputValidator
 from fitline.schemas.questions import Effects
+from fitline.schemas.results import Coefficient
 from fitline.tables.source import Source
 from fitline.terms.levels import Levels
 from fitline.terms.variable import Variable
@@ -28,6 +30,11 @@ _CANCELLATION = 1e5
 _VALUES_AT_ONCE = 2**21
 # A collinearity shows in an effect if it leaves more than this share of its terms uncancelled.
 _UNCANCELLED = 1e-8
+_CAUSES = {
+    "not_estimable": "the features are collinear, or some combination of levels has no rows",
+    "undefined_effect": "the slope or the prediction is not finite in some row, as the slope of sqrt at 0 is not",
+    "no_slope": "only a condition within an expression reads it. Make that a factor of its own, as in I(age >= 65):x",
+}
 
 
 class _Effect(NamedTuple):
@@ -65,15 +72,15 @@ def average_effects(
     """From one pass over the dataset that the model was fitted on. Categories over `most_levels` are left out."""
     require_one_fit(model, "Effects")
     stored = StoredEstimates(model, details)
-    bases = model.terms().input_bases
-    computed = {basis.variable.column: basis.variable for basis in bases if basis.variable.computation}
+    terms = model.terms()
+    computed = {basis.variable.column: basis.variable for basis in terms.input_bases if basis.variable.computation}
     subjects = [each for each in _subjects(model, stored, computed) if len(each.changes) < most_levels]
     # A change in an absorbed column moves its effects too, which have no errors.
-    subjects = [each for each in subjects if each.name not in model.terms().absorbed_variables]
-    asked = (
-        question for each in subjects for effect in (*each.changes, each.slope) if effect for question in effect[1:]
-    )
-    work = EffectPass(stored.linear, model.family, computed, list(dict.fromkeys(filter(None, asked))))
+    absorbed = terms.absorbed_variables
+    subjects = [each for each in subjects if each.name not in absorbed]
+    candidates = (effect for each in subjects for effect in (*each.changes, each.slope) if effect)
+    questions = dict.fromkeys(question for each in candidates for question in (each.to, each.start) if question)
+    work = EffectPass(stored.linear, model.family, computed, list(questions))
 
     precise = np.linalg.norm(stored.slopes.high) > _CANCELLATION or (
         details.covariance is not None and details.covariance.whitener_low is not None
@@ -83,8 +90,17 @@ def average_effects(
     sums = _summed(work, predictor, dataset_rows(predictor, data, limits, among), unsure, bool(precise))
 
     effects, without_slope = _chosen(subjects, sums.fractional)
-    answer = _estimated(stored, work, sums, effects) if effects else Effects(effects=[], warnings=[])
-    return answer.model_copy(update={"warnings": [*answer.warnings, *_no_slope(without_slope)]})
+    shown: list[Coefficient] = []
+    lacking = {"not_estimable": [], "undefined_effect": [], "no_slope": without_slope}
+    step = max(_VALUES_AT_ONCE // work.design.width, 1)
+    for start in range(0, len(effects), step):
+        shown += _estimated(stored, work, sums, effects[start : start + step], lacking)
+    warnings = [
+        Notice(code=code, message=f"No effect for {listed(names, 10)}: {_CAUSES[code]}.")
+        for code, names in lacking.items()
+        if names
+    ]
+    return Effects(effects=shown, warnings=warnings)
 
 
 def _subjects(model: FittedModel, stored: StoredEstimates, computed: Mapping[str, Variable]) -> Iterator[_Subject]:
@@ -167,44 +183,29 @@ def _chosen(subjects: list[_Subject], fractional: set[str]) -> tuple[list[_Effec
     return effects, [each.name for each in subjects if not each.sources and each.name not in covered]
 
 
-def _estimated(stored: StoredEstimates, work: EffectPass, sums: EffectSums, effects: list[_Effect]) -> Effects:
+def _estimated(
+    stored: StoredEstimates, work: EffectPass, sums: EffectSums, effects: list[_Effect], lacking: dict[str, list[str]]
+) -> list[Coefficient]:
+    """Those that have no estimate are also added to `lacking`, under their warning's code."""
     numbers = {question: number for number, question in enumerate(work.questions)}
     ends = np.array([numbers[each.to] for each in effects])
     starts = np.array([numbers[each.start or each.to] for each in effects])
     has_start = (starts != ends) * 1.0
-    means = sums.gradients[:, stored.slots] / sums.weight
-    gradients = Combinations(np.arange(len(stored.slots)), means[ends] - means[starts] * has_start[:, None])
+    by_slot = (sums.gradients[ends] - sums.gradients[starts].scaled(has_start[:, None])) / sums.weight
     if work.family.has_link:
         estimates = (sums.values[ends] - sums.values[starts] * has_start) / sums.weight
     else:
-        # An offset has a slot and a fixed factor, but no coefficient.
-        by_slot = sums.gradients[ends] - sums.gradients[starts] * has_start[:, None]
-        estimates = (by_slot @ stored.linear.slopes).high / sums.weight
+        # By slot, since an offset has one of those but no coefficient.
+        estimates = (by_slot @ stored.linear.slopes).high
+    gradients = Combinations(np.arange(len(stored.slots)), by_slot[:, stored.slots])
 
-    sizes = np.abs(means.high[ends]) + np.abs(means.high[starts])
+    sizes = np.abs(sums.gradients.high[[ends, starts]]).sum(axis=0)[:, stored.slots] / sums.weight
     gaps = gradients.weights.high @ stored.collinearities
     is_undetermined = (np.abs(gaps) > _UNCANCELLED * (sizes @ np.abs(stored.collinearities))).any(axis=1)
     is_undefined = ~np.isfinite(estimates) | ~np.isfinite(sizes).all(axis=1)
     estimates[is_undetermined | is_undefined] = np.nan
-    steps = np.array([each.to.exponent if isinstance(each.to, Slope) else 0 for each in effects])
     names = [each.name for each in effects]
-    shown = stored.as_coefficients(names, estimates, gradients, math.frexp(stored.linear.unit)[1] - 1 - steps)
-    causes = {
-        "not_estimable": (is_undetermined, "the features are collinear, or some combination of levels has no rows"),
-        "undefined_effect": (is_undefined, "the slope or the prediction is not finite in some row, as sqrt's at 0"),
-    }
-    warnings = [
-        Notice(code=code, message=f"No effect for {listed([names[at] for at in np.flatnonzero(flags)], 10)}: {cause}.")
-        for code, (flags, cause) in causes.items()
-        if flags.any()
-    ]
-    return Effects(effects=shown, warnings=warnings)
-
-
-def _no_slope(names: list[str]) -> Iterator[Notice]:
-    if names:
-        yield Notice(
-            code="no_slope",
-            message=f"No effect for {listed(names, 10)}: only a condition inside an expression reads it. "
-            "Write the condition as a factor of its own, as in I(age >= 65):income.",
-        )
+    lacking["not_estimable"] += compress(names, is_undetermined)
+    lacking["undefined_effect"] += compress(names, is_undefined)
+    steps = np.array([each.to.exponent if isinstance(each.to, Slope) else 0 for each in effects])
+    return stored.as_coefficients(names, estimates, gradients, math.frexp(stored.linear.unit)[1] - 1 - steps)
