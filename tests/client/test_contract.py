@@ -88,11 +88,11 @@ def test_the_flags_of_predict_are_its_options_with_their_defaults():
 
 def test_fields_that_a_newer_service_adds_are_kept(client, fitline, houses):
     model = fitline.fit(houses, "price", validation={"folds": 3}, solver={"method": "gd"})
-    newer = json.loads(client.get(f"/models/{model.id}").content, object_hook=lambda fields: fields | {"novel": 1})
+    newer = json.loads(client.get(f"/models/{model.id}").content, object_hook=lambda fields: fields | {"novel": "1"})
     with answering(lambda _: httpx.Response(200, json=newer)) as from_newer:
         read = from_newer.model("any")
     assert read.estimates == model.estimates
-    assert read.novel == read.spec.solver.novel == read.spec.validation.novel == 1
+    assert read.novel == read.spec.solver.novel == read.spec.validation.novel == "1"
 
 
 def test_a_kind_of_validation_that_a_newer_service_adds_is_read(client, prices):
