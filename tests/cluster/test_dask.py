@@ -156,6 +156,8 @@ def test_every_kind_of_fit_equals_the_one_without_a_cluster(client, service, fil
             "where": "city != 'Oslo' and age > -1",
             "validation": {"last": 0.2, "by": "street"},
         },
+        {"target": "price ~ age + city + offset(log(area))", "family": "poisson", "covariance": {"type": "HC1"}},
+        {"target": "I(price > 250) ~ age + city", "family": "binomial", "penalty": {"alpha": 0.01}},
         {"solver": {"method": "gd", "optimizer": "adam", "epochs": 3, "batch_size": 500}},
     ]:
         assert_alike(answer(client, remote, **spec), answer(service, local, **spec))
