@@ -270,7 +270,7 @@ def _add_by_slot(sums: DoubleDouble, summand: _Summand, slots: Integers, values:
     size = 1 if len(slots) == 1 else summand.slots.size
 
     def by_slot(terms: Floats) -> Floats:
-        return terms.sum(keepdims=True) if size == 1 else np.bincount(slots - first, terms, size)
+        return np.asarray(terms.sum(keepdims=True) if size == 1 else np.bincount(slots - first, terms, size))
 
     if isinstance(values, DoubleDouble):
         # Terms that are rounded to one grid of 26 bits add up exactly, and what is left of them is that much smaller.

@@ -143,7 +143,7 @@ def _normalised(weights: Floats, constants: Floats, exponents: Integers | int = 
 
 def _dependent(hypotheses: Sequence[Hypothesis], shares: Floats, constants: Floats) -> InvalidError:
     """`shares` sum the hypotheses to one without any coefficient."""
-    *earlier, last = (hypotheses[at].text for at in np.flatnonzero(shares))
+    *earlier, last = (hypotheses[at].text for at in np.flatnonzero(shares).tolist())
     if abs(shares @ constants) > 1e-10 * (np.abs(shares) @ np.abs(constants)):
         detail = f"The hypothesis {quoted(last)} contradicts {listed(earlier, 5)}. They cannot all be true."
         return InvalidError("contradictory_hypotheses", detail)

@@ -121,13 +121,14 @@ class _InfluenceMeasures:
         unit = whitened.unit
         fitted = family.fitted_rows(scored.actual[rows] / unit, whitened.predict(values) / unit, precisions)
         working = family.working(fitted)
-        leverage = np.minimum(working.weights * (whitened.standard_errors(values) / unit) ** 2, 1.0)
+        weights = precisions if working.weights is None else working.weights
+        leverage = np.minimum(weights * (whitened.standard_errors(values) / unit) ** 2, 1.0)
         if not (self._noise and (family.is_least_squares or family.has_link)):
             return leverage, leverage * np.nan, leverage * np.nan
 
         # A row of leverage 1 cannot be predicted without itself.
         remaining = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
-        pearson = working.weights * working.residuals**2
+        pearson = weights * working.residuals**2
         deviances = precisions * family.deviances(fitted)
         df = statistics.df_residual or 0
         variance: Floats | float = 1.0

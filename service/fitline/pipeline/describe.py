@@ -82,7 +82,10 @@ def _input(data: TrainingData, fitted: Estimate, levels: dict[str, Levels], name
 
 def _filled_spec(data: TrainingData, fitted: Estimate) -> FitSpec:
     spec = data.plan.spec
-    filled = {"missing": spec.missing or "drop", "solver": spec.solver.model_copy(update=fitted.solver)}
+    filled: dict[str, object] = {
+        "missing": spec.missing or "drop",
+        "solver": spec.solver.model_copy(update=fitted.solver),
+    }
     if spec.covariance.type == "HAC" and spec.covariance.lags is None:
         lags = default_lags(data.count(fitted.part.fold_ids))
         filled["covariance"] = spec.covariance.model_copy(update={"lags": lags})

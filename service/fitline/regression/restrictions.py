@@ -39,7 +39,7 @@ def well_conditioned(rows: DoubleDouble, values: DoubleDouble) -> tuple[DoubleDo
     for high powers, a float64 factorisation is only a first guess, so it is applied in double-double and repeated.
     """
     for _ in range(2):
-        mixing = DoubleDouble.of(np.linalg.inv(np.linalg.qr(rows.high.T, mode="r")).T)
+        mixing = DoubleDouble.of(np.linalg.inv(_lower_factor(rows.high)))
         rows, values = mixing @ rows, mixing @ values
     return rows, values
 
@@ -53,7 +53,7 @@ def chi_squared(
     """
     if not covariance.noise:
         return math.nan
-    lower = np.linalg.qr(rows.T, mode="r").T
+    lower = _lower_factor(rows)
     distances = np.linalg.solve(lower, values)
     if covariance.root is None:
         return float(distances[given:] @ distances[given:]) / covariance.noise
@@ -64,3 +64,8 @@ def chi_squared(
         return math.nan
     distances = np.linalg.solve(np.linalg.cholesky(variances), distances)[given:]
     return float(distances @ distances)
+
+
+def _lower_factor(rows: Floats) -> Floats:
+    """L with L·Lᵀ = rows·rowsᵀ, without forming that product."""
+    return np.asarray(np.linalg.qr(rows.T, mode="r")).T
