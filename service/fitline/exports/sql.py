@@ -57,8 +57,8 @@ class _Writer:
     def _coefficient(self, coefficients: Floats, categories: Sequence[Coding]) -> str:
         """A CASE without an ELSE gives NULL, which is the answer to a level that the model does not take."""
         if not categories:
-            value = float(coefficients)
-            return self._dialect.number("NULL") if math.isnan(value) else self._dialect.literal(value)
+            number = float(coefficients)
+            return self._dialect.number("NULL") if math.isnan(number) else self._dialect.literal(number)
         dialect = self._dialect
         category = categories[0]
 

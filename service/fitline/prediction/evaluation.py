@@ -52,8 +52,8 @@ def score(
     validated.errors += faults
     unit = _unit(model, validator, scale)
     if scale.is_inverse:
-        linear = validated.linear
-        predictions = linear.scale_for(validated.values, scale).predictions(linear.predict(validated.values))
+        scale = validated.linear.scale_for(validated.values, scale)
+        predictions = scale.predictions(validated.linear.predict(validated.values))
         errors = validated.errors + overflow_errors([predictions], batch)
         target, linear = column / unit, predictions / unit
     else:
