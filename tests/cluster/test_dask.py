@@ -158,6 +158,14 @@ def test_every_kind_of_fit_equals_the_one_without_a_cluster(client, service, fil
         },
         {"target": "price ~ age + city + offset(log(area))", "family": "poisson", "covariance": {"type": "HC1"}},
         {"target": "I(price > 250) ~ age + city", "family": "binomial", "penalty": {"alpha": 0.01}},
+        {
+            "features": [
+                "ns(area, 4)",
+                "I(age / area * (city == 'Oslo'))",
+                "C(city, ref='Oslo', min=30)",
+                "fourier(street, 7, 1)",
+            ]
+        },
         {"solver": {"method": "gd", "optimizer": "adam", "epochs": 3, "batch_size": 500}},
     ]:
         assert_alike(answer(client, remote, **spec), answer(service, local, **spec))

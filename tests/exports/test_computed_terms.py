@@ -22,6 +22,7 @@ REQUESTS = {
     "an offset from UTC": {"features": ["quarter(at)", "ns(month(at), 2)"], "timezone": "Etc/GMT+11"},
     "splines": {"features": ["ns(x, 6)", "ns(log(z), 3):h", "ns(at, 2)", "ns(x / z, 1)"]},
     "levels": {"features": ["C(odd, min=25)", "C(big, min=2):x", "C(cyl, ref=8)", "C(hour(at), min=11)"]},
+    "imputed levels": {"features": ["C(1 / z > 1)"], "missing": "impute"},
     "imputed": {"features": [*_EXPRESSIONS, "ns(x, 3)", "month(at):h", "C(odd, min=20)"], "missing": "impute"},
 }
 
@@ -36,7 +37,7 @@ def rows(n, seed, gaps):
 
 @cache
 def fitted(kind):
-    return Fitted(rows(240, 0, gaps=kind == "imputed"), **REQUESTS[kind])
+    return Fitted(rows(240, 0, gaps="imputed" in kind), **REQUESTS[kind])
 
 
 @pytest.mark.parametrize("kind", REQUESTS)
@@ -55,7 +56,7 @@ def test_exports_give_the_services_predictions_and_none_where_it_has_none(engine
 @pytest.mark.parametrize("kind", REQUESTS)
 def test_a_single_row_gets_the_digits_that_it_gets_among_others_and_from_an_import(kind):
     fit = fitted(kind)
-    columns = {column.name: rows(20, 1, gaps=kind == "imputed")[column.name] for column in fit.model.inputs}
+    columns = {column.name: rows(20, 1, gaps="imputed" in kind)[column.name] for column in fit.model.inputs}
     singly = [served(fit, {name: [values[row]] for name, values in columns.items()})[0] for row in range(20)]
     np.testing.assert_array_equal(singly, served(fit, columns))
     assert from_json(to_json(fit.model, fit.details), Limits())[0] == fit.model

@@ -147,7 +147,7 @@ def _columns(model: FittedModel) -> tuple[dict[str, Expression], dict[str, Numbe
         computation = variables[name].computation
         assert computation
         numbers[name] = computation.expression(partial(_leaf, model, inputs))
-        sources = [inputs[each] for each in computation.sources if inputs[each].column.type != "category"]
+        sources = [unfilled[each] for each in computation.sources if inputs[each].column.type != "category"]
         subjects[name] = ComputedValue(computation.expression(partial(_leaf, model, unfilled)), sources)
     return numbers, subjects
 

@@ -157,6 +157,11 @@ class _Builder:
             attributes: dict[str, Any] = {f"{part}_tensor": numpy_helper.from_array(t) for part, t in tables.items()}
             self._known[key] = name = next(self._free_names)
             self.nodes.append(helper.make_node("LabelEncoder", [value], [name], domain=_ML, **attributes))
+            if not isinstance(subject, Number) and category.missing is not None:
+                # NaN from sources that are all there, as of 1 / 0, is not the missing level.
+                gaps = [self._node("IsNaN", self._number(source)) for source in subject.sources]
+                has_code = self._operation("or", [self._node("Equal", value, value), *gaps])
+                self._known[key] = self._node("Where", has_code, name, self._constant(_REFUSED))
         return self._known[key]
 
     def _number(self, number: Number) -> str:

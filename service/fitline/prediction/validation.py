@@ -89,9 +89,9 @@ class InputValidator:
         position = {name: at for at, name in enumerate(linear.numeric)}
         texts = {column.name: at for at, column in enumerate(c for c in model.inputs if c.type == "category")}
         texts |= self._computed.places if self._computed else {}
+        encoders: list[tuple[str, Levels | LabelIndex]] = [*linear.design.levels.items(), *linear.label_indexes.items()]
         self._categories = tuple(
-            (name, levels, name in texts, texts[name] if name in texts else position[name])
-            for name, levels in (*linear.design.levels.items(), *linear.label_indexes.items())
+            (name, levels, name in texts, texts[name] if name in texts else position[name]) for name, levels in encoders
         )
         self._has_labels = bool(linear.label_indexes)
         variables = dict.fromkeys(basis.variable for basis in linear.design.bases)

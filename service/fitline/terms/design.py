@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.arrays import Flags, Floats, Integers
 from fitline.errors import InvalidError, quoted
-from fitline.regression.linalg.double_double import Array, DoubleDouble
+from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET
 from fitline.terms.bases import Category, NumericBasis
 from fitline.terms.bases.polynomial import LARGEST_EXPONENT
@@ -18,7 +18,7 @@ from fitline.terms.levels import Levels
 from fitline.terms.term import ModelTerms, Term
 
 INTERCEPT = "(Intercept)"
-Derived = TypeVar("Derived", bound=Array | float)
+Derived = TypeVar("Derived", bound=Floats | DoubleDouble | float)
 Code = TypeVar("Code", Integers, int)
 
 
@@ -145,7 +145,8 @@ class Design:
 
     def derive(self, numbers: Mapping[str, Any], ones: Derived) -> list[Derived]:
         """The derived values, in working units and at the precision of `ones`. A single row may come as floats."""
-        expanded: list[Any] = [basis.values(numbers[basis.variable.column], ones) for basis in self.bases]  # type: ignore[arg-type]
+        precision: Any = ones
+        expanded = [basis.values(numbers[basis.variable.column], precision) for basis in self.bases]
         values = []
         for factors in self._factors:
             value = ones

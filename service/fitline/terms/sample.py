@@ -39,7 +39,8 @@ class ValueSample:
             transform(values[order.take(np.searchsorted(ends, place, side="right"), mode="clip")])
             for place in (np.floor(places), np.ceil(places))
         )
-        return below + (above - below) * (places % 1)
+        quantiles: Floats = below + (above - below) * (places % 1)
+        return quantiles
 
 
 def _least_keys(rows: Floats) -> Floats:

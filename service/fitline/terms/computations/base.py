@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -11,7 +12,7 @@ from fitline.expressions import Expression
 from fitline.tables.schema import ColumnType
 from fitline.terms.language.tree import Leaf
 
-Texts = Sequence[str | None] | pa.Array
+Texts: TypeAlias = Sequence[str | None] | pa.Array
 # By name, columns of shape (rows,): numbers with NaN where missing, or texts with null.
 NamedColumns = Mapping[str, Floats | Texts]
 
