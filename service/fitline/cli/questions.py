@@ -148,5 +148,5 @@ def _say_diagnostics(found: "Diagnostics") -> None:
         output.say_table(["TERM", "VIF"], found.vif.items())
     if rows := dict.fromkeys([*(found.cooks_distance or ()), *(found.leverage or ())]):
         output.say("")
-        influence = ([each.row, each.residual, each.leverage, each.cooks_distance] for each in rows)
+        influence = ([str(each.row), each.residual, each.leverage, each.cooks_distance] for each in rows)
         output.say_table(["ROW", "RESIDUAL", "LEVERAGE", "COOK'S DISTANCE"], influence)

@@ -10,7 +10,8 @@ from fitline.fitting.groups.fits import GroupFits
 from fitline.fitting.groups.rows import GroupedRows, GroupTile
 from fitline.fitting.split import FoldIds
 from fitline.inference.clusters import without_negative_variances
-from fitline.inference.robust import FULL_LEVERAGE, LEVERAGE_POWER
+from fitline.inference.robust import LEVERAGE_POWER
+from fitline.regression.covariance import FULL_LEVERAGE
 from fitline.regression.linalg import group_kernels, kernels
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import squared_norms

@@ -39,7 +39,7 @@ def well_conditioned(rows: DoubleDouble, values: DoubleDouble) -> tuple[DoubleDo
     for high powers, a float64 factorisation is only a first guess, so it is applied in double-double and repeated.
     """
     for _ in range(2):
-        mixing = DoubleDouble.of(np.linalg.inv(_lower_factor(rows.high)))
+        mixing = DoubleDouble.of(np.asarray(np.linalg.inv(_lower_factor(rows.high)), np.float64))
         rows, values = mixing @ rows, mixing @ values
     return rows, values
 
