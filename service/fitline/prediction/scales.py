@@ -120,11 +120,11 @@ def scale_of(model: FittedModel, name: ScaleName | None) -> Scale:
     if name != "original":
         return (_Link if name == "link" else Scale)(model.spec.target, family)
     variable = model.terms().target.variable
-    if variable.function is None:
-        if variable.computation:
-            cause = f"Only log, log1p and sqrt can be undone, and the target is {quoted(model.spec.target)}"
-            raise InvalidError("no_original_scale", f"{cause}. Leave scale out.")
+    if variable.function is None and variable.computation is None:
         return Scale(model.spec.target, family)
+    if variable.function not in ("log", "log1p", "sqrt"):
+        cause = f"Only log, log1p and sqrt can be undone, and the target is {quoted(model.spec.target)}"
+        raise InvalidError("no_original_scale", f"{cause}. Leave scale out.")
     shift = float(variable.function == "log1p")
     if model.spec.family == "quantile":
         # An increasing function moves each quantile to the same quantile, so nothing is to be corrected.
