@@ -1,0 +1,122 @@
+"""The client's methods that show a model new rows: to predict, to score, and to measure drift."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeVar, Unpack, overload
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fitline.client import tables
+from fitline.client.bodies import File, body_of
+from fitline.client.connection import Reference, id_of, segment
+from fitline.client.methods.base import MEDIA_TYPES, ClientBase
+from fitline.client.options import (
+    PredictKeywords,
+    Read,
+    read_query,
+)
+from fitline.client.tables import Table
+from fitline.errors import Notice
+from fitline.schemas.comparison import Comparison
+from fitline.schemas.drift import Drift
+from fitline.schemas.results import Evaluation
+
+T = TypeVar("T")
+Row = dict[str, float | None]
+
+
+class PredictionMethods(ClientBase):
+    @overload
+    def predict(
+        self, model: Reference, table: File, *, read: Read = ..., **options: Unpack[PredictKeywords]
+    ) -> Any: ...
+    @overload
+    def predict(
+        self,
+        model: Reference,
+        table: Sequence[Mapping[str, Any]],
+        *,
+        read: Read = ...,
+        **options: Unpack[PredictKeywords],
+    ) -> list[Row]: ...
+    @overload
+    def predict(
+        self, model: Reference, table: Mapping[str, Any], *, read: Read = ..., **options: Unpack[PredictKeywords]
+    ) -> dict[str, Any]: ...
+    @overload
+    def predict(
+        self, model: Reference, table: NDArray[Any], *, read: Read = ..., **options: Unpack[PredictKeywords]
+    ) -> NDArray[Any]: ...
+    @overload
+    def predict(self, model: Reference, table: T, *, read: Read = ..., **options: Unpack[PredictKeywords]) -> T: ...
+    def predict(self, model: Reference, table: Table, *, read: Read = None, **options: Unpack[PredictKeywords]) -> Any:
+        """One row for each of the table's, as the same kind of table; a file gives Arrow.
+
+        Its columns are `prediction`, `lower` and `upper` with `interval`, and `baseline` and `contribution:FEATURE`
+        with `explain`. A NumPy array's columns follow the model's `inputs`.
+        """
+        answer = self.predict_as("arrow", model, table, read=read, **options)
+        return tables.like(table, pa.ipc.open_stream(answer).read_all())
+
+    def predict_as(
+        self,
+        format: Literal["csv", "json", "arrow"],
+        model: Reference,
+        table: Table,
+        *,
+        read: Read = None,
+        **options: Unpack[PredictKeywords],
+    ) -> bytes:
+        """The predictions as the service writes them, ready to be saved."""
+        if tables.lacks_names(table):
+            model = self._described(model)
+            table = tables.with_names(table, model.inputs)
+        content, headers = body_of(table)
+        path = f"/models/{segment(model)}/predict"
+        query = {**read_query(read), **options}
+        response = self._service.send("POST", path, query, content, headers | {"Accept": MEDIA_TYPES[format]})
+        notices = response.json()["warnings"] if format == "json" else json.loads(response.headers["x-warnings"])
+        self._warn(map(Notice.model_validate, notices))
+        return response.content
+
+    def evaluate(
+        self,
+        model: Reference,
+        data: Reference | Table,
+        target: Iterable[Any] | None = None,
+        *,
+        read: Read = None,
+        scale: Literal["original"] | None = None,
+    ) -> Evaluation:
+        """Scores on a stored dataset or a table.
+
+        Where the table lacks the target's column, `target` gives its values: prices, for a model of `log(price)`.
+        """
+        if target is not None:
+            model = self._described(model)
+            data = tables.with_target(tables.with_names(data, model.inputs), target, model.target_column)
+        response = self._post_rows(f"/models/{segment(model)}/metrics", data, read, scale=scale)
+        scores = self._service.read(Evaluation, response)
+        self._warn(scores.warnings)
+        return scores
+
+    def drift(
+        self, model: Reference, data: Reference | Table | None = None, *, days: int | None = None, read: Read = None
+    ) -> Drift:
+        """How `data` differs from the training rows; or else, how the rows predicted in the last `days` (7) do."""
+        path = f"/models/{segment(model)}/drift"
+        if data is None:
+            return self._service.read(Drift, self._service.send("GET", path, {"days": days}))
+        if days is not None:
+            raise TypeError("`days` is for the rows that were predicted. Give it or a table, not both.")
+        if tables.lacks_names(data):
+            data = tables.with_names(data, self._described(model).inputs)
+        return self._service.read(Drift, self._post_rows(path, data, read))
+
+    def compare(self, models: Iterable[Reference], data: Reference | Table, *, read: Read = None) -> Comparison:
+        """Each model's scores on the rows that all of them can score, and its difference in loss from the first."""
+        with self._as_dataset(data, read) as dataset:
+            response = self._post("/models/compare", {"models": list(map(id_of, models)), "dataset": dataset})
+        self._warn((comparison := self._service.read(Comparison, response)).warnings)
+        return comparison
