@@ -24,10 +24,18 @@ def warm_up(client: httpx.Client) -> None:
     for n_rows in (100, 500_000):
         x, z, noise = np.random.default_rng(0).standard_normal((3, n_rows))
         columns = {"x": x, "z": z, "y": x + z + noise, "weight": 1 + z**2, "group": np.resize(list("abcde"), n_rows)}
-        table = {"columns": {name: values.tolist() for name, values in columns.items()}}
+        # Two of them form a chain, as poorly connected effects do.
+        rows = np.arange(n_rows)
+        ids = {"worker": rows // 4, "firm": (rows + 1) // 8, "year": rows % 3}
+        table = {"columns": {name: values.tolist() for name, values in (columns | ids).items()}}
         client.post("/datasets?name=table", json=table).raise_for_status()
-        client.post("/fit?wait=300", json={"dataset": "table", "target": "y", "name": "plain"}).raise_for_status()
+        client.post(
+            "/fit?wait=300", json={"dataset": "table", "target": "y", "exclude": list(ids), "name": "plain"}
+        ).raise_for_status()
         client.get("/models/plain/diagnostics").raise_for_status()
+        for count in (1, 2, 3):
+            body = {"dataset": "table", "target": "y", "features": ["x"], "absorb": list(ids)[:count]}
+            client.post("/fit?wait=300", json=body).raise_for_status()
         for features, request in itertools.product(TERMS, SOLVERS):
             body = {"dataset": "table", "target": "y", "features": features, **request}
             client.post("/fit?wait=300", json=body).raise_for_status()

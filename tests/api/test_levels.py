@@ -67,19 +67,6 @@ def test_the_other_routes_answer(client, absorbing, route):
     assert client.get(f"/models/{absorbing.id}/{route}").status_code == 200
 
 
-def test_dask_is_refused_before_a_job_is_queued(start_server, tmp_path):
-    TABLE.to_parquet(tmp_path / "table.parquet")
-    first = start_server(data_roots=tmp_path)
-    with Client(first.url, api_key="") as local:
-        dataset = local.register(str(tmp_path / "table.parquet"))
-        assert local.fit(dataset, "y ~ z | store").estimates == pytest.approx(fit(TABLE, "y ~ z | store").estimates)
-    first.stop()
-    first.settings["dask_scheduler"] = f"tcp://127.0.0.1:{first.port}"
-    problem = first.start().client.post("/fit", json={"dataset": dataset.id, "formula": "y ~ z | store"}).json()
-    assert problem["code"] == "invalid_absorb"
-    assert "Dask" in problem["detail"]
-
-
 def test_the_command_absorbs_and_lists_levels(server, tmp_path):
     TABLE.to_csv(tmp_path / "table.csv", index=False)
     fitline = Command(tmp_path, url=server.url)

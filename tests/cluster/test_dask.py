@@ -142,6 +142,14 @@ def test_the_documented_calls_work_with_everything_on_loopback(cluster, client, 
     assert not [path for path in loaded if re.search("llvmlite|tornado|msgpack/|_parquet", path)]
 
 
+def test_absorbing_is_refused_before_a_job_is_queued_and_works_without_a_cluster(client, service, files):
+    request = {"formula": "price ~ area | city + street"}
+    problem = client.post("/fit", json={"dataset": register(client, files)["id"], **request}).json()
+    assert (problem["code"], "Dask" in problem["detail"]) == ("invalid_absorb", True)
+    job = ok(service.post("/fit?wait=60", json={"dataset": register(service, files)["id"], **request}))
+    assert job["status"] == "succeeded"
+
+
 def test_every_kind_of_fit_equals_the_one_without_a_cluster(client, service, files):
     remote, local = register(client, files), register(service, files)
     assert (remote["columns"], remote["warnings"]) == (local["columns"], [])

@@ -220,6 +220,12 @@ def test_what_the_effects_determine_is_collinear_and_what_they_nearly_do_is_fitt
         assert "not_estimable" in predicted(model, table.assign(**{name: table[name] * 1.01}))[1]
 
 
+@pytest.mark.parametrize("precision", ["float64"], indirect=True)
+def test_products_and_determined_features_need_no_second_fit_in_double_double(precision):
+    model = fit(panel().assign(size=lambda t: t["week"] / 7), "y ~ poly(z, 2) + x:z + size | store + week")
+    assert model.training.precision == "float64"
+
+
 def test_an_exact_fit_has_no_tests():
     table = panel().assign(y=lambda t: t["z"] / 3 + t["week"] / 7 + t["store"].str.len())
     model = fit(table, "y ~ z + x | store + week")

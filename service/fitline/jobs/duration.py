@@ -1,5 +1,7 @@
 """A rough forecast of how long a fit takes, from its plan alone. It need only tell seconds from minutes."""
 
+import math
+
 from fitline.fitting.plan import Plan
 from fitline.schemas.fit import GradientDescent
 
@@ -12,6 +14,7 @@ _STEP_SECONDS = 1e-6
 # The optimizer `auto` stops by itself, and a path of penalties is fitted in about as many rounds.
 _USUAL_ROUNDS = 100
 _USUAL_ITERATIONS = 4
+_COLUMNS_OF_A_STEP = 8
 
 
 def expected_seconds(plan: Plan) -> float:
@@ -26,6 +29,10 @@ def expected_seconds(plan: Plan) -> float:
         # Moments cannot be reused, so each fold and each alpha takes passes of its own.
         alphas = _USUAL_ROUNDS if spec.penalty and spec.penalty.alpha == "cv" else 1
         passes *= _USUAL_ITERATIONS * alphas * (1 + _folds(plan))
+    if spec.absorb:
+        # Each fold has effects of its own, and each step towards them is a pass over the rows' levels.
+        steps = _USUAL_ROUNDS * (len(spec.absorb) - 1) * math.ceil(width / _COLUMNS_OF_A_STEP)
+        passes = (passes + plan.n_rows * (steps + _USUAL_ITERATIONS * width) * _VALUE_SECONDS) * (1 + _folds(plan))
     solving = width**3 * _PRODUCT_SECONDS
     epoch = _STEP_SECONDS + width**2 * _VALUE_SECONDS
     if spec.penalty and (spec.penalty.alpha == "cv" or spec.penalty.l1_ratio):

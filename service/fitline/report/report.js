@@ -76,6 +76,7 @@ function effectCard({ effects, warnings, left_out }, spec) {
 function statisticList(statistics) {
   const labels = {
     adjusted_r2: "Adjusted R²",
+    r2_within: "Within R²",
     r2_uncentered: "Uncentred R²",
     residual_std_error: "Residual standard error",
     f_statistic: "F statistic",

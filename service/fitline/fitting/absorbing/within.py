@@ -20,10 +20,8 @@ from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.mean_covariance import MeanCovariance
 from fitline.regression.linalg.moments import RANK_TOLERANCE, Moments
 from fitline.regression.linalg.tile import ONES, TARGET, Tile
-from fitline.regression.solvers.effects import MOST_STEPS, EffectsSolver, LevelTable, NotConvergedError
+from fitline.regression.solvers.effects import MARGIN, EffectsSolver, LevelTable, NotConvergedError
 
-# What is left of a column counts as nothing below this many times the solver's tolerance.
-MARGIN = 100
 # A column that the effects shrink by more is solved for again, since the tolerance is a share of its former length.
 _MOST_SHRINKING = 100
 # Taking several effects from a value rounds it more often than reading it did.
@@ -116,8 +114,8 @@ class WithinPasses(PassRunner):
         except NotConvergedError:
             raise InvalidError(
                 "not_converged",
-                f"The effects of {listed(self.data.plan.spec.absorb)} did not converge in {MOST_STEPS:,} steps: the "
-                "rows barely tell them apart. Absorb fewer sets, or use weights that differ less.",
+                f"The effects of {listed(self.data.plan.spec.absorb)} did not converge: the rows barely tell them "
+                "apart. Absorb fewer sets, or use weights that differ less.",
             ) from None
 
     def moments(self, fold_ids: FoldIds, slots: Integers, fills: Fills) -> Moments:
@@ -155,6 +153,7 @@ class WithinPasses(PassRunner):
                 part += correction
             left = self._measure()
 
+        # What is left of a column counts as nothing where the solver's error, or rounding, could be as large.
         self.tolerance = MARGIN * solver.tolerance
         self._sizes = np.maximum(rounding, lengths * (self.tolerance / RANK_TOLERANCE))
         self.is_determined: Flags = left <= RANK_TOLERANCE * self._sizes

@@ -25,7 +25,9 @@ class LeastSquares(Estimator):
         spec = passes.data.plan.spec
         check_rows(passes.data, fold_ids)
         part = TrainingPart.of(passes, fold_ids)
-        solution = solve(part.moments, spec.intercept, rounded_columns=passes.data.design.rounds_values)
+        # Taking effects from the columns rounds them at any precision, which their moments' rank test allows for.
+        is_rounded = passes.data.design.rounds_values and not spec.absorb
+        solution = solve(part.moments, spec.intercept, rounded_columns=is_rounded)
         return Estimate(
             part,
             solution.residual,

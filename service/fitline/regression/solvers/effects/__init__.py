@@ -5,7 +5,7 @@ columns that are regressed on the indicators.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,14 +13,18 @@ from fitline.arrays import Flags, Floats, Integers
 from fitline.engine import Engine
 from fitline.regression.solvers.effects import kernels
 from fitline.regression.solvers.effects.lanes import LANES, lanes_table
-from fitline.regression.solvers.effects.reduced import MOST_STEPS, NotConvergedError, ReducedSystem
+from fitline.regression.solvers.effects.reduced import NotConvergedError, ReducedSystem
 
-__all__ = ["MOST_STEPS", "EffectsSolver", "LevelTable", "NotConvergedError"]
+__all__ = ["MARGIN", "EffectsSolver", "LevelTable", "NotConvergedError"]
 
 # The error that is left in a column's fitted values, as a share of the column's length.
 _TOLERANCE = 1e-10
+# An error is sure to be below this many times the tolerance.
+MARGIN = 100
 # What may remain of random effects near 1 where the rows determine them all.
 _NO_FREEDOM = 1e-7
+# What the rows leave open is not diminished by a second solve, but for any error that came with it.
+_LEAST_KEPT = 1e-4
 _BATCH_ROWS = 256
 _NO_WEIGHTS = np.empty(0)
 
@@ -79,6 +83,9 @@ class EffectsSolver:
         # A level's sums are known no better than adding up its rows one by one leaves them.
         self.tolerance = max(_TOLERANCE, float(self.counts.max()) * 2.0**-53)
         self._tick = tick
+        self._unweighted = (
+            None if weights is None else partial(EffectsSolver, levels, sets, None, self.counts, engine, tick)
+        )
         self._inverse = np.divide(1, self.totals, out=np.zeros(len(self.totals)), where=self.counts > 0)[:, None]
 
         largest = int(np.argmax([np.count_nonzero(self.counts[each]) for each in sets]))
@@ -110,15 +117,18 @@ class EffectsSolver:
         start = np.random.default_rng(0).uniform(-1, 1, len(self._remaining))
         for at, (sizes, part) in enumerate(sums.by_part(lengths)):
             self._solve(part, _padded(sizes), None if at else start)
-        free = self._standardised(sums.parts[0][:, 0])
+        free = self._standardised(sums.parts[0][:, 0], _NO_FREEDOM)
         sums.parts[0][:, 0] = 0
         return free
 
     def refined_freedom(self, free: Floats) -> Floats | None:
         """What `solve` returned, less what was only its error. That is large where a few rows join two large groups."""
+        if self._unweighted:
+            # Weights have no say in what is open, and light rows would count for too little in the tolerance.
+            return self._unweighted().refined_freedom(free)
         table = lanes_table(len(free))
         self._solve(table, _padded(np.array([1e-3 * self.totals.sum() ** 0.5])), free[self._remaining])
-        return self._standardised(table[:, 0])
+        return self._standardised(table[:, 0], _LEAST_KEPT)
 
     def _solve(self, table: Floats, lengths: Floats, start: Floats | None) -> None:
         means = table[self._eliminated]
@@ -130,16 +140,20 @@ class EffectsSolver:
             effects[:, 0] = start
         residual = table[self._remaining] - self.system.times(effects, means)
         steps = self.system.solve(residual, lengths, self.tolerance, self._tick)
-        self.system.times(steps, means)
+        # Conjugate gradients update their residual, and rounding can part it from the true one.
+        gaps = (table[self._remaining] - self.system.times(steps, means))[:, start is not None :]
+        errors = self._inverse[self._remaining, 0].dot(gaps**2) ** 0.5
+        if not (errors <= MARGIN * self.tolerance * lengths[start is not None :]).all():
+            raise NotConvergedError
         table[self._remaining] = effects + steps
 
-    def _standardised(self, effects: Floats) -> Floats | None:
+    def _standardised(self, effects: Floats, least: float) -> Floats | None:
         free = effects.copy()
         for each in self.sets:
             free[each] -= np.average(free[each], weights=self.totals[each])
         free[self.counts == 0] = 0
         size = np.abs(free).max()
-        return free / size if size > _NO_FREEDOM else None
+        return free / size if size > least else None
 
 
 def _padded(values: Floats) -> Floats:

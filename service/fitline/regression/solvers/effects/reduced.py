@@ -12,7 +12,7 @@ from fitline.engine import Engine
 from fitline.regression.solvers.effects import kernels
 from fitline.regression.solvers.effects.lanes import LANES, lanes_table
 
-MOST_STEPS = 2_000
+MOST_STEPS = 5_000
 # Factorising pays where scaling by the levels' weights alone is on course to take more steps than this.
 _PLAIN_STEPS = 40
 # Small problems may take more, and so are spared compiling the factorisation: up to these steps, and rows in all.
@@ -27,7 +27,7 @@ _NO_TABLE = np.empty((0, LANES))
 
 
 class NotConvergedError(ArithmeticError):
-    """The effects were still short of their tolerance after MOST_STEPS."""
+    """The effects were still short of their tolerance after MOST_STEPS, or rounding keeps them from it."""
 
 
 class ReducedSystem:
