@@ -10,6 +10,7 @@ SOLVERS = [
     {"solver": {"method": "closed_form"}, "covariance": {"type": "HC3"}, "validation": {"fraction": 0.2}},
     {"covariance": {"type": "cluster", "column": "group"}, "weights": {"column": "weight"}},
     {"penalty": {"alpha": "cv", "l1_ratio": 0.5}, "validation": {"folds": 3}},
+    {"group_by": "store", "covariance": {"type": "cluster", "column": "group"}},
     {"solver": {"method": "gd"}},
     {"solver": {"method": "gd"}, "penalty": {"alpha": 0.1, "l1_ratio": 1}},
     {"solver": {"method": "gd", "optimizer": "adam", "epochs": 2}},
@@ -27,6 +28,7 @@ def warm_up(client: httpx.Client) -> None:
         # Two of them form a chain, as poorly connected effects do.
         rows = np.arange(n_rows)
         ids = {"worker": rows // 4, "firm": (rows + 1) // 8, "year": rows % 3}
+        columns["store"] = np.arange(n_rows) % 3
         table = {"columns": {name: values.tolist() for name, values in (columns | ids).items()}}
         client.post("/datasets?name=table", json=table).raise_for_status()
         client.post(
