@@ -124,16 +124,16 @@ class RowMatrix:
 
         return replace(self, source=lambda task: iter([task(reporting())]))
 
-    def with_rows(self, values: Floats, target: Floats, weights: Floats) -> Self:
-        """With a few more rows (m, k) at the end."""
-        added = slice(len(self), len(self) + len(values)), Tile.of_rows(self.by_slot(values.T).T)
+    def with_row(self, values: Floats, target: float, weight: float) -> Self:
+        """With one more row (k,) at the end."""
+        added = slice(len(self), len(self) + 1), Tile.of_rows(self.by_slot(values)[None])
 
         def source(task: Callable[[Run], T]) -> Iterator[T]:
             yield from self.source(task)
             yield task(iter([added]))
 
         return replace(
-            self, source=source, target=np.append(self.target, target), weights=np.append(self.weights, weights)
+            self, source=source, target=np.append(self.target, target), weights=np.append(self.weights, weight)
         )
 
 

@@ -105,13 +105,14 @@ def _reduced(
     chosen = np.flatnonzero(band)
     reduced = rows.subset(chosen, rows.weights[chosen], most_values)
     own_quantiles = quantiles[chosen]
-    for side, slopes in ((is_above & ~band, quantiles), (~(is_above | band), 1 - quantiles)):
+    for above in (True, False):
+        side = ~band & (is_above == above)
         if side.any():
-            pulls = rows.weights * slopes * side
+            pulls = rows.weights * (quantiles if above else 1 - quantiles) * side
             total = pulls.sum()
             weight = rows.weights.dot(side)
-            reduced = reduced.with_rows(rows.sums(pulls)[None] / total, pulls.dot(rows.target) / total, weight)
-            own_quantiles = np.append(own_quantiles, total / weight if slopes is quantiles else 1 - total / weight)
+            reduced = reduced.with_row(rows.sums(pulls) / total, pulls.dot(rows.target) / total, weight)
+            own_quantiles = np.append(own_quantiles, total / weight if above else 1 - total / weight)
     return reduced, own_quantiles
 
 
