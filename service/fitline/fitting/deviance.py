@@ -9,10 +9,11 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from fitline.arrays import Floats, Integers
+from fitline.engine import Threads
 from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.split import FoldIds
-from fitline.fitting.training_data import Fills
+from fitline.fitting.training_data import Fills, total
 from fitline.regression.families.exponential import ExponentialFamily
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import GramAccumulator, Moments
@@ -21,6 +22,7 @@ from fitline.regression.scores import weighted_sum
 from fitline.regression.solvers.newton import Derivatives
 
 T = TypeVar("T")
+_TILES_OF_A_TASK = 4
 
 
 class WeightedTile(NamedTuple):
@@ -41,13 +43,23 @@ class Rows:
         progress = self.passes.data.progress
         if self.sample is not None:
             progress.advance()
-            return task(self.sample)
+            starts = range(0, len(self.sample) or 1, _TILES_OF_A_TASK)
+            engine = self.passes.engine if isinstance(self.passes.engine, Threads) else Threads()
+            return total(
+                engine.map(partial(_quietly, task), [self.sample[at : at + _TILES_OF_A_TASK] for at in starts])
+            )
         with progress.paused():
             return self.passes.run(partial(_on_tiles, task), [self.fold_ids], self.fills)
 
 
 def weighted_tiles(tiler: Tiler, blocks: Iterable[RowBlock]) -> Iterator[WeightedTile]:
     return (WeightedTile(tile, block.weights_of(rows)) for block in blocks for _, rows, tile in tiler.tiles(block))
+
+
+def _quietly(task: Callable[[Iterable[WeightedTile]], T], tiles: Iterable[WeightedTile]) -> T:
+    """A trial step may overflow, and each thread has its own settings for that."""
+    with np.errstate(all="ignore"):
+        return task(tiles)
 
 
 def _on_tiles(task: Callable[[Iterable[WeightedTile]], T], tiler: Tiler, blocks: Iterable[RowBlock]) -> T:

@@ -20,7 +20,7 @@ from fitline.regression.linalg.tile import ONES, Tile
 from fitline.regression.scores import weighted_sum
 from fitline.regression.solvers.newton import ColumnPenalties, Newton
 
-_ROWS_PER_COLUMN = 300
+_ROWS_PER_COLUMN = 400
 _FEWEST_ROWS = 2**15
 _MOST_VALUES = 2**22
 # Rows are drawn in runs, which are fetched from memory as quickly as single rows.

@@ -152,7 +152,9 @@ class PenalizedLikelihood(Estimator):
         )
         n_nonzero = np.count_nonzero(points[:, whole.quadratic.intercept :], axis=1).astype(np.float64)
         sums = np.zeros(len(alphas) + 1)
-        for training, held_out in alpha_folds(passes.data, fold_ids):
+        folds = list(alpha_folds(passes.data, fold_ids))
+        for done, (training, held_out) in enumerate(folds, 1):
+            passes.data.progress.advance(done / (len(folds) + 1))
             fold = quick(training)
             sums += fold.held_out_losses(fold.path(alphas, fold.at_null()), held_out)
         return ValidatedAlphas(alphas, np.where(np.isnan(sums), np.inf, sums)[:-1] / sums[-1], n_nonzero)
