@@ -41,6 +41,11 @@ def test_separation_is_refused_by_name_and_a_penalty_is_a_way_out(family, featur
         assert np.isfinite(Fitted(data, features=features, family=family, penalty={"alpha": 0.01})["estimate"]).all()
 
 
+def test_a_weighted_target_that_is_always_yes_is_refused():
+    data = {"x": X, "y": np.ones(200), "w": np.exp(Z)}
+    assert "is 1 in every row." in refusal(Fitted, data, features=["x"], family="binomial", weights={"column": "w"})
+
+
 def test_a_fold_that_is_separated_says_so():
     data = {"x": [1, 2, 3, 4, 5, 6, 2, 5], "y": [0, 0, 0, 1, 1, 1, 1, 0], "fold": [0, 1, 0, 1, 0, 1, 2, 2]}
     assert "outside one fold" in refusal(Fitted, data, family="binomial", validation={"fold_column": "fold"})

@@ -112,7 +112,8 @@ def _survey(share: float, where: str, tiler: Tiler, blocks: Iterable[RowBlock]) 
     for block in blocks:
         _check_targets(tiler, block, where)
         for target, offset, weights in used_rows(tiler, block):
-            weight = len(target) if weights is None else float(weights.sum())
+            # Summed as the targets are, so that their mean is exactly 1 if each of them is.
+            weight = weighted_sum(np.ones(len(target)), weights)
             found += TargetSurvey(found.greatest, weight, weighted_sum(target, weights), offset.min(), offset.max())
         drawn = np.random.default_rng(block.offset).random(-(-len(block) // _RUN)) < share
         is_sampled = drawn.repeat(_RUN)[: len(block)] & (tiler.groups.take(block.fold_ids) == 0)

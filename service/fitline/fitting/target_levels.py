@@ -34,7 +34,7 @@ def with_target_levels(plan: Plan, data: Source, engine: Engine) -> Plan:
         way_out = "Fit rows of both kinds." if len(levels) < 2 else "Say which is the yes, as in I(column == 'level')."
         detail = f"Family binomial needs two levels, and the target {quoted(name)} has {has}. {way_out}"
         raise InvalidError("invalid_target", detail)
-    category = Category(Variable(name), *coding.levels)
+    category = Category(Variable(name), coding.levels[0] if coding.levels else None)
     levels = category.ordered(levels)
     category.check_reference(levels)
 

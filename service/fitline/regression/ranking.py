@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Floats, Integers
 
 # Up to this many entries are kept as they come. More are merged into bins.
 _MOST_ENTRIES = 2**16
@@ -56,7 +56,7 @@ class Ranking:
         """With distinct values, ascending."""
         values, yes, no = _joined(self.tallies)
         bins, places = np.unique(np.floor(values / self.step), return_inverse=True)
-        return Tally(np.sinh(bins * self.step), np.bincount(places, yes), np.bincount(places, no))
+        return Tally(np.sinh(bins * self.step), _totals(places, yes), _totals(places, no))
 
     @property
     def auc(self) -> float:
@@ -65,6 +65,10 @@ class Ranking:
         if not (yes.any() and no.any()):
             return math.nan
         return min(float((yes / yes.sum()) @ (np.cumsum(no) - no / 2) / no.sum()), 1.0)
+
+
+def _totals(places: Integers, weights: Floats) -> Floats:
+    return np.asarray(np.bincount(places, weights), dtype=np.float64)
 
 
 def _joined(tallies: tuple[Tally, ...]) -> Tally:
@@ -83,7 +87,7 @@ def _binned(tally: Tally, step: float) -> tuple[Tally, float]:
     beyond = np.flatnonzero(~((places >= 0) & (places <= 2 * _BINS)))
     places[beyond] = 2 * _BINS + 1
     numbers = places.astype(np.int64)
-    yeses, noes = (np.bincount(numbers, weights)[: 2 * _BINS + 1] for weights in (yes, no))
+    yeses, noes = (_totals(numbers, weights)[: 2 * _BINS + 1] for weights in (yes, no))
     filled = np.flatnonzero(yeses + noes)
     bins = Tally((filled + first) * step, yeses[filled], noes[filled])
     return _joined((bins, Tally(values[beyond], yes[beyond], no[beyond]))), step

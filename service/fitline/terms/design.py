@@ -94,7 +94,7 @@ class Design:
         self.target = terms.target.variable
         self.terms = terms.features
         self.summands = terms.summands
-        self.offset = terms.offset and terms.offset.variable
+        self.offset = None if terms.offset is None else terms.offset.variable
         self.intercept = intercept
         self._has_constant = intercept or bool(terms.absorbed)
         self.levels = levels

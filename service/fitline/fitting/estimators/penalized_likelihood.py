@@ -10,7 +10,7 @@ import numpy as np
 from fitline.arrays import Floats
 from fitline.fitting.deviance import WeightedTile, with_target
 from fitline.fitting.estimators.base import Estimate, Estimator, TrainingPart
-from fitline.fitting.estimators.maximum_likelihood import LikelihoodProblem
+from fitline.fitting.estimators.likelihood_problem import LikelihoodProblem
 from fitline.fitting.estimators.penalized import MOST_BYTES_PER_PAIR, alpha_folds, unused_covariance
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.split import FoldIds

@@ -39,4 +39,5 @@ def _saturated(counts: Floats) -> Floats:
     # The terms of a large count cancel, and Stirling's series gives what is left.
     large = np.maximum(counts, 1e4)
     direct = special().xlogy(counts, counts) - counts - special().gammaln(counts + 1)
-    return np.where(counts < large, direct, -np.log(2 * np.pi * large) / 2 - 1 / (12 * large))
+    terms: Floats = np.where(counts < large, direct, -np.log(2 * np.pi * large) / 2 - 1 / (12 * large))
+    return terms
