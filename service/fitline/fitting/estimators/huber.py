@@ -6,7 +6,7 @@ from fitline.arrays import Flags, Floats
 from fitline.errors import InvalidError, Notice
 from fitline.fitting.estimators.m_estimation import MEstimator, RowProblem, RowSolution
 from fitline.regression.covariance import CoefficientCovariance
-from fitline.regression.families.huber import THRESHOLD
+from fitline.regression.robust_losses import THRESHOLD
 from fitline.regression.solvers.huber import fit_huber
 
 _ZERO_SCALE = Notice(
@@ -50,4 +50,4 @@ def _bread(problem: RowProblem, is_inlier: Flags) -> Floats:
             "Some coefficient rests on outliers alone, as that of a rare level may, so robust errors are undefined. "
             "Pool the rare levels, or use classical errors.",
         )
-    return np.linalg.inv(curvature)
+    return np.linalg.inv(curvature).astype(np.float64, copy=False)

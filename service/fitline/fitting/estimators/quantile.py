@@ -9,8 +9,8 @@ from fitline.arrays import Floats
 from fitline.errors import Notice
 from fitline.fitting.estimators.m_estimation import MEstimator, RowProblem, RowSolution
 from fitline.regression.covariance import CoefficientCovariance, square_root
-from fitline.regression.families.quantile import ON_PLANE
 from fitline.regression.order_statistics import quantiles, typical_size
+from fitline.regression.robust_losses import ON_PLANE
 from fitline.regression.solvers.quantile import fit_quantile
 
 _NORMAL = NormalDist()
@@ -43,7 +43,8 @@ class QuantileRegression(MEstimator):
             residuals *= rows.weights
         width = _bandwidth(quantile, problem.n) * _spread(residuals, counts, problem.n)
         densities = np.exp(-0.5 * (residuals / width) ** 2) / (width * math.sqrt(2 * math.pi))
-        bread = np.linalg.pinv(problem.whitened_products(squares * densities), hermitian=True)
+        curvature = problem.whitened_products(squares * densities)
+        bread = np.linalg.pinv(curvature, hermitian=True).astype(np.float64, copy=False)
         is_plain = problem.repeats or not problem.data.plan.spec.weights
         meat = np.eye(len(bread)) if is_plain else problem.whitened_products(squares)
         covariance = CoefficientCovariance(1.0, problem.df, square_root(quantile * (1 - quantile) * meat) @ bread)

@@ -7,16 +7,7 @@ import numpy as np
 
 from fitline.arrays import Flags, Floats
 from fitline.regression.families.base import Family, FittedRows, Working
-
-# Outliers begin this many scales out. That keeps 95% of least squares' efficiency under Gaussian noise.
-THRESHOLD = 1.345
-
-
-def huber_losses(residuals: Floats, threshold: Floats | float) -> Floats:
-    """r²/2 up to the threshold, and beyond it the tangent there."""
-    pulls = residuals.clip(-threshold, threshold)
-    losses: Floats = pulls * (residuals - pulls / 2)
-    return losses
+from fitline.regression.robust_losses import THRESHOLD, huber_losses
 
 
 @dataclass(frozen=True)

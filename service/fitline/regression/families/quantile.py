@@ -7,14 +7,7 @@ import numpy as np
 
 from fitline.arrays import Flags, Floats
 from fitline.regression.families.base import Family, FittedRows, Working
-
-# A residual below this share of a typical target is taken for 0.
-ON_PLANE = 1e-10
-
-
-def pinball_losses(residuals: Floats, quantile: Floats | float) -> Floats:
-    losses: Floats = residuals * quantile - np.minimum(residuals, 0)
-    return losses
+from fitline.regression.robust_losses import ON_PLANE, pinball_losses
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.arrays import Floats
-from fitline.regression.families.huber import THRESHOLD, huber_losses
 from fitline.regression.linalg.rows import RowMatrix, cholesky_solver
 from fitline.regression.order_statistics import quantiles, typical_size
+from fitline.regression.robust_losses import THRESHOLD, huber_losses
 from fitline.regression.solvers.convergence import NotConvergedError, OnIteration
 
 # The median absolute value of a standard normal variable, as rlm rounds it.

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.regression.families.quantile import ON_PLANE
 from fitline.regression.linalg.rows import RowMatrix, cholesky_solver
+from fitline.regression.robust_losses import ON_PLANE
 from fitline.regression.solvers.convergence import OnIteration
 from fitline.regression.solvers.quantile.interior_point import interior_point
 
@@ -80,7 +80,8 @@ def _tilted(rows: RowMatrix, whitener: Floats, quantile: float, leverages: Float
     """
     irregular = np.sqrt(np.arange(len(whitener)) + 2.0) % 1 + 0.5
     waves = np.sin(rows.times(irregular @ whitener * math.sqrt(rows.weights.sum())), dtype=np.float32)
-    return quantile - (waves + 2) * leverages * min(_TILT, quantile / 6)
+    tilted: Floats = quantile - (waves + 2) * leverages * min(_TILT, quantile / 6)
+    return tilted
 
 
 def _sample(weights: Floats, variances: Floats, size: float) -> tuple[Integers, Floats]:

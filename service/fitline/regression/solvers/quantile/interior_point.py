@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.arrays import Floats
-from fitline.regression.families.quantile import pinball_losses
 from fitline.regression.linalg.rows import RowMatrix, cholesky_solver
+from fitline.regression.robust_losses import pinball_losses
 from fitline.regression.solvers.convergence import NotConvergedError, OnIteration
 
 _MOST_ITERATIONS = 1000
@@ -76,7 +76,8 @@ class _Point:
         imbalance = self.quantiles - self.slack
 
         def pull(wanted: Floats) -> Floats:
-            return self.weights * (stiffness * wanted + imbalance)
+            pulls: Floats = self.weights * (stiffness * wanted + imbalance)
+            return pulls
 
         products, sums = self.rows.normal_equations(self.weights * stiffness, pull(residuals))
         solve = cholesky_solver(products)
