@@ -145,8 +145,8 @@ class WithinPasses(PassRunner):
         self.free = None if free is None else solver.refined_freedom(free)
         self.effects = sums.by_level
         left = self._measure()
-        if ((left * _MOST_SHRINKING < lengths) & (left > RANK_TOLERANCE * rounding)).any():
-            lengths = np.maximum(left, RANK_TOLERANCE * rounding)
+        if ((left * _MOST_SHRINKING < lengths) & (left > RANK_TOLERANCE * lengths)).any():
+            lengths = np.maximum(left, RANK_TOLERANCE * lengths)
             rest = self._sum_by_level().by_level
             solver.solve(rest, lengths)
             for part, correction in zip(self.effects.parts, rest.parts, strict=True):
