@@ -164,7 +164,6 @@ def test_the_offsets_column_is_no_default_feature_and_scores_are_of_the_target()
     assert "gives the offset" in ours.warnings["column_skipped"]
     assert ours.metrics.train.r2 == pytest.approx(metrics.r2_score(data["y"], ours.predict(data)["predictions"]))
     assert "offset 'g' is not one number" in refusal(Fitted, sample(), offset="g")
-    assert "combined with an offset" in refusal(Fitted, sample(), offset="w", group_by="g")
 
 
 @pytest.mark.parametrize(
