@@ -95,11 +95,12 @@ class LinearPredictor:
         """Each row's terms are added in one fixed order, so its prediction does not depend on the other rows."""
         if self.cancels:
             return self._map(values, lambda tile: tile.times(self.slopes) * self.unit, precise=True)
+        if self._has_derived and len(values.numbers) == 1:
+            plain = np.vecdot(values.numbers, self._plain_slopes).item() if self.design.plain_columns else 0.0
+            return np.array([self._plus_derived(plain + self._intercept.item(), values)])
         predictions: Floats = np.vecdot(values.numbers, self._plain_slopes)
         predictions += self._intercept
-        if self._has_derived and len(predictions) == 1:
-            predictions[0] = self._plus_derived(predictions.item(), values)
-        elif self._has_derived:
+        if self._has_derived:
             for rows, part in self._parts(values, len(self.design.derived)):
                 self._add_derived(predictions[rows], part)
         return predictions

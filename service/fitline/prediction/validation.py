@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +48,13 @@ def _count_rows(flags: Flags) -> int:
         return int(np.count_nonzero(flags.any(axis=1)))
     rows = flags.ravel().nonzero()[0] // flags.shape[1]
     return 1 + int(np.count_nonzero(rows[1:] != rows[:-1]))
+
+
+@cache
+def _single_code(code: int) -> Integers:
+    codes = np.array([code])
+    codes.flags.writeable = False
+    return codes
 
 
 def _flags(rows: Integers | list[int], n: int) -> Flags:
@@ -119,7 +126,7 @@ class InputValidator:
         for name, levels, is_among_texts, at in self._categories:
             column = batch.texts[at] if is_among_texts else numbers[:, at]
             if is_single and type(levels) is Levels and (code := levels.code_as_spelt(column[0])) >= 0:
-                codes[name] = np.array([code])
+                codes[name] = _single_code(code)
                 continue
             respelt: dict[str, str] = {}
             into = labels if labels is not None and isinstance(levels, LabelIndex) else codes

@@ -22,4 +22,6 @@ def floor(x: Operand) -> Operand:
 
 def modulo(x: Operand, divisor: float) -> Operand:
     """From 0 up to the divisor, also where x is negative. Databases differ on that, and NumPy's own is slow."""
+    if isinstance(x, float):
+        return x - x / divisor // 1 * divisor
     return x - floor(x / divisor) * divisor

@@ -1,5 +1,7 @@
 """The rows in which a computed column has no value although its sources have, as where it divides by 0."""
 
+import math
+
 import numpy as np
 
 from fitline.arrays import Flags, Floats
@@ -12,6 +14,8 @@ _MOST_SHOWN = 5
 
 def undefined_rows(variable: Variable, values: Floats, sources: NamedColumns) -> Flags | None:
     """`values` are those of the variable's column. None stands for no row."""
+    if len(values) == 1 and not math.isnan(values.item()):
+        return None
     rows: Flags = np.isnan(values)
     if not np.count_nonzero(rows):
         return None
