@@ -32,7 +32,7 @@ def add_copies(server: Server, model: str, count: int, data_dir: Path, location:
     async def add() -> None:
         async with open_store(location, data_dir, Limits()) as store:
             for start in range(0, count, 100):
-                await asyncio.gather(*(store.add_model(*copy, name) for name in names[start : start + 100]))
+                await asyncio.gather(*(store.models.add(*copy, name) for name in names[start : start + 100]))
 
     asyncio.run(add())
     return names

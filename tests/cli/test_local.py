@@ -96,8 +96,8 @@ def test_a_service_that_cannot_start_says_why(tmp_path, settings, code):
 
 def test_a_fault_in_the_service_is_one_line_that_names_its_log(tmp_path):
     broken = (
-        "from fitline.cli import main; from fitline.store.store import Store;"
-        "Store.list_models = lambda *_: 1 / 0; main()"
+        "from fitline.cli import main; from fitline.store.parts.models import ModelStore;"
+        "ModelStore.page = lambda *_: 1 / 0; main()"
     )
     command, env = [sys.executable, "-c", broken, "models", "--store=memory"], environment() | {"TMPDIR": str(tmp_path)}
     ended = subprocess.run(command, env=env, capture_output=True, text=True, check=False)

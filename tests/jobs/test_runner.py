@@ -71,7 +71,7 @@ async def test_a_fit_yields_a_named_model_without_waiting_for_a_poll(store, pool
     async with Runner(store, pool, on_finish=finished.append) as runner:
         await asyncio.sleep(0.05)
         job = await runner.wait((await runner.submit(SPEC, "slopes")).id, 120)
-    served, dataset = await store.serve("slopes"), await store.get_dataset("plane")
+    served, dataset = await store.serve("slopes"), await store.datasets.get("plane")
     assert (job.status, job.model_id, served.dataset_id) == ("succeeded", served.id, dataset.id)
     assert [c.estimate for c in served.model.coefficients] == pytest.approx(list(dataset.truth.values()), abs=0.5)
     assert job.created_at <= job.started_at <= job.finished_at
@@ -87,7 +87,7 @@ async def test_what_is_plainly_wrong_is_refused_and_leaves_no_job(store, runner)
     ]:
         with pytest.raises(error):
             await runner.submit(wrong, name)
-    assert (await store.list_jobs(1)).items == []
+    assert (await store.jobs.page(1)).items == []
 
 
 async def test_a_failed_job_keeps_its_error(runner):
@@ -100,16 +100,16 @@ async def test_queued_jobs_are_bounded_and_keep_the_datasets_that_their_names_me
     monkeypatch.setattr(runner_module, "SHORT_SECONDS", 0)
     blocker = await runner.submit(spec(solver=ENDLESS))
     await first(runner, blocker, lambda job: job.status == "running")
-    kept = await store.get_dataset("plane")
+    kept = await store.datasets.get("plane")
     waiting = await runner.submit(spec(validation={"dataset": "plane"}))
     await add_plane(store)
     orphan = await runner.submit(SPEC)
     with pytest.raises(BusyError, match="FITLINE_MAX_QUEUED_JOBS"):
         await runner.submit(SPEC)
-    await store.delete_dataset("plane")
+    await store.datasets.delete("plane")
     assert (await runner.wait(waiting.id, 0.01)).status == "queued"
     await runner.cancel(blocker.id)
-    model = await store.get_model((await runner.wait(waiting.id, 120)).model_id)
+    model = await store.models.get((await runner.wait(waiting.id, 120)).model_id)
     assert model.dataset_id == model.model.spec.validation.dataset == kept.id
     assert (await runner.wait(orphan.id, 120)).error.code == "dataset_deleted"
 
@@ -121,14 +121,14 @@ async def test_short_fits_pass_long_ones_which_keep_their_order_and_say_why_they
     for short in (SPEC, spec(solver={"method": "gd"}, validation={"folds": 5}), spec(penalty={"alpha": "cv"})):
         done = await runner.wait((await runner.submit(short)).id, 120)
         assert (done.status, done.progress.message) == ("succeeded", None)
-    waiting = await store.get_job(waiting.id)
+    waiting = await store.jobs.get(waiting.id)
     assert waiting.status == "queued"
     assert "FITLINE_FIT_PROCESSES" in waiting.progress.message
 
     last = await runner.submit(spec(solver=ENDLESS))
     await runner.cancel(running.id)
     await first(runner, waiting, lambda job: job.status == "running")
-    assert (await store.get_job(last.id)).status == "queued"
+    assert (await store.jobs.get(last.id)).status == "queued"
 
 
 async def test_a_fit_that_was_taken_for_short_and_is_not_holds_no_short_one_up(runner, monkeypatch):
@@ -146,7 +146,7 @@ async def test_another_process_sees_progress_and_can_cancel(store, pool, runner)
         await other.cancel(job.id)
     assert (await runner.wait(job.id, 30)).status == "cancelled"
     assert (await runner.wait((await runner.submit(SPEC)).id, 120)).status == "succeeded"
-    assert len((await store.list_models(5)).items) == 1
+    assert len((await store.models.page(5)).items) == 1
 
 
 async def test_shutting_down_ends_waits_and_requeues_without_blame(store, pool):
@@ -157,7 +157,7 @@ async def test_shutting_down_ends_waits_and_requeues_without_blame(store, pool):
         await asyncio.sleep(0.05)
         runner.stop_waiting()
         assert (await waiting).status == "running"
-    job = await store.get_job(job.id)
+    job = await store.jobs.get(job.id)
     assert (job.status, job.crashes, job.progress.epoch) == ("queued", 0, None)
 
 
@@ -175,12 +175,12 @@ async def test_a_job_that_keeps_killing_its_worker_fails(runner):
 
 async def test_a_living_but_silent_owner_loses_its_job_after_the_lease(store, pool, monkeypatch):
     monkeypatch.setattr(runner_module, "LEASE_SECONDS", 1.0)
-    job = a_job().model_copy(update={"spec": spec(dataset=(await store.get_dataset("plane")).id)})
-    await store.add_job(job)
-    await store.claim_job(None)
+    job = a_job().model_copy(update={"spec": spec(dataset=(await store.datasets.get("plane")).id)})
+    await store.jobs.add(job)
+    await store.jobs.claim(None)
     async with Runner(store, pool) as runner:
         for _ in range(15):
-            assert (await store.change_job(job.id, lambda job: job.advanced(Progress()))).claim == 1
+            assert (await store.jobs.change(job.id, lambda job: job.advanced(Progress()))).claim == 1
             await asyncio.sleep(0.1)
         job = await runner.wait(job.id, 120)
     assert (job.status, job.claim, job.crashes) == ("succeeded", 2, 1)
@@ -188,10 +188,10 @@ async def test_a_living_but_silent_owner_loses_its_job_after_the_lease(store, po
 
 async def test_a_runner_can_keep_to_its_own_jobs(store, pool):
     foreign = JobRecord(id=a_job().id, spec=SPEC)
-    await store.add_job(foreign)
+    await store.jobs.add(foreign)
     async with onlooker(store, pool) as runner:
         assert (await runner.wait((await runner.submit(SPEC)).id, 120)).status == "succeeded"
-    assert await store.get_job(foreign.id) == foreign
+    assert await store.jobs.get(foreign.id) == foreign
 
 
 def test_progress_is_throttled_but_a_message_always_passes(monkeypatch):

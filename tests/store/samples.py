@@ -49,7 +49,7 @@ def a_job(name=None, **fields):
 
 async def add_plane(store, name="plane"):
     async with store.scratch() as file:
-        return await store.add_dataset(file, generate(PLANE, file, store.limits), name)
+        return await store.datasets.add(file, generate(PLANE, file, store.limits), name)
 
 
 async def until(condition):

@@ -28,16 +28,16 @@ def job_on(dataset):
 
 
 async def test_what_is_named_or_queued_just_before_the_deletion_stays_with_its_file(store, monkeypatch):
-    model, unused = [await store.add_model(*fitted()) for _ in range(2)]
+    model, unused = [await store.models.add(*fitted()) for _ in range(2)]
     dataset = await add_plane(store, None)
-    delete = store._without_files
+    delete = store._backend.without_files
 
     def overtaken(*arguments):
-        store._repository.put_name(model.id, "live")
-        store._repository.add_job(job_on(dataset), 1)
+        store._backend.repository.put_name(model.id, "live")
+        store._backend.repository.add_job(job_on(dataset), 1)
         return delete(*arguments)
 
-    monkeypatch.setattr(store, "_without_files", overtaken)
+    monkeypatch.setattr(store._backend, "without_files", overtaken)
     pruned = await store.prune(EVERYTHING)
     assert (pruned.models, pruned.datasets) == ([unused.id], [])
     assert [store.folder.path(each.id).exists() for each in (model, dataset, unused)] == [True, True, False]
@@ -47,11 +47,11 @@ async def test_a_job_is_not_accepted_on_a_dataset_that_was_just_pruned(store):
     dataset = await add_plane(store, None)
     assert (await store.prune(EVERYTHING)).datasets == [dataset.id]
     with pytest.raises(NotFoundError):
-        await store.add_job(job_on(dataset))
+        await store.jobs.add(job_on(dataset))
 
 
 async def test_removing_many_files_may_outlast_the_deadline_of_a_call(store, monkeypatch):
-    model = await store.add_model(*fitted())
+    model = await store.models.add(*fitted())
     remove = store.folder.remove
     monkeypatch.setattr(calls, "DEADLINE_SECONDS", 1)
     monkeypatch.setattr(store.folder, "remove", lambda record_id: time.sleep(1.1) or remove(record_id))
@@ -60,12 +60,12 @@ async def test_removing_many_files_may_outlast_the_deadline_of_a_call(store, mon
 
 async def test_a_key_is_taken_for_24_hours(store, monkeypatch):
     caller = Caller(None, RequestKey("key", "request"))
-    first = await store.add_model(*fitted(), caller=caller)
+    first = await store.models.add(*fitted(), caller=caller)
     then = time.time()
     monkeypatch.setattr(time, "time", lambda: then + 23.9 * 3600)
     with pytest.raises(ConflictError):
-        await store.add_model(*fitted(), caller=caller)
+        await store.models.add(*fitted(), caller=caller)
     assert [file.stem for file in (store.folder.root / "models").iterdir()] == [first.id]
     monkeypatch.setattr(time, "time", lambda: then + 24.1 * 3600)
     assert await store.receipt("key") is None
-    assert (await store.add_model(*fitted(), caller=caller)).id in (await store.receipt("key")).result
+    assert (await store.models.add(*fitted(), caller=caller)).id in (await store.receipt("key")).result

@@ -65,7 +65,7 @@ def test_the_default_holds_50_000_small_models():
 async def test_the_models_in_use_stay_and_the_others_make_room(tmp_path):
     limits = Limits(max_served_bytes=int(4.8 * loaded(fitted()[0], Limits()).size))
     async with open_store(None, tmp_path, limits) as store:
-        names = [(await store.add_model(*fitted(), f"m{index}")).names[0] for index in range(20)]
+        names = [(await store.models.add(*fitted(), f"m{index}")).names[0] for index in range(20)]
         busy = await store.serve("m0")
         for name in names[1:]:
             assert store.served("m0") is busy
@@ -81,7 +81,7 @@ async def test_callers_that_miss_a_model_together_read_it_once(tmp_path, monkeyp
     read = SqlRepository.get_model
     monkeypatch.setattr(SqlRepository, "get_model", lambda *arguments: reads.append(1) or read(*arguments))
     async with open_store(None, tmp_path, Limits()) as store:
-        await store.add_model(*fitted(), "live")
+        await store.models.add(*fitted(), "live")
         served = await asyncio.gather(*(store.serve("live") for _ in range(20)))
     assert len(set(served)) == len(reads) == 1
 
@@ -90,7 +90,7 @@ async def test_a_covariance_counts_once_it_is_loaded(tmp_path):
     model, details = fitted(150)
     limits = Limits(max_served_bytes=2 * loaded(model, Limits()).size + 100_000)
     async with open_store(None, tmp_path, limits) as store:
-        idle, asked = [await store.serve((await store.add_model(model, details)).id) for _ in range(2)]
+        idle, asked = [await store.serve((await store.models.add(model, details)).id) for _ in range(2)]
         await asyncio.to_thread(predict, store.served(asked.id), interval="confidence")
         assert (store.served(idle.id), store.served(asked.id)) == (None, asked)
 
@@ -98,7 +98,7 @@ async def test_a_covariance_counts_once_it_is_loaded(tmp_path):
 async def test_2_000_models_that_have_answered_outlast_the_database(postgres, tmp_path):
     async def keep_naming():
         while not serving.done():
-            await store.put_name(names[0], "moving")
+            await store.names.put(names[0], "moving")
             await asyncio.sleep(0.1)
 
     async def serve_all():
@@ -107,7 +107,7 @@ async def test_2_000_models_that_have_answered_outlast_the_database(postgres, tm
 
     async with open_store(postgres.new_database(), tmp_path, Limits()) as store:
         names = [f"m{index}" for index in range(2000)]
-        await asyncio.to_thread(lambda: [store._repository.add_model(a_model(), name) for name in names])
+        await asyncio.to_thread(lambda: [store._backend.repository.add_model(a_model(), name) for name in names])
         serving = asyncio.create_task(serve_all())
         await asyncio.gather(serving, keep_naming())
         with postgres.stopped():
@@ -135,16 +135,16 @@ async def test_a_name_is_described_though_its_former_holder_goes_meanwhile(tmp_p
 
     monkeypatch.setattr(SqlRepository, "get_model_header", overtaken)
     async with open_store(None, tmp_path, Limits()) as store:
-        old = await store.add_model(*fitted(), "live")
-        new = await store.add_model(*fitted())
-        assert (await store.get_model("live")).id == new.id
+        old = await store.models.add(*fitted(), "live")
+        new = await store.models.add(*fitted())
+        assert (await store.models.get("live")).id == new.id
 
 
 async def test_a_model_that_cannot_predict_is_still_described(tmp_path):
     model, details = fitted()
     damaged = model.model_copy(update={"coefficients": model.coefficients[:-1]})
     async with open_store(None, tmp_path, Limits()) as store:
-        await store.add_model(damaged, details, "damaged")
+        await store.models.add(damaged, details, "damaged")
         with pytest.raises(ValueError, match="coefficients"):
             await store.serve("damaged")
-        assert (await store.get_model("damaged")).model == damaged
+        assert (await store.models.get("damaged")).model == damaged

@@ -35,7 +35,7 @@ def test_a_name_that_would_not_work_in_a_path_or_looks_like_an_id_is_refused(nam
 
 async def test_ordinary_names_work(store):
     for name in ["model_1", "job_2024", "prices-v2.1", "größe", "価格", "7"]:
-        added = await store.add_model(*fitted(), name)
+        added = await store.models.add(*fitted(), name)
         assert (await store.serve(name)).id == added.id
 
 
@@ -47,16 +47,16 @@ async def test_the_memory_store_leaves_nothing_behind(tmp_path):
 
 
 async def test_a_process_sees_its_own_writes_at_once(store):
-    first = await store.add_model(*fitted(), "prices")
+    first = await store.models.add(*fitted(), "prices")
     assert await store.serve("prices") is store.served("prices") is store.served(first.id)
-    second = await store.add_model(*fitted(), "prices")
+    second = await store.models.add(*fitted(), "prices")
     assert (await store.serve("prices")).id == second.id
-    await store.put_name(first.id, "prices")
+    await store.names.put(first.id, "prices")
     assert (await store.serve("prices")).id == first.id
-    await store.put_name(second.id, "spare")
+    await store.names.put(second.id, "spare")
     await store.serve("spare")
-    await store.delete_name(second.id, "spare")
-    await store.delete_model(first.id, force=True)
+    await store.names.delete(second.id, "spare")
+    await store.models.delete(first.id, force=True)
     for gone in ("prices", "spare", first.id):
         with pytest.raises(NotFoundError):
             await store.serve(gone)
@@ -65,7 +65,7 @@ async def test_a_process_sees_its_own_writes_at_once(store):
 
 async def test_a_read_that_a_move_overtakes_is_not_kept(store, monkeypatch):
     monkeypatch.setattr(SqlRepository, "recent_models", lambda *_: [])
-    old, new = await store.add_model(*fitted(), "prices"), await store.add_model(*fitted())
+    old, new = await store.models.add(*fitted(), "prices"), await store.models.add(*fitted())
     has_read, may_return = threading.Event(), threading.Event()
     get_model = SqlRepository.get_model
 
@@ -79,7 +79,7 @@ async def test_a_read_that_a_move_overtakes_is_not_kept(store, monkeypatch):
     monkeypatch.setattr(SqlRepository, "get_model", slowly)
     reading = asyncio.create_task(store.serve("prices"))
     await until(has_read.is_set)
-    await store.put_name(new.id, "prices")
+    await store.names.put(new.id, "prices")
     may_return.set()
     assert (await reading).id == old.id
     assert (await store.serve("prices")).id == new.id
@@ -87,11 +87,11 @@ async def test_a_read_that_a_move_overtakes_is_not_kept(store, monkeypatch):
 
 async def test_another_process_follows_additions_moves_and_deletions(location, tmp_path):
     async with open_store(location, tmp_path, Limits()) as here, open_store(location, tmp_path, Limits()) as there:
-        first = await here.add_model(*fitted(), "prices")
+        first = await here.models.add(*fitted(), "prices")
         assert (await there.serve("prices")).id == first.id
-        second = await here.add_model(*fitted(), "prices")
+        second = await here.models.add(*fitted(), "prices")
         await until(lambda: there.served("prices") and there.served("prices").id == second.id)
-        await here.delete_model("prices")
+        await here.models.delete("prices")
         await until(lambda: not there.served("prices") and not there.served(second.id))
         assert there.served(first.id).details.load().arrays.keys() == fitted()[1].arrays.keys()
 
@@ -101,15 +101,15 @@ async def test_loaded_models_outlast_an_outage_and_all_recovers(postgres, tmp_pa
     # Only the probe can now end a call that hangs.
     monkeypatch.setattr(calls, "DEADLINE_SECONDS", 600)
     async with open_store(postgres.new_database(), tmp_path, Limits()) as store:
-        model = await store.add_model(*fitted(), "prices")
+        model = await store.models.add(*fitted(), "prices")
         await until(lambda: store.served("prices"))
         with getattr(postgres, outage)():
-            writes = asyncio.gather(*(store.put_name(model.id, "prices") for _ in range(12)), return_exceptions=True)
+            writes = asyncio.gather(*(store.names.put(model.id, "prices") for _ in range(12)), return_exceptions=True)
             assert {type(error) for error in await asyncio.wait_for(writes, 30)} == {UnavailableError}
             await until(lambda: not store.available)
             assert (await store.serve("prices")).details.load().arrays.keys() == fitted()[1].arrays.keys()
         await until(lambda: store.available)
-        assert (await store.put_name(model.id, "again")).names == ["again", "prices"]
+        assert (await store.names.put(model.id, "again")).names == ["again", "prices"]
 
 
 @pytest.mark.parametrize("damage", ["truncated", "overwritten", "missing"])
@@ -122,9 +122,9 @@ async def test_a_damaged_file_is_told_before_it_is_read(store, damage):
         path.write_bytes(content[:-1] if damage == "truncated" else content[:2000] + b"12345678" + content[2008:])
         os.utime(path, (0, 0))
     with pytest.raises(ConflictError, match="damaged"):
-        async with store.reading(dataset):
+        async with store.datasets.reading(dataset):
             pytest.fail("the file was handed out")
-    await store.delete_dataset("plane")
+    await store.datasets.delete("plane")
 
 
 async def test_a_copied_file_is_accepted(store, tmp_path):
@@ -132,15 +132,15 @@ async def test_a_copied_file_is_accepted(store, tmp_path):
     path = store.folder.path(dataset.id)
     shutil.copyfile(path, tmp_path / "copy").replace(path)
     os.utime(path, (0, 0))
-    async with store.reading(dataset) as file:
+    async with store.datasets.reading(dataset) as file:
         assert file.rows(0, 1000).num_rows == dataset.n_rows == 200
     assert list(dataset.truth) == ["(Intercept)", "x1", "x2"]
 
 
 async def test_a_dataset_deleted_under_a_reader_is_not_called_damaged(store):
     async def read():
-        async with store.reading(await add_plane(store)) as file:
-            await store.delete_dataset("plane")
+        async with store.datasets.reading(await add_plane(store)) as file:
+            await store.datasets.delete("plane")
             file.rows(0, 1)
 
     with pytest.raises(ConflictError, match="has been deleted"):
@@ -177,9 +177,9 @@ def test_the_sweep_takes_only_what_dead_processes_left_in_doubt(tmp_path):
 async def test_a_store_works_behind_pgbouncer_in_transaction_mode(postgres, tmp_path):
     async def work(name):
         for _ in range(8):
-            added = await store.add_model(*fitted(), name)
-            assert (await store.get_model(name)).id == added.id
-        assert len((await store.list_models(100, name=name)).items) == 8
+            added = await store.models.add(*fitted(), name)
+            assert (await store.models.get(name)).id == added.id
+        assert len((await store.models.page(100, name=name)).items) == 8
 
     with postgres.pooled() as location:
         async with open_store(location, tmp_path, Limits()) as store:
@@ -187,9 +187,9 @@ async def test_a_store_works_behind_pgbouncer_in_transaction_mode(postgres, tmp_
 
 
 async def test_an_import_that_is_refused_leaves_no_file(store):
-    held = await store.add_model(*fitted(), "live")
+    held = await store.models.add(*fitted(), "live")
     with pytest.raises(ConflictError, match="force=true"):
-        await store.add_model(predicting("log(y)").model, fitted()[1], "live")
+        await store.models.add(predicting("log(y)").model, fitted()[1], "live")
     assert [path.stem for path in (store.folder.root / "models").iterdir()] == [held.id]
 
 
@@ -197,10 +197,10 @@ async def test_a_list_of_wide_models_takes_the_memory_of_a_few(store):
     model, details = fitted()
     wide = model.model_copy(update={"coefficients": model.coefficients[:1] * 2000})
     for _ in range(100):
-        await store.add_model(wide, details)
+        await store.models.add(wide, details)
     tracemalloc.start()
     try:
-        page = await store.list_models(100)
+        page = await store.models.page(100)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

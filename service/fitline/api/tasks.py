@@ -25,6 +25,7 @@ from fitline.schemas.comparison import Comparison
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import Diagnostics
 from fitline.store.files import DatasetFile, DetailsFile
+from fitline.store.segments import Appended, append_rows
 from fitline.store.served import ServedModel
 from fitline.tables.batch import InputBatch
 from fitline.tables.ingest import Ingested, ingest
@@ -69,6 +70,13 @@ def upload(
 ) -> Ingested:
     with budget.reading(limits) as lowered:
         return ingest(body, content_type, options, destination, lowered)
+
+
+def append(
+    file: DatasetFile, body: Path, content_type: str | None, options: ReadOptions, destination: Path, budget: Budget
+) -> Appended:
+    with budget.reading(file.limits) as lowered:
+        return append_rows(file, body, content_type, options, destination, lowered)
 
 
 def input_reader(predictor: Predictor) -> BatchReader:

@@ -82,15 +82,15 @@ class Attempt:
             model, progress = self._fitting.result()
             record = ModelRecord(id=new_id("model"), dataset_id=self.job.spec.dataset, model=model, tags=self.job.tags)
             with self._store.folder.pinned(record.id):
-                return await self._retrying(lambda: self._store.complete_job(self.job, record, details, progress))
+                return await self._retrying(lambda: self._store.jobs.complete(self.job, record, details, progress))
 
     async def _fit(self, details: Path) -> tuple[FittedModel, Progress]:
         spec = self.job.spec
         async with AsyncExitStack() as stack:
 
             async def read(dataset_id: str) -> DatasetFile:
-                dataset = await self._retrying(lambda: self._store.dataset_of(dataset_id))
-                return await stack.enter_async_context(self._store.reading(dataset))
+                dataset = await self._retrying(lambda: self._store.datasets.needed(dataset_id))
+                return await stack.enter_async_context(self._store.datasets.reading(dataset))
 
             data = await read(spec.dataset)
             validation = await read(spec.validation.dataset) if spec.validation and spec.validation.dataset else None
@@ -123,7 +123,7 @@ class Attempt:
 
     async def _change(self, transition: Transition, durable: bool) -> JobRecord:
         claim = self.job.claim
-        return await self._store.change_job(
+        return await self._store.jobs.change(
             self.job.id, lambda job: transition(job) if job.is_held(claim) else job, durable
         )
 

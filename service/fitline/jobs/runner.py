@@ -84,29 +84,29 @@ class Runner:
     ) -> JobRecord:
         """Accept a fit: resolve its names, refuse what the schema shows to be wrong, and store it in the queue."""
         check_name(name)
-        data = await self._store.get_dataset(spec.dataset)
+        data = await self._store.datasets.get(spec.dataset)
         validation = None
         spec = spec.model_copy(update={"dataset": data.id})
         if spec.validation is not None and spec.validation.dataset is not None:
-            validation = await self._store.get_dataset(spec.validation.dataset)
+            validation = await self._store.datasets.get(spec.validation.dataset)
             spec = spec.model_copy(update={"validation": spec.validation.model_copy(update={"dataset": validation.id})})
         plan = await asyncio.to_thread(plan_fit, spec, data, validation, self._store.limits)
         check_engine(plan, bool(self._store.reach.scheduler and (data.uri or (validation and validation.uri))))
         if name is not None and not force:
-            await self._store.check_move(name, Target.of(plan.target, plan.column(plan.target.column)))
+            await self._store.names.check_move(name, Target.of(plan.target, plan.column(plan.target.column)))
         short = await asyncio.to_thread(expected_seconds, plan) <= SHORT_SECONDS
         job = JobRecord(id=new_id("job"), spec=spec, name=name, force=force, tags=tags, by=caller.label, short=short)
         if self._own is not None:
             self._own.add(job.id)
-        await self._store.add_job(job, caller)
+        await self._store.jobs.add(job, caller)
         self._may_claim.set()
         return job
 
     async def cancel(self, job_id: str) -> JobRecord:
         """A job that has succeeded or failed is a ConflictError."""
-        if (job := await self._store.get_job(job_id)).status == "cancelled":
+        if (job := await self._store.jobs.get(job_id)).status == "cancelled":
             return job
-        job = await self._store.change_job(job_id, JobRecord.cancelled)
+        job = await self._store.jobs.change(job_id, JobRecord.cancelled)
         for attempt in self._attempts.values():
             if attempt.job.id == job_id:
                 attempt.stop()
@@ -117,7 +117,7 @@ class Runner:
     async def watch(self, job_id: str) -> AsyncGenerator[JobRecord]:
         """The job now, then after each change, until it has finished or `stop_waiting` is called."""
         with self._events.watching(job_id) as watcher:
-            watcher.offer(await self._store.get_job(job_id))
+            watcher.offer(await self._store.jobs.get(job_id))
             shown = None
             while True:
                 job = await watcher.next()
@@ -160,7 +160,7 @@ class Runner:
     async def _claim(self) -> bool:
         async with self._claiming:
             short_only = len(self._attempts) >= self._pool.fits
-            job = await self._store.claim_job(None if self._own is None else list(self._own), short_only)
+            job = await self._store.jobs.claim(None if self._own is None else list(self._own), short_only)
             if job is None:
                 return False
             attempt = Attempt(job, self._store, self._pool, self._events.post)
@@ -176,7 +176,7 @@ class Runner:
         if job.status in ("succeeded", "failed") and job.claim == attempt.job.claim:
             self._on_finish(job)
         if job.model_id is not None and job.name is not None:
-            await self._store.preload(job.name)
+            await self._store.models.preload(job.name)
 
     def _free_slot(self, task: asyncio.Task[None]) -> None:
         del self._attempts[task]
@@ -187,10 +187,10 @@ class Runner:
         while True:
             try:
                 await self._recover()
-                if await self._store.count_jobs("queued"):
+                if await self._store.jobs.count("queued"):
                     self._may_claim.set()
                 if elsewhere := self._events.watched - {attempt.job.id for attempt in self._attempts.values()}:
-                    for job in await self._store.get_jobs(elsewhere):
+                    for job in await self._store.jobs.get_many(elsewhere):
                         self._events.post(job)
             except (UnavailableError, DiskFullError):
                 # Nobody could show signs of life meanwhile.
@@ -204,7 +204,7 @@ class Runner:
 
         Silence is timed by this process alone, so the clocks of machines need not agree.
         """
-        running = (await self._store.list_jobs(_MOST_RUNNING, status="running")).items
+        running = (await self._store.jobs.page(_MOST_RUNNING, status="running")).items
         now = time.monotonic()
         ours = {(attempt.job.id, attempt.job.claim) for attempt in self._attempts.values()}
         others = {(job.id, job.revision): job for job in running if (job.id, job.claim) not in ours}
@@ -212,11 +212,13 @@ class Runner:
         for key, job in others.items():
             if self._own is not None and job.id not in self._own:
                 continue
-            if now - self._silent_since[key] > LEASE_SECONDS or not await self._store.is_alive(job.owner):
+            if now - self._silent_since[key] > LEASE_SECONDS or not await self._store.jobs.is_alive(job.owner):
                 await self._take_back(job)
 
     async def _take_back(self, seen: JobRecord) -> None:
-        job = await self._store.change_job(seen.id, lambda job: job.crashed() if job.revision == seen.revision else job)
+        job = await self._store.jobs.change(
+            seen.id, lambda job: job.crashed() if job.revision == seen.revision else job
+        )
         log.warning("The process that ran job %s is gone; the job is now %s", job.id, job.status)
         self._events.post(job)
         if job.status == "failed":

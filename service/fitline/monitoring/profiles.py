@@ -49,7 +49,7 @@ class Profiles:
     async def _from_dataset(self, served: ServedModel) -> Profile | FitlineError:
         store = self._store
         try:
-            async with store.reading(await store.dataset_of(served.dataset_id)) as file:
+            async with store.datasets.reading(await store.datasets.needed(served.dataset_id)) as file:
                 task = plain(_read_profile, served.model, served.details, file)
                 return await self._executor.run(task, cost.UNKNOWN, self)
         except FitlineError as error:

@@ -152,7 +152,7 @@ class TrafficMonitor:
                 await self.profiles.get(served)
 
     async def _read_holders(self) -> None:
-        self._holders = await self._store.name_holders(MOST_NAMES)
+        self._holders = await self._store.names.holders(MOST_NAMES)
 
     async def _save(self) -> None:
         if self._unsaved:

@@ -7,8 +7,7 @@ import pyarrow as pa
 from pydantic import JsonValue
 
 from fitline.errors import InvalidError
-from fitline.execution.cost import Budget
-from fitline.limits import MIB
+from fitline.limits import MIB, Limits
 from fitline.store.files import DatasetFile
 from fitline.store.records import Segment
 from fitline.tables.appending import append, open_rows
@@ -32,21 +31,20 @@ class Appended(Summary):
 
 
 def append_rows(
-    file: DatasetFile, body: Path, media_type: str | None, options: ReadOptions, destination: Path, budget: Budget
+    file: DatasetFile, body: Path, media_type: str | None, options: ReadOptions, destination: Path, limits: Limits
 ) -> Appended:
     dataset = file.record
     if file.is_external:
         detail = "An external dataset takes no appends. Add a file beside its others, and register them again."
         raise InvalidError("not_appendable", detail)
-    with budget.reading(file.limits) as limits:
-        table = open_rows(body, media_type, options, dataset, limits)
+    table = open_rows(body, media_type, options, dataset, limits)
+    summary = append(table, dataset, file.paths, destination)
+    # A code page is always a guess, and the dataset's has been seen by whoever uploaded it.
+    settled = str((dataset.reading or {}).get("encoding") or "utf")
+    guessed = table.reading.get("encoding") or "utf"
+    if not options.encoding and guessed != settled and "utf" not in (guessed[:3], settled[:3]):
+        table = open_rows(body, media_type, options.model_copy(update={"encoding": settled}), dataset, limits)
         summary = append(table, dataset, file.paths, destination)
-        # A code page is always a guess, and the dataset's has been seen by whoever uploaded it.
-        settled = str((dataset.reading or {}).get("encoding") or "utf")
-        guessed = table.reading.get("encoding") or "utf"
-        if not options.encoding and guessed != settled and "utf" not in (guessed[:3], settled[:3]):
-            table = open_rows(body, media_type, options.model_copy(update={"encoding": settled}), dataset, limits)
-            summary = append(table, dataset, file.paths, destination)
 
     earlier = dataset.segments
     n_uploads = 1

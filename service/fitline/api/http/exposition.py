@@ -37,7 +37,7 @@ async def _store_gauges(store: Store) -> list[Metric]:
     gauges: list[Metric] = [GaugeMetricFamily("fitline_store_up", "Whether the store answers.", store.available)]
     if store.available:
         with suppress(UnavailableError):
-            queued, running = await store.count_jobs("queued"), await store.count_jobs("running")
+            queued, running = await store.jobs.count("queued"), await store.jobs.count("running")
             gauges.append(GaugeMetricFamily("fitline_queue_depth", "Jobs that wait, in the whole store.", queued))
             gauges.append(GaugeMetricFamily("fitline_jobs_running", "Jobs that run, in the whole store.", running))
     return gauges

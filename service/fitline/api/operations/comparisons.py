@@ -16,14 +16,14 @@ from fitline.store.records import ModelRecord
 async def compare(call: Call, references: Sequence[str], dataset: str) -> Comparison:
     store = call.services.store
     models = [await store.serve(reference) for reference in references]
-    data = await store.get_dataset(dataset)
+    data = await store.datasets.get(dataset)
     cells = sum(
         cost.of_model(served.model, with_covariance=bool(served.model.internals.table_bytes)).cells
         + cost.of_table(data.n_rows, len(served.model.inputs) + 1).cells
         + cost.prediction_cells(served.predictor, data.n_rows)
         for served in models
     )
-    async with store.reading(data) as file:
+    async with store.datasets.reading(data) as file:
         task = plain(tasks.compare, [(served.model, served.details) for served in models], file)
         comparison = await call.run(task, cost.Cost(cells, file.is_external))
     if seen := [served.id for served in models if served.dataset_id == data.id]:
@@ -37,10 +37,10 @@ async def promote_if_better(call: Call, reference: str, name: str, dataset: str,
     """Move the name to the model if that beats its holder on the dataset, and the holder has not changed since."""
     check_name(name)
     store = call.services.store
-    model = await store.get_model(reference)
-    holder_id = await store.resolve(name)
+    model = await store.models.get(reference)
+    holder_id = await store.models.resolve(name)
     if not force:
-        await store.check_move(name, model.target)
+        await store.names.check_move(name, model.target)
     # With no rival, this still refuses a dataset on which the model cannot be scored.
     comparison = await compare(call, list(dict.fromkeys([holder_id or model.id, model.id])), dataset)
     holder, challenger = comparison.models[0], comparison.models[-1]
@@ -50,7 +50,7 @@ async def promote_if_better(call: Call, reference: str, name: str, dataset: str,
     )
     if comparison.best != model.id:
         raise NotBetterError(f"The name {quoted(name)} stays with its holder. {scores}", comparison)
-    promoted = await store.take_name(model.id, name, holder_id, force, call.key_label)
+    promoted = await store.names.take(model.id, name, holder_id, force, call.key_label)
     if promoted is None:
         detail = f"The name {quoted(name)} moved during the comparison. Ask again, to compare with its new holder."
         raise NotBetterError(f"{detail} {scores}" if holder_id else detail, comparison)

@@ -21,7 +21,6 @@ from fitline.schemas.resources import Dataset
 from fitline.store.names import check_name
 from fitline.store.receipts import Caller
 from fitline.store.records import DatasetRecord
-from fitline.store.segments import append_rows
 from fitline.tables import synthetic
 from fitline.tables.options import ReadOptions
 from fitline.tables.schema import Summary
@@ -51,17 +50,17 @@ async def append(call: Call, reference: str, reading: ReadOptions) -> Dataset:
     body_file = await _as_file(call, body)
 
     async def attempt(caller: Caller) -> DatasetRecord | None:
-        old = await store.get_dataset(reference)
+        old = await store.datasets.get(reference)
         destination = await call.scratch()
         try:
-            async with store.reading(old) as file:
-                task = partial(append_rows, file, body_file, content_type, reading, destination)
+            async with store.datasets.reading(old) as file:
+                task = partial(tasks.append, file, body_file, content_type, reading, destination)
                 summary = await call.run(task, cost.of_body(body))
         except ConflictError as error:
             if error.code == "dataset_deleted":  # The name may have moved on first.
                 return None
             raise
-        return await store.add_appended(destination, summary, reference, old.id, caller)
+        return await store.datasets.add_appended(destination, summary, reference, old.id, caller)
 
     async def write(caller: Caller) -> DatasetRecord:
         # In one process appends take turns. One that another process overtakes starts again, after the other's rows.
@@ -105,7 +104,7 @@ async def _store(
     """Have `task` write `file`, and store that as a dataset."""
 
     async def write(caller: Caller) -> DatasetRecord:
-        return await call.services.store.add_dataset(file, await call.run(task, task_cost), name, caller)
+        return await call.services.store.datasets.add(file, await call.run(task, task_cost), name, caller)
 
     return describe(await once(call, body, DatasetRecord, write))
 
@@ -114,12 +113,12 @@ async def rows(call: Call, reference: str, offset: int, limit: int, media_type: 
     """Up to `limit` rows, encoded."""
     store = call.services.store
     limits = call.services.limits
-    dataset = await store.get_dataset(reference)
+    dataset = await store.datasets.get(reference)
     n_rows = min(limit, max(dataset.n_rows - offset, 0))
     if (cells := n_rows * len(dataset.columns)) > limits.max_page_cells:
         remedy = Remedy(parameter="limit", value=str(limits.max_page_cells // len(dataset.columns)))
         detail = f"These rows hold {cells:,} cells, over {limits.describe('max_page_cells')}."
         raise InvalidError("limit_exceeded", f"{detail} Ask for fewer, with {remedy}.", remedy)
-    async with store.reading(dataset) as file:
+    async with store.datasets.reading(dataset) as file:
         page_cost = cost.of_table(n_rows, len(dataset.columns), is_external=file.is_external, as_objects=True)
         return await call.run(partial(tasks.rows, file, offset, n_rows, media_type), page_cost)

@@ -18,9 +18,9 @@ def describe(record: JobRecord) -> Job:
 
 async def find(services: Services, reference: str) -> JobRecord:
     """The job with this id, or for `latest` the newest."""
-    if reference == "latest" and (newest := (await services.store.list_jobs(1)).items):
+    if reference == "latest" and (newest := (await services.store.jobs.page(1)).items):
         return newest[0]
-    return await services.store.get_job(reference)
+    return await services.store.jobs.get(reference)
 
 
 async def fit(call: Call, request: FitRequest, force: bool, wait: float | None) -> Job:

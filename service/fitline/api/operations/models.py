@@ -47,7 +47,7 @@ async def history(call: Call, reference: str) -> bytes:
 async def diagnostics(call: Call, reference: str) -> Diagnostics:
     store = call.services.store
     served = await store.serve(reference)
-    async with store.reading(await store.dataset_of(served.dataset_id)) as file:
+    async with store.datasets.reading(await store.datasets.needed(served.dataset_id)) as file:
         task = plain(tasks.diagnose, served.model, served.details, file, call.services.limits)
         return await call.run(task, cost.UNKNOWN)
 
@@ -61,11 +61,12 @@ async def report(call: Call, reference: str, beside: str | None) -> bytes:
     if other:
         check_comparable(served.model, other)
     async with AsyncExitStack() as files:
-        data = await files.enter_async_context(store.reading(await store.dataset_of(served.dataset_id)))
+        data = await files.enter_async_context(store.datasets.reading(await store.datasets.needed(served.dataset_id)))
         held_out = None
         if (validation := served.model.spec.validation) and validation.dataset:
             with suppress(NotFoundError):  # The page says that those rows are gone.
-                held_out = await files.enter_async_context(store.reading(await store.get_dataset(validation.dataset)))
+                dataset = await store.datasets.get(validation.dataset)
+                held_out = await files.enter_async_context(store.datasets.reading(dataset))
         task = tasks.PredictorTask(served, limits, partial(tasks.report, served.details, data, held_out, other, limits))
         n_rows = data.record.n_rows + (held_out.record.n_rows if held_out else 0)
         return await call.run(task, cost.of_table(n_rows, len(served.model.inputs) + 1)._replace(isolated=True))
@@ -90,6 +91,6 @@ async def import_document(call: Call, naming: ModelNaming) -> Model:
         task = plain(from_json, body, call.services.limits)
         # Always in a worker: even a small document may take long to refuse.
         model, details = await call.run(task, cost.of_body(body)._replace(isolated=True))
-        return await call.services.store.add_model(model, details, naming.name, naming.force, caller)
+        return await call.services.store.models.add(model, details, naming.name, naming.force, caller)
 
     return describe(await once(call, body, ModelRecord, write))

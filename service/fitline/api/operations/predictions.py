@@ -82,7 +82,7 @@ async def on_rows(
     if dataset is None or body:
         remedy = Remedy(parameter="dataset")
         raise InvalidError("invalid_request", f"Give the rows once: as the body, or as {remedy}.", remedy)
-    async with store.reading(await store.get_dataset(dataset)) as file:
+    async with store.datasets.reading(await store.datasets.get(dataset)) as file:
         task = tasks.PredictorTask(served, limits, partial(tasks.on_dataset, reader_of, work, file))
         pass_cost = cost.of_table(file.record.n_rows, len(served.model.inputs), is_external=file.is_external)
         return await call.run(task, pass_cost)

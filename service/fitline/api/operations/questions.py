@@ -35,7 +35,7 @@ async def covariance(call: Call, fit: Asked) -> bytes | Path:
 async def effects(call: Call, served: ServedModel, group: str | None) -> bytes:
     store = call.services.store
     fit = await groups.asked(served, group)
-    async with store.reading(await store.dataset_of(served.dataset_id)) as file:
+    async with store.datasets.reading(await store.datasets.needed(served.dataset_id)) as file:
         return await call.run(plain(question_tasks.effects, fit, file), cost.UNKNOWN)
 
 
@@ -44,7 +44,7 @@ async def residuals(call: Call, served: ServedModel, options: ResidualOptions, m
     fit = await groups.asked(served, options.group)
     if options.limit is None and media_type == media_types.JSON:
         options = options.model_copy(update={"limit": JSON_PAGE_ROWS})
-    async with store.reading(await store.dataset_of(served.dataset_id)) as file:
+    async with store.datasets.reading(await store.datasets.needed(served.dataset_id)) as file:
         task = partial(question_tasks.residuals, fit, file, options, media_type)
         width = len(file.record.columns) + len(served.model.coefficients)
         return await call.run(

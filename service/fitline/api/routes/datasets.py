@@ -58,13 +58,13 @@ async def generate_dataset(
 
 @router.get("/datasets", tags=_TAGS, response_model=Page[DatasetItem])
 async def list_datasets(call: CurrentCall, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Response:
-    page = await call.services.store.list_datasets(limit, cursor)
+    page = await call.services.store.datasets.page(limit, cursor)
     return await page_response(call, page, lambda header: DatasetItem(**vars(header)))
 
 
 @router.get("/datasets/{id}", tags=_TAGS, response_model=Dataset)
 async def get_dataset(call: CurrentCall, id: DatasetReference) -> Response:
-    return call.respond_json(datasets.describe(await call.services.store.get_dataset(id)))
+    return call.respond_json(datasets.describe(await call.services.store.datasets.get(id)))
 
 
 @router.get("/datasets/{id}/rows", tags=_TAGS, response_model=Rows, responses={200: TABLE_ANSWERS})
@@ -95,7 +95,7 @@ async def append_rows(call: CurrentCall, id: DatasetReference, reading: Annotate
 @router.delete("/datasets/{id}", tags=[CLEANING_UP], status_code=204)
 async def delete_dataset(services: CurrentServices, id: DatasetReference) -> None:
     """Models that were fitted on it go on predicting."""
-    await services.store.delete_dataset(id)
+    await services.store.datasets.delete(id)
 
 
 @router.post("/datasets/external", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=IDEMPOTENT)

@@ -81,7 +81,7 @@ async def fit(
 async def list_jobs(
     call: CurrentCall, status: JobStatus | None = None, limit: PageSize = PAGE_SIZE, cursor: Cursor = None
 ) -> Response:
-    return await page_response(call, await call.services.store.list_jobs(limit, cursor, status), jobs.describe)
+    return await page_response(call, await call.services.store.jobs.page(limit, cursor, status), jobs.describe)
 
 
 @router.get("/jobs/{id}")

@@ -41,13 +41,13 @@ async def list_models(
     cursor: Cursor = None,
 ) -> Response:
     tags = [(key, value if colon else None) for key, colon, value in (each.partition(":") for each in tag)]
-    page = await call.services.store.list_models(limit, cursor, name, dataset, tags)
+    page = await call.services.store.models.page(limit, cursor, name, dataset, tags)
     return await page_response(call, page, lambda header: ModelItem(**vars(header)))
 
 
 @router.get("/models/{id}", tags=["models"], response_model=Model, openapi_extra=PREDICT_KEY)
 async def get_model(call: CurrentCall, id: ModelReference) -> Response:
-    return call.respond_json(models.describe(await call.services.store.get_model(id)))
+    return call.respond_json(models.describe(await call.services.store.models.get(id)))
 
 
 @router.get("/models/{id}/metrics", tags=["models"], openapi_extra=PREDICT_KEY)
@@ -75,7 +75,7 @@ async def give_name(
     """Move a name to this model."""
     if if_better_on is not None:
         return models.describe(await comparisons.promote_if_better(call, id, name, if_better_on, force))
-    return models.describe(await call.services.store.put_name(id, name, force, call.key_label))
+    return models.describe(await call.services.store.names.put(id, name, force, call.key_label))
 
 
 @router.post("/models/compare", tags=["models"])
@@ -88,7 +88,7 @@ async def compare_models(
 
 @router.delete("/models/{id}/names/{name}", tags=["models"], status_code=204)
 async def remove_name(call: CurrentCall, id: ModelReference, name: Name) -> None:
-    await call.services.store.delete_name(id, name, call.key_label)
+    await call.services.store.names.delete(id, name, call.key_label)
 
 
 @router.delete("/models/{id}", tags=[CLEANING_UP], status_code=204)
@@ -97,7 +97,7 @@ async def delete_model(
     id: ModelReference,
     force: Annotated[bool, Query(description="Delete it by id even though it holds a name.")] = False,
 ) -> None:
-    await call.services.store.delete_model(id, force, call.key_label)
+    await call.services.store.models.delete(id, force, call.key_label)
 
 
 @router.get("/models/{id}/report", tags=["models"], response_class=HTMLResponse)

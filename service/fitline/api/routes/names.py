@@ -20,16 +20,16 @@ HeldName = Annotated[str, Path(description="A model's name.", openapi_examples=e
 @router.get("/names", response_model=Page[Name])
 async def list_names(call: CurrentCall, limit: PageSize = PAGE_SIZE, cursor: Cursor = None) -> Response:
     """The names that models hold, in the order of the alphabet."""
-    return await page_response(call, await call.services.store.list_names(limit, cursor), lambda name: name)
+    return await page_response(call, await call.services.store.names.page(limit, cursor), lambda name: name)
 
 
 @router.get("/names/{name}", response_model=Name)
 async def get_name(call: CurrentCall, name: HeldName) -> Response:
-    return call.respond_json(await call.services.store.get_name(name))
+    return call.respond_json(await call.services.store.names.get(name))
 
 
 @router.post("/names/{name}/rollback", response_model=Name, openapi_extra=IDEMPOTENT)
 async def roll_back(call: CurrentCall, name: HeldName, force: Force = False) -> Response:
     """Undo the latest move that is not undone yet: after A, B, A, C the name goes to A, and the next time to B."""
     store = call.services.store
-    return call.respond_json(await once(call, b"", Name, lambda caller: store.roll_back(name, force, caller)))
+    return call.respond_json(await once(call, b"", Name, lambda caller: store.names.roll_back(name, force, caller)))
