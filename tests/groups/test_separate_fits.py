@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fitline.fitting.groups import fits
+from fitline.limits import Limits
 from fitline.prediction.groups.models import groups_page, one_group
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.predictor import Predictor
@@ -213,12 +214,32 @@ def test_held_out_rows_are_scored_by_fits_that_never_saw_them(kind, precision):
     )
 
 
+def test_the_number_of_threads_changes_no_digit(monkeypatch):
+    tables = []
+    for count in (1, 3, 8):
+        monkeypatch.setattr("fitline.engine.cores", lambda count=count: count)
+        fit = Fitted(stores(0), partition_rows=100, features=["x", "g"], group_by="site", validation={"folds": 2})
+        tables.append({name: table.tobytes() for name, table in fit.details.tables.items()})
+    assert tables[0] == tables[1] == tables[2]
+
+
+def test_warnings_and_refusals_go_by_the_groups_fits():
+    columns = rows_of(columns := stores(0), np.argsort(columns["store"]))
+    columns["y"] = columns["x"] + 100 * (columns["store"] == "q")
+    assert Fitted(columns, features=["x"], exclude=["store"], group_by="store").warnings.keys() == {"exact_fit"}
+    light = {"features": ["x", "twice"], "penalty": {"alpha": 1e-30}}
+    assert Fitted(columns, **light).model.training.alpha
+    assert refusal(Fitted, columns, group_by="store", **light).startswith("penalty_too_light")
+    assert "25 groups" in refusal(Fitted, columns, features=["x"], group_by="site", limits=Limits(max_fit_bytes=20_000))
+
+
 @pytest.mark.parametrize(
     ("request_", "named"),
     [
         ({"family": "huber"}, "family huber"),
         ({"solver": {"method": "gd"}}, "gradient descent"),
         ({"penalty": {"alpha": "cv"}}, "cv"),
+        ({"absorb": ["site"]}, "absorb"),
         ({"features": ["x:store"]}, "a feature"),
         ({"covariance": {"type": "cluster", "column": "store"}}, "clusters"),
         ({"validation": {"fold_column": "store"}}, "folds"),

@@ -33,6 +33,7 @@ export function howFitted(model) {
     training.method === "gd" &&
       `${counted(training.epochs, "epoch")}, ${training.converged ? "converged" : "not converged"}`,
     counted(model.n_rows, "training row"),
+    spec.group_by && `scored by a fit for each ${spec.group_by}; coefficients and statistics are the pooled fit’s`,
     spec.weights && `${spec.weights.kind} weights from ${spec.weights.column}`,
     spec.covariance.type !== "classical" && !training.alpha && `${spec.covariance.type} standard errors`,
     !spec.intercept && "no intercept",

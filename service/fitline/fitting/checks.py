@@ -79,7 +79,7 @@ def _check_terms(plan: Plan) -> None:
             detail = f"Column {quoted(name)} holds the {role}, so min cannot pool its levels. Use a copy of it for one."
             raise InvalidError("invalid_term", detail)
     of_features = (name for term in plan.features for factor in term.factors for name in factor.variable.sources)
-    if excluded := sorted(set(plan.spec.exclude).intersection([*of_features, *plan.grouped_by])):
+    if excluded := sorted(set(plan.spec.exclude).intersection(of_features)):
         raise InvalidError("invalid_term", f"{listed(excluded)} cannot be both in features and in exclude.")
     if not plan.features and not plan.spec.intercept and not plan.spec.absorb:
         raise InvalidError("no_features", "There is nothing to fit: give features, or an intercept.")

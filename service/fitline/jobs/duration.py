@@ -15,6 +15,11 @@ _STEP_SECONDS = 1e-6
 _USUAL_ROUNDS = 100
 _USUAL_ITERATIONS = 4
 _COLUMNS_OF_A_STEP = 8
+# Grouped passes and double-double products take this many times as long as plain ones, and a group's penalty this long.
+_GROUPED_PASSES = 4
+_DOUBLE_DOUBLE = 10
+_PENALTY_SECONDS = 2e-3
+_USUAL_GROUP_ROWS = 100
 
 
 def expected_seconds(plan: Plan) -> float:
@@ -42,6 +47,11 @@ def expected_seconds(plan: Plan) -> float:
             epoch = plan.n_rows * (width * _VALUE_SECONDS + _STEP_SECONDS / solver.batch_size)
         stops_early = solver.optimizer == "auto" and solver.tolerance != 0
         solving += epoch * (_USUAL_ROUNDS if stops_early else solver.epochs or _USUAL_ROUNDS)
+    if spec.group_by is not None:
+        # Each fold has passes of its own. The summary counts only some columns' values, so groups may be guessed.
+        passes *= _GROUPED_PASSES * (1 + _folds(plan))
+        n_groups = plan.columns[spec.group_by].distinct or plan.n_rows / _USUAL_GROUP_ROWS
+        solving = n_groups * (_DOUBLE_DOUBLE * width**3 * _PRODUCT_SECONDS + plan.is_penalized * _PENALTY_SECONDS)
     return passes + solving * (1 + _folds(plan))
 
 

@@ -16,7 +16,7 @@ from fitline.pipeline.family_warnings import family_warnings
 from fitline.prediction.caveats import caveat
 
 # The unexplained share of the target's variance that rounding alone leaves, as of a total to whole cents.
-_EXACT_FIT = 1e-10
+EXACT_FIT = 1e-10
 _MOST_DEPENDENCIES = 10
 
 
@@ -29,7 +29,8 @@ def fit_warnings(data: TrainingData, fitted: Estimate, scored: FitScores) -> Ite
     yield from _exact_fit(data, fitted, scored)
     yield from family_warnings(data, fitted, scored.train)
     yield from _validation(data, scored)
-    if 1 - scored.train.r2 > _EXACT_FIT:
+    # The pooled fit of a grouped model has residuals that its groups do not.
+    if 1 - scored.train.r2 > EXACT_FIT and not data.plan.grouped_by:
         yield from autocorrelation_warning(data, scored.first_residuals)
 
 
@@ -77,7 +78,7 @@ def _collinear(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:
 
 
 def _exact_fit(data: TrainingData, fitted: Estimate, scored: FitScores) -> Iterator[Notice]:
-    if not 1 - scored.train.r2 < _EXACT_FIT:
+    if not 1 - scored.train.r2 < EXACT_FIT:
         return
     n_coefficients = np.count_nonzero(fitted.kept[fitted.part.positions]) + fitted.n_absorbed
     if n_coefficients >= data.stats.n_rows(fitted.part.fold_ids):
@@ -85,7 +86,7 @@ def _exact_fit(data: TrainingData, fitted: Estimate, scored: FitScores) -> Itera
     else:
         sizes = np.abs(fitted.residual.high) * np.sqrt(fitted.part.moments.products.high.diagonal())
         variation = fitted.part.moments.weight if data.family.has_link else scored.train.variation
-        features = _features(data, fitted, sizes[fitted.part.positions] ** 2 > _EXACT_FIT * variation)
+        features = _features(data, fitted, sizes[fitted.part.positions] ** 2 > EXACT_FIT * variation)
         sources = listed([*features, *data.plan.spec.absorb])
         cause = (
             f"Look for a leak: if {quoted(data.plan.spec.target)} is computed from {sources}, or one "

@@ -107,6 +107,8 @@ class FittedModel(Description):
             return "its descent did not converge. Fit it with more epochs, or in closed form"
         if any(notice.code == "zero_scale" for notice in self.warnings):
             return "it passes through too many rows to measure the noise. Fit it with another family"
+        if self.metrics.statistics.df_residual:
+            return "its robust errors are undefined. Fit it with another covariance"
         return "it has no rows to spare for measuring the noise. Fit it on more rows"
 
     @property

@@ -46,12 +46,11 @@ class Penalized(Estimator):
         penalty = ElasticNet(alpha, self._request.l1_ratio, self._request.standardize)
         coefficients = solve_penalized(stats, intercept, penalty, tick)
 
-        scales = stats.covariance.high.diagonal() if penalty.standardize else np.minimum(units**-2.0, 1e300)
-        ridge = np.minimum(penalty.alpha * (1 - penalty.l1_ratio) * scales[:-1], 1e100)
+        ridge = ridge_of(penalty, stats)
         active = np.flatnonzero(coefficients.slopes)
         _check_digits(passes, stats, active, ridge[active])
         if passes.precise and penalty.l1_ratio < 1:
-            _check_ridge_decides(part, intercept, stats, ridge)
+            check_ridge_decides(part, intercept, stats, ridge)
         return Estimate(
             part,
             residual_factor(part.moments, coefficients, balanced=intercept),
@@ -75,6 +74,12 @@ class Penalized(Estimator):
         return choose_alpha(stats, folds, intercept, request.l1_ratio, request.standardize, data.progress.advance)
 
 
+def ridge_of(penalty: ElasticNet, stats: MeanCovariance) -> Floats:
+    """What the penalty adds to each column's variance."""
+    scales = stats.covariance.high.diagonal() if penalty.standardize else np.minimum(stats.units**-2.0, 1e300)
+    return np.minimum(penalty.alpha * (1 - penalty.l1_ratio) * scales[:-1], 1e100)
+
+
 def unused_covariance(data: TrainingData) -> list[Notice]:
     unused = Notice(code="covariance_unused", message="A penalised fit has no standard errors, robust or not.")
     return [] if data.plan.spec.covariance.type == "classical" else [unused]
@@ -89,7 +94,7 @@ def _check_digits(passes: PassRunner, stats: MeanCovariance, columns: Integers, 
         least_squares.check_conditioning(system if passes.data.plan.spec.intercept else system + np.outer(mean, mean))
 
 
-def _check_ridge_decides(part: TrainingPart, intercept: bool, stats: MeanCovariance, ridge: Floats) -> None:
+def check_ridge_decides(part: TrainingPart, intercept: bool, stats: MeanCovariance, ridge: Floats) -> None:
     """The ridge alone shares an effect among collinear columns, so it must stand clear of their moments' rounding."""
     varying = np.flatnonzero(stats.covariance.high.diagonal()[:-1])
     columns = np.concatenate([[ONES], varying + 1, [-1]])

@@ -1,14 +1,15 @@
 """Each group's coefficients, from one pass's moments."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.fitting.estimators import Estimate
+from fitline.fitting.estimators import Estimate, TrainingPart
 from fitline.fitting.estimators.base import residual_factor
+from fitline.fitting.estimators.penalized import check_ridge_decides, ridge_of
 from fitline.fitting.groups.rows import GroupedRows
 from fitline.fitting.training_data import TrainingData
 from fitline.regression.linalg.double_double import DoubleDouble
@@ -81,7 +82,7 @@ def fit_groups(rows: GroupedRows, pooled: Estimate) -> GroupFits:
     own = np.flatnonzero(~is_pooled)
     doubts = np.zeros(n_groups, dtype=np.bool_)
     if data.plan.is_penalized:
-        solutions = _penalized(data, moments, own, columns)
+        solutions = _penalized(data, pooled.part, moments, own, columns)
     else:
         solutions = solve_each(moments, own, columns, rows.engine)
         if not rows.precise:
@@ -104,16 +105,23 @@ def _columns(design: Design, counts: Mapping[str, Floats], wanted: Flags, k: int
     return columns
 
 
-def _penalized(data: TrainingData, moments: GroupMoments, groups: Integers, columns: Integers) -> GroupSolutions:
+def _penalized(
+    data: TrainingData, part: TrainingPart, moments: GroupMoments, groups: Integers, columns: Integers
+) -> GroupSolutions:
     spec = data.plan.spec
     assert spec.penalty
     penalty = ElasticNet(float(spec.penalty.alpha), spec.penalty.l1_ratio, spec.penalty.standardize)
     solutions = GroupSolutions.zeros(moments, columns.shape[1])
     solutions.kept[:] = columns >= 0
+    # A group's regressors are among the pooled fit's, since its levels are.
     for group in groups:
         slots = np.array([ONES, *columns[group, spec.intercept : np.count_nonzero(columns[group] >= 0)], TARGET])
         own = moments.of_group(group, slots)
         stats = own.mean_covariance(data.design.units[slots[1:]])
+        if penalty.l1_ratio < 1:
+            check_ridge_decides(
+                replace(part, slots=slots, moments=own), spec.intercept, stats, ridge_of(penalty, stats)
+            )
         coefficients = solve_penalized(stats, spec.intercept, penalty, data.progress.advance)
         residual = residual_factor(own, coefficients, balanced=spec.intercept)
         solutions.residuals[:, group, slots] = residual.high, residual.low
