@@ -33,7 +33,7 @@ class ComputedInputs:
         texts = [column.name for column in model.inputs if column.type == "category"]
         self._numbers = [(column.name, at) for at, column in enumerate(numbers) if column.name in sources]
         self._texts = [(name, at) for at, name in enumerate(texts) if name in sources]
-        self._fills = {each.name: each.fill for each in numbers if each.name in sources and each.fill is not None}
+        self._fills = [(name, at, fill) for name, at in self._numbers if (fill := numbers[at].fill) is not None]
         self._n_numbers = len(numbers)
         self._n_texts = len(texts)
         needed = (each for each in model.inputs if each.name in sources and model.spec.missing != "impute")
@@ -54,7 +54,10 @@ class ComputedInputs:
             texts.append(_computed(variable, sources, batch, errors))
         if self._numeric:
             if self._fills:
-                sources = sources | {name: np.nan_to_num(sources[name], nan=fill) for name, fill in self._fills.items()}
+                filled = {
+                    name: np.where(np.isnan(numbers[:, at]), fill, numbers[:, at]) for name, at, fill in self._fills
+                }
+                sources = sources | filled
             columns = (_computed(variable, sources, batch, errors) for variable in self._numeric)
             numbers = np.concatenate([numbers[:, : self._n_numbers], *(each[:, None] for each in columns)], axis=1)
         return InputBatch(numbers, texts, batch.unreadable, batch.lines, batch.first_row, batch.warnings)
