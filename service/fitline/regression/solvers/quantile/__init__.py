@@ -96,7 +96,8 @@ def _nearest(distances: Floats, count: int) -> Flags:
     """So many rows on each side of the plane, and those on it."""
     ranks = np.count_nonzero(distances < 0) - count, np.count_nonzero(distances <= 0) + count
     least, greatest = (np.partition(distances, at)[at] for at in np.clip(ranks, 0, len(distances) - 1))
-    return (distances >= least) & (distances <= greatest)
+    is_near: Flags = (distances >= least) & (distances <= greatest)
+    return is_near
 
 
 def _reduced(
