@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 import numpy as np
@@ -22,6 +22,7 @@ VERSION = 2
 # Three factors of the covariance, at 8 bytes a number and 4 characters for 3 bytes.
 _BYTES_PER_COEFFICIENT_PAIR = 32
 _ADVICE = 'Give a JSON export, or plain coefficients such as {"intercept": 50, "coefficients": {"area": 2.5}}.'
+_Type = Literal["float64", "int64", "uint8"]
 
 
 class _Keys(msgspec.Struct):
@@ -43,7 +44,7 @@ class _Array(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**28)]], msgspec.Meta(max_length=3)]
     data: bytes
-    type: Literal["float64", "int64", "uint8"] = "float64"
+    type: _Type = "float64"
 
 
 class _Document(_Header, forbid_unknown_fields=True):
@@ -54,7 +55,9 @@ class _Document(_Header, forbid_unknown_fields=True):
 def to_json(model: FittedModel, details: Details) -> bytes:
     arrays = {
         name: _Array(
-            list(array.shape), array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(), array.dtype.name
+            list(array.shape),
+            array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(),
+            cast(_Type, array.dtype.name),
         )
         for name, array in details.arrays.items()
     }

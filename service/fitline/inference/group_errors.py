@@ -64,7 +64,8 @@ class _Products:
     def total(self) -> Floats:
         places = np.arange(self._no_shifts.shape[1])
         later = np.maximum.outer(places, places)
-        return self._sums.take(later * (later + 1) // 2 + np.minimum.outer(places, places), axis=1)
+        total: Floats = self._sums.take(later * (later + 1) // 2 + np.minimum.outer(places, places), axis=1)
+        return total
 
 
 def _squared_scores(rows: GroupedRows, fits: GroupFits, fold_ids: FoldIds, df: Integers) -> GroupMeats:
@@ -123,7 +124,7 @@ def _clustered(rows: GroupedRows, fits: GroupFits, fold_ids: FoldIds, df: Intege
     meats = products.total() * (n_clusters / (n_clusters - 1) * (fits.n - 1) / df)[:, None, None]
     if len(ways) == 2:
         for group in np.flatnonzero((n_clusters > 1) & ~fits.is_pooled & ~fits.lacks_digits):
-            _lift_negative_variances(meats[group], rows, fits, group)
+            _lift_negative_variances(meats[group], rows, fits, int(group))
     return GroupMeats(meats, np.maximum(n_clusters - 1, 0), np.zeros(len(df), dtype=np.bool_))
 
 

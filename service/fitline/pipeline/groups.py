@@ -158,7 +158,7 @@ def _warnings(table: GroupTable, model: FittedModel, r2: float) -> Iterator[Noti
 
     is_own = table.pooled == 0
     yield from about("groups_pooled", ~is_own, "have too few rows for a fit of their own, and take the pooled fit")
-    yield from about("collinear", table.dropped.any(axis=1), "have collinear columns, which get no estimate there")
+    yield from about("collinear", table.dropped.max(axis=1) > 0, "have collinear columns, which get no estimate there")
     if model.internals.df is not None:
         cause = "have no robust standard errors, for too few clusters or rows, or for a row of leverage 1"
         yield from about("degenerate_errors", is_own & (table.df == 0), cause)

@@ -41,7 +41,7 @@ class GroupedPredictor(LinearPredictor):
         self._lacking = [name for name, counts in table.level_counts.items() if not counts.all()]
         self._is_precise = table.precise.astype(np.bool_)
         self._has_precise = bool(self._is_precise.any())
-        self._is_collinear = table.relation_sizes.any(axis=1)
+        self._is_collinear = np.count_nonzero(table.relation_sizes, axis=1) > 0
         self.has_collinearities = bool(self._is_collinear.any())
 
         self.group_slopes = DoubleDouble(*(self._laid_out(half, slice(None)) for half in table.slopes.swapaxes(0, 1)))
@@ -53,7 +53,8 @@ class GroupedPredictor(LinearPredictor):
 
     def group_estimates(self) -> Floats:
         """(groups + 1, width), in the data's units."""
-        return np.ldexp(self.group_slopes.high, np.frexp(self.unit)[1] - np.frexp(self.design.units)[1])
+        estimates: Floats = np.ldexp(self.group_slopes.high, np.frexp(self.unit)[1] - np.frexp(self.design.units)[1])
+        return estimates
 
     def prepare(self) -> int:
         # Twice, for the copy that knows the average levels.

@@ -52,14 +52,16 @@ class GroupMoments:
     def norms(self) -> Floats:
         """Each column's length before it was shifted."""
         totals = self.sums[0].take(self._row_starts, axis=1)
-        return np.sqrt(np.maximum(self.squares + self.shifts * (2 * totals + self.shifts * totals[:, :1]), 0))
+        squares: Floats = self.squares + self.shifts * (2 * totals + self.shifts * totals[:, :1])
+        return np.sqrt(np.maximum(squares, 0))
 
     def means(self) -> DoubleDouble:
         """Zeros for a group without rows."""
         totals = self._entries(slice(None), self._row_starts)
         if not self.precise:
             return DoubleDouble.of(np.nan_to_num(totals.high / totals.high[:, :1])) + self.shifts
-        return totals / (totals[:, :1] + (self.rows == 0)[:, None]) + self.shifts
+        is_empty: Floats = np.where(self.rows == 0, 1.0, 0.0)
+        return totals / (totals[:, :1] + is_empty[:, None]) + self.shifts
 
     def of_group(self, group: int, slots: Integers) -> Moments:
         places = self._row_starts[np.maximum.outer(slots, slots)] + np.minimum.outer(slots, slots)
@@ -99,16 +101,21 @@ class GroupSolutions:
     def refined(self, gradients: Floats) -> DoubleDouble:
         """`residuals` after one step of iterative refinement, given each group's sum of w·r·x."""
         whiteners = self.whiteners[0]
-        return DoubleDouble(*self.residuals) - np.matvec(whiteners, np.vecmat(gradients, whiteners))
+        steps: Floats = np.matvec(whiteners, np.vecmat(gradients, whiteners))
+        return DoubleDouble(*self.residuals) - steps
 
 
 def solve_each(moments: GroupMoments, groups: Integers, columns: Integers, engine: Engine) -> GroupSolutions:
     """Least squares for these groups, each on the slots in its row of `columns`, which -1 pads."""
     solutions = GroupSolutions.zeros(moments, columns.shape[1])
-    arguments = (moments.sums, moments.norms, columns, RANK_TOLERANCE, *vars(solutions).values())
+    norms = moments.norms
+
+    def eliminate(some: Integers) -> None:
+        group_kernels.eliminate_each(some, moments.sums, norms, columns, RANK_TOLERANCE, *vars(solutions).values())
+
     size = 1 + _TASK_SIZE // (columns.shape[1] + 1) ** 3
     tasks = [groups[start : start + size] for start in range(0, len(groups), size)]
-    list(engine.map(lambda some: group_kernels.eliminate_each(some, *arguments), tasks))
+    list(engine.map(eliminate, tasks))
     return solutions
 
 
