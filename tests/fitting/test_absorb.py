@@ -294,6 +294,19 @@ def test_poorly_connected_effects_converge_by_factorising(beside, monkeypatch):
         assert "not_estimable" not in warnings
 
 
+def test_a_feature_that_large_cancelling_effects_determine_is_collinear():
+    rows = np.arange(60_000)
+    table = pd.DataFrame({"worker": rows // 4, "firm": (rows + 1) // 4, "x": np.sin(rows), "y": np.cos(rows * 0.7)})
+    model = fit(table.assign(moves=(table["firm"] - table["worker"]) / 3), "y ~ x + moves | worker + firm")
+    assert model.estimates == pytest.approx(fit(table, "y ~ x | worker + firm").estimates | {"moves": None})
+
+
+def test_a_missing_label_is_a_level_when_imputing():
+    table = panel().assign(week=lambda t: t["week"].where(t.index >= 7))
+    (notice,) = fit(table, "y ~ z | store:week", missing="impute").warnings
+    assert notice.message == "Values were imputed in training rows: 'week' is missing in 7."
+
+
 def test_effects_that_do_not_converge_fail_the_fit(monkeypatch):
     monkeypatch.setattr(reduced, "MOST_STEPS", 20)
     assert refusal(fit, chain(200), "y ~ x | worker + firm").code == "not_converged"

@@ -23,7 +23,7 @@ export function useStep(model, dataset, onNamed) {
 
 /** Where a model has intervals, the widest kind that needs nothing but its inputs. */
 function intervalOf({ coefficients, spec }) {
-  if (!coefficients.some((row) => row.std_error !== null)) return [];
+  if (spec.absorb.length || !coefficients.some((row) => row.std_error !== null)) return [];
   const knowsSpread = spec.family === "gaussian" && spec.weights?.kind !== "precision";
   return [["interval", knowsSpread ? "prediction" : "confidence"]];
 }

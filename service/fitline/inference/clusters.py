@@ -15,7 +15,7 @@ from fitline.fitting.passes import PassRunner
 from fitline.inference.sandwich import Sandwich
 from fitline.regression.linalg import kernels
 from fitline.regression.linalg.tile import Tile
-from fitline.regression.solvers.effects import LevelTable
+from fitline.regression.solvers.effects.level_table import LevelTable
 
 # Gives each row of a block the number of its cluster, or ALONE for a row that is a cluster by itself.
 Numbering = Callable[[RowBlock], Integers]
@@ -159,7 +159,7 @@ def _sums_by_rows(
 
 def _scored_tiles(
     sandwich: Sandwich, numbering: Numbering, tiler: Tiler, blocks: Iterable[RowBlock]
-) -> list[tuple[Integers, Floats, Floats, Floats | float]]:
+) -> Sequence[tuple[Integers, Floats, Floats, Floats | float]]:
     """For each tile: its rows' places, values (width, rows) and scores, and the products of those that are alone."""
     tiles = []
     for block in blocks:

@@ -34,7 +34,9 @@ def describe_absorbed(fitted: AbsorbedEstimate, scored: FitScores) -> tuple[Fitt
         raise out_of_range(data.plan.spec.absorb[0])
     null = None
     if fitted.null:
-        null = _normalised(data.absorbed, passes.totals, fitted.null.effects, -fitted.null.factors @ passes.shift)[0]
+        null, _ = _normalised(
+            data.absorbed, passes.totals, fitted.null.effects, -float(fitted.null.factors @ passes.shift)
+        )
     tables = _tables(fitted, data.absorbed, effects, null)
 
     details = replace(details, tables=tables.stored())

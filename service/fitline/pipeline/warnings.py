@@ -8,6 +8,7 @@ import numpy as np
 from fitline.arrays import Flags
 from fitline.errors import Notice, listed, quoted
 from fitline.fitting.estimators import Estimate
+from fitline.fitting.estimators.absorbing import AbsorbedEstimate
 from fitline.fitting.plan import worst_columns
 from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
@@ -42,6 +43,8 @@ def _imputed(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:
         for name, rows in data.stats.level_counts(fitted.part.fold_ids).items()
         if None in data.levels[name].values
     }
+    if data.absorbed and isinstance(fitted, AbsorbedEstimate):
+        counts |= data.absorbed.rows_without_label(fitted.rows)
     gaps = dict(zip(data.stats.numeric, data.stats.imputed.tolist(), strict=True))
     counts |= {name: gaps[name] for name in data.plan.filled}
     if any(counts.values()):

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
-from fitline.arrays import Flags, Integers
+from fitline.arrays import Flags, Floats, Integers
 from fitline.engine import Engine
 from fitline.fitting.labels import encode_rows, label_rows
 from fitline.fitting.markers import Markers
@@ -76,6 +76,14 @@ class AbsorbedLevels:
             found = crossing.encode([codes[name] for name in term.categories])
             by_set.append(np.where(found < 0, len(crossing), found))
         return RowLevels(self._numbered(by_set), {}, self._gaps(codes))
+
+    def rows_without_label(self, rows: Floats) -> dict[str, int]:
+        """By column, the sum of `rows` (levels,) over the levels at which it is missing."""
+        return {
+            name: round(rows[run][:-1][codes == self._missing_code(name)].sum())
+            for term, crossing, run in zip(self._plan.terms.absorbed, self.crossings, self.sets, strict=True)
+            for name, codes in zip(term.categories, crossing.decode(np.arange(len(crossing))), strict=True)
+        }
 
     def _numbered(self, by_set: list[Integers]) -> Integers:
         levels = np.empty((len(by_set), len(by_set[0])), dtype=np.int32)

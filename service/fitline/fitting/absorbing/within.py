@@ -5,7 +5,7 @@ and Lovell). Only the columns' effects are held, by level, and a pass takes them
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.mean_covariance import MeanCovariance
 from fitline.regression.linalg.moments import RANK_TOLERANCE, Moments
 from fitline.regression.linalg.tile import ONES, TARGET, Tile
-from fitline.regression.solvers.effects import MARGIN, EffectsSolver, LevelTable, NotConvergedError
+from fitline.regression.solvers.effects import MARGIN, EffectsSolver, NotConvergedError
+from fitline.regression.solvers.effects.level_table import LevelTable
 
 # A column that the effects shrink by more is solved for again, since the tolerance is a share of its former length.
 _MOST_SHRINKING = 100
@@ -46,7 +47,8 @@ class WithinTiler(Tiler):
 
     def absorbed_leverage(self, block: RowBlock, rows: Integers) -> Floats | float:
         assert self.alone is not None
-        return self.alone[block.levels_of(rows)[0]]
+        leverage: Floats = self.alone[block.levels_of(rows)[0]]
+        return leverage
 
     def _within(self, tile: Tile, levels: Integers) -> Tile:
         values = tile.dense(self.design.width)
@@ -102,7 +104,8 @@ class WithinPasses(PassRunner):
     """
 
     def __init__(self, passes: PassRunner, fold_ids: FoldIds) -> None:
-        vars(self).update(vars(passes))
+        self._plain = passes
+        super().__init__(passes.data, passes.engine, passes.precise)
         assert self.data.absorbed
         self._levels = self.data.absorbed
         self._fold_ids = fold_ids
@@ -128,9 +131,12 @@ class WithinPasses(PassRunner):
         assert self.effects
         return self.effects.times(factor)
 
+    def _typical_row(self) -> Floats:
+        """The plain passes' own, since they score the rows with these effects."""
+        return self._plain.shift
+
     def _tiler(self, groups: Sequence[FoldIds]) -> Tiler:
-        plain = super()._tiler(groups)
-        return WithinTiler(*(getattr(plain, each.name) for each in fields(plain)), self.effects, self._alone)
+        return WithinTiler(**vars(super()._tiler(groups)), effects=self.effects, alone=self._alone)
 
     def _absorb(self) -> None:
         sums = self._sum_by_level()
@@ -151,6 +157,8 @@ class WithinPasses(PassRunner):
             solver.solve(rest, lengths)
             for part, correction in zip(self.effects.parts, rest.parts, strict=True):
                 part += correction
+            # Along a chain of levels, effects that cancel can be far larger than their column.
+            rounding += _ROUNDINGS * np.sqrt(self.totals @ self.effects.rows(slice(None)) ** 2)
             left = self._measure()
 
         # What is left of a column counts as nothing where the solver's error, or rounding, could be as large.

@@ -1,7 +1,8 @@
 """Least squares, penalised or not, with an effect for each level of the absorbed sets."""
 
 from collections import Counter
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -96,13 +97,14 @@ class Absorbing(Estimator):
         slots = fitted.part.slots
         # As in fixest, every set after the first loses one level to the constant, and no more.
         n_free = [int(np.count_nonzero(within.counts[each])) - 1 for each in data.absorbed.sets]
-        found = {each.name: getattr(fitted, each.name) for each in fields(fitted)} | {
-            "means": DoubleDouble.of(within.means[slots]) + within.shift[slots],
-            "n_absorbed": 1 + sum(n_free),
-            "n_nested": sum(n for n, is_nested in zip(n_free, within.is_nested, strict=True) if is_nested),
-        }
+        fitted = replace(
+            fitted,
+            means=DoubleDouble.of(within.means[slots]) + within.shift[slots],
+            n_absorbed=1 + sum(n_free),
+            n_nested=sum(compress(n_free, within.is_nested)),
+        )
         return AbsorbedEstimate(
-            **found,
+            **vars(fitted),
             passes=within,
             effects=within.effects_of(by_slot(fitted.residual, slots, data.design.width).high),
             rows=within.totals if are_frequencies(data.plan.spec.weights) else within.counts,

@@ -4,18 +4,18 @@ The levels of all sets are numbered in one sequence. A `LevelTable` has a row fo
 columns that are regressed on the indicators.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from fitline.arrays import Flags, Floats, Integers
+from fitline.arrays import Floats, Integers
 from fitline.engine import Engine
-from fitline.regression.solvers.effects import kernels
-from fitline.regression.solvers.effects.lanes import LANES, lanes_table
+from fitline.regression.solvers.effects.lanes import lanes_table, padded
+from fitline.regression.solvers.effects.level_table import LevelTable
 from fitline.regression.solvers.effects.reduced import NotConvergedError, ReducedSystem
 
-__all__ = ["MARGIN", "EffectsSolver", "LevelTable", "NotConvergedError"]
+__all__ = ["MARGIN", "EffectsSolver", "NotConvergedError"]
 
 # The error that is left in a column's fitted values, as a share of the column's length.
 _TOLERANCE = 1e-10
@@ -25,39 +25,6 @@ MARGIN = 100
 _NO_FREEDOM = 1e-7
 # What the rows leave open is not diminished by a second solve, but for any error that came with it.
 _LEAST_KEPT = 1e-4
-_BATCH_ROWS = 256
-_NO_WEIGHTS = np.empty(0)
-
-
-class LevelTable:
-    """A number for each level and column, held in `parts` of LANES columns. It starts as zeros."""
-
-    def __init__(self, n_levels: int, width: int) -> None:
-        self.width = width
-        self.parts = [lanes_table(n_levels) for _ in range(0, width, LANES)]
-
-    def add_rows(self, values: Floats, weights: Floats | None, levels: Integers) -> None:
-        """Adds rows of `values` (width, rows), weighted, at each of their `levels` (sets, rows)."""
-        weights = _NO_WEIGHTS if weights is None else weights
-        for columns, part in self.by_part(values):
-            kernels.add_by_level(columns, weights, levels, part, lanes_table(_BATCH_ROWS))
-
-    def subtract_from(self, values: Floats, levels: Integers) -> None:
-        """Takes from `values` (width, rows), in place, the numbers at each of their `levels` (sets, rows)."""
-        for columns, part in self.by_part(values):
-            kernels.subtract_effects(columns, levels, part, lanes_table(_BATCH_ROWS))
-
-    def rows(self, levels: Flags | slice) -> Floats:
-        """(levels, width)"""
-        return np.hstack([part[levels] for part in self.parts])[:, : self.width]
-
-    def times(self, factor: Floats) -> Floats:
-        """(levels,): the product with a factor (width,)."""
-        product: Floats = reduce(np.add, (part.dot(_padded(each)) for each, part in self.by_part(factor)))
-        return product
-
-    def by_part(self, by_column: Floats) -> Iterator[tuple[Floats, Floats]]:
-        return ((by_column[at * LANES : (at + 1) * LANES], part) for at, part in enumerate(self.parts))
 
 
 class EffectsSolver:
@@ -79,7 +46,7 @@ class EffectsSolver:
     ) -> None:
         self.sets = sets
         self.totals = totals
-        self.counts = totals if weights is None else np.bincount(levels.ravel(), minlength=len(totals)) * 1.0
+        self.counts = totals if weights is None else np.bincount(levels.ravel(), minlength=len(totals)).astype(float)
         # A level's sums are known no better than adding up its rows one by one leaves them.
         self.tolerance = max(_TOLERANCE, float(self.counts.max()) * 2.0**-53)
         self._tick = tick
@@ -91,15 +58,15 @@ class EffectsSolver:
         largest = int(np.argmax([np.count_nonzero(self.counts[each]) for each in sets]))
         self._eliminated = first = sets[largest]
         self._remaining = np.r_[: first.start, first.stop : len(self.counts)]
-        self.system = None
+        self._system = None
         if len(sets) > 1:
             gaps = {k: (first.stop - first.start) * (k > largest) for k in range(len(sets)) if k != largest}
-            self.system = ReducedSystem(
+            self._system = ReducedSystem(
                 levels[largest] - first.start if first.start else levels[largest],
                 self.counts[first].astype(np.int64),
                 [levels[k] - gap for k, gap in gaps.items()],
                 [slice(sets[k].start - gap, sets[k].stop - gap) for k, gap in gaps.items()],
-                _NO_WEIGHTS if weights is None else weights,
+                np.empty(0) if weights is None else weights,
                 self._inverse[self._remaining],
                 engine,
             )
@@ -107,16 +74,16 @@ class EffectsSolver:
     def solve(self, sums: LevelTable, lengths: Floats) -> Floats | None:
         """Replaces the columns' weighted sums by their effects. `lengths` (width,) are their weighted lengths.
 
-        Column 0 is left as zeros. It is solved from a random start, which comes almost free beside the
-        others and shows what the rows leave open. That is returned: effects (levels,) of size 1 or less that add up to
-        0 in every row, and have a mean of 0 in each set. It is None where the rows connect all levels.
+        Column 0 is left as zeros. Meanwhile zeros are solved for there from a random start, which costs next to nothing
+        and shows what the rows leave open. That is returned: effects (levels,) of size 1 or less that add up to 0 in
+        every row, and have a mean of 0 in each set. It is None where the rows connect all levels.
         """
         sums.parts[0][:, 0] = 0
         lengths = lengths.copy()
         lengths[0] = self.totals.sum() ** 0.5
         start = np.random.default_rng(0).uniform(-1, 1, len(self._remaining))
         for at, (sizes, part) in enumerate(sums.by_part(lengths)):
-            self._solve(part, _padded(sizes), None if at else start)
+            self._solve(part, padded(sizes), None if at else start)
         free = self._standardised(sums.parts[0][:, 0], _NO_FREEDOM)
         sums.parts[0][:, 0] = 0
         return free
@@ -127,21 +94,21 @@ class EffectsSolver:
             # Weights have no say in what is open, and light rows would count for too little in the tolerance.
             return self._unweighted().refined_freedom(free)
         table = lanes_table(len(free))
-        self._solve(table, _padded(np.array([1e-3 * self.totals.sum() ** 0.5])), free[self._remaining])
+        self._solve(table, padded(np.array([1e-3 * self.totals.sum() ** 0.5])), free[self._remaining])
         return self._standardised(table[:, 0], _LEAST_KEPT)
 
     def _solve(self, table: Floats, lengths: Floats, start: Floats | None) -> None:
         means = table[self._eliminated]
         means *= self._inverse[self._eliminated]
-        if not self.system:
+        if not self._system:
             return
         effects = lanes_table(len(self._remaining))
         if start is not None:
             effects[:, 0] = start
-        residual = table[self._remaining] - self.system.times(effects, means)
-        steps = self.system.solve(residual, lengths, self.tolerance, self._tick)
+        residual = table[self._remaining] - self._system.times(effects, means)
+        steps = self._system.solve(residual, lengths, self.tolerance, self._tick)
         # Conjugate gradients update their residual, and rounding can part it from the true one.
-        gaps = (table[self._remaining] - self.system.times(steps, means))[:, start is not None :]
+        gaps = (table[self._remaining] - self._system.times(steps, means))[:, start is not None :]
         errors = self._inverse[self._remaining, 0].dot(gaps**2) ** 0.5
         if not (errors <= MARGIN * self.tolerance * lengths[start is not None :]).all():
             raise NotConvergedError
@@ -154,7 +121,3 @@ class EffectsSolver:
         free[self.counts == 0] = 0
         size = np.abs(free).max()
         return free / size if size > least else None
-
-
-def _padded(values: Floats) -> Floats:
-    return np.pad(values, (0, LANES - len(values)))

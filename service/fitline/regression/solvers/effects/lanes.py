@@ -32,9 +32,14 @@ def lanes_table(n_levels: int) -> Floats:
     return spare[start : start + n_levels * LANES].reshape(n_levels, LANES)
 
 
+def padded(values: Floats) -> Floats:
+    """Up to LANES values, and then zeros."""
+    return np.pad(values, (0, LANES - len(values)))
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = signature.args[0]
-    assert kind.layout == "C" and kind.dtype == numba.float64
+    assert (kind.layout, kind.dtype) == ("C", numba.float64)
     data = context.make_array(kind)(context, builder, values[0]).data
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [values[1]])
 

@@ -67,10 +67,6 @@ class ReducedSystem:
         self._parts = list(pairwise([0, *cuts.tolist(), len(counts)]))
         self._cheap_steps = min(_CHEAP_ROWS // n_rows, _CHEAP_STEPS)
 
-    @property
-    def is_factorised(self) -> bool:
-        return self._factors is not None
-
     def times(self, effects: Floats, own: Floats = _NO_TABLE) -> Floats:
         """The product with a table of lanes. With `own`, see `kernels.sum_fitted`."""
 
