@@ -8,6 +8,7 @@ from pathlib import Path
 from fitline.fitting.checks import check_engine
 from fitline.fitting.planning import plan_fit
 from fitline.jobs.cluster import open_engine
+from fitline.jobs.curve import Curve
 from fitline.limits import Limits
 from fitline.prediction.model import FittedModel
 from fitline.schemas.fit import FitSpec
@@ -19,18 +20,23 @@ _UNMAP_SECONDS = 0.1
 
 
 class Throttle:
-    """Passes progress on at a bounded rate. A change of message always passes, since no other may follow for long."""
+    """Passes progress on at a bounded rate, with the curve so far.
+
+    A change of message always passes, since no other may follow for long.
+    """
 
     def __init__(self, report: Callable[[Progress], None]) -> None:
         self.latest = Progress()
         self._report = report
+        self._curve = Curve()
         self._passed_at = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
+        self._curve.add(progress)
         now = time.monotonic()
         if now - self._passed_at >= REPORT_SECONDS or progress.message != self.latest.message:
             self._passed_at = now
-            self._report(progress)
+            self._report(progress.model_copy(update={"history": self._curve.history()}))
         self.latest = progress
 
     def waiting(self, message: str | None) -> None:

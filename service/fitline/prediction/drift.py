@@ -9,7 +9,7 @@ from fitline.prediction.histograms import FIRST_BIN, MISSING, OUT_OF_RANGE, SUM,
 from fitline.prediction.model import FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.profile import Bins, Profile
-from fitline.schemas.drift import ColumnDrift, Drift
+from fitline.schemas.drift import ColumnDrift, Drift, DriftBins
 from fitline.schemas.results import finite
 from fitline.tables.batch import InputBatch
 
@@ -29,7 +29,10 @@ def empty_histogram(profile: Profile) -> Floats:
 
 
 def drift(model: FittedModel, profile: Profile, histogram: Floats) -> Drift:
-    inputs = list(map(_column, (column.name for column in model.inputs), profile.columns, histogram))
+    inputs = [
+        _column(column.name, bins, counts, levels=column.levels)
+        for column, bins, counts in zip(model.inputs, profile.columns, histogram, strict=False)
+    ]
     # Rows without a prediction show in the inputs that are to blame.
     prediction = _column(model.spec.target, profile.columns[-1], histogram[-1], first=FIRST_BIN)
     return Drift(
@@ -40,7 +43,7 @@ def drift(model: FittedModel, profile: Profile, histogram: Floats) -> Drift:
     )
 
 
-def _column(name: str, bins: Bins, counts: Floats, first: int = UNSEEN) -> ColumnDrift:
+def _column(name: str, bins: Bins, counts: Floats, first: int = UNSEEN, levels: list[str] | None = None) -> ColumnDrift:
     """`first` is the first of the histogram's columns that the index compares."""
     n_values = counts[UNSEEN] + counts[FIRST_BIN:].sum()
     live = counts[first : FIRST_BIN + bins.n_bins]
@@ -58,6 +61,13 @@ def _column(name: str, bins: Bins, counts: Floats, first: int = UNSEEN) -> Colum
         missing=round(counts[MISSING]),
         unseen=round(counts[UNSEEN]),
         out_of_range=round(counts[OUT_OF_RANGE]),
+        bins=DriftBins(
+            edges=list(bins.edges),
+            levels=levels if len(levels or ()) == bins.n_bins else None,
+            rows=counts[FIRST_BIN : FIRST_BIN + bins.n_bins].round().tolist(),
+            training_rows=list(bins.counts[1:]),
+            training_missing=bins.counts[0],
+        ),
     )
 
 

@@ -1,6 +1,7 @@
 """What people read of a fit: its inputs, coefficients, scores and diagnostics."""
 
 import math
+import operator
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -122,6 +123,9 @@ class Progress(Result):
     validation_loss: float | None = None
     validation_r2: float | None = None
     message: str | None = Field(None, description="What the job is waiting for, if anything.")
+    history: History | None = Field(
+        None, exclude_if=operator.not_, description="Up to 100 epochs from all so far. A model has the whole history."
+    )
 
 
 class ChiSquared(Result):

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import unicodedata
 from typing import Literal
 
 from fitline.errors import ConflictError, InvalidError, NotFoundError, Remedy, quoted
@@ -25,6 +26,9 @@ def is_id(text: str) -> bool:
 
 def is_reference(text: str) -> bool:
     """Whether the text could be an id or a name."""
+    if not text.isascii():
+        # Many scripts write vowels as marks on a letter, which \w does not match.
+        text = text[0] + "".join("_" if unicodedata.category(sign) in ("Mn", "Mc") else sign for sign in text[1:129])
     return _NAME.fullmatch(text) is not None
 
 

@@ -15,7 +15,9 @@ router = APIRouter(route_class=Route, include_in_schema=False)
 
 # Stated here, since some systems' tables give scripts a type that browsers refuse to run.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_FILES = {path.name: path for path in (*page.CONSOLE.iterdir(), page.plotly_script()) if path.suffix in _MEDIA_TYPES}
+_FILES = {
+    path.relative_to(page.CONSOLE).as_posix(): path for path in page.CONSOLE.rglob("*") if path.suffix in _MEDIA_TYPES
+} | {"plotly.min.js": page.plotly_script()}
 
 
 @router.get("/", openapi_extra=PUBLIC)
@@ -23,7 +25,7 @@ async def console(request: Request) -> Response:
     return await _send(_FILES["index.html"], request)
 
 
-@router.get("/console/{name}", openapi_extra=PUBLIC)
+@router.get("/console/{name:path}", openapi_extra=PUBLIC)
 async def console_file(request: Request, name: str) -> Response:
     if name not in _FILES or name == "index.html":
         raise NotFoundError("route_not_found", f"The console has no file {quoted(name)}.")
