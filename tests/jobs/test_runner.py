@@ -200,5 +200,5 @@ def test_progress_is_throttled_but_a_message_always_passes(monkeypatch):
     throttle = Throttle(passed.append)
     for progress in [Progress(epoch=1), Progress(message="waiting"), Progress(epoch=2), Progress(epoch=3)]:
         throttle(progress)
-    assert passed == [Progress(message="waiting"), Progress(epoch=2)]
+    assert [(each.message, each.history.epoch) for each in passed] == [("waiting", [1]), (None, [1, 2])]
     assert throttle.latest.epoch == 3
