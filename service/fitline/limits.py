@@ -14,7 +14,7 @@ class Limits(BaseModel):
     max_options_bytes: PositiveInt = 2 * MIB
     max_decompressed_bytes: PositiveInt = 32 * GIB
     max_batch_bytes: PositiveInt = 2 * GIB
-    max_answer_bytes: PositiveInt = 2 * GIB
+    max_answer_bytes: PositiveInt = 16 * GIB
     max_buffered_bytes: PositiveInt = 768 * MIB
     max_absent_cells: PositiveInt = 10_000_000
     max_rows: PositiveInt = 1_000_000_000

@@ -57,7 +57,7 @@ def test_a_client_that_offers_http2_is_answered_in_http1(client, model):
 def test_options_add_the_documented_fields(client, model):
     rows = [*ONE_HOUSE["rows"], {"area": None, "rooms": 4}]
     answer = ok(client.post(f"/models/{model}/predict?interval=confidence&level=0.9&explain=1&invalid=null", json=rows))
-    assert set(answer) == set(Predictions.model_fields)
+    assert set(answer) == set(Predictions.model_fields) - {"kept"}
     assert answer["lower"][0] < ITS_PRICE < answer["upper"][0]
     assert answer["baseline"] + sum(part[0] for part in answer["contributions"].values()) == pytest.approx(ITS_PRICE)
     assert answer["predictions"][1] is None

@@ -11,11 +11,11 @@ from sklearn.linear_model import Lasso
 from typer.testing import CliRunner
 
 import fitline
-from fitline.api import question_tasks
 from fitline.cli import app
 from fitline.client import Client
 from fitline.errors import ConflictError, TooLargeError
 from fitline.execution.cost import Budget, OverBudgetError
+from fitline.execution.spool import gathered
 from fitline.limits import Limits
 from tests.api.helpers import fit, ok, refused, upload
 from tests.fitting.helpers import Fitted, sample
@@ -58,14 +58,13 @@ def test_residuals_come_in_pages_or_whole_and_text_stays_text(client, asked):
 
 def test_a_large_answer_goes_to_a_file_and_within_the_limit(monkeypatch, tmp_path):
     monkeypatch.setattr("fitline.execution.spool.SPOOLED_BYTES", 10)
-    monkeypatch.setattr(question_tasks, "SPOOLED_BYTES", 10)
     chunks = [b"12345678"] * 4
     with pytest.raises(OverBudgetError):
-        question_tasks._gathered(iter(chunks), Budget(1), Limits())
+        gathered(chunks, Budget(1), Limits(), "")
     worker = Budget(np.inf, True, tmp_path / "answer")
-    assert question_tasks._gathered(iter(chunks), worker, Limits()).read_bytes() == b"".join(chunks)
+    assert gathered(chunks, worker, Limits(), "").read_bytes() == b"".join(chunks)
     with pytest.raises(TooLargeError, match="limit="):
-        question_tasks._gathered(iter(chunks), worker, Limits(max_answer_bytes=30))
+        gathered(chunks, worker, Limits(max_answer_bytes=30), "Give ?limit=.")
 
 
 def test_tests_outlive_the_dataset_and_an_import_and_rows_do_not(client):

@@ -3,7 +3,7 @@
 Worker processes import this file, so it stays clear of FastAPI.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import orjson
 
 from fitline.api.codecs import media_types, output
-from fitline.api.codecs.table import read_batch
+from fitline.api.codecs.rows import Rows
 from fitline.errors import Remedy, TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
@@ -87,24 +87,15 @@ def scoring_reader(predictor: Predictor) -> BatchReader:
     return predictor.scoring_reader
 
 
-def on_upload(
-    reader_of: ReaderOf,
-    work: BatchWork[T],
-    body: bytes | Path,
-    content_type: str | None,
-    options: ReadOptions,
-    limits: Limits,
-    predictor: Predictor,
-    budget: Budget,
-) -> T:
-    batch = read_batch(reader_of(predictor), body, content_type, options, limits, budget)
-    budget.claim(cost.prediction_cells(predictor, len(batch.numbers)))
-    return work(predictor, [batch])
+def on_rows(reader_of: ReaderOf, work: BatchWork[T], rows: Rows, predictor: Predictor, budget: Budget) -> T:
+    def claimed(batches: Iterable[InputBatch]) -> Iterator[InputBatch]:
+        n_rows = 0
+        for batch in batches:
+            n_rows += len(batch.numbers)
+            budget.claim(cost.prediction_cells(predictor, n_rows))
+            yield batch
 
-
-def on_dataset(reader_of: ReaderOf, work: BatchWork[T], file: DatasetFile, predictor: Predictor, budget: Budget) -> T:
-    budget.claim(cost.prediction_cells(predictor, file.record.n_rows))
-    return work(predictor, reader_of(predictor).batches(file.source()))
+    return rows.read(reader_of(predictor), budget, lambda batches: work(predictor, claimed(batches)))
 
 
 def compare(models: Iterable[tuple[FittedModel, DetailsFile]], file: DatasetFile) -> Comparison:

@@ -10,9 +10,10 @@ from fitline.cli.options import Json, ModelArgument, Output, ReadFlags, Where, g
 @grouped
 def predict(
     model: ModelArgument,
-    data: Annotated[str, Argument(help="A file, or - for standard input.")],
+    data: Annotated[str, Argument(help="A file (- for standard input), or a stored dataset's id or name.")],
     reading: ReadFlags,
     where: Where,
+    keep: Annotated[list[str] | None, Option(help="A column to return as it is, or '*' for all. Repeatable.")] = None,
     interval: Annotated[
         Literal["confidence", "prediction"] | None, Option(help="Add limits for the mean, or for a new row.")
     ] = None,
@@ -25,7 +26,7 @@ def predict(
     path: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Predict each row of a file, as CSV."""
+    """Predict each row of a file or a stored dataset, as CSV."""
     from fitline.cli import output
     from fitline.cli.session import file_or_input, session
 
@@ -37,6 +38,7 @@ def predict(
                 model,
                 file_or_input(data),
                 read=reading.as_options(),
+                keep=keep or (),
                 interval=interval,
                 level=level,
                 explain=explain,

@@ -46,13 +46,22 @@ def like(given: Any, answer: pa.Table) -> Any:
         values = [column.to_numpy() for column in answer.columns]
         if len(values) == 1:
             return values[0].copy()  # Arrow's own memory is read-only.
-        return np.rec.fromarrays(values, [(name, np.float64) for name in answer.column_names])
+        return np.rec.fromarrays(
+            values, [(name, each.dtype) for name, each in zip(answer.column_names, values, strict=True)]
+        )
     if _is(given, "pandas", "DataFrame"):
-        by_name = {name: column.to_numpy() for name, column in zip(answer.column_names, answer.columns, strict=True)}
+        by_name = dict(zip(answer.column_names, map(_for_pandas, answer.columns), strict=True))
         return sys.modules["pandas"].DataFrame(by_name, index=given.index)
     if _is(given, "polars", "DataFrame"):
         return sys.modules["polars"].from_arrow(answer)
     return answer.combine_chunks().to_batches()[0] if isinstance(given, pa.RecordBatch) and len(answer) else answer
+
+
+def _for_pandas(column: pa.ChunkedArray) -> Any:
+    """Kept whole numbers stay whole beside a gap, so that long ids keep their digits."""
+    if column.type == pa.float64():
+        return column.to_numpy()
+    return column.to_pandas(integer_object_nulls=True).array
 
 
 def lacks_names(table: Any) -> bool:

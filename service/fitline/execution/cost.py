@@ -161,6 +161,11 @@ def prediction_cells(predictor: Predictor, n_rows: int) -> int:
     return n_rows * predictor.n_values
 
 
+def kept_cells(n_columns: int) -> int:
+    """The cost, for each row, of handing back columns of any type."""
+    return n_columns * _OBJECT_CELLS
+
+
 def claim_predictions(
     budget: Budget, predictor: Predictor, n_rows: int, options: PredictOptions, media_type: str, n_outputs: int
 ) -> None:

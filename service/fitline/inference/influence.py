@@ -1,6 +1,6 @@
 """Each row's residual, leverage and influence, by the definitions of R's hatvalues, rstudent and cooks.distance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +16,9 @@ from fitline.prediction.predictor import Predictor
 from fitline.prediction.validation import InputValidator
 from fitline.regression.covariance import FULL_LEVERAGE
 from fitline.schemas.questions import Residual, ResidualOptions
+from fitline.tables.keeping import kept_columns, names_beside
 from fitline.tables.source import Source
 from fitline.tables.storage.reading import without_dictionaries
-from fitline.terms.language.scanner import unknown_column
 from fitline.terms.weights import are_frequencies
 
 
@@ -32,8 +32,8 @@ def residual_tables(
 ) -> Iterator[pa.Table]:
     """The rows that the model was trained on or held out, some at a time. There is always a first table."""
     require_one_fit(model, "Leverages and residuals")
-    kept = _kept_columns(options.keep, data)
-    names = [f"kept:{name}" if name in Residual.model_fields else name for name in kept]
+    kept = kept_columns(options.keep, [column.name for column in data.summary.columns])
+    names = names_beside(kept, Residual.model_fields)
     predictor = Predictor(model, lambda: details, limits)
     measures = _InfluenceMeasures(predictor, details)
     skipped = options.offset
@@ -49,15 +49,6 @@ def residual_tables(
             yield pa.table(columns, names=[*names, *Residual.model_fields])
         if not wanted:
             return
-
-
-def _kept_columns(keep: Sequence[str], data: Source) -> list[str]:
-    types = {column.name: column.type for column in data.summary.columns}
-    names = dict.fromkeys(name for each in keep for name in (types if each == "*" else [each]))
-    for name in names:
-        if name not in types:
-            raise unknown_column(name, types)
-    return list(names)
 
 
 class _KeptRows:

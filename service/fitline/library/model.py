@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -25,12 +25,13 @@ from fitline.inference.hypotheses import anova, covariance_matrix, joint_test
 from fitline.inference.influence import residual_tables
 from fitline.library import calls
 from fitline.library.coefficients import CoefficientRow, CoefficientTable
-from fitline.library.tables import as_batch
+from fitline.library.tables import in_pieces
 from fitline.limits import Limits
 from fitline.prediction.absorbed import effects_of
 from fitline.prediction.drift import drift_of_batches
 from fitline.prediction.groups.models import Asked, group_items, one_group
 from fitline.prediction.model import Details, FittedModel
+from fitline.prediction.pieces import predicted_table
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.drift import Drift
 from fitline.schemas.fit import FitSpec
@@ -113,19 +114,21 @@ class LinearModel:
     def warnings(self) -> list[Notice]:
         return self._model.warnings
 
-    def predict(self, table: Table, *, read: Read = None, **options: Unpack[PredictKeywords]) -> Any:
+    def predict(self, table: Table, *, keep: Names = (), read: Read = None, **options: Unpack[PredictKeywords]) -> Any:
         """One row for each of the table's, as the same kind of table; a file gives Arrow.
 
         Its columns are `prediction`, `lower` and `upper` with `interval`, and `baseline` and `contribution:FEATURE`
-        with `explain`. A NumPy array's columns follow the model's `inputs`.
+        with `explain`. Before them come the columns to `keep`, or all for `"*"`.
+        A NumPy array's columns follow the model's `inputs`.
         """
         with calls.worded_for_python():
             asked = calls.from_query(PredictOptions, options)
             reader = self._predictor.reader(asked)
-            inputs = as_batch(tables.with_names(table, self.inputs), reader, calls.read_options(read))
-            predictions = self._predictor.predict(inputs, asked)
-        calls.pass_on(predictions.warnings, self._on_warning)
-        return tables.like(table, predictions.as_table())
+            take = partial(predicted_table, self._predictor, asked)
+            named = tables.with_names(table, self.inputs)
+            answer, warnings = in_pieces(named, reader, calls.read_options(read), take, as_list(keep) or ())
+        calls.pass_on(warnings, self._on_warning)
+        return tables.like(table, answer)
 
     def evaluate(
         self,
@@ -139,8 +142,8 @@ class LinearModel:
         with calls.worded_for_python():
             if target is not None:
                 table = tables.with_target(tables.with_names(table, self.inputs), target, self.target_column)
-            inputs = as_batch(table, self._predictor.scoring_reader, calls.read_options(read))
-            scores = self._predictor.evaluate([inputs], calls.from_query(ScoreOptions, {"scale": scale}).scale)
+            take = partial(self._predictor.evaluate, scale=calls.from_query(ScoreOptions, {"scale": scale}).scale)
+            scores = in_pieces(table, self._predictor.scoring_reader, calls.read_options(read), take)
         calls.pass_on(scores.warnings, self._on_warning)
         return scores
 
@@ -150,8 +153,8 @@ class LinearModel:
             raise ConflictError("no_training_bins", "This model was stored without its training bins. Fit it again.")
         with calls.worded_for_python():
             reader = self._predictor.reader(PredictOptions())
-            inputs = as_batch(tables.with_names(table, self.inputs), reader, calls.read_options(read))
-            return drift_of_batches(profile, self._predictor, [inputs])
+            take = partial(drift_of_batches, profile, self._predictor)
+            return in_pieces(tables.with_names(table, self.inputs), reader, calls.read_options(read), take)
 
     def levels(self, column: str | None = None, *, limit: int | None = None) -> Iterator[LevelEffect]:
         """The effects of one of the sets in `absorb`, in the order of their labels."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -17,8 +17,11 @@ from fitline.tables.formats.columnar import ColumnarTable
 from fitline.tables.formats.raw import Chunk, Request
 from fitline.tables.ingest import ingest_in_memory
 from fitline.tables.options import ReadOptions
+from fitline.tables.pieces import Take
 from fitline.tables.reader import BatchReader
 from fitline.tables.source import Source
+
+T = TypeVar("T")
 
 
 def as_dataset(table: Table, options: ReadOptions, limits: Limits) -> Source:
@@ -34,6 +37,16 @@ def as_batch(table: Table, reader: BatchReader, options: ReadOptions) -> InputBa
     if encoded := _encoded(table):
         return reader.read(*encoded, options)
     return reader.read_table(_TableInMemory(to_arrow(table), reader.request(options)))
+
+
+def in_pieces(table: Table, reader: BatchReader, options: ReadOptions, take: Take[T], keep: Sequence[str] = ()) -> T:
+    """What `take` makes of those columns, some rows at a time."""
+    if not (encoded := _encoded(table)):
+        request = reader.request(options, keep, in_pieces=True)
+        return reader.read_table_in_pieces(_TableInMemory(to_arrow(table), request), take)
+    if not keep and (batch := reader.read_quickly(*encoded, options)) is not None:
+        return take(iter([batch]))
+    return reader.read_pieces(*encoded, options, take, keep)
 
 
 def rereadable(table: Table) -> Table:

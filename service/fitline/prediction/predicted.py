@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fitline.arrays import Floats
 from fitline.errors import Notice
+from fitline.tables import keeping
 from fitline.tables.batch import as_arrow
 
 
@@ -21,6 +22,7 @@ class PredictedBatch:
     warnings: list[Notice]
     baseline: float | None = None
     contributions: Mapping[str, Floats] = field(default_factory=dict)
+    kept: Mapping[str, pa.Array | list[Any]] | None = None
 
     def as_json(self) -> dict[str, Any]:
         """For orjson, which writes NumPy arrays, and NaN as null."""
@@ -35,4 +37,9 @@ class PredictedBatch:
         if self.baseline is not None:
             columns["baseline"] = np.full(len(columns["prediction"]), self.baseline)
             columns |= {f"contribution:{feature}": values for feature, values in self.contributions.items()}
-        return pa.Table.from_arrays([as_arrow(values) for values in columns.values()], list(columns), metadata=metadata)
+        arrays = [as_arrow(values) for values in columns.values()]
+        names = list(columns)
+        if self.kept:
+            arrays[:0] = map(keeping.as_array, self.kept.values())
+            names[:0] = keeping.names_beside(self.kept, columns)
+        return pa.Table.from_arrays(arrays, names, metadata=metadata)

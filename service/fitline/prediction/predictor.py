@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import starmap
 
 import numpy as np
 
 from fitline.arrays import Flags, Floats
-from fitline.errors import InvalidError, Notice, Remedy, quoted
+from fitline.errors import InvalidError, Remedy, quoted
 from fitline.limits import Limits
-from fitline.prediction.caveats import Caveats, caveat_rows
+from fitline.prediction.caveats import caveat_rows
 from fitline.prediction.evaluation import ScoredBatch, evaluate, score
 from fitline.prediction.kinds import linear_predictor_for
 from fitline.prediction.model import Details, FittedModel
@@ -17,10 +16,10 @@ from fitline.prediction.predicted import PredictedBatch
 from fitline.prediction.row_errors import RowError, overflow_errors, rows_with_errors
 from fitline.prediction.scales import scale_of
 from fitline.prediction.validation import InputValidator, ValidatedInputs
+from fitline.prediction.warnings import PredictionWarnings
 from fitline.schemas.predict import PredictOptions, ScaleName
 from fitline.schemas.results import Evaluation
 from fitline.tables.batch import InputBatch
-from fitline.tables.parsing.spellings import spellings_notice
 from fitline.tables.reader import BatchReader, shared_reader
 from fitline.tables.schema import ColumnType
 from fitline.terms.weights import are_frequencies
@@ -78,8 +77,18 @@ class Predictor:
         return BatchReader(self._with_weights(self._types | target), self._limits, optional, self._formats)
 
     @np.errstate(all="ignore")
-    def predict(self, batch: InputBatch, options: PredictOptions, *, scoring: bool = False) -> PredictedBatch:
-        """With `scoring`, rows are predicted as scores take them: an unseen level at the average."""
+    def predict(
+        self,
+        batch: InputBatch,
+        options: PredictOptions,
+        *,
+        scoring: bool = False,
+        warnings: PredictionWarnings | None = None,
+    ) -> PredictedBatch:
+        """With `scoring`, rows are predicted as scores take them: an unseen level at the average.
+
+        Where the batch is one piece of many, `warnings` gathers those of them all.
+        """
         validated = self._validator.check(batch, scoring=scoring)
         linear = validated.linear
         predictions = linear.predict(validated.values)
@@ -97,16 +106,39 @@ class Predictor:
 
         outputs = (*answer.columns.values(), *answer.contributions.values())
         validated.errors += overflow_errors(outputs, batch)
-        bad = _refuse_or_blank(validated.errors, outputs, options, answer.warnings) if validated.errors else None
-        if validated.spellings:
-            answer.warnings += starmap(spellings_notice, validated.spellings.items())
-        if validated.outside is not None:
-            answer.warnings += self._validator.extrapolation(validated.outside, validated.values.numbers, bad, batch)
-        if validated.averaged or linear.has_collinearities:
-            caveats = Caveats()
-            caveats.add(caveat_rows(validated, batch), np.ones(len(predictions), np.bool_) if bad is None else ~bad)
-            answer.warnings += caveats.warnings(len(predictions))
+        has_findings = validated.errors or validated.spellings or validated.averaged or validated.outside is not None
+        if has_findings or linear.has_collinearities:
+            gathered = warnings or PredictionWarnings()
+            self._check_answer(batch, validated, outputs, options, gathered)
+            if warnings is None:
+                answer.warnings += gathered.notices(len(predictions))
+        if warnings is not None:
+            warnings.of_table += batch.warnings
         return answer
+
+    def n_outputs(self, options: PredictOptions) -> int:
+        """How many values the answer has for each row."""
+        n_outputs = 3 if options.interval else 1
+        return n_outputs + 1 + len(self.linear.contributors) if options.explain else n_outputs
+
+    def _check_answer(
+        self,
+        batch: InputBatch,
+        validated: ValidatedInputs,
+        outputs: Iterable[Floats],
+        options: PredictOptions,
+        warnings: PredictionWarnings,
+    ) -> None:
+        """Refuses the rows that have errors or blanks their outputs, and gathers what there is to say of the others."""
+        bad = _refuse_or_blank(validated.errors, outputs, options, warnings) if validated.errors else None
+        warnings.add_spellings(validated.spellings)
+        if validated.outside is not None and (
+            found := self._validator.extrapolation(validated.outside, validated.values.numbers, bad, batch)
+        ):
+            warnings.add_rows("extrapolation", *found)
+        if validated.averaged or validated.linear.has_collinearities:
+            predicted = np.ones(len(batch.numbers), np.bool_) if bad is None else ~bad
+            warnings.caveats.add(caveat_rows(validated, batch), predicted)
 
     def evaluate(self, batches: Iterable[InputBatch], scale: ScaleName | None = None) -> Evaluation:
         """Scores on rows read by `scoring_reader`."""
@@ -148,7 +180,7 @@ def _numeric(reader: BatchReader) -> list[str]:
 
 
 def _refuse_or_blank(
-    errors: list[RowError], outputs: Iterable[Floats], options: PredictOptions, warnings: list[Notice]
+    errors: list[RowError], outputs: Iterable[Floats], options: PredictOptions, warnings: PredictionWarnings
 ) -> Flags:
     """Refuse the request for its first bad row, or blank the bad rows out."""
     first = min(errors, key=lambda error: int(error.rows.argmax()))
@@ -158,6 +190,5 @@ def _refuse_or_blank(
     bad = rows_with_errors(errors, len(first.rows))
     for values in outputs:
         values[bad] = np.nan
-    message = f"{np.count_nonzero(bad):,} of {len(bad):,} rows have no prediction. The first: {first.error()}"
-    warnings.append(Notice(code="invalid_rows", message=message))
+    warnings.add_rows("invalid_rows", int(np.count_nonzero(bad)), str(first.error()))
     return bad

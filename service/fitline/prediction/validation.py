@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.errors import Notice, listed, quoted
+from fitline.errors import listed, quoted
 from fitline.prediction.computed import ComputedInputs, unranged_inputs
 from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import FittedModel
@@ -190,20 +190,21 @@ class InputValidator:
     def _joined_range(self) -> tuple[Floats, Floats]:
         return np.tile(self._least, _ROWS_JOINED), np.tile(self._greatest, _ROWS_JOINED)
 
-    def extrapolation(self, outside: Flags, numbers: Floats, bad: Flags | None, batch: InputBatch) -> list[Notice]:
+    def extrapolation(
+        self, outside: Flags, numbers: Floats, bad: Flags | None, batch: InputBatch
+    ) -> tuple[int, str] | None:
+        """How many of the rows that are not `bad` lie outside the training range, and the first of them in words."""
         if bad is not None:
             outside = outside & ~bad[:, None]
         row, at = divmod(int(outside.argmax()), len(self._inputs))
         if not outside[row, at]:
-            return []
+            return None
         column = self._inputs[at]
-        count = _count_rows(outside)
         value, least, greatest = (label(column.type, x) for x in (numbers[row, at], column.min, column.max))
-        message = (
-            f"{count:,} of {len(batch.numbers):,} rows lie outside the training range. In {batch.place(row)}, "
-            f"{quoted(column.name)} is {value}; in training it ran from {least} to {greatest}."
+        first = (
+            f"In {batch.place(row)}, {quoted(column.name)} is {value}; in training it ran from {least} to {greatest}."
         )
-        return [Notice(code="extrapolation", message=message)]
+        return _count_rows(outside), first
 
 
 def _level_errors(

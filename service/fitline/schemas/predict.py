@@ -1,6 +1,6 @@
 """What a user asks of a prediction, and the answer in JSON."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -25,6 +25,15 @@ class PredictOptions(BaseModel):
     scale: ScaleName | None = Field(None, description=SCALE_DESCRIPTION)
 
 
+class BatchOptions(BaseModel):
+    """Which rows `/predict` answers, and what of them comes back."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    keep: tuple[str, ...] = Field((), description="A column to return as it was sent, or `*` for all. Repeatable.")
+    dataset: str | None = Field(None, description="A dataset's id or name, in place of a body. It needs the full key.")
+
+
 class Predictions(Result):
     """One value for each row, in order."""
 
@@ -37,4 +46,5 @@ class Predictions(Result):
     contributions: dict[str, list[float | None]] | None = Field(
         None, description="By feature. With `baseline` they add up to each prediction."
     )
+    kept: dict[str, list[Any]] | None = Field(None, description="The columns that `keep` names, as they were sent.")
     warnings: list[Notice]

@@ -56,7 +56,7 @@ def append(table: RawTable, dataset: Summary, files: Sequence[Path], destination
     formats = {column.name: column.format for column in typed if column.format}
     usable = [name for name, column in columns.items() if not column.problem]
     # A later row may show how an earlier one must be read, so the rows are read twice rather than kept.
-    sniffer, _, found = sniff_by_formats(table, usable, formats, partial(deque, maxlen=0))
+    sniffer, _, found = sniff_by_formats(table, usable, formats, lambda each: deque(each.chunks(), maxlen=0))
     for name, parser in found.items():
         _check_cells(name, parser, sniffer)
     parsers = {

@@ -1,7 +1,8 @@
 """Rows to predict from, in the form that a model takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +21,9 @@ class InputBatch:
     texts: the category columns, with None or null where missing.
     unreadable: for each row that holds a value not of its column's type, the cause: column, row or line, and value.
     lines: each row's line in the file, where it came from one.
-    first_row: the position of its first row, where it is one batch of a stored dataset.
+    first_row: the position of its first row, where it is one piece of a longer table.
     warnings: the rows of the file that were left out, such as totals.
+    kept: the columns that go back with the answer, as they were sent.
     """
 
     numbers: NDArray[np.float64]
@@ -30,9 +32,30 @@ class InputBatch:
     lines: Sequence[int] | NDArray[np.int64] | None = None
     first_row: int = 0
     warnings: Sequence[Notice] = ()
+    kept: Mapping[str, pa.Array | list[Any]] | None = None
 
     def place(self, row: int) -> str:
         return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def parts(self, n_rows: int) -> Iterator["InputBatch"]:
+        """Runs of at most this many rows, and at least one. The last has the warnings."""
+        total = len(self.numbers)
+        if total <= n_rows:
+            yield self
+            return
+        bad = np.array(sorted(self.unreadable), np.int64)
+        for start in range(0, total, n_rows):
+            rows = slice(start, start + n_rows)
+            first, last = bad.searchsorted([rows.start, rows.stop])
+            yield InputBatch(
+                self.numbers[rows],
+                [column[rows] for column in self.texts],
+                {row - start: self.unreadable[row] for row in bad[first:last].tolist()},
+                None if self.lines is None else self.lines[rows],
+                self.first_row + start,
+                self.warnings if rows.stop >= total else (),
+                self.kept and {name: column[rows] for name, column in self.kept.items()},
+            )
 
     def sampled(self, n_rows: int) -> "InputBatch":
         """The values of this many of its rows: one at random from each of equal stretches."""
@@ -43,7 +66,7 @@ class InputBatch:
 
 def spread_sample(n_rows: int, size: int, generator: np.random.Generator) -> NDArray[np.int64]:
     """`size` row numbers in order, which cover a sorted table as evenly as a shuffled one."""
-    starts = np.arange(size + 1) * (n_rows / size)
+    starts = np.arange(size + 1) * (n_rows / max(size, 1))
     bounds = np.rint(starts).astype(np.int64)
     return generator.integers(bounds[:-1], bounds[1:])
 

@@ -86,8 +86,10 @@ class QuickReader:
 
     def read(self, body: bytes | Path, media_type: str | None) -> InputBatch | None:
         if isinstance(body, Path):
-            if body.stat().st_size > self._limits.max_document_bytes // 4:
-                return None
+            # A large body is worth reading whole only if it is a JSON document, which has no pieces.
+            with body.open("rb") as file:
+                if file.read(1) not in b"{[ \n" or body.stat().st_size > self._limits.max_document_bytes // 4:
+                    return None
             body = body.read_bytes()
         if body.startswith(STREAM_START):
             return self._from_arrow(body)

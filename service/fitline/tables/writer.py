@@ -2,10 +2,13 @@
 
 import io
 import re
+from contextlib import suppress
 
+import msgspec
 import pyarrow as pa
 from pyarrow import csv
 
+from fitline.errors import InvalidError, quoted
 from fitline.tables import compute as pc
 
 _QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
@@ -13,6 +16,9 @@ _QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions()
 _MANY_ROWS = 1 << 16
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_NEGATIVE_NUMBER = r"^ *-[$€£¥]?[0-9][0-9., ]*(?:[eE][+-]?[0-9]+)?[%$€£¥]?$"
+# Arrow's marker for the end of a stream.
+END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def to_csv(table: pa.Table) -> bytes:
@@ -25,6 +31,16 @@ def to_csv(table: pa.Table) -> bytes:
         return written
     # Most readers skip an empty line, which would shift the rows after it.
     return _QUOTED_OR_EMPTY_LINE.sub(lambda found: found[1] or b'""', written)
+
+
+def csv_rows(table: pa.Table) -> bytes:
+    """`to_csv` without the header, for a further part of a table."""
+    return to_csv(table)[len(to_csv(table.slice(0, 0))) :]
+
+
+def arrow_rows(table: pa.Table) -> bytes:
+    """The record batches of an Arrow stream, which go between its schema and END_OF_STREAM. It has no dictionaries."""
+    return b"".join(batch.serialize() for batch in table.to_batches() if batch.num_rows)
 
 
 def to_arrow(table: pa.Table) -> bytes:
@@ -42,15 +58,38 @@ def iso_dates(timestamps: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, r" (.+)$", r"T\1Z")
 
 
+def as_plain(column: pa.Array) -> pa.Array:
+    """A column of any type as numbers, booleans or text. What is nested becomes JSON."""
+    kind = column.type
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return column
+    if pa.types.is_timestamp(kind):
+        return iso_dates(column.cast(pa.timestamp(kind.unit)))
+    if not isinstance(kind, pa.BaseExtensionType):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return column.cast(pa.string())
+    try:
+        values = msgspec.to_builtins(column.to_pylist(), enc_hook=str)
+    except (pa.ArrowException, OverflowError, ValueError) as error:
+        raise InvalidError(
+            "column_unusable", f"A column of type {quoted(str(kind))} cannot be written as text."
+        ) from error
+    texts = [each if each is None or type(each) is str else msgspec.json.encode(each).decode() for each in values]
+    return pa.array(texts, pa.string())
+
+
 def _for_csv(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(column.type):
+        column = column.cast(pa.float32()) if column.type == pa.float16() else column
         return pc.if_else(pc.is_finite(column), column, None)
-    if pa.types.is_timestamp(column.type):
-        return iso_dates(column)
-    if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
-        return column
-    return _defused(column.cast(pa.string()))
+    plain = as_plain(column)
+    return _defused(plain) if plain.type == pa.string() else plain
 
 
 def _defused(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, _FORMULA, r"'\1", max_replacements=1)
+    """A negative number is no formula, and stays as it is."""
+    is_formula = pc.match_substring_regex(texts, _FORMULA)
+    if not pc.any(is_formula).as_py():
+        return texts
+    is_formula = pc.and_not(is_formula, pc.match_substring_regex(texts, _NEGATIVE_NUMBER))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)

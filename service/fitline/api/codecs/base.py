@@ -24,12 +24,16 @@ _TEXT_TYPES = (media_types.JSON, media_types.CSV)
 
 
 class EncodedPredictions(msgspec.Struct, gc=False):
-    """An answer's body, in memory or in a file. `headers` carry what its format has no place for."""
+    """An answer's body, in memory or in a file. `headers` carry what its format has no place for.
+
+    head: what goes before a file's bytes, but could be written only after them.
+    """
 
     content: bytes | Path
     media_type: str
     n_rows: int
     headers: tuple[tuple[bytes, bytes], ...] = ()
+    head: bytes = b""
 
 
 class Answered(msgspec.Struct, gc=False):
@@ -47,7 +51,6 @@ class Codec(Protocol):
     `media_type` is the answer's, and need not be known before `decode`.
     """
 
-    body: bytes | Path
     media_type: str
 
     def decode(self, predictor: Predictor, budget: Budget) -> tuple[InputBatch, PredictOptions]:
@@ -61,18 +64,16 @@ def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) 
     """Decode, predict and encode. An answer that would be too large is refused before it is computed."""
     batch, options = codec.decode(predictor, budget)
     n_rows = len(batch.numbers)
-    n_outputs = 3 if options.interval else 1
-    if options.explain:
-        n_outputs += 1 + len(predictor.linear.contributors)
+    n_outputs = predictor.n_outputs(options)
     is_text = codec.media_type in _TEXT_TYPES
     size = n_rows * n_outputs * (_TEXT_VALUE_BYTES if is_text else _BINARY_VALUE_BYTES)
-    if size > limits.max_answer_bytes:
+    if size > limits.max_answer_bytes or size > limits.max_batch_bytes:
         raise _too_large(size, n_rows, is_text, limits)
     cost.claim_predictions(budget, predictor, n_rows, options, codec.media_type, n_outputs)
     spool = spool_for(size, budget, limits)
     inputs = batch
-    if n_rows > _LEAST_SAMPLED and n_rows * len(predictor.model.inputs) > _MOST_COUNTED_VALUES:
-        inputs = batch.sampled(max(_MOST_COUNTED_VALUES // len(predictor.model.inputs), _LEAST_SAMPLED))
+    if n_rows > _LEAST_SAMPLED and n_rows > (n_sampled := sample_size(predictor)):
+        inputs = batch.sampled(n_sampled)
     try:
         predictions = predictor.predict(batch, options)
     except InvalidError as refusal:
@@ -80,10 +81,16 @@ def predict(codec: Codec, limits: Limits, predictor: Predictor, budget: Budget) 
     return Answered(codec.encode(predictions, n_rows, spool), inputs, n_rows)
 
 
+def sample_size(predictor: Predictor) -> int:
+    """The most rows of one request that are counted for drift."""
+    return max(_MOST_COUNTED_VALUES // max(len(predictor.model.inputs), 1), _LEAST_SAMPLED)
+
+
 def _too_large(size: int, n_rows: int, is_text: bool, limits: Limits) -> TooLargeError:
+    limit = min("max_answer_bytes", "max_batch_bytes", key=limits.__getattribute__)
     return TooLargeError(
         "limit_exceeded",
-        f"The answer would have about {size:,} bytes, over {limits.describe('max_answer_bytes')}. "
-        f"Send at most {limits.max_answer_bytes * n_rows // size:,} rows at once"
+        f"The answer would have about {size:,} bytes, over {limits.describe(limit)}. "
+        f"Send at most {getattr(limits, limit) * n_rows // size:,} rows at once"
         + (", or ask for a binary answer." if is_text else "."),
     )

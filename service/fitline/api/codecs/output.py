@@ -19,7 +19,7 @@ def as_json(document: dict[str, Any], spool: Path | None) -> bytes | Path:
     """The document may hold one-dimensional NumPy arrays, whose NaN becomes null."""
     if spool is None:
         return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
-    return _appended(spool, _json_chunks(document))
+    return _appended(spool, json_chunks(document))
 
 
 def as_table(table: pa.Table, media_type: str, spool: Path | None) -> bytes | Path:
@@ -50,18 +50,18 @@ def _appended(path: Path, chunks: Iterable[bytes | memoryview]) -> Path:
     return path
 
 
-def _json_chunks(value: object) -> Iterator[bytes]:
+def json_chunks(value: object) -> Iterator[bytes]:
     if isinstance(value, dict):
         yield b"{"
         for index, (key, item) in enumerate(value.items()):
             yield (b"," if index else b"") + orjson.dumps(key) + b":"
-            yield from _json_chunks(item)
+            yield from json_chunks(item)
         yield b"}"
     elif isinstance(value, list):
         yield b"["
         for index, item in enumerate(value):
             yield b"," if index else b""
-            yield from _json_chunks(item)
+            yield from json_chunks(item)
         yield b"]"
     elif isinstance(value, np.ndarray):
         yield b"["
@@ -74,6 +74,6 @@ def _json_chunks(value: object) -> Iterator[bytes]:
 
 
 def _csv_chunks(table: pa.Table, n_rows: int) -> Iterator[bytes]:
-    yield (header := writer.to_csv(table.slice(0, 0)))
+    yield writer.to_csv(table.slice(0, 0))
     for start in range(0, table.num_rows, n_rows):
-        yield writer.to_csv(table.slice(start, n_rows))[len(header) :]
+        yield writer.csv_rows(table.slice(start, n_rows))

@@ -1,4 +1,4 @@
-"""The codec of `/predict`."""
+"""The codec of `/predict`, for a body that is answered in one piece."""
 
 import json
 from pathlib import Path
@@ -9,71 +9,45 @@ import orjson
 
 from fitline.api.codecs import media_types, output
 from fitline.api.codecs.base import EncodedPredictions
-from fitline.execution import cost
+from fitline.api.codecs.rows import BodyRows
+from fitline.errors import Notice
 from fitline.execution.cost import Budget
-from fitline.limits import Limits
 from fitline.prediction.predicted import PredictedBatch
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
 from fitline.tables.batch import InputBatch
-from fitline.tables.formats import is_packed
-from fitline.tables.options import ReadOptions
-from fitline.tables.reader import BatchReader
 
 _HEADER_BYTES = 3_000
-
-
-def read_batch(
-    reader: BatchReader,
-    body: bytes | Path,
-    content_type: str | None,
-    options: ReadOptions,
-    limits: Limits,
-    budget: Budget,
-) -> InputBatch:
-    """A table's rows. Only the quick reader's work is bounded by the body's size."""
-    if isinstance(body, bytes):
-        cells = len(body) // cost.BYTES_PER_CELL
-        budget.claim(cells, body[:1])
-        if (batch := reader.read_quickly(body, content_type, options)) is not None:
-            return batch
-        # The key for predicting is the lesser one, so what it sends is not unpacked in the server's own process.
-        budget.claim(cells, isolated=is_packed(body))
-    with budget.reading(limits) as lowered:
-        return reader.within(lowered).read(body, content_type, options)
 
 
 class TableCodec(msgspec.Struct, gc=False):
     """`/predict`: a table in, and JSON, CSV or Arrow out."""
 
     model_id: str
-    body: bytes | Path
-    content_type: str | None
-    reading: ReadOptions
+    rows: BodyRows
     options: PredictOptions
     media_type: str
-    limits: Limits
 
     def decode(self, predictor: Predictor, budget: Budget) -> tuple[InputBatch, PredictOptions]:
-        reader = predictor.reader(self.options)
-        return read_batch(reader, self.body, self.content_type, self.reading, self.limits, budget), self.options
+        return self.rows.read_whole(predictor.reader(self.options), budget), self.options
 
     def encode(self, predictions: PredictedBatch, n_rows: int, spool: Path | None) -> EncodedPredictions:
         if self.media_type == media_types.JSON:
             document = {"model_id": self.model_id, **predictions.as_json()}
             return EncodedPredictions(output.as_json(document, spool), media_types.JSON, n_rows)
-        warnings = [notice.as_json() for notice in predictions.warnings]
-        metadata: dict[str, str | bytes] = {
-            "model_id": self.model_id,
-            "target": predictions.target,
-            "warnings": orjson.dumps(warnings),
-        }
+        metadata, headers = described(self.model_id, predictions.target, predictions.warnings)
         content = output.as_table(predictions.as_table(metadata), self.media_type, spool)
-        headers = (
-            (b"x-model-id", self.model_id.encode()),
-            (b"x-warnings", _for_a_header(warnings) if warnings else b"[]"),
-        )
         return EncodedPredictions(content, self.media_type, n_rows, headers)
+
+
+def described(
+    model_id: str, target: str, notices: list[Notice]
+) -> tuple[dict[str, str | bytes], tuple[tuple[bytes, bytes], ...]]:
+    """What an answer that is a table has no column for: as Arrow's metadata, and as headers."""
+    warnings = [notice.as_json() for notice in notices]
+    metadata: dict[str, str | bytes] = {"model_id": model_id, "target": target, "warnings": orjson.dumps(warnings)}
+    headers = (b"x-model-id", model_id.encode()), (b"x-warnings", _for_a_header(warnings) if warnings else b"[]")
+    return metadata, headers
 
 
 def _for_a_header(warnings: list[dict[str, Any]]) -> bytes:

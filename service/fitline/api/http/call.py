@@ -25,7 +25,7 @@ SCOPE_KEY = "fitline.call"
 class Call:
     """A request and what it holds until it ends. It is lighter than Starlette's; header names are lower-case bytes."""
 
-    __slots__ = ("_cleanups", "headers", "key_label", "path", "query_string", "receive", "services")
+    __slots__ = ("_cleanups", "has_full_key", "headers", "key_label", "path", "query_string", "receive", "services")
 
     def __init__(self, scope: Scope, headers: RawHeaders, receive: Receive, services: Services) -> None:
         self.headers = dict(headers)
@@ -34,6 +34,7 @@ class Call:
         self.receive = receive
         self.services = services
         self.key_label: str | None = None  # Of the API key that it came with, once the guards have seen that.
+        self.has_full_key = True  # Until the guards see a lesser one.
         self._cleanups: AsyncExitStack | None = None
 
     @property
@@ -69,10 +70,12 @@ class Call:
         """Have the executor run a task, for as long as the client stays."""
         return await self.services.executor.run(task, cost, self, model)
 
-    def respond(self, content: bytes | Path, media_type: str, *headers: tuple[bytes, bytes]) -> Response:
+    def respond(
+        self, content: bytes | Path, media_type: str, *headers: tuple[bytes, bytes], head: bytes = b""
+    ) -> Response:
         """An answer that may be large. Unless it is in a file, it then counts among the buffers until it is read."""
         if not isinstance(content, bytes):
-            return SpooledResponse(self, content, media_type, headers)
+            return SpooledResponse(self, content, media_type, headers, head)
         if len(content) > CHUNK_BYTES:
             self.cleanups.enter_context(self.services.buffers.holding(len(content)))
         return EncodedResponse(content, media_type, headers)

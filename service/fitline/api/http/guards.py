@@ -24,6 +24,7 @@ METRICS_KEY = {"x-access": "metrics"}
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _ONLY = {"predict": "predicts and reads models", "metrics": "reads /metrics"}
+_SEND_FULL_KEY = "Send FITLINE_API_KEY, or a key with the role admin."
 
 
 class Guards:
@@ -52,9 +53,10 @@ class Guards:
         for secret, label, role in self._keys:
             if compare_digest(key, secret):
                 call.key_label = label
+                call.has_full_key = role == "admin"
                 if role in ("admin", access):
                     return
-                detail = f"This key only {_ONLY[role]}. Send FITLINE_API_KEY, or a key with the role admin."
+                detail = f"This key only {_ONLY[role]}. {_SEND_FULL_KEY}"
                 raise HttpError(403, "forbidden", detail)
         raise HttpError(401, "unauthorized", "The key is not this service's (FITLINE_API_KEY or FITLINE_KEYS).")
 
@@ -68,6 +70,12 @@ class Guards:
         if not (is_own or origin in self._origins or b"*" in self._origins):
             detail = f"Pages from {quoted(origin.decode('latin-1'))} may not use this service."
             raise HttpError(403, "origin_not_allowed", f"{detail} To allow them, set FITLINE_ALLOWED_ORIGINS.")
+
+
+def require_full_key(call: Call, action: str) -> None:
+    """For an option that needs more than its route does."""
+    if not call.has_full_key:
+        raise HttpError(403, "forbidden", f"This key may not {action}. {_SEND_FULL_KEY}")
 
 
 def with_cors(app: ASGIApp, settings: Settings) -> ASGIApp:

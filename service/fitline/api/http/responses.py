@@ -45,11 +45,13 @@ class SpooledResponse(Response):
     Unlike a FileResponse it has no ETag or ranges, which a file that goes with its request could not honour.
     """
 
-    def __init__(self, requester: Requester, path: Path, media_type: str, headers: RawHeaders) -> None:
-        super().__init__(headers={"content-length": str(path.stat().st_size), "content-type": media_type})
+    def __init__(self, requester: Requester, path: Path, media_type: str, headers: RawHeaders, head: bytes) -> None:
+        """`head` goes before the file's bytes."""
+        super().__init__(headers={"content-length": str(len(head) + path.stat().st_size), "content-type": media_type})
         self.raw_headers += headers
         self._requester = requester
         self._path = path
+        self._head = head
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
@@ -57,6 +59,7 @@ class SpooledResponse(Response):
         await send({"type": "http.response.body"})
 
     async def _send_file(self, send: Send) -> None:
+        await send({"type": "http.response.body", "body": self._head, "more_body": True})
         with self._path.open("rb") as file:
             while chunk := await asyncio.to_thread(file.read, MIB):
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})

@@ -1,5 +1,7 @@
 """Predicting, in any protocol, and scoring on new rows."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -7,14 +9,20 @@ from fastapi import Response
 
 from fitline.api import tasks
 from fitline.api.codecs import base
-from fitline.api.codecs.base import Codec
+from fitline.api.codecs.base import Answered, Codec
+from fitline.api.codecs.long_table import LongTable
+from fitline.api.codecs.rows import BodyRows, DatasetRows, Rows
+from fitline.api.codecs.table import TableCodec
 from fitline.api.http.bodies import read_table
 from fitline.api.http.call import Call
+from fitline.api.http.guards import require_full_key
 from fitline.api.http.responses import CHUNK_BYTES, EncodedResponse
 from fitline.api.http.services import Services
-from fitline.errors import InvalidError, Remedy
+from fitline.errors import InvalidError, Remedy, listed
 from fitline.execution import cost
+from fitline.execution.cost import Cost
 from fitline.prediction.predictor import Predictor
+from fitline.schemas.predict import BatchOptions, PredictOptions
 from fitline.schemas.requests import ScoreOptions
 from fitline.schemas.results import Evaluation
 from fitline.store.served import ServedModel
@@ -23,18 +31,41 @@ from fitline.tables.options import ReadOptions
 T = TypeVar("T")
 
 
-async def predict(call: Call, reference: str, served: ServedModel, codec: Codec) -> Response:
+async def predict_table(
+    call: Call, reference: str, options: PredictOptions, batch: BatchOptions, reading: ReadOptions, media_type: str
+) -> Response:
+    """`/predict`. A small body is answered whole, which is quicker, and anything else piece by piece."""
+    if batch.dataset is not None:
+        require_full_key(call, "predict a stored dataset")
+        if reading.model_fields_set:
+            detail = f"A stored dataset has been read already, so leave out {listed(sorted(reading.model_fields_set))}."
+            raise InvalidError("invalid_request", detail)
+    served = await call.services.store.serve(reference)
+    limits = call.services.limits
+    async with _rows(call, batch.dataset, reading, may_be_empty=True) as rows:
+        rows_cost = rows.cost(len(served.model.inputs))
+        if isinstance(rows, BodyRows) and not (rows_cost.isolated or batch.keep):
+            return await predict(call, reference, served, TableCodec(served.id, rows, options, media_type), rows_cost)
+        work = LongTable(served.id, rows, options, batch.keep, media_type, limits)
+        answered = await call.run(tasks.PredictorTask(served, limits, work), rows_cost)
+    return _respond(call, reference, served, answered, rows_cost)
+
+
+async def predict(call: Call, reference: str, served: ServedModel, codec: Codec, body_cost: Cost) -> Response:
     """`reference` is the id or name by which the model was called."""
+    limits = call.services.limits
+    task = tasks.PredictorTask(served, limits, partial(base.predict, codec, limits))
+    return _respond(call, reference, served, await call.run(task, body_cost, served), body_cost)
+
+
+def _respond(call: Call, reference: str, served: ServedModel, answered: Answered, rows_cost: Cost) -> Response:
     services = call.services
-    task = tasks.PredictorTask(served, services.limits, partial(base.predict, codec, services.limits))
-    body_cost = cost.of_body(codec.body)
-    answered = await call.run(task, body_cost, served)
     answer = answered.answer
     caller = served, reference, isinstance(answer, InvalidError)
-    services.traffic.add(caller, answered.inputs, answered.n_rows, int(body_cost.cells) * cost.BYTES_PER_CELL)
+    services.traffic.add(caller, answered.inputs, answered.n_rows, int(rows_cost.cells) * cost.BYTES_PER_CELL)
     if isinstance(answer, InvalidError):
         raise answer
-    response = call.respond(answer.content, answer.media_type, *answer.headers)
+    response = call.respond(answer.content, answer.media_type, *answer.headers, head=answer.head)
     services.metrics.rows_predicted += answer.n_rows
     return response
 
@@ -73,16 +104,23 @@ async def on_rows(
     work: tasks.BatchWork[T],
 ) -> T:
     """The result of a model's work on the rows of a stored dataset, or else on those in the request's body."""
-    store = call.services.store
-    limits = call.services.limits
+    async with _rows(call, dataset, reading) as rows:
+        task = tasks.PredictorTask(served, call.services.limits, partial(tasks.on_rows, reader_of, work, rows))
+        return await call.run(task, rows.cost(len(served.model.inputs)))
+
+
+@asynccontextmanager
+async def _rows(
+    call: Call, dataset: str | None, reading: ReadOptions, may_be_empty: bool = False
+) -> AsyncIterator[Rows]:
+    """A dataset stays until the block ends. With `may_be_empty`, the reader explains the lack of a body."""
     body, content_type = await read_table(call, is_stored=False)
-    if dataset is None and body:
-        on_body = partial(tasks.on_upload, reader_of, work, body, content_type, reading, limits)
-        return await call.run(tasks.PredictorTask(served, limits, on_body), cost.of_body(body))
-    if dataset is None or body:
+    if dataset is None and (body or may_be_empty):
+        yield BodyRows(body, content_type, reading, call.services.limits)
+    elif dataset is None or body:
         remedy = Remedy(parameter="dataset")
         raise InvalidError("invalid_request", f"Give the rows once: as the body, or as {remedy}.", remedy)
-    async with store.datasets.reading(await store.datasets.get(dataset)) as file:
-        task = tasks.PredictorTask(served, limits, partial(tasks.on_dataset, reader_of, work, file))
-        pass_cost = cost.of_table(file.record.n_rows, len(served.model.inputs), is_external=file.is_external)
-        return await call.run(task, pass_cost)
+    else:
+        datasets = call.services.store.datasets
+        async with datasets.reading(await datasets.get(dataset)) as file:
+            yield DatasetRows(file)

@@ -17,6 +17,7 @@ from fitline.api.http.routing import Route, direct, with_shortcut
 from fitline.api.http.services import Services
 from fitline.api.operations import predictions
 from fitline.errors import NotFoundError, quoted
+from fitline.execution import cost
 from fitline.schemas.inference_protocol import (
     Inference,
     Liveness,
@@ -151,4 +152,4 @@ def _configuration(metadata: ModelMetadata) -> ModelConfiguration:
 async def _infer(call: Call, name: str, served: ServedModel) -> Response:
     body, _ = await read_table(call, is_stored=False)
     codec = TensorCodec(name, served.id, body, call.headers.get(HEADER_LENGTH), call.services.limits)
-    return await predictions.predict(call, name, served, codec)
+    return await predictions.predict(call, name, served, codec, cost.of_body(body))

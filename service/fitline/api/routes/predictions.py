@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from fitline.api.codecs import media_types
+from fitline.api.codecs.rows import BodyRows
 from fitline.api.codecs.table import TableCodec
-from fitline.api.http.bodies import content_type_of, read_table
+from fitline.api.http.bodies import content_type_of
 from fitline.api.http.call import Call, CurrentCall
 from fitline.api.http.guards import PREDICT_KEY
 from fitline.api.http.openapi import TABLE_ANSWERS, table_body
@@ -14,7 +15,7 @@ from fitline.api.http.parameters import ModelReference
 from fitline.api.http.responses import EncodedResponse
 from fitline.api.http.routing import Route, direct, with_shortcut
 from fitline.api.operations import predictions
-from fitline.schemas.predict import Predictions, PredictOptions
+from fitline.schemas.predict import BatchOptions, Predictions, PredictOptions
 from fitline.schemas.requests import ScoreOptions
 from fitline.schemas.results import Evaluation
 from fitline.tables.options import ReadOptions
@@ -28,13 +29,13 @@ _HEADERS = {
 
 
 def _predict_shortcut(
-    id: str, options: PredictOptions, reading: ReadOptions, call: Call, body: bytes
+    id: str, options: PredictOptions, batch: BatchOptions, reading: ReadOptions, call: Call, body: bytes
 ) -> EncodedResponse | None:
     services = call.services
-    if (served := services.store.served(id)) is None:
+    if batch.keep or batch.dataset is not None or (served := services.store.served(id)) is None:
         return None
     media_type = media_types.negotiate(call.headers.get(b"accept"))
-    codec = TableCodec(served.id, body, content_type_of(call), reading, options, media_type, services.limits)
+    codec = TableCodec(served.id, BodyRows(body, content_type_of(call), reading, services.limits), options, media_type)
     return predictions.predict_on_loop(services, id, served, codec, body)
 
 
@@ -42,7 +43,7 @@ def _predict_shortcut(
     "/models/{id}/predict",
     response_model=Predictions,
     responses={200: {**TABLE_ANSWERS, "headers": _HEADERS}},
-    openapi_extra=PREDICT_KEY | table_body([{"area": 120, "rooms": 4}]),
+    openapi_extra=PREDICT_KEY | table_body([{"area": 120, "rooms": 4}], required=False),
 )
 @direct
 @with_shortcut(_predict_shortcut)
@@ -50,14 +51,12 @@ async def predict(
     call: CurrentCall,
     id: ModelReference,
     options: Annotated[PredictOptions, Query()],
+    batch: Annotated[BatchOptions, Query()],
     reading: Annotated[ReadOptions, Query()],
 ) -> Response:
     """Predict each row of a table, whose columns are matched by name. `Accept` can ask for CSV or Arrow."""
-    served = await call.services.store.serve(id)
-    body, content_type = await read_table(call, is_stored=False)
     media_type = media_types.negotiate(call.headers.get(b"accept"))
-    codec = TableCodec(served.id, body, content_type, reading, options, media_type, call.services.limits)
-    return await predictions.predict(call, id, served, codec)
+    return await predictions.predict_table(call, id, options, batch, reading, media_type)
 
 
 @router.post(

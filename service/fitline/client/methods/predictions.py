@@ -11,6 +11,7 @@ from fitline.client import tables
 from fitline.client.bodies import File, body_of
 from fitline.client.connection import Reference, id_of, segment
 from fitline.client.methods.base import MEDIA_TYPES, ClientBase
+from fitline.client.names import Names, as_list
 from fitline.client.options import (
     PredictKeywords,
     Read,
@@ -23,13 +24,19 @@ from fitline.schemas.drift import Drift
 from fitline.schemas.results import Evaluation
 
 T = TypeVar("T")
-Row = dict[str, float | None]
+Row = dict[str, Any]
 
 
 class PredictionMethods(ClientBase):
     @overload
     def predict(
-        self, model: Reference, table: File, *, read: Read = ..., **options: Unpack[PredictKeywords]
+        self,
+        model: Reference,
+        table: File | Reference,
+        *,
+        keep: Names = ...,
+        read: Read = ...,
+        **options: Unpack[PredictKeywords],
     ) -> Any: ...
     @overload
     def predict(
@@ -37,34 +44,59 @@ class PredictionMethods(ClientBase):
         model: Reference,
         table: Sequence[Mapping[str, Any]],
         *,
+        keep: Names = ...,
         read: Read = ...,
         **options: Unpack[PredictKeywords],
     ) -> list[Row]: ...
     @overload
     def predict(
-        self, model: Reference, table: Mapping[str, Any], *, read: Read = ..., **options: Unpack[PredictKeywords]
+        self,
+        model: Reference,
+        table: Mapping[str, Any],
+        *,
+        keep: Names = ...,
+        read: Read = ...,
+        **options: Unpack[PredictKeywords],
     ) -> dict[str, Any]: ...
     @overload
     def predict(
-        self, model: Reference, table: NDArray[Any], *, read: Read = ..., **options: Unpack[PredictKeywords]
+        self,
+        model: Reference,
+        table: NDArray[Any],
+        *,
+        keep: Names = ...,
+        read: Read = ...,
+        **options: Unpack[PredictKeywords],
     ) -> NDArray[Any]: ...
     @overload
-    def predict(self, model: Reference, table: T, *, read: Read = ..., **options: Unpack[PredictKeywords]) -> T: ...
-    def predict(self, model: Reference, table: Table, *, read: Read = None, **options: Unpack[PredictKeywords]) -> Any:
-        """One row for each of the table's, as the same kind of table; a file gives Arrow.
+    def predict(
+        self, model: Reference, table: T, *, keep: Names = ..., read: Read = ..., **options: Unpack[PredictKeywords]
+    ) -> T: ...
+    def predict(
+        self,
+        model: Reference,
+        table: Reference | Table,
+        *,
+        keep: Names = (),
+        read: Read = None,
+        **options: Unpack[PredictKeywords],
+    ) -> Any:
+        """One row for each of the table's, as the same kind of table; a file or a stored dataset gives Arrow.
 
         Its columns are `prediction`, `lower` and `upper` with `interval`, and `baseline` and `contribution:FEATURE`
-        with `explain`. A NumPy array's columns follow the model's `inputs`.
+        with `explain`. Before them come the columns to `keep`, or all for `"*"`.
+        A NumPy array's columns follow the model's `inputs`.
         """
-        answer = self.predict_as("arrow", model, table, read=read, **options)
+        answer = self.predict_as("arrow", model, table, keep=keep, read=read, **options)
         return tables.like(table, pa.ipc.open_stream(answer).read_all())
 
     def predict_as(
         self,
         format: Literal["csv", "json", "arrow"],
         model: Reference,
-        table: Table,
+        table: Reference | Table,
         *,
+        keep: Names = (),
         read: Read = None,
         **options: Unpack[PredictKeywords],
     ) -> bytes:
@@ -72,9 +104,10 @@ class PredictionMethods(ClientBase):
         if tables.lacks_names(table):
             model = self._described(model)
             table = tables.with_names(table, model.inputs)
-        content, headers = body_of(table)
         path = f"/models/{segment(model)}/predict"
-        query = {**read_query(read), **options}
+        query: dict[str, Any] = {**read_query(read), **options, "keep": as_list(keep) or None}
+        query["dataset"] = dataset = self._stored(table)
+        content, headers = (None, {}) if dataset else body_of(table)
         response = self._service.send("POST", path, query, content, headers | {"Accept": MEDIA_TYPES[format]})
         notices = response.json()["warnings"] if format == "json" else json.loads(response.headers["x-warnings"])
         self._warn(map(Notice.model_validate, notices))

@@ -12,6 +12,7 @@ from fitline.tables.formats.ipc import batch_sizes
 from fitline.tables.formats.logical_types import as_unusable, interpreted, is_text, unsupported, value_type
 from fitline.tables.formats.parquet_reader import TEXT_COPIES, ParquetReader
 from fitline.tables.formats.raw import Chunk, RawTable, Request, chunk_rows, corrupt
+from fitline.tables.writer import as_plain
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 # The years 1 to 9999. Databases write dates beyond them to mean never or always.
@@ -82,7 +83,9 @@ class ColumnarTable(RawTable):
                 name: flattened(column, self.request, fields.get(name))
                 for name, column in zip(names, part.columns, strict=True)
             }
-            yield Chunk(columns, range(offset + start, offset + start + part.num_rows))
+            arrays = dict(zip(names, part.columns, strict=True)) if self.kept else {}
+            sent = {name: _as_sent(arrays[name], columns[name]) for name in self.kept}
+            yield Chunk(columns, range(offset + start, offset + start + part.num_rows), sent=sent)
 
 
 class ArrowTable(ColumnarTable):
@@ -143,6 +146,20 @@ class ParquetTable(ColumnarTable):
                 ):
                     yield from self.slices(batch.select(names), names, offset)
                     offset += batch.num_rows
+
+
+def _as_sent(column: pa.Array, flat: pa.Array) -> pa.Array:
+    """A kept column in its own type, but without an encoding whose parts other rows share."""
+    types = pa.types
+    if types.is_dictionary(column.type) and types.is_primitive(column.type.value_type):
+        return column.dictionary_decode()
+    if types.is_dictionary(column.type) or types.is_run_end_encoded(column.type) or is_text(column.type):
+        column = flat
+    return as_plain(column) if _has_dictionary(column.type) else column
+
+
+def _has_dictionary(kind: pa.DataType) -> bool:
+    return pa.types.is_dictionary(kind) or any(_has_dictionary(kind.field(at).type) for at in range(kind.num_fields))
 
 
 @contextmanager

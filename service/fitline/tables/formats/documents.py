@@ -54,6 +54,8 @@ def is_json_lines(head: bytes, media_type: str) -> bool:
 class JsonTable(RawTable):
     """Rows or columns that are already Python objects, or arrays."""
 
+    has_objects = True
+
     def __init__(self, request: Request, columns: Mapping[str, Any] | None, rows: Sequence[Any] = ()) -> None:
         super().__init__(request, format="json")
         self._columns = columns
@@ -93,6 +95,8 @@ class JsonTable(RawTable):
 
 
 class JsonLinesTable(RawTable):
+    has_objects = True
+
     def __init__(self, text: DecodedText, request: Request) -> None:
         super().__init__(request, format="jsonl")
         self._text = text

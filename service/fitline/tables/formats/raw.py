@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from fitline.errors import InvalidError, Notice, Remedy, TooLargeError, quoted
 from fitline.limits import Limits
 from fitline.tables.formats.names import distinct_names, is_index_name, written_names
+from fitline.tables.keeping import kept_columns
 from fitline.tables.options import ReadOptions
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import Missing, ParsedColumn, RawColumn, read_cells
@@ -27,6 +29,7 @@ class Request:
     """What a table is read for. `columns` are a model's inputs, or None for an upload, which takes them all.
 
     has_formats: the model keeps its inputs' formats, and so tells for itself whether a category's `NA` is missing.
+    keep: the columns to hand back as they were sent. in_pieces: only some of its rows are in memory at a time.
     """
 
     options: ReadOptions
@@ -34,6 +37,8 @@ class Request:
     columns: Mapping[str, ColumnType] | None = None
     required: Collection[str] = ()
     has_formats: bool = False
+    keep: Sequence[str] = ()
+    in_pieces: bool = False
 
     def check(self, what: str, size: int, limit: str) -> None:
         if size > getattr(self.limits, limit):
@@ -44,8 +49,14 @@ class Request:
         self.check("number of rows", n_rows, "max_rows")
         if self.columns is None:
             self.check("size once read", 8 * n_rows * n_columns, "max_decompressed_bytes")
+        elif self.in_pieces:
+            self.check("size once read", 8 * n_rows * max(len(self.columns), 1), "max_decompressed_bytes")
         else:
-            self.check("size in memory", 8 * n_rows * (len(self.columns) + 1), "max_batch_bytes")
+            self.check_held(n_rows)
+
+    def check_held(self, n_rows: int) -> None:
+        """For rows to predict from that are in memory at once."""
+        self.check("size in memory", 8 * n_rows * (len(self.columns or ()) + 1), "max_batch_bytes")
 
 
 @dataclass
@@ -54,6 +65,7 @@ class Chunk:
 
     ragged: the fields of each row that has too few or too many, which is all nulls in `columns`.
     parsed_with: the decimal mark of each column that is parsed as numbers where it can be.
+    sent: the kept columns that came in another form than `columns` has.
     """
 
     columns: dict[str, RawColumn]
@@ -61,6 +73,7 @@ class Chunk:
     unit: str = "row"
     ragged: dict[int, list[str]] = field(default_factory=dict)
     parsed_with: Mapping[str, int] = field(default_factory=dict)
+    sent: Mapping[str, pa.Array] = field(default_factory=dict)
     _cells: dict[str, ParsedColumn] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -73,6 +86,9 @@ class Chunk:
         if name not in self._cells:
             self._cells[name] = read_cells(self.columns[name], missing, expected, self.parsed_with.get(name, t.NUMBER))
         return self._cells[name]
+
+    def as_sent(self, name: str) -> RawColumn:
+        return self.sent.get(name, self.columns[name])
 
     def value(self, name: str, row: int) -> object:
         value = self.columns[name][row]
@@ -87,7 +103,8 @@ class Chunk:
     def head(self, n_rows: int) -> "Chunk":
         columns = {name: column[:n_rows] for name, column in self.columns.items()}
         ragged = {row: fields for row, fields in self.ragged.items() if row < n_rows}
-        return replace(self, columns=columns, numbers=self.numbers[:n_rows], ragged=ragged)
+        sent = {name: column[:n_rows] for name, column in self.sent.items()}
+        return replace(self, columns=columns, numbers=self.numbers[:n_rows], ragged=ragged, sent=sent)
 
 
 class RereadError(Exception):
@@ -106,6 +123,8 @@ class RawTable(ABC):
     is_handwritten = False
     # Whether 1.234 has a decimal point, where nothing in the table says otherwise.
     point_is_usual = True
+    # Whether its chunks hold Python's objects, and not Arrow arrays.
+    has_objects = False
 
     def __init__(self, request: Request, **reading: Any) -> None:
         self.request = request
@@ -139,6 +158,10 @@ class RawTable(ABC):
         self.names = list(names.values())
         self.row_index.update(filter(is_index_name, self.names))
         return {name: at for at, name in names.items()}
+
+    @cached_property
+    def kept(self) -> list[str]:
+        return kept_columns(self.request.keep, self.names) if self.request.keep else []
 
     @property
     def keeps_empty_rows(self) -> bool:

@@ -45,6 +45,7 @@ class _Sheet:
 class WorkbookTable(HandwrittenTable):
     # Numbers come as such. One that is stored as text has kept the marks of whoever typed it.
     point_is_usual = False
+    has_objects = True
 
     def __init__(self, body: RawBody, request: Request) -> None:
         super().__init__(request, format="xlsx")

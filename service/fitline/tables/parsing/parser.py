@@ -95,6 +95,11 @@ class ColumnParser:
         )
         return ours == theirs
 
+    def reads_as(self, other: "ColumnParser") -> bool:
+        """Whether both also refuse the same cells."""
+        ours, theirs = ((each.unit, each.fallback, each.takes_bare_numbers) for each in (self, other))
+        return ours == theirs and self.converts_as(other)
+
     def is_unsure_of(self, form: Form) -> bool:
         return self.unsure and bool(form.traits & t.TWO_WAYS and form.traits & self.way)
 

@@ -33,8 +33,12 @@ class TypeSniffer:
         self._is_upload = is_upload = table.request.columns is None
         self._counted = [name for name in names if is_upload or declared.get(name) != "category"]
         self.footer = Footer(table, self._counted, self.cells)
-        self._table = table
+        self.table = table
         self._declared = declared
+
+    def anew(self) -> "TypeSniffer":
+        """For another reading of the same kind."""
+        return TypeSniffer(self.table, list(self.type_counts), self._declared, self._formats, self._cell_by_cell)
 
     def cells(self, chunk: Chunk, name: str) -> ParsedColumn:
         kind = self._declared.get(name)
@@ -43,8 +47,8 @@ class TypeSniffer:
 
     def missing(self, name: str) -> Missing:
         """How this column writes a missing value."""
-        given = self._table.request.options.missing
-        literal = not self._table.is_handwritten
+        given = self.table.request.options.missing
+        literal = not self.table.is_handwritten
         if (format := self._formats.get(name)) is None:
             return _missing(given, literal)
         # Whether a category's `N/A` is a level is for the model to say, which knows the levels.
@@ -54,10 +58,11 @@ class TypeSniffer:
 
     def chunks(self, textual: Collection[str] = ()) -> Iterator[Chunk]:
         """Each chunk of data, once its cells are counted. Columns in `textual` are known not to be numbers."""
-        table = self._table
+        table = self.table
         n_rows = 0
         textual = {*textual, *self._cell_by_cell, *(name for name, kind in self._declared.items() if kind != "number")}
-        for chunk in self.footer.data(table.chunks(list(self.type_counts), textual)):
+        names = list(dict.fromkeys([*self.type_counts, *table.kept]))
+        for chunk in self.footer.data(table.chunks(names, textual | set(table.kept))):
             n_rows += len(chunk)
             table.request.check_shape(n_rows, len(self.type_counts))
             for name in self._counted:
@@ -70,7 +75,7 @@ class TypeSniffer:
 
     def parsers(self) -> dict[str, ColumnParser]:
         """Each column's parser, going by the rows so far."""
-        table = self._table
+        table = self.table
         # Digits that the format itself calls text are codes.
         codes = (name for name, seen in self.type_counts.items() if name in table.declared_text and seen.is_digits())
         declared: dict[str, ColumnType] = {**dict.fromkeys(codes, "category"), **self._declared}

@@ -4,12 +4,12 @@ A cell that can be read one way only is read that way. One that can be read two 
 the table never changes that reading: where it speaks against it, the request is refused.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from fitline.errors import InvalidError, Notice
-from fitline.tables.formats.raw import Chunk, RawTable
+from fitline.tables.formats.raw import RawTable
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.clocks import CLOCK_UNIT
 from fitline.tables.parsing.parser import DECIMAL_MARKS, WAYS, ColumnParser
@@ -25,24 +25,16 @@ _ALL_WAYS = {"number": t.NUMBER, "date": t.DATE}
 
 
 def sniff_by_formats(
-    table: RawTable, wanted: Sequence[str], formats: Mapping[str, ColumnFormat], take: Callable[[Iterator[Chunk]], T]
+    table: RawTable, wanted: Sequence[str], formats: Mapping[str, ColumnFormat], read: Callable[[TypeSniffer], T]
 ) -> tuple[TypeSniffer, T, dict[str, ColumnParser]]:
     """The parsers of the `wanted` columns. The others are read too only if they might bear on a doubt.
 
-    `take` consumes the chunks of each reading, and what it made of the last one is returned.
+    `read` consumes the chunks of each reading's sniffer, and what it made of the last one is returned.
     """
 
     def sniffed(names: Sequence[str], cell_by_cell: Collection[str]) -> tuple[TypeSniffer, T]:
         sniffer = TypeSniffer(table, names, table.request.columns or {}, formats, cell_by_cell)
-        return sniffer, take(sniffer.chunks())
-
-    def decided(sniffer: TypeSniffer, found: Mapping[str, ColumnParser]) -> dict[str, ColumnParser]:
-        return {
-            name: as_in_training(name, formats[name], found, sniffer.type_counts, table)
-            if name in formats
-            else as_uploaded(name, found[name], sniffer.type_counts[name])
-            for name in wanted
-        }
+        return sniffer, read(sniffer)
 
     sniffer, taken = sniffed(wanted, ())
     cell_by_cell = columns_to_reread(sniffer.type_counts, formats, point_is_usual=table.point_is_usual)
@@ -51,12 +43,28 @@ def sniff_by_formats(
     found = sniffer.parsers()
     if formats:
         # Columns that the model ignores are not always read, so they may raise a doubt but never settle one.
-        decided(sniffer, found)
+        parsers_by_formats(sniffer, wanted, formats, found)
     is_open = any(found[name].presumed or doubt(name, found[name], sniffer.type_counts[name]) for name in wanted)
     if is_open and len(wanted) < len(table.names):
         sniffer, taken = sniffed(table.names, cell_by_cell)
         found = sniffer.parsers()
-    return sniffer, taken, decided(sniffer, found)
+    return sniffer, taken, parsers_by_formats(sniffer, wanted, formats, found)
+
+
+def parsers_by_formats(
+    sniffer: TypeSniffer,
+    wanted: Sequence[str],
+    formats: Mapping[str, ColumnFormat],
+    found: Mapping[str, ColumnParser] | None = None,
+) -> dict[str, ColumnParser]:
+    """How to read the `wanted` columns, going by the rows so far. `found` are the sniffer's own parsers."""
+    found = found or sniffer.parsers()
+    return {
+        name: as_in_training(name, formats[name], found, sniffer.type_counts, sniffer.table)
+        if name in formats
+        else as_uploaded(name, found[name], sniffer.type_counts[name])
+        for name in wanted
+    }
 
 
 def columns_to_reread(
