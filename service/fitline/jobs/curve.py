@@ -36,4 +36,4 @@ class Curve:
             return None
         points = self._kept if self._kept[-1] is self._latest else [*self._kept, self._latest]
         fields = ("epoch", "train_loss", "validation_loss", "validation_r2")
-        return History.model_validate({name: [getattr(point, name) for point in points] for name in fields})
+        return History().model_copy(update={name: [getattr(point, name) for point in points] for name in fields})

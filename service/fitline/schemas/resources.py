@@ -10,7 +10,7 @@ from fitline.schemas.fit import FitSpec
 from fitline.schemas.problems import Failure
 from fitline.schemas.results import Description, Metrics, Progress, Result, Training
 from fitline.tables.options import Reading
-from fitline.tables.schema import Column
+from fitline.tables.schema import Column, ColumnType
 
 T = TypeVar("T")
 
@@ -71,6 +71,7 @@ class Model(Description, _NamedModel):
     """A fitted model. `spec` has every default filled in, and `n_rows` counts the training rows."""
 
     target_column: str = Field(description="The column that the target is computed from: `price` for `log(price)`.")
+    target_type: ColumnType = Field("number", description="That column's. A date is predicted in days since 1970.")
     references: dict[str, str] = Field(
         default_factory=dict, description="By category, the level that its coefficients are measured from."
     )

@@ -91,6 +91,7 @@ class Reading(BaseModel):
     header_row: int | None = None
     footer_rows: int | None = None
     sheet: str | None = None
+    sheets: list[str] | None = Field(None, description="All of a workbook's visible sheets.")
 
 
 def type_option(name: str, kind: ColumnType) -> Remedy:

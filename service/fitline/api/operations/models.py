@@ -27,7 +27,11 @@ from fitline.store.records import ModelRecord
 def describe(record: ModelRecord) -> Model:
     model = record.model
     return Model(
-        **vars(record), **vars(model), target_column=model.internals.target.name, references=model.references()
+        **vars(record),
+        **vars(model),
+        target_column=model.internals.target.name,
+        target_type=model.internals.target.type,
+        references=model.references(),
     )
 
 

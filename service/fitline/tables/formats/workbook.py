@@ -116,6 +116,8 @@ class WorkbookTable(HandwrittenTable):
         """The sheet that was asked for, or else the first visible one that holds a table."""
         sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        self.reading["sheets"] = visible
         if (wanted := self.request.options.sheet) is not None:
             by_name = {str(number): name for number, name in enumerate(names, 1)} | {
                 name.lower(): name for name in names
@@ -124,7 +126,6 @@ class WorkbookTable(HandwrittenTable):
                 detail = f"The workbook has no sheet {quoted(wanted)} (?sheet). It has {_listed(names)}."
                 raise InvalidError("unknown_sheet", detail, _OTHER_SHEET)
             return self._load(workbook, by_name[wanted.lower()])
-        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         best = None
         refusal = InvalidError("empty_table", "The workbook is empty.")
         filled = []
@@ -140,11 +141,12 @@ class WorkbookTable(HandwrittenTable):
         if best is None:
             raise refusal
         if len(filled) > 1:
+            others = [Remedy(parameter="sheet", value=name) for name in filled if name != best.cells.name][:20]
             message = (
                 f"Of the sheets {_listed(filled)}, only {quoted(best.cells.name)} was read. "
-                f"{_OTHER_SHEET} picks another."
+                f"For another, give {' or '.join(map(str, others))}."
             )
-            self.warnings.append(Notice(code="sheets_skipped", message=message, remedies=(_OTHER_SHEET,)))
+            self.warnings.append(Notice(code="sheets_skipped", message=message, remedies=tuple(others)))
         return best
 
     def _load(self, workbook: CalamineWorkbook, name: str) -> _Sheet:
