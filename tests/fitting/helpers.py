@@ -1,5 +1,6 @@
 """Fits without the service: a real dataset file, read in partitions of a chosen size."""
 
+import io
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,13 @@ def source_of(columns, partition_rows=50_000, reading=None):
     return Source(summary, [Slice(table.slice(at, partition_rows), at) for at in range(0, len(table), partition_rows)])
 
 
+def read_back(details):
+    file = io.BytesIO()
+    details.write(file)
+    file.seek(0)
+    return Details.read(file)
+
+
 class Fitted:
     """A model as the service would hold it: stored as JSON and read back."""
 
@@ -65,7 +73,7 @@ class Fitted:
         plan = plan_fit(spec, self.source.summary, second and second.summary, self.limits)
         model, details = fit(plan, self.source, second, report)
         self.model = FittedModel.model_validate_json(model.model_dump_json())
-        self.details = Details.from_bytes(details.to_bytes())
+        self.details = read_back(details)
         self.predictor = Predictor(self.model, lambda: self.details, self.limits)
         self.metrics, self.statistics = self.model.metrics, self.model.metrics.statistics
         self.terms = [row.term for row in self.model.coefficients]

@@ -9,10 +9,11 @@ from fitline.schemas.results import Input
 from fitline.terms import label_index
 from fitline.terms.label_index import LabelIndex
 from fitline.terms.levels import MISSING, UNSEEN
+from tests.fitting.helpers import read_back
 
 
 def stored_and_vetted(index):
-    tables = Details.from_bytes(Details(tables=index.stored_as("ids")).to_bytes()).tables
+    tables = read_back(Details(tables=index.stored_as("ids"))).tables
     return UnvettedTables(tables).take_labels("ids", Input(name="id", type=index.type))
 
 

@@ -13,7 +13,7 @@ from fitline.limits import Limits
 from fitline.prediction.model import FittedModel
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import Progress
-from fitline.store.files import DatasetFile, write_durably
+from fitline.store.files import DatasetFile, write_details
 
 REPORT_SECONDS = 0.05
 _UNMAP_SECONDS = 0.1
@@ -62,7 +62,7 @@ def fit_and_save(
     with open_engine(data.reach.scheduler, throttle.waiting) as engine:
         # Sampling external files takes a whole pass, so that waits until the model has rows to predict.
         model, details = fit(plan, *sources, throttle, engine, profile=not data.is_external)
-    write_durably(details_path, details.to_bytes())
+    write_details(details_path, details)
     # Unmapping a large file takes a tenth as long as its fit, so it waits until the result has been sent.
     threading.Timer(_UNMAP_SECONDS, len, [sources]).start()
     return model, throttle.latest

@@ -1,9 +1,8 @@
 """The immutable result of a fit, as plain data. It holds no training rows."""
 
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -220,14 +219,12 @@ class Details:
         path = {name.removeprefix("path."): curves.pop(name) for name in PATH_CURVES if name in curves}
         return History.model_validate({**curves, "path": path or None})
 
-    def to_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **self.arrays)
-        return buffer.getvalue()
+    def write(self, file: BinaryIO) -> None:
+        np.savez(file, allow_pickle=False, **self.arrays)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+    def read(cls, file: BinaryIO) -> Self:
+        with np.load(file, allow_pickle=False) as arrays:
             return cls.from_arrays(dict(arrays))
 
 

@@ -44,6 +44,13 @@ def write_durably(path: Path, content: bytes) -> None:
     flush(path)
 
 
+def write_details(path: Path, details: Details) -> None:
+    """Durably, and with no copy in memory."""
+    with path.open("wb") as file:
+        details.write(file)
+    flush(path)
+
+
 def stamp_of(path: Path) -> FileStamp:
     status = path.stat()
     checksum = 0
@@ -116,7 +123,8 @@ class DetailsFile:
 
     def load(self) -> Details:
         try:
-            return Details.from_bytes(self.path.read_bytes())
+            with self.path.open("rb") as file:
+                return Details.read(file)
         except FileNotFoundError as error:
             raise not_found("model", self.model_id) from error
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:

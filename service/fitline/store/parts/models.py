@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from fitline.errors import ConflictError, NotFoundError, UnavailableError
 from fitline.limits import Limits
 from fitline.prediction.model import Details, FittedModel
-from fitline.store.files import DetailsFile, write_durably
+from fitline.store.files import DetailsFile, write_details
 from fitline.store.headers import ModelHeader
 from fitline.store.names import check_name, new_id, not_found
 from fitline.store.paging import RecordPage
@@ -42,7 +42,7 @@ class ModelStore:
         check_name(name)
         record = ModelRecord(id=new_id("model"), dataset_id=None, model=model)
         async with self._backend.scratch() as file:
-            await asyncio.to_thread(lambda: write_durably(file, details.to_bytes()))
+            await asyncio.to_thread(write_details, file, details)
             add = self._backend.once(caller, lambda: self._repository.add_model(record, name, force, caller.label))
             added = await self._call(self._backend.with_file, file, record.id, add)
         self.loaded.forget(added.names)
