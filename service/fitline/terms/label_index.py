@@ -148,7 +148,7 @@ class LabelIndex:
         if len(numbers) == 1:  # NumPy's calls would take several times as long.
             number = numbers.item()
             known = self._numbers.data
-            at = bisect_left(known, number, 0, self._n_known)  # type: ignore[type-var]
+            at = bisect_left(known, number, 0, self._n_known)
             is_known = at < self._n_known and known[at] == number
             return np.array([at if is_known else UNSEEN if number == number else self._missing])
         codes = self._numbers.searchsorted(numbers)

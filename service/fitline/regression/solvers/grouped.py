@@ -46,7 +46,8 @@ class GroupMoments:
     @cached_property
     def squares(self) -> Floats:
         """The diagonals."""
-        return self.sums[0].take(self._row_starts + np.arange(len(self._row_starts)), axis=1)
+        squares: Floats = self.sums[0].take(self._row_starts + np.arange(len(self._row_starts)), axis=1)
+        return squares
 
     @cached_property
     def norms(self) -> Floats:
