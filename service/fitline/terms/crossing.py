@@ -61,7 +61,7 @@ class CrossedLevels:
         code = codes[0] if 0 <= codes[0] < self.sizes[0] else UNSEEN
         for size, keys, own in zip(self.sizes[1:], self.keys, codes[1:], strict=True):
             wanted = code * size + own
-            code = bisect_left(keys.data, wanted)  # type: ignore[arg-type]
+            code = bisect_left(keys.data, wanted)
             if not 0 <= own < size or code == len(keys) or keys.data[code] != wanted:
                 return UNSEEN
         return code

@@ -31,8 +31,9 @@ class LevelTable:
             kernels.subtract_effects(columns, levels, part, lanes_table(_BATCH_ROWS))
 
     def rows(self, levels: Flags | slice) -> Floats:
-        """(levels, width)"""
-        return np.hstack([part[levels] for part in self.parts])[:, : self.width]
+        """(levels, width), for reading only."""
+        parts = [part[levels] for part in self.parts]
+        return (np.hstack(parts) if parts[1:] else parts[0])[:, : self.width]
 
     def times(self, factor: Floats) -> Floats:
         """(levels,): the product with a factor (width,)."""
