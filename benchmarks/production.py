@@ -5,9 +5,13 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 from benchmarks.data import as_table, coefficients, fit_synthetic, linear
 from benchmarks.harness import (
@@ -28,7 +32,7 @@ from benchmarks.harness import (
     serve,
     spread,
 )
-from benchmarks.load import drive
+from benchmarks.load import Request, drive
 from benchmarks.ratios import PER_SECOND, Ratio, check_same, print_ratios
 from benchmarks.serving import prediction_request
 from fitline.monitoring.traffic import ROUND_SECONDS
@@ -52,20 +56,36 @@ def serve_without_counting() -> Iterator[Server]:
             yield server
 
 
+class Round(NamedTuple):
+    requests: int
+    cpu_seconds: float
+
+
+def one_round(request: Request, server: Server) -> Round:
+    """Full load for a whole round of counting, so that the server's time includes that."""
+    process = psutil.Process(server.pid)
+    before = sum(process.cpu_times()[:2])
+    load = drive(server, request, partial(time.sleep, ROUND_SECONDS)).faultless()
+    return Round(load.requests, sum(process.cpu_times()[:2]) - before)
+
+
 def counting_ratios(given: Namespace) -> Iterator[Ratio]:
     with serve() as counting, serve_without_counting() as bare:
         for server in (counting, bare):
             fit_synthetic(server, name="bench")
         for kind, n_rows, target in (("rows", 1, 0.95), ("arrow", 1000, None)):
-            if not picked(given, work := f"predict {n_rows:,} {kind if n_rows > 1 else 'row'}, counting drift"):
+            if not picked(
+                given, work := f"predict {n_rows:,} {kind if n_rows > 1 else 'row'}, counting drift, by CPU time"
+            ):
                 continue
             request = prediction_request(kind, linear(n_rows, 10)[0] / 2)
-            # A run lasts a whole round, so that it pays for the counting too.
-            load = partial(drive, request=request, during=partial(time.sleep, ROUND_SECONDS))
-            runs = interleaved({"ours": partial(load, counting), "bare": partial(load, bare)}, given.repeats)
-            ours, theirs = ([run.faultless().per_second for run in runs[side]] for side in runs)
+            load = partial(one_round, request)
+            # Both are driven at once and timed by their processor time, so a noisy machine slows them alike.
+            with ThreadPoolExecutor(2) as threads:
+                runs = [list(threads.map(load, (counting, bare))) for _ in range(given.repeats)]
+            ours, theirs = ([run.requests / run.cpu_seconds for run in side] for side in zip(*runs, strict=True))
             counted = [server.call("GET", "/models/bench/drift").json()["n_rows"] for server in (counting, bare)]
-            assert counted[0] >= n_rows * sum(run.requests for run in runs["ours"]) > counted[1] == 0
+            assert counted[0] >= n_rows * sum(run.requests for run, _ in runs) > counted[1] == 0
             yield Ratio(work, "fitline, not counting", PER_SECOND, ours, theirs, target)
 
 

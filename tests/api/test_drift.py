@@ -84,3 +84,26 @@ def test_a_stored_dataset_and_an_imported_model(client, dataset):
     ok(client.post(f"/models/{bare}/predict", content="area,city\n1,Oslo\n"))
     refused(client.get(f"/models/{bare}/drift"), 409, "no_training_bins", "imported")
     refused(client.get(f"/models/{model}/drift?days=31"), 422, "days")
+
+
+def test_small_requests_do_not_outweigh_a_sampled_batch_beside_them(client, dataset):
+    model = fit(client, dataset)
+    for n_rows, area in ((400_000, 100), (50_000, 1000)):
+        client.post(f"/models/{model}/predict", content="area,city\n" + f"{area},Oslo\n" * n_rows).raise_for_status()
+    area = by_name(ok(client.get(f"/models/{model}/drift")))["area"]
+    assert (area["mean"], area["out_of_range"]) == (pytest.approx(200), 50_000)
+
+
+@pytest.mark.parametrize("body", ["[]", '{"rows": []}', "area,city\n"])
+def test_a_request_without_rows_is_answered_and_counts_for_nothing(client, dataset, body):
+    model = fit(client, dataset)
+    client.post(f"/models/{model}/predict", content=body).raise_for_status()
+    assert ok(client.get(f"/models/{model}/drift"))["n_rows"] == 0
+
+
+def test_a_date_of_which_only_the_month_is_used_is_not_extrapolated(client):
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400), "x": np.arange(400) % 9})
+    dataset = ok(client.post("/datasets", content=days.assign(price=np.arange(400) % 7).to_csv(index=False)), 201)
+    fit(client, dataset["id"], features=["x", "month(day)", "fourier(day, 7, 1)"], name="seasonal")
+    ok(client.post("/models/seasonal/predict", content="day,x\n2030-01-01,1\n2030-01-02,1\n2024-01-02,50\n"))
+    assert samples(client, "seasonal")["extrapolated"] == 1

@@ -22,9 +22,9 @@ def test_a_flood_is_sampled_in_bounded_memory_and_a_quiet_model_keeps_its_rows()
         backlog.add(busy, batch, len(x), MIB)
     backlog.add(quiet, InputBatch(np.array([[7.0]]), [["seven"]], {}), 1, 30)
 
-    rows = backlog.take(busy)
+    rows, few = backlog.waiting()
     kept = rows.batch()
     assert rows.n_rows == 5_000_000
     assert 100_000 < len(kept.numbers) < 250_000
     assert kept.numbers[:, 0].astype(str).tolist() == kept.texts[0]
-    assert backlog.take(quiet).batch().texts == [["seven"]]
+    assert few.batch().texts == [["seven"]]

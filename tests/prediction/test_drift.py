@@ -92,3 +92,32 @@ def test_as_many_gaps_as_the_fit_dropped_are_no_drift_and_more_are():
     model = quietly(with_gaps(0.15).assign(y=generator.normal(size=2_000)))
     assert not model.drift(with_gaps(0.15)).drifted
     assert [column.name for column in model.drift(with_gaps(0.6)).inputs if column.drifted] == ["skewed"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": ["normal"], "absorb": ["shop"]},
+        {"features": ["normal"], "group_by": "shop"},
+        {"features": ["normal", "shop"], "family": "poisson", "target": "counts", "offset": "skewed"},
+        {"features": ["ns(normal, 3)", "I(shop == 'shop 0')"]},
+        {"features": ["normal", "C(shop, min=250)"], "family": "quantile"},
+    ],
+    ids=["absorbed", "grouped", "poisson", "compared", "pooled"],
+)
+def test_every_kind_of_model_notices_a_change_in_a_category(options):
+    generator = np.random.default_rng(5)
+    table = draw(generator, 2_000)
+    model = quietly(table.assign(y=table["normal"] + generator.normal(size=2_000)), **options)
+    later = draw(generator, 1_000)
+    assert not model.drift(later).drifted
+    moved = model.drift(later.replace({"shop": {"shop 0": "shop 1"}}))
+    assert [column.name for column in moved.inputs if column.drifted] == ["shop"]
+
+
+@pytest.mark.parametrize("feature", ["shop", "C(counts)"])
+def test_gaps_are_counted_where_the_model_has_a_level_for_them(feature):
+    table = draw(np.random.default_rng(6), 500)
+    table.loc[:49, ["shop", "counts"]] = None
+    (found,) = quietly(table, "normal", features=[feature], missing="impute").drift(table).inputs
+    assert (found.missing, found.psi) == (50, pytest.approx(0))

@@ -1,5 +1,7 @@
 """The rows that predictions have left to be counted. Adding one costs a copy of its numbers, and no object stays."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,16 +18,30 @@ _MOST_BYTES = 64 * MIB
 _TEXT_BYTES = 96
 
 # A model, the id or name by which it was called, and whether the request was refused.
-Caller = tuple[ServedModel, str, bool]
+RequestKind = tuple[ServedModel, str, bool]
 
 
 class WaitingRows:
-    """One caller's rows. `n_kept` of its `n_rows` are here, and stand for them all."""
+    """The rows of one kind of request. `n_kept` of its `n_rows` are here, and stand for them all."""
 
-    __slots__ = ("n_kept", "n_numbers", "n_rows", "numbers", "row_bytes", "size", "texts")
+    __slots__ = (
+        "is_refused",
+        "key",
+        "n_kept",
+        "n_numbers",
+        "n_rows",
+        "numbers",
+        "reference",
+        "row_bytes",
+        "served",
+        "size",
+        "texts",
+    )
 
-    def __init__(self, served: ServedModel) -> None:
-        inputs = served.model.inputs
+    def __init__(self, key: Hashable, kind: RequestKind) -> None:
+        self.key = key
+        self.served, self.reference, self.is_refused = kind
+        inputs = self.served.model.inputs
         self.texts: list[list[str | None]] = [[] for column in inputs if column.type == "category"]
         self.numbers = bytearray()
         self.n_numbers = len(inputs) - len(self.texts)
@@ -37,36 +53,45 @@ class WaitingRows:
 
 
 class Backlog:
-    """For the event loop alone. Callers come out in the order in which they first came in."""
+    """For the event loop alone."""
 
     def __init__(self) -> None:
-        self.waiting: dict[Caller, WaitingRows] = {}
+        self._waiting: dict[Hashable, WaitingRows] = {}
         self._size = 0
 
-    def add(self, caller: Caller, batch: InputBatch, n_rows: int, body_bytes: int) -> None:
+    def add(self, kind: RequestKind, batch: InputBatch, n_rows: int, body_bytes: int) -> None:
         """`batch` has a request's `n_rows`, or a sample of them. `body_bytes` bounds what their texts take."""
-        rows = self.waiting.get(caller) or self.waiting.setdefault(caller, WaitingRows(caller[0]))
-        rows.n_rows += n_rows
         numbers = batch.numbers
         n_kept, width = numbers.shape
+        if not n_kept:
+            return
+        # A sampled row stands for more than one, so it waits only with rows that stand for as many.
+        key = kind if n_kept == n_rows else (kind, n_rows)
+        rows = self._waiting.get(key) or self._waiting.setdefault(key, WaitingRows(key, kind))
+        rows.n_rows += n_rows
         row_bytes = rows.row_bytes + body_bytes // n_rows if rows.texts else rows.row_bytes
-        if self._size + n_kept * row_bytes > _ROUND_BYTES:
+        size = n_kept * row_bytes
+        if self._size + size > _ROUND_BYTES:
             least = _LEAST_ROWS - rows.n_kept if self._size + _LEAST_ROWS * row_bytes < _MOST_BYTES else 0
             n_kept = min(max((_ROUND_BYTES - self._size) // row_bytes, least), n_kept)
             if n_kept <= 0:
                 return
             batch = batch.sampled(n_kept)
             numbers = batch.numbers
+            size = n_kept * row_bytes
         # A weight may follow the inputs.
         rows.numbers += (numbers if width == rows.n_numbers else numbers[:, : rows.n_numbers]).tobytes()
         if rows.texts:
             for kept, texts in zip(rows.texts, batch.texts, strict=False):
                 kept += texts.to_pylist() if isinstance(texts, pa.Array) else texts
         rows.n_kept += n_kept
-        rows.size += n_kept * row_bytes
-        self._size += n_kept * row_bytes
+        rows.size += size
+        self._size += size
 
-    def take(self, caller: Caller) -> WaitingRows:
-        rows = self.waiting.pop(caller)
+    def waiting(self) -> list[WaitingRows]:
+        """Those that have waited longest come first."""
+        return list(self._waiting.values())
+
+    def remove(self, rows: WaitingRows) -> None:
+        del self._waiting[rows.key]
         self._size -= rows.size
-        return rows

@@ -1,7 +1,9 @@
 """The training profile of a served model. One that was stored without it gets it from its dataset."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -16,6 +18,7 @@ from fitline.store.served import ServedModel
 from fitline.store.store import Store
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class Profiles:
@@ -24,12 +27,31 @@ class Profiles:
     def __init__(self, store: Store, executor: Executor) -> None:
         self._store = store
         self._executor = executor
-        self._found: WeakKeyDictionary[ServedModel, Profile | FitlineError] = WeakKeyDictionary()
+        # A profile, or why there is none. An error's traceback would keep the model in memory.
+        self._found: WeakKeyDictionary[ServedModel, Profile | str] = WeakKeyDictionary()
+        self._seeking: dict[ServedModel, asyncio.Task[None]] = {}
         self._one_at_a_time = asyncio.Lock()
 
-    def is_settled(self, served: ServedModel) -> bool:
-        """Whether it is known, without reading a dataset, what the model's profile is or that it has none."""
-        return served.model.internals.profile is not None or served in self._found
+    def seek(self, served: ServedModel) -> bool:
+        """Whether it is known what the model's profile is, or that it has none. If not, that is found out meanwhile."""
+        if served.model.internals.profile is not None or served in self._found:
+            return True
+        if served not in self._seeking:
+            self._seeking[served] = asyncio.create_task(self._seek(served))
+        return False
+
+    async def _seek(self, served: ServedModel) -> None:
+        try:
+            with suppress(FitlineError):
+                await self.get(served)
+        finally:
+            del self._seeking[served]
+
+    async def close(self) -> None:
+        tasks = list(self._seeking.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     def known(self, served: ServedModel) -> Profile | None:
         found = served.model.internals.profile or self._found.get(served)
@@ -41,12 +63,12 @@ class Profiles:
         async with self._one_at_a_time:
             found = self.known(served) or await self._from_dataset(served)
             self._found[served] = found
-        if isinstance(found, FitlineError):
+        if isinstance(found, str):
             cause = "This model was stored without its training bins, and they cannot be had from its dataset."
-            raise ConflictError("no_training_bins", f"{cause} {found.detail}")
+            raise ConflictError("no_training_bins", f"{cause} {found}")
         return found
 
-    async def _from_dataset(self, served: ServedModel) -> Profile | FitlineError:
+    async def _from_dataset(self, served: ServedModel) -> Profile | str:
         store = self._store
         try:
             async with store.datasets.reading(await store.datasets.needed(served.dataset_id)) as file:
@@ -55,7 +77,11 @@ class Profiles:
         except FitlineError as error:
             if error.status in (429, 503):  # These pass.
                 raise
-            return error
+            return error.detail
+        except Exception:
+            # Were this left open, the model's rows would wait for ever, and each round would read the dataset again.
+            log.exception("Finding the training bins of model %s failed", served.id)
+            return "The service's log has the cause."
 
     # As the executor's requester: nobody leaves, and the answer needs no file.
 

@@ -1,5 +1,6 @@
 """Counts rows into a model's training bins. The counts add up over batches, workers and days, and hold no row."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Floats, Integers
+from fitline.prediction.computed import unranged_inputs
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.profile import MOST_BINS, Bins, Profile, decile_edges
 from fitline.schemas.predict import PredictOptions
 from fitline.schemas.results import finite
 from fitline.tables.batch import InputBatch
+from fitline.tables.parsing.spellings import spelling_key
 from fitline.terms import levels
 from fitline.terms.label_index import LabelIndex
 from fitline.terms.levels import Levels
@@ -27,19 +30,21 @@ class BinnedRows:
 
     ordered: (numeric, rows), each input that is no text and then the prediction, sorted, with NaN for missing last.
     codes: by position, the inputs that are text or have levels, (rows,) as `Levels.encode` gives them.
-    outside: (numeric, rows), the numbers beyond their training range. is_null: (rows,), those without a prediction.
+    outside: (numeric, rows), the numbers beyond their training range.
+    is_extrapolated, is_null: (rows,), those with such a number where the range matters, and those without a prediction.
     """
 
     ordered: Floats
     codes: dict[int, Integers]
     outside: Flags
+    is_extrapolated: Flags
     is_null: Flags
 
     def outcomes(self) -> dict[str, int]:
         """The rows with and without a prediction; and, among either, those extrapolated or with an unseen level."""
         is_null = self.is_null
         is_unseen = np.any([codes == levels.UNSEEN for codes in self.codes.values()], axis=0)
-        flags = {"predicted": ~is_null, "null": is_null, "extrapolated": self.outside[:-1].any(axis=0) & ~is_null}
+        flags = {"predicted": ~is_null, "null": is_null, "extrapolated": self.is_extrapolated & ~is_null}
         return {outcome: int(np.count_nonzero(rows)) for outcome, rows in (flags | {"unseen": is_unseen}).items()}
 
 
@@ -66,9 +71,9 @@ class Histogrammer:
         codes = {at: self._encode(self._names[at], texts) for at, texts in zip(self._texts, batch.texts, strict=True)}
         for at, values in zip(self._numeric[:-1], numbers, strict=False):
             if self._names[at] in self._encoders:
-                codes[at] = self._encoders[self._names[at]].encode(values)
+                codes[at] = self._encode(self._names[at], values)
         outside = (numbers < self._least) | (numbers > self._greatest)
-        return BinnedRows(np.sort(numbers), codes, outside, np.isnan(predictions))
+        return BinnedRows(np.sort(numbers), codes, outside, self._extrapolated(outside[:-1]), np.isnan(predictions))
 
     def count(self, rows: BinnedRows) -> Floats:
         assert self.profile
@@ -87,7 +92,7 @@ class Histogrammer:
         edges = [() if at in rows.codes else decile_edges(present[at]) for at in range(len(names))]
         sizes = [len(each) + 1 for each in edges]
         for at in rows.codes:
-            sizes[at] = min(len(self._encoders.get(self._names[at]) or [None]), MOST_BINS)
+            sizes[at] = min(len(self._encoders.get(self._names[at], ())) or MOST_BINS, MOST_BINS)
         histogram = self._count(rows, edges, sizes)
         columns = []
         for at, (name, counts) in enumerate(zip(names, histogram.tolist(), strict=True)):
@@ -117,9 +122,24 @@ class Histogrammer:
             counts[at, UNSEEN:] = np.bincount(places, minlength=counts.shape[1] - UNSEEN)
         return counts
 
-    def _encode(self, name: str, texts: Sequence[str | None] | pa.Array) -> Integers:
-        if name in self._encoders:
-            return self._encoders[name].encode(texts)
-        # Text that is only compared, as in I(city == 'Oslo'), has no levels.
-        is_missing = pa.array(texts).is_null().to_numpy(zero_copy_only=False)
-        return np.where(is_missing, levels.MISSING, 0)
+    def _extrapolated(self, outside: Flags) -> Flags:
+        if outside.any():
+            unranged = unranged_inputs(self._predictor.model.terms())
+            outside = outside[[self._names[at] not in unranged for at in self._numeric[:-1]]]
+        return np.any(outside, axis=0)
+
+    def _encode(self, name: str, values: Sequence[str | None] | Floats | pa.Array) -> Integers:
+        """A missing value is MISSING, even where the model has a level for it."""
+        if (encoder := self._encoders.get(name)) is None:
+            return _hashed(values if isinstance(values, pa.Array) else pa.array(values, pa.string()))
+        codes = encoder.encode(values)
+        (missing,) = encoder.encode(np.array([np.nan]) if isinstance(values, np.ndarray) else [None])
+        return codes if missing == levels.MISSING else np.where(codes == missing, levels.MISSING, codes)
+
+
+def _hashed(texts: pa.Array) -> Integers:
+    """Codes for text that is only compared, as in I(city == 'Oslo'), and so has no levels."""
+    coded = texts if pa.types.is_dictionary(texts.type) else texts.dictionary_encode()
+    codes = [zlib.crc32(spelling_key(text).encode()) for text in coded.dictionary.to_pylist()]
+    found: Integers = np.array([*codes, levels.MISSING]).take(coded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+    return found

@@ -3,7 +3,6 @@
 import asyncio
 from functools import partial
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
@@ -24,8 +23,6 @@ from fitline.store.records import DatasetRecord
 from fitline.tables import synthetic
 from fitline.tables.options import ReadOptions
 from fitline.tables.schema import Summary
-
-_appending: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
 
 
 def describe(record: DatasetRecord) -> Dataset:
@@ -64,7 +61,7 @@ async def append(call: Call, reference: str, reading: ReadOptions) -> Dataset:
 
     async def write(caller: Caller) -> DatasetRecord:
         # In one process appends take turns. One that another process overtakes starts again, after the other's rows.
-        async with _appending.setdefault((id(store), reference), asyncio.Lock()):
+        async with store.datasets.append_lock(reference):
             while (appended := await attempt(caller)) is None:
                 pass
             return appended

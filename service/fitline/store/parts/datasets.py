@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from fitline.errors import ConflictError, DiskFullError, FitlineError, NotFoundError
 from fitline.limits import Limits
@@ -37,6 +38,7 @@ class DatasetStore:
         self._call = backend.call
         self._limits = limits
         self._reach = reach
+        self._appending: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def add(
         self, file: Path, summary: Summary, name: str | None = None, caller: Caller = ANONYMOUS
@@ -46,6 +48,10 @@ class DatasetStore:
         dataset = await _dataset_record(file, summary)
         add = self._backend.once(caller, lambda: self._repository.add_dataset(dataset, name))
         return await self._call(self._backend.with_file, file, dataset.id, add)
+
+    def append_lock(self, reference: str) -> asyncio.Lock:
+        """For this process's appends to take turns by. It only saves work: `add_appended` is safe without it."""
+        return self._appending.setdefault(reference, asyncio.Lock())
 
     async def add_appended(
         self, file: Path, summary: Summary, reference: str, old_id: str, caller: Caller = ANONYMOUS

@@ -44,7 +44,7 @@ def extended(column: Column, n_rows: int, later: Column, n_later: int, n_new_val
         return column.model_copy(update={"missing": missing})
     if column.missing == n_rows:
         return later.model_copy(update={"missing": missing})
-    changes = {
+    changes: dict[str, object] = {
         "missing": missing,
         "distinct": None if column.distinct is None or later.distinct is None else column.distinct + n_new_values,
         "rounded": column.rounded or later.rounded,
