@@ -128,3 +128,14 @@ def test_deleting_any_dataset_leaves_the_others_whole_and_the_last_frees_the_dis
     assert ok(client.get(f"/models/{model}/diagnostics"))
     assert client.delete(f"/datasets/{latest['id']}").status_code == 204
     assert not list(files.iterdir())
+
+
+def test_totals_and_notes_are_kept_out_as_in_an_upload(client):
+    header = "city,area,price\n"
+    data = "Oslo,51.5,1207\nOslo,62.25,1403\nOslo,48,1011\nBergen,70.5,1519\nBergen,33,807\nBergen,91,2113\n"
+    dataset = upload(client, header + data)["id"]
+    for footer in (",356.25,8060\n", "Total,356.25,8060\n", "Remarks,,\n,checked twice,\n,,by hand\n"):
+        assert ok(append(client, dataset, header + data + footer), 201)["n_rows"] == 12
+    with_subtotal = header + data.replace("Bergen", "Oslo Total,161.75,3621\nBergen", 1)
+    refused(append(client, dataset, with_subtotal), 422, "ambiguous_totals")
+    assert ok(append(client, dataset, with_subtotal, footer_rows=0), 201)["n_rows"] == 13

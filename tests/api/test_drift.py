@@ -101,9 +101,12 @@ def test_a_request_without_rows_is_answered_and_counts_for_nothing(client, datas
     assert ok(client.get(f"/models/{model}/drift"))["n_rows"] == 0
 
 
-def test_a_date_of_which_only_the_month_is_used_is_not_extrapolated(client):
+def test_a_date_of_which_only_the_month_is_used_may_move_on(client):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400), "x": np.arange(400) % 9})
     dataset = ok(client.post("/datasets", content=days.assign(price=np.arange(400) % 7).to_csv(index=False)), 201)
     fit(client, dataset["id"], features=["x", "month(day)", "fourier(day, 7, 1)"], name="seasonal")
     ok(client.post("/models/seasonal/predict", content="day,x\n2030-01-01,1\n2030-01-02,1\n2024-01-02,50\n"))
     assert samples(client, "seasonal")["extrapolated"] == 1
+    later = days.assign(day=days["day"] + pd.Timedelta(days=1000))
+    day = by_name(ok(client.post("/models/seasonal/drift", content=later.to_csv(index=False))))["day"]
+    assert (day["drifted"], day["out_of_range"]) == (False, 0)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -61,7 +62,11 @@ class Histogrammer:
         self._encoders: dict[str, Levels | LabelIndex] = {**linear.design.levels, **linear.label_indexes}
         self._texts = [at for at, column in enumerate(inputs) if column.type == "category"]
         self._numeric = [at for at, column in enumerate(inputs) if column.type != "category"] + [len(inputs)]
-        ranges = [(inputs[at].min, inputs[at].max) for at in self._numeric[:-1]]
+        # A date that is used only for its month or season is meant to move on, so it has one bin and no range.
+        self._seasonal = {at for at, each in enumerate(inputs) if each.type == "date" and each.name in self._unranged}
+        ranges = [
+            (None, None) if at in self._seasonal else (inputs[at].min, inputs[at].max) for at in self._numeric[:-1]
+        ]
         ranges.append((profile and profile.prediction_range) or (None, None))
         self._least, self._greatest = np.array(ranges, np.float64).T[:, :, None]
 
@@ -89,7 +94,9 @@ class Histogrammer:
         rows = self.read(sample)
         present = {at: each[: each.searchsorted(np.nan)] for at, each in zip(self._numeric, rows.ordered, strict=True)}
         names = [*self._names, None]
-        edges = [() if at in rows.codes else decile_edges(present[at]) for at in range(len(names))]
+        edges = [
+            () if at in rows.codes or at in self._seasonal else decile_edges(present[at]) for at in range(len(names))
+        ]
         sizes = [len(each) + 1 for each in edges]
         for at in rows.codes:
             sizes[at] = min(len(self._encoders.get(self._names[at], ())) or MOST_BINS, MOST_BINS)
@@ -124,9 +131,12 @@ class Histogrammer:
 
     def _extrapolated(self, outside: Flags) -> Flags:
         if outside.any():
-            unranged = unranged_inputs(self._predictor.model.terms())
-            outside = outside[[self._names[at] not in unranged for at in self._numeric[:-1]]]
+            outside = outside[[self._names[at] not in self._unranged for at in self._numeric[:-1]]]
         return np.any(outside, axis=0)
+
+    @cached_property
+    def _unranged(self) -> set[str]:
+        return unranged_inputs(self._predictor.model.terms())
 
     def _encode(self, name: str, values: Sequence[str | None] | Floats | pa.Array) -> Integers:
         """A missing value is MISSING, even where the model has a level for it."""

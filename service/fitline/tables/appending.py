@@ -26,6 +26,7 @@ from fitline.tables.sniffing.trained import sniff_by_formats
 from fitline.tables.storage.extending import count_new_values, extended, known_values
 from fitline.tables.storage.reading import map_batches
 from fitline.tables.storage.writing import write_rows
+from fitline.tables.subtotals import check_no_subtotals
 
 
 def open_rows(body: Path, media_type: str | None, options: ReadOptions, dataset: Summary, limits: Limits) -> RawTable:
@@ -39,7 +40,7 @@ def open_rows(body: Path, media_type: str | None, options: ReadOptions, dataset:
         raise InvalidError("invalid_request", "The dataset's first upload decides ?spellings=. Leave it out.")
     # These rows go to a file, so the bound on a table in memory does not apply.
     streamed = limits.model_copy(update={"max_batch_bytes": limits.max_decompressed_bytes})
-    table = open_table(body, media_type, Request(options, streamed, types, names, has_formats=True))
+    table = open_table(body, media_type, Request(options, streamed, types, names, has_formats=True, is_append=True))
     absent = [name for name in names if name not in set(table.names)]
     new = [name for name in table.names if name not in set(names)]
     causes = [f"{verb} {listed(found, 10)}" for verb, found in (("lack", absent), ("also have", new)) if found]
@@ -75,6 +76,8 @@ def append(table: RawTable, dataset: Summary, files: Sequence[Path], destination
     writer = write_rows(destination, types, partial(_converted, table, formats, parsers, matchers))
     if not writer.n_rows:
         raise InvalidError("empty_table", "The table has no rows of data.")
+    if table.is_handwritten and table.request.options.footer_rows != 0:
+        check_no_subtotals(writer)
     n_rows = dataset.n_rows + writer.n_rows
     table.request.check("number of rows, with the dataset's,", n_rows, "max_rows")
 

@@ -30,6 +30,7 @@ class Request:
 
     has_formats: the model keeps its inputs' formats, and so tells for itself whether a category's `NA` is missing.
     keep: the columns to hand back as they were sent. in_pieces: only some of its rows are in memory at a time.
+    is_append: its rows are to be stored after a dataset's, whose columns are `columns`.
     """
 
     options: ReadOptions
@@ -39,6 +40,12 @@ class Request:
     has_formats: bool = False
     keep: Sequence[str] = ()
     in_pieces: bool = False
+    is_append: bool = False
+
+    @property
+    def inputs(self) -> Mapping[str, ColumnType] | None:
+        """A model's, or None where the rows are stored. A row to predict from is less readily taken for a footer."""
+        return None if self.is_append else self.columns
 
     def check(self, what: str, size: int, limit: str) -> None:
         if size > getattr(self.limits, limit):

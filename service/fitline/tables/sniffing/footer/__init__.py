@@ -22,7 +22,7 @@ class Footer:
         self.warnings: list[Notice] = []
         self._table = table
         self._tail = Tail(spans_lines=table.reading.get("format") == "csv")
-        self._totals = TotalsFinder(self._tail, table.request.columns, numeric, cells_of, self.warnings)
+        self._totals = TotalsFinder(self._tail, table.request.inputs, numeric, cells_of, self.warnings)
 
     def data(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """The rows above the footer. A ragged one among them is refused."""

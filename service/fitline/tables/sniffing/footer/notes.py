@@ -25,7 +25,7 @@ class NoteFinder:
     def __init__(self, tail: Tail, table: RawTable) -> None:
         self._tail = tail
         self._table = table
-        self._inputs = table.request.columns
+        self._inputs = table.request.inputs
 
     def count(self) -> int:
         """The last rows that cannot be data, from the highest one that plainly starts a note."""
