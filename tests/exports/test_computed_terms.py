@@ -20,6 +20,11 @@ REQUESTS = {
     "expressions": {"features": _EXPRESSIONS},
     "calendar": {"features": _CALENDAR, "unseen": "average"},
     "an offset from UTC": {"features": ["quarter(at)", "ns(month(at), 2)"], "timezone": "Etc/GMT+11"},
+    "calendar in expressions": {
+        "features": ["I(month(at) == 12)", "I(x * (weekday(at) <= 5 and hour(at) in (0, 23)))", "log(quarter(at))"],
+        "where": "month(at) != 2",
+        "timezone": "Etc/GMT-2",
+    },
     "splines": {"features": ["ns(x, 6)", "ns(log(z), 3):h", "ns(at, 2)", "ns(x / z, 1)"]},
     "levels": {"features": ["C(odd, min=25)", "C(big, min=2):x", "C(cyl, ref=8)", "C(hour(at), min=11)"]},
     "imputed levels": {"features": ["C(1 / z > 1)"], "missing": "impute"},

@@ -52,10 +52,14 @@ def test_an_import_is_the_model_that_was_exported(kind):
 
 
 def test_a_document_holds_no_training_rows():
-    columns = table(2000)
-    text = to_json((fit := Fitted(columns, features=["x", "z"])).model, fit.details).decode()
-    assert len(text) < 4000
-    assert {x for x in columns["x"] if repr(x) in text} == {min(columns["x"]), max(columns["x"])}
+    """It has a column's range and deciles, and does not grow with the rows."""
+    sizes = []
+    for columns in (table(500), table(5000)):
+        text = to_json((fit := Fitted(columns, features=["x", "z"])).model, fit.details).decode()
+        sizes.append(len(text))
+        shown = {x for x in columns["x"] if repr(x) in text}
+        assert shown <= {min(columns["x"]), max(columns["x"]), *fit.model.internals.profile.columns[0].edges}
+    assert sizes[1] < 1.1 * sizes[0]
 
 
 FACTOR = ["model", "internals", "terms", "features", 0, "factors", 0]

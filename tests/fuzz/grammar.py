@@ -13,7 +13,7 @@ TYPES = {"y": "number", "x": "number", "z": "number", "g": "category", "a b": "d
 TYPES |= {"`:(": "boolean", "x:g": "number", "2": "number"}
 PIECES = [*TYPES, *"xzgxzg++**::-^.,()|~'`=<>/ ", "```:(`", "0", "1", "1e308", "'a'", "'2024-01-31'", "`2`", "`x*z`"]
 PIECES += ["log(", "sqrt(", "I(", "poly(", "C(", "ns(", "month(", "offset(", "ref=", " and ", " or ", "not ", " in ("]
-PIECES += ["log(x)", "I(x/z)", "(x+g)", ")^2", ", 2)", "x>1", "g=='a'", "==", "+x", "+g", "*z"]
+PIECES += ["log(x)", "I(x/z)", "(x+g)", ")^2", ", 2)", "x>1", "g=='a'", "month(a b)", "g/", "==", "+x", "+g", "*z"]
 
 _STORED = TypeAdapter(ModelTerms)
 

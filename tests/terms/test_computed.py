@@ -264,7 +264,7 @@ def test_pooling_takes_more_levels_than_a_model_may_have_and_then_unseen_ones():
     [
         (["ns(x)"], {}, "ns needs df, a whole number from 1 to 200"),
         (["ns(x, 2.5)"], {}, "whole number"),
-        (["ns(x, knots=3)"], {}, "takes df, and no 'knots'"),
+        (["ns(x, k=3)"], {}, "takes df, and no 'k'"),
         (["ns(I(x > 9), 3)"], {}, "too few distinct values"),
         (["fourier(x, 0, 2)"], {}, "period above 0"),
         (["fourier(x, 7)"], {}, "harmonics"),
@@ -282,3 +282,18 @@ def test_pooling_takes_more_levels_than_a_model_may_have_and_then_unseen_ones():
 )
 def test_a_term_that_cannot_be_honoured_is_refused_by_name(features, options, words):
     assert words in refusal(Fitted, table(), features=features, **options)
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+def test_parts_of_dates_stand_in_expressions_and_in_where(zone):
+    data = table()
+    local = [each.replace(tzinfo=UTC).astimezone(ZoneInfo(zone or "UTC")) for each in data["d"]]
+    by_hand = data | {"m": [each.month for each in local], "hr": [each.hour for each in local]}
+    features = ["I(month(d) == 12)", "I(x * hour(d))", "C(month(d) > 6)", "log(month(d))"]
+    ours = Fitted(data, features=features, where="weekday(d) <= 5", timezone=zone)
+    weekdays = rows_of(by_hand, [each.isoweekday() <= 5 for each in local])
+    truth = Fitted(weekdays, features=["I(m == 12)", "I(x * hr)", "C(m > 6)", "log(m)"])
+    assert_allclose(ours["estimate"], truth["estimate"])
+    assert ours.diagnose().durbin_watson == pytest.approx(truth.diagnose().durbin_watson)
+    assert not ours.predict({"x": [5], "d": ["2040-06-01T12:00"]})["warnings"]
+    assert Fitted(data, features=["x"], where="weekday(d) <= 5", timezone=zone).model.n_rows == truth.model.n_rows

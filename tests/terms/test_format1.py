@@ -3,9 +3,9 @@
 import pytest
 
 from fitline.prediction.predictor import Predictor
-from fitline.terms import parser
 from fitline.terms.bases import Category, Polynomial
 from fitline.terms.format1 import terms_from_text
+from fitline.terms.language.scanner import Scanner
 from fitline.terms.variable import Variable
 from tests.exports.models import REQUESTS, fitted, new_rows
 from tests.fitting.helpers import Fitted
@@ -33,7 +33,8 @@ def test_a_text_gives_the_bases_that_it_stood_for(text, factors):
 @pytest.mark.parametrize("kind", REQUESTS)
 def test_a_model_without_stored_terms_gets_the_same_ones_and_predicts_the_same(kind, monkeypatch):
     fit, rows = fitted(kind), new_rows(kind)
-    monkeypatch.setattr(parser, "_Parser", None)  # Loading a model of either format must not use today's grammar.
+    # Loading a model of either format must not use today's grammar.
+    monkeypatch.setattr(Scanner, "__init__", None)
     old = object.__new__(Fitted)
     model = fit.model.model_copy(update={"internals": fit.model.internals.model_copy(update={"terms": None})})
     old.predictor = Predictor(model, lambda: fit.details, fit.limits)

@@ -45,6 +45,11 @@ def planned(names="a b c d", **request):
         ("y ~ (a+b)^2:c*d", "d a:c b:c a:b:c a:c:d b:c:d a:b:c:d", True),
         ("y ~ (a+b+c)**9", "a b c a:b a:c b:c a:b:c", True),
         ("y ~ . - b - day + a:g", "a c d g a:g", True),
+        ("y ~ g/a - 1", "g g:a", False),
+        ("y ~ g/(a + b) + c", "g c g:a g:b", True),
+        ("y ~ (g + factor(a))/b", "g factor(a) g:factor(a):b", True),
+        ("y ~ g/factor(a)/b", "g g:factor(a) g:factor(a):b", True),
+        ("y ~ b*g/a", "b g b:g b:g:a", True),
         ("y ~ a + -1", "a", False),
         ("y ~ 1", "", True),
     ],
@@ -118,7 +123,15 @@ def test_a_target_may_be_an_expression_with_or_without_its_i():
         ("y ~ I(g > 'a')", "has no order"),
         ("y ~ I(g == 1)", "text in quotes"),
         ("y ~ I(g == Oslo)", "text in quotes"),
-        ("y ~ C(g, Sum)", "a number, or text in quotes"),
+        ("y ~ C(g, Sum)", "no other contrasts"),
+        ("y ~ ns(a, knots=c(1, 2))", "give only df"),
+        ("y ~ g + a %in% g", "a + a:b"),
+        ("y ~ (g + a) / b", "I((g + a) / b)"),
+        ("y ~ g * (a - 1)", "outside all parentheses"),
+        ("y ~ log(a, 10)", "I(log(x) / log(10))"),
+        ("y ~ C(day.dt.month)", "written month(day)"),
+        ("y ~ I(weekday(day) == 'Monday')", "Monday are 1"),
+        ("y ~ I(month(a) == 1)", "month needs a column of dates"),
         ("y ~ I(a == 'x')", "without quotes"),
         ("y ~ I(day > 2024-01-31)", "a date is written in quotes"),
         ("y ~ I(day > '31/01/2024')", "is no date"),
@@ -158,6 +171,7 @@ def test_a_formula_that_would_explode_meets_a_stated_limit(n_columns, right, lim
 def test_very_many_terms_are_refused_before_all_are_read():
     features = [f"log(a + {at})" for at in range(6001)]
     assert "FITLINE_MAX_COEFFICIENTS" in refusal(planned, target="y", features=[*features, "never read("])
+    assert "500,000 characters" in refusal(planned, target="y", features=["never read(", "a + " * 200_000])
 
 
 @pytest.mark.parametrize("field", [{"target": "y"}, {"features": []}, {"intercept": False}])

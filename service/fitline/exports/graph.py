@@ -17,7 +17,7 @@ from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.scales import scale_of
 from fitline.schemas.predict import ScaleName
 from fitline.schemas.results import Input
-from fitline.terms.computations.calendar import month_of
+from fitline.terms.language.calendar import month_of
 
 _ML = "ai.onnx.ml"
 # The earliest versions in which LabelEncoder takes float64 keys.

@@ -20,7 +20,7 @@ from fitline.tables.parsing.labels import label
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Category
 from fitline.terms.bases.polynomial import LARGEST_EXPONENT
-from fitline.terms.computations import CalendarPart, YesOrNo
+from fitline.terms.computations import YesOrNo
 from fitline.terms.levels import MISSING_LEVEL, OTHER_LEVEL, Levels
 from fitline.terms.term import ModelTerms
 
@@ -151,8 +151,7 @@ def _terms(model: FittedModel) -> ModelTerms:
     types = {column.name: column.type for column in _read_columns(model)}
     for basis in terms.bases:
         require(not basis.needs_sample, "a spline has no knots")
-        if isinstance(part := basis.variable.computation, CalendarPart):
-            require(part.timezone == model.spec.timezone, "it names two time zones")
+    require(terms.in_zone(model.spec.timezone) == terms, "it names two time zones")
     for factors in ((terms.target,), *(term.factors for term in (*terms.summands, *terms.absorbed))):
         require(len({(each.variable, each.kind) for each in factors}) == len(factors), "a term repeats a factor")
         for factor in factors:

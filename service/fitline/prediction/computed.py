@@ -102,5 +102,6 @@ def unranged_inputs(terms: ModelTerms) -> set[str]:
         if isinstance(basis, NumericBasis):
             (ranged if has_range else unranged).add(variable.column)
         if variable.computation:
-            (ranged if has_range and not variable.computation.is_bounded else unranged).update(variable.sources)
+            unranged.update(variable.sources)
+            ranged.update(variable.computation.ranged_sources if has_range else ())
     return unranged - ranged

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.arrays import Floats
-from fitline.expressions import Constant, Expression, Operation, Operator, Power
+from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.terms.computations import NamedColumns
+from fitline.terms.language.calendar import month_of
 from fitline.terms.language.evaluation import evaluate
 from fitline.terms.language.tree import ColumnValue
+from fitline.terms.timezones import local_seconds
 
 # By operator: its value, and then its derivative by each operand, all as functions of the operands' values.
 _SMOOTH: dict[Operator, tuple[Callable[..., Any], ...]] = {
@@ -35,6 +37,7 @@ _SMOOTH: dict[Operator, tuple[Callable[..., Any], ...]] = {
 # These are flat wherever they do not jump.
 _STEPS: dict[Operator, Callable[..., Any]] = {
     "floor": np.floor,
+    "month": month_of,
     "=": np.equal,
     ">": np.greater,
     ">=": np.greater_equal,
@@ -66,6 +69,8 @@ def slope(
                 return _Dual(value)
             case ColumnValue(column):
                 return _Dual(columns[column], slopes.get(column))
+            case InZone(seconds, zone):
+                return _Dual(local_seconds(dual(seconds).value, zone))
             case Power(base, exponent):
                 value, change = dual(base)
                 lower = value ** (exponent - 1)

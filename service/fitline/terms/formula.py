@@ -3,7 +3,7 @@
 formula = target "~" sum ["|" column {"+" column}]
 sum     = ["-"] item {("+" | "-") item}
 item    = "0" | "1" | "offset" "(" expression ")" | star
-star    = colon {"*" colon}
+star    = colon {("*" | "/") colon}
 colon   = power {":" power}
 power   = factor | ("." | "(" sum ")") ["^" number]
 """
@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable
 from fitline.errors import Notice, listed
 from fitline.expressions import Operation
 from fitline.limits import Limits
+from fitline.terms.bases import Category
 from fitline.terms.functions import FUNCTIONS
 from fitline.terms.language.scanner import Scanner, Scope
 from fitline.terms.parser import Factor, TermParser, column_factor, parse_term, term_text
@@ -22,8 +23,9 @@ from fitline.terms.term_sets import Crossing, Dot, Expansion, Node, Power, Sum
 
 _DOT = re.compile(r"\.(?![\w.])")
 _INTERCEPT = re.compile(r"[01](?=\s*(?:[-+|]|$))")
+_INNER_INTERCEPT = re.compile(r"(?=[01]\s*[-+)])")
 _RANDOM_EFFECT = re.compile(r"\([\w\s.+]*\|")
-_NOT_BETWEEN_TERMS = ("/", "<", ">", "=", "!", "%in%", "&", "and", "or", "in", "not")
+_NOT_BETWEEN_TERMS = ("<", ">", "=", "!", "%in%", "&", "and", "or", "in", "not")
 
 
 class Formula:
@@ -68,13 +70,15 @@ def parse_features(texts: Iterable[str], scope: Scope, limits: Limits) -> list[T
     """In the order given. A text such as `a*b` gives those of its terms that the others lack."""
     expansion = Expansion([], limits)
     given: list[Term | list[Term]] = []
-    for text in dict.fromkeys(texts):
+    texts = dict.fromkeys(texts)
+    expansion.count(0, sum(len(text) for text in texts if text not in scope.types))
+    for text in texts:
         if text in scope.types:
             given.append(parse_term(text, scope))
             continue
         parser = _Parser(Scanner(text, scope, "term"), in_formula=False)
         node = parser.feature()
-        expansion.count(not parser.expands, len(text))
+        expansion.count(not parser.expands, 0)
         if parser.expands:
             given.append([parser.term(factors) for factors in expansion.products(node)])
         else:
@@ -126,6 +130,8 @@ class _Parser:
                 self.intercept = (number[0] == "1") == (sign == "+")
             elif is_outermost and sign == "+" and scanner.function() == "offset":
                 self.offsets.append(self._offset())
+            elif scanner.match(_INNER_INTERCEPT):
+                raise scanner.error("the intercept's 0 or 1 stands outside all parentheses, as in y ~ (a + b) - 1")
             else:
                 start = scanner.at
                 items.append((sign == "+", self._star()))
@@ -167,26 +173,29 @@ class _Parser:
         return text if is_call or text.isidentifier() else f"I({text})"
 
     def _star(self) -> Node:
-        return self._crossing("*", self._colon)
+        return self._crossing(("*", "/"), self._colon)
 
     def _colon(self) -> Node:
-        return self._crossing(":", self._power)
+        return self._crossing((":",), self._power)
 
-    def _crossing(self, operator: str, operand: Callable[[], Node]) -> Node:
-        operands = [operand()]
-        while self._scanner.take(operator):
-            operands.append(operand())
-            self.expands |= operator == "*"
-        return Crossing(operands, keeps_operands=operator == "*") if operands[1:] else operands[0]
+    def _crossing(self, operators: tuple[str, ...], operand: Callable[[], Node]) -> Node:
+        first = operand()
+        others = []
+        while operator := self._scanner.take(*operators):
+            others.append((operator, operand()))
+            self.expands |= operator != ":"
+        return Crossing(first, others) if others else first
 
     def _power(self) -> Node:
         scanner = self._scanner
         start = scanner.at
+        n_before = len(self.factors)
         if (node := self._group()) is None:
             self.factors.append(node := self.terms.factor())
-        # R reads `age^2` as `age`, which no one who writes it means.
-        is_single = isinstance(node, Factor)
-        self.terms.refuse_arithmetic(start, *_NOT_BETWEEN_TERMS, *(("^", "**") if is_single else ()))
+        # R reads `age^2` as `age`, and `price / area` as `price + price:area`, which no one who writes them means.
+        has_levels = {type(factor.basis) for factor in self.factors[n_before:]} == {Category}
+        powers = ("^", "**") if isinstance(node, Factor) else ()
+        self.terms.refuse_arithmetic(start, *_NOT_BETWEEN_TERMS, *powers, *(() if has_levels else ("/",)))
         if not scanner.take("^", "**"):
             return node
         order = scanner.number()

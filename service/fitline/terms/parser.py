@@ -14,8 +14,9 @@ from typing import NamedTuple
 from fitline.errors import quoted
 from fitline.expressions import Expression, Operation
 from fitline.terms.bases import BY_KEYWORD, AnyBasis, Category, NumericBasis, Polynomial
-from fitline.terms.computations.calendar import PARTS, CalendarPart
 from fitline.terms.functions import FUNCTIONS
+from fitline.terms.language.advice import INSTEAD_OF_ARGUMENTS
+from fitline.terms.language.calendar import PARTS
 from fitline.terms.language.parser import ExpressionParser
 from fitline.terms.language.scanner import Scanner, Scope
 from fitline.terms.language.tree import ColumnValue
@@ -128,12 +129,12 @@ class TermParser:
             return column_factor(name, scanner.scope)
         if function in _BASES:
             basis = self._basis(function)
-        elif calendar := self._calendar():
-            basis = Category(calendar)
+        elif function in PARTS:
+            basis = Category(self._variable_of(self.expressions.call(), start))
         elif function in _OF_EXPRESSIONS:
             basis = _default_basis(self._variable_of(self.expressions.call(), start), scanner.scope)
         elif function:
-            raise self.expressions.unknown_function(list(_CALLS))
+            raise self.expressions.unknown_function(_CALLS)
         elif scanner.number() is not None or scanner.quoted_text() is not None:
             advice = "Arithmetic goes inside I( ), as in I(2 * x), and backticks quote a column's name"
             raise scanner.error(f"{quoted(scanner.since(start))} is no term. {advice}", start)
@@ -158,6 +159,9 @@ class TermParser:
             raise scanner.error(
                 f"a power is written I({left}^{power:g}), or poly({left}, {power:g}) for all up to it", at
             )
+        if scanner.take("%in%") and scanner.column():
+            raise scanner.error("a term within the levels of another is their product, as in a + a:b", at)
+        scanner.move_to(at)
         symbol = scanner.take("<=", ">=", "==", "!=", *operators)
         after = scanner.at
         has_right = scanner.column() or scanner.number() is not None or scanner.quoted_text()
@@ -193,7 +197,9 @@ class TermParser:
                 value = self.expressions.literal()
         else:
             keyword = named[1] if (named := scanner.match(_KEYWORD)) else ""
-            value = self.expressions.literal()
+            if advice := INSTEAD_OF_ARGUMENTS.get(keyword or scanner.sees(*INSTEAD_OF_ARGUMENTS)):
+                raise scanner.error(advice, start)
+            value = 1.0 if keyword == "raw" and scanner.take("T") else self.expressions.literal()
         if keyword in keywords:
             raise scanner.error(f"{quoted(keyword)} is given twice", start)
         if keyword:
@@ -204,24 +210,8 @@ class TermParser:
     def _expression(self, needs_number: str | None) -> Variable:
         """`needs_number` names what takes it, unless that takes a category too."""
         start = self.scanner.at
-        if calendar := self._calendar():
-            return calendar
         part = self.expressions.argument()
         return self._variable_of(self.expressions.number(part, needs_number) if needs_number else part.tree, start)
-
-    def _calendar(self) -> Variable | None:
-        """A part of a date, if one comes next."""
-        scanner = self.scanner
-        start = scanner.at
-        function = scanner.function()
-        part = next((part for part in PARTS if part == function), None)
-        if part is None:
-            return None
-        with scanner.parentheses(part):
-            tree = self.expressions.argument().tree
-        if not isinstance(tree, ColumnValue) or scanner.scope.types[tree.column] != "date":
-            raise scanner.error(f"{part} needs a column of dates. Upload it with the type date, if it is one", start)
-        return Variable(f"{part}({tree.column})", computation=CalendarPart(tree.column, part))
 
     def _variable_of(self, tree: Expression, start: int) -> Variable:
         label = self.scanner.since(start)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from fitline.errors import InvalidError, quoted
 from fitline.terms.bases import Basis, Category
-from fitline.terms.computations import CalendarPart
 from fitline.terms.term import ModelTerms
 from fitline.terms.timezones import fixed_hours
 from fitline.terms.variable import Variable
@@ -13,13 +12,13 @@ from fitline.terms.variable import Variable
 def settled(terms: ModelTerms, timezone: str | None) -> ModelTerms:
     """With one spelling of each expression, the options of a category in all its terms, and the fit's time zone."""
     if timezone is not None:
-        _check_timezone(terms, timezone)
-    elif not terms.computed and not terms.categories:
+        terms = _in_zone(terms, timezone)
+    if not terms.computed and not terms.categories:
         return terms
     spellings: dict[Variable, Variable] = {}
     categories: dict[Variable, Category] = {}
     for basis in terms.bases:
-        spellings.setdefault(basis.variable, _in_zone(basis.variable, timezone))
+        spellings.setdefault(basis.variable, basis.variable)
         if isinstance(basis, Category):
             categories[basis.variable] = _merged(categories.get(basis.variable, basis), basis)
 
@@ -30,20 +29,15 @@ def settled(terms: ModelTerms, timezone: str | None) -> ModelTerms:
     return terms.changed(settle)
 
 
-def _check_timezone(terms: ModelTerms, timezone: str) -> None:
+def _in_zone(terms: ModelTerms, timezone: str) -> ModelTerms:
     try:
         fixed_hours(timezone)
     except ValueError as error:
         raise InvalidError("invalid_request", f"timezone: {error}.") from None
-    if not any(isinstance(variable.computation, CalendarPart) for variable in terms.computed.values()):
-        detail = "timezone applies to the terms quarter, month, weekday and hour, and the model has none. Leave it out."
+    if (moved := terms.in_zone(timezone)) == terms:
+        detail = "timezone applies to quarter, month, weekday and hour, and the model has none. Leave it out."
         raise InvalidError("invalid_request", detail)
-
-
-def _in_zone(variable: Variable, timezone: str | None) -> Variable:
-    if isinstance(variable.computation, CalendarPart):
-        return replace(variable, computation=replace(variable.computation, timezone=timezone))
-    return variable
+    return moved
 
 
 def _merged(first: Category, later: Category) -> Category:

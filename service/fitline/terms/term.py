@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from fitline.terms.bases import AnyBasis, Basis, Category, NumericBasis, Polynomial
 from fitline.terms.bases.base import Seen
-from fitline.terms.language.tree import StoredExpression
+from fitline.terms.language.tree import StoredExpression, in_zone
 from fitline.terms.sample import ValueSample
 from fitline.terms.variable import Variable
 
@@ -98,6 +98,16 @@ class ModelTerms:
             absorbed=each(self.absorbed),
             offset=self.offset and apply(self.offset),
         )
+
+    def in_zone(self, timezone: str | None) -> "ModelTerms":
+        """With all parts of dates read on that zone's clocks."""
+
+        def move(basis: Basis) -> Basis:
+            if not (computation := basis.variable.computation):
+                return basis
+            return replace(basis, variable=replace(basis.variable, computation=computation.in_zone(timezone)))
+
+        return replace(self.changed(move), where=self.where and in_zone(self.where, timezone))
 
     def learned(self, ranges: Ranges, samples: Mapping[str, ValueSample] = MappingProxyType({})) -> "ModelTerms":
         def learn(basis: Basis) -> Basis:

@@ -1,7 +1,9 @@
-"""The algebra of formulas: what `+`, `-`, `:`, `*` and `^` make of lists of terms, in R's order and in bounded time."""
+"""The algebra of formulas: what their operators make of lists of terms, in R's order and in bounded time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 from fitline.errors import InvalidError
 from fitline.limits import Limits
@@ -27,10 +29,14 @@ class Sum:
 
 @dataclass(frozen=True)
 class Crossing:
-    """The products of one term from each operand: `:`, or `*` where the operands stay too."""
+    """From left to right, each operand with its operator.
 
-    operands: list["Node"]
-    keeps_operands: bool
+    `:` gives the products of a term from each side, and `*` keeps both sides too. `/` keeps the left side, and
+    multiplies the right by all its factors at once.
+    """
+
+    first: "Node"
+    others: list[tuple[str, "Node"]]
 
 
 @dataclass(frozen=True)
@@ -90,11 +96,10 @@ class Expansion:
                 return self._dot_terms
             case Sum(items):
                 return self._sum(items)
-            case Crossing(operands, keeps_operands):
-                terms = self._terms(operands[0])
-                for operand in map(self._terms, operands[1:]):
-                    crossed = self._crossed(terms, operand)
-                    terms = terms | operand | crossed if keeps_operands else crossed
+            case Crossing(first, others):
+                terms = self._terms(first)
+                for operator, operand in others:
+                    terms = self._joined(terms, operator, self._terms(operand))
                 return terms
             case Power(base, order):
                 terms = single = self._terms(base)
@@ -115,6 +120,13 @@ class Expansion:
             for term in others:
                 terms.pop(term, None)
         return terms
+
+    def _joined(self, left: _Terms, operator: str, right: _Terms) -> _Terms:
+        if operator == "/":
+            self._spend(len(left))
+            return left | self._crossed({reduce(or_, left): None} if left else {}, right)
+        crossed = self._crossed(left, right)
+        return left | right | crossed if operator == "*" else crossed
 
     def _crossed(self, left: _Terms, right: _Terms) -> _Terms:
         terms: _Terms = {}

@@ -44,9 +44,12 @@ def local_hours(days: Values, zone: str | None) -> Values:
     # That does not hold for 86,400, so the nearest second is tested by the division that made `days`.
     nearest = floor(days * _DAY + 0.5)
     seconds = nearest - (nearest / _DAY > days)
-    return floor(
-        (seconds + (_offset(zone, seconds) if isinstance(seconds, float) else _offsets(zone, seconds))) / _HOUR
-    )
+    return floor(local_seconds(seconds, zone) / _HOUR)
+
+
+def local_seconds(seconds: Values, zone: str) -> Values:
+    """From whole seconds since 1970-01-01 UTC."""
+    return seconds + (_offset(zone, seconds) if isinstance(seconds, float) else _offsets(zone, seconds))
 
 
 def _offset(zone: str, second: float) -> float:

@@ -8,9 +8,10 @@ import numpy as np
 from fitline.arrays import Flags, Floats
 from fitline.errors import quoted
 from fitline.expressions import Expression, Operation
-from fitline.terms.computations import AnyComputation, Arithmetic, NamedColumns
+from fitline.terms.computations import AnyComputation, Arithmetic, CalendarPart, NamedColumns
 from fitline.terms.elementwise import Values
 from fitline.terms.functions import FUNCTIONS
+from fitline.terms.language.calendar import DatePart
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,8 +35,14 @@ class Variable:
         """An expression that was written as `label`. `log(a / b)` is the function `log` of the column `a / b`."""
         match tree:
             case Operation(function, (inner,)) if function in FUNCTIONS and label.startswith(f"{function}("):
-                return cls(label[len(function) + 1 : -1], function, Arithmetic(inner))
-        return cls(label, None, Arithmetic(tree))
+                return cls._computed(inner, label[len(function) + 1 : -1], function)
+        return cls._computed(tree, label, None)
+
+    @classmethod
+    def _computed(cls, tree: Expression, label: str, function: str | None) -> Self:
+        if isinstance(tree, DatePart) and not label.startswith("I("):
+            return cls(f"{tree.part}({tree.column})", function, CalendarPart(tree.column, tree.part))
+        return cls(label, function, Arithmetic(tree))
 
     def __eq__(self, other: object) -> bool:
         """`I(a/b)` is `I(a / b)`."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -11,9 +11,21 @@ from fitline.arrays import Floats
 from fitline.expressions import Expression, Operation, apply
 from fitline.tables.schema import ColumnType
 from fitline.terms.computations.base import Computation, NamedColumns
+from fitline.terms.language.calendar import DatePart
 from fitline.terms.language.evaluation import evaluate
 from fitline.terms.language.lowering import for_export
-from fitline.terms.language.tree import COMPARISONS, Leaf, StoredExpression, TextIn, columns_of, leaves
+from fitline.terms.language.tree import (
+    COMPARISONS,
+    ColumnValue,
+    Leaf,
+    StoredExpression,
+    TextIn,
+    columns_of,
+    in_zone,
+    leaves,
+)
+
+_READS = {ColumnValue: ("number", "boolean", "date"), TextIn: ("category",), DatePart: ("date",)}
 
 
 @dataclass(frozen=True)
@@ -34,11 +46,15 @@ class Arithmetic(Computation):
     def is_bounded(self) -> bool:
         return self.type == "boolean"
 
+    @property
+    def ranged_sources(self) -> list[str]:
+        return [] if self.is_bounded else [leaf.column for leaf in leaves(self.tree) if isinstance(leaf, ColumnValue)]
+
+    def in_zone(self, timezone: str | None) -> Self:
+        return type(self)(in_zone(self.tree, timezone))
+
     def suits(self, types: Mapping[str, ColumnType]) -> bool:
-        return all(
-            leaf.column in types and (types[leaf.column] == "category") == isinstance(leaf, TextIn)
-            for leaf in leaves(self.tree)
-        )
+        return all(types.get(leaf.column) in _READS[type(leaf)] for leaf in leaves(self.tree))
 
     def values(self, columns: NamedColumns) -> Floats:
         values = evaluate(self.tree, columns, missing_text=0.0)

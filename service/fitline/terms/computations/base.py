@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import pyarrow as pa
 
@@ -35,6 +35,15 @@ class Computation(ABC):
     @abstractmethod
     def is_bounded(self) -> bool:
         """Whether it takes one of a few values wherever its sources lie, so that they never extrapolate."""
+
+    @property
+    def ranged_sources(self) -> list[str]:
+        """The sources that it follows beyond their training range, unlike a date of which it takes only the month."""
+        return [] if self.is_bounded else self.sources
+
+    def in_zone(self, timezone: str | None) -> Self:
+        """With any parts of dates read on that zone's clocks."""
+        return self
 
     @abstractmethod
     def suits(self, types: Mapping[str, ColumnType]) -> bool:

@@ -1,36 +1,20 @@
-"""A date's quarter, month, weekday or hour."""
+"""A part of a date that stands by itself, such as `month(sold)`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal, cast, get_args
-
-import numpy as np
+from dataclasses import dataclass, replace
+from typing import Literal, Self, cast
 
 from fitline.arrays import Floats
-from fitline.expressions import Expression, InZone, apply
+from fitline.expressions import Expression
 from fitline.tables.schema import ColumnType
 from fitline.terms.computations.base import Computation, NamedColumns
-from fitline.terms.elementwise import Operand, floor, modulo
+from fitline.terms.language.calendar import DatePart
 from fitline.terms.language.tree import ColumnValue, Leaf
-from fitline.terms.timezones import fixed_hours, local_hours
-
-PartName = Literal["quarter", "month", "weekday", "hour"]
-PARTS: tuple[PartName, ...] = get_args(PartName)
-# From 1 March of the year 0.
-_DAYS_BEFORE_1970 = 719_468
 
 
 @dataclass(frozen=True)
-class CalendarPart(Computation):
-    """A whole number: January and Monday are 1, and hours run from 0. A `timezone` of None is UTC."""
-
-    column: str
-    part: PartName
-    timezone: str | None = None
+class CalendarPart(DatePart, Computation):
     kind: Literal["calendar"] = "calendar"
-
-    def __post_init__(self) -> None:
-        fixed_hours(self.timezone)
 
     @property
     def sources(self) -> list[str]:
@@ -43,35 +27,11 @@ class CalendarPart(Computation):
     def suits(self, types: Mapping[str, ColumnType]) -> bool:
         return types.get(self.column) == "date"
 
+    def in_zone(self, timezone: str | None) -> Self:
+        return replace(self, timezone=timezone)
+
     def values(self, columns: NamedColumns) -> Floats:
-        days = cast(Floats, columns[self.column])
-        if len(days) == 1:
-            return np.array([self._of(local_hours(days.item(), self.timezone))])
-        return self._of(local_hours(days, self.timezone))
+        return self.of(cast(Floats, columns[self.column]))
 
     def expression(self, leaf: Callable[[Leaf], Expression]) -> Expression:
-        ahead = fixed_hours(self.timezone)
-        days = leaf(ColumnValue(self.column))
-        if self.timezone and ahead is None:
-            nearest = floor(days * 86_400 + 0.5)
-            seconds = nearest - apply("where", apply(">", nearest / 86_400, days), 1, 0)
-            return self._of(floor(InZone(seconds, self.timezone) / 3_600))
-        hours: Expression = floor(days * 24.0)
-        return self._of(hours + ahead if ahead else hours)
-
-    def _of(self, hours: Operand) -> Operand:
-        if self.part == "hour":
-            return modulo(hours, 24)
-        days = floor(hours / 24)
-        if self.part == "weekday":
-            return modulo(days + 3, 7) + 1  # 1970 began on a Thursday.
-        month = apply("month", days) if isinstance(days, Expression) else month_of(days)
-        return floor((month + 2) / 3) if self.part == "quarter" else month
-
-
-def month_of(days: Operand) -> Operand:
-    """Of whole days since 1970-01-01. Years are counted from March, so that a leap day comes last."""
-    # Both remainders are in quarter days: of a century, and of a year.
-    day_of_century = floor(modulo(days * 4 + (4 * _DAYS_BEFORE_1970 + 3), 146_097) / 4)
-    day_of_year = floor(modulo(day_of_century * 4 + 3, 1_461) / 4)
-    return modulo(floor((day_of_year * 5 + 308) / 153), 12) + 1
+        return self.lowered(leaf(ColumnValue(self.column)))

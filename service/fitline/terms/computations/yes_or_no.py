@@ -1,6 +1,6 @@
 """A column of two levels as the target of a binomial fit."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from fitline.arrays import Flags, Floats
+from fitline.arrays import Floats
 from fitline.errors import listed, quoted
 from fitline.expressions import Expression
 from fitline.tables.schema import ColumnFormat, ColumnType
 from fitline.terms.computations.base import Computation, NamedColumns
 from fitline.terms.language.tree import Leaf
-from fitline.terms.levels import MISSING, UNSEEN, Levels, label
+from fitline.terms.levels import UNSEEN, Levels, label
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,6 @@ class YesOrNo(Computation):
     def values(self, columns: NamedColumns) -> Floats:
         codes = self.known.encode(columns[self.column])
         return np.where(codes == UNSEEN, np.nan, codes == 1)
-
-    def missing_texts(self, columns: NamedColumns) -> Iterable[tuple[str, Flags]]:
-        rows = self.known.encode(columns[self.column]) == MISSING
-        return [(self.column, rows)] if rows.any() else []
 
     def why_undefined(self, columns: NamedColumns, row: int, place: str) -> str:
         value = columns[self.column][row]

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Collection
 
 from fitline.errors import quoted
+from fitline.terms.language.calendar import PARTS
 
 _NO_LAGS = "No term depends on other rows, so add it to the table as a column"
 _INSTEAD = {
@@ -22,6 +23,12 @@ _INSTEAD = {
     **dict.fromkeys(("pow", "power", "square"), "Write I({x}^2), or poly({x}, 2) for both powers"),
     **dict.fromkeys(("is.na", "isna", "isnull", "notna"), "A comparison with a missing value is never true"),
     **dict.fromkeys(("year", "day", "date"), "Compare the date itself, as in {x} >= '2024-01-01'"),
+    **dict.fromkeys(("pmax", "pmin", "max", "min", "maximum", "clip"), "A hinge is I(({x} - 5) * ({x} > 5))"),
+    **dict.fromkeys(("as.numeric", "float"), "Write {x}, and upload it with the type number if it is a category"),
+    **dict.fromkeys(("as.Date", "Timestamp", "to_datetime", "DATE"), "A date is written in quotes, as in '2024-01-31'"),
+    **dict.fromkeys(("wday", "weekdays", "dayofweek", "dow"), "Write weekday({x}), in which Monday is 1"),
+    "ns": "Write ns({x}, 4), as a term of its own",
+    "interaction": "Write a product, as in a:b",
     "ln": "Write log({x})",
     "log2": "Write I(log({x}) / log(2))",
     "log10": "Write I(log({x}) / log(10))",
@@ -31,11 +38,26 @@ _INSTEAD = {
     "Q": "Put an odd name between backticks",
     "cbind": "A model has one target. For successes in trials, fit their share with the trials as weights",
 }
+INSTEAD_OF_ARGUMENTS = {
+    "knots": "ns puts its knots at quantiles, so give only df, as in ns(x, 4)",
+    **dict.fromkeys(
+        ("sum", "helmert", "diff", "levels"),
+        "levels are sorted and compared with a reference, which C(x, ref='a') picks. There are no other contrasts",
+    ),
+}
 INSTEAD_OF_WORDS = {
     "between": ". Write x >= 1 and x <= 5",
     "is": ". A comparison with a missing value is never true, so x == x holds where the number x is present",
     "like": ". List the levels, as in x in ('a', 'b')",
 }
+
+
+def unknown_name(name: str) -> str:
+    """The way out for a name that is no column, but means something in R or pandas. Otherwise ""."""
+    column, _, part = name.rpartition(".dt.")
+    if column:
+        return f"A part of a date is written {part if part in PARTS else 'month'}({column[:60]})."
+    return {"T": "Write true.", "F": "Write false.", "pi": "Write 3.141592653589793."}.get(name, "")
 
 
 def unknown_function(name: str, argument: str, known: Collection[str]) -> str:

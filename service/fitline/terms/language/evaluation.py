@@ -6,7 +6,7 @@ As in R and SQL, `or` is true and `and` is false as soon as one side decides it,
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ import pyarrow as pa
 from fitline.arrays import Floats
 from fitline.expressions import Constant, Expression, Operation, Operator
 from fitline.terms.functions import FUNCTIONS
+from fitline.terms.language.calendar import DatePart
 from fitline.terms.language.tree import ColumnValue, TextIn
 from fitline.terms.levels import MISSING, Levels
 
@@ -50,6 +51,8 @@ def _value(node: Expression, columns: ColumnValues, missing_text: float) -> Any:
             return value
         case ColumnValue(column):
             return columns[column]
+        case DatePart(column):
+            return node.of(cast(Floats, columns[column]))
         case TextIn(column):
             codes = _levels(node).encode(columns[column])
             return np.where(codes == MISSING, missing_text, codes >= 0)

@@ -10,7 +10,8 @@ from functools import cache
 from fitline.errors import InvalidError
 from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power, apply
 from fitline.terms.functions import FUNCTIONS
-from fitline.terms.language.tree import COMPARISONS, Leaf
+from fitline.terms.language.calendar import DatePart
+from fitline.terms.language.tree import COMPARISONS, ColumnValue, Leaf
 
 # A guard repeats what it guards, so each level of nesting multiplies the size.
 _MAX_WRITTEN_NODES = 100_000
@@ -48,6 +49,8 @@ class _Lowering:
                 return _power(self._finite(base), self._finite(exponent))
             case Operation(operator, (operand,)) if operator in FUNCTIONS:
                 return FUNCTIONS[operator].guarded(self.number(operand))
+            case DatePart(column):
+                return node.lowered(self._leaf(ColumnValue(column)))
             case Operation():
                 return apply("where", self._is(node, True), 1, apply("where", self._is(node, False), 0))
         return self._leaf(node) if isinstance(node, Leaf) else node

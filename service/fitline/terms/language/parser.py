@@ -7,6 +7,7 @@ sum        = product {("+" | "-") product}
 product    = signed {("*" | "/") signed}
 signed     = "-" signed | atom ["^" signed]
 atom       = number | quoted text | "true" | "false" | column | function "(" either ")" | "(" either ")"
+           | ("quarter" | "month" | "weekday" | "hour") "(" column ")"
 
 R's and pandas' spellings are read too: & | ! %in% and **.
 """
@@ -22,6 +23,7 @@ from fitline.tables.batch import MICROSECONDS_PER_DAY
 from fitline.tables.schema import ColumnType
 from fitline.terms.functions import FUNCTIONS
 from fitline.terms.language.advice import unknown_function
+from fitline.terms.language.calendar import PARTS, DatePart, PartName
 from fitline.terms.language.scanner import Scanner, Scope
 from fitline.terms.language.tree import MAX_NODES, ColumnValue, TextIn, check_size, columns_of
 
@@ -202,6 +204,7 @@ class ExpressionParser:
             raise self._scanner.error("a date is written in quotes, as in '2024-01-31'", part.start)
         if part.type == "quoted":
             cause = f"{quoted(other.text)} is no category or date, so compare it with a value without quotes"
+            cause += ". January and Monday are 1" * isinstance(other.tree, DatePart)
             raise self._scanner.error(cause, part.start)
         return self.number(part, "a comparison")
 
@@ -262,7 +265,7 @@ class ExpressionParser:
         if self._n_atoms > MAX_NODES:
             raise scanner.error(f"it is over the limit of {MAX_NODES:,} values and operations")
         function = scanner.function()
-        if function not in (*FUNCTIONS, "I") and (name := scanner.column()) is not None:
+        if function not in (*FUNCTIONS, *PARTS, "I") and (name := scanner.column()) is not None:
             return self._column(name, start)
         if (value := scanner.number()) is not None:
             return self._typed(Constant(value), "number", start)
@@ -274,10 +277,21 @@ class ExpressionParser:
             with scanner.parentheses(function):
                 inner = self._argument()
             return self._typed(apply(cast(Operator, function), self.number(inner, function)), "number", start)
+        if function in PARTS:
+            return self._date_part(function)
         if function == "I" or scanner.sees("("):
             with scanner.parentheses(function):
                 return self._either()._replace(start=start)
-        raise self.unknown_function(FUNCTIONS) if function else scanner.no_column()
+        raise self.unknown_function([*FUNCTIONS, *PARTS]) if function else scanner.no_column()
+
+    def _date_part(self, part: PartName) -> Typed:
+        scanner = self._scanner
+        start = scanner.at
+        with scanner.parentheses(part):
+            date = self._argument()
+        if not isinstance(date.tree, ColumnValue) or date.type != "date":
+            raise scanner.error(f"{part} needs a column of dates. Upload it with the type date, if it is one", start)
+        return self._typed(DatePart(date.tree.column, part), "number", start)
 
     def _argument(self) -> Typed:
         start = self._scanner.at

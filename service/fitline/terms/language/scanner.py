@@ -11,7 +11,7 @@ from functools import cache
 
 from fitline.errors import InvalidError, listed, quoted
 from fitline.tables.schema import ColumnFormat, ColumnType
-from fitline.terms.language.advice import INSTEAD_OF_WORDS
+from fitline.terms.language.advice import INSTEAD_OF_WORDS, unknown_name
 
 MAX_CHARACTERS = 100_000
 MAX_NESTING = 20
@@ -104,7 +104,8 @@ class Scanner:
         with self.nested():
             yield
         if not self.take(")"):
-            raise self.error(f"{function}( is not closed where it should be")
+            advice = ". For another base, write I(log(x) / log(10))" * (function == "log" and bool(self.sees(",")))
+            raise self.error(f"{function}( is not closed before {self.next_symbol()}{advice}")
 
     def function(self) -> str:
         """The name of the function that is called next, or "". It does not move."""
@@ -169,7 +170,7 @@ class Scanner:
         # A misspelt name may have spaces.
         while not self.sees("and", "or", "in", "not", "is") and self.match(_WORD):
             pass
-        return self._unknown(self.since(start), start, advice)
+        return self._unknown(self.since(start), start, advice or unknown_name(self.since(start)))
 
     def _unknown(self, name: str, start: int, advice: str = "") -> InvalidError:
         place = "" if name == self.text.strip() else f"It stands in {self._place(start)}."

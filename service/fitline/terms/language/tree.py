@@ -5,13 +5,14 @@ Every node is a number in each row, or has no value there. True is 1, and a date
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from fitline.expressions import Constant, Expression, Operation, Operator
 from fitline.tables.schema import ColumnFormat
+from fitline.terms.language.calendar import PARTS, DatePart
 
 MAX_NODES = 10_000
 MAX_DEPTH = 50
@@ -41,7 +42,7 @@ class TextIn(Expression):
     format: ColumnFormat | None = None
 
 
-Leaf = ColumnValue | TextIn
+Leaf = ColumnValue | TextIn | DatePart
 
 
 def leaves(tree: Expression) -> Iterator[Leaf]:
@@ -61,6 +62,13 @@ def columns_of(tree: Expression) -> list[str]:
 
 def text_columns_of(tree: Expression) -> list[str]:
     return list(dict.fromkeys(leaf.column for leaf in leaves(tree) if isinstance(leaf, TextIn)))
+
+
+def in_zone(tree: Expression, timezone: str | None) -> Expression:
+    """With its parts of dates read on that zone's clocks."""
+    if isinstance(tree, Operation):
+        return Operation(tree.operator, tuple(in_zone(each, timezone) for each in tree.operands))
+    return replace(tree, timezone=timezone) if isinstance(tree, DatePart) else tree
 
 
 def check_size(tree: Expression) -> None:
@@ -84,6 +92,8 @@ def _to_json(tree: Expression) -> Any:
             return {"column": column}
         case TextIn(column, texts, format):
             return {"column": column, "in": list(texts), "format": format and format.model_dump(mode="json")}
+        case DatePart(column, part, timezone):
+            return {"column": column, "part": part, "timezone": timezone}
         case Operation(operator, operands):
             return [operator, *map(_to_json, operands)]
     raise TypeError(tree)
@@ -96,6 +106,8 @@ def _from_json(data: Any, depth: int = 0) -> Expression:
         case {"column": str(column), "in": [_, *_] as texts} if all(isinstance(text, str) for text in texts):
             format = data.get("format")
             return TextIn(column, tuple(texts), None if format is None else ColumnFormat.model_validate(format))
+        case {"column": str(column), "part": part, "timezone": str() | None as timezone} if part in PARTS:
+            return DatePart(column, part, timezone)
         case {"column": str(column), **others} if not others:
             return ColumnValue(column)
         case [str(), *_] if data[0] in _ARITY and depth < MAX_DEPTH:
