@@ -37,6 +37,10 @@ class AdmissionQueue:
         self._most_cells = most_cells
         self._waiting: list[_Ticket] = []
 
+    @property
+    def has_free_slot(self) -> bool:
+        return self._free > 0
+
     @contextmanager
     def entering(self, cells: float) -> Iterator[asyncio.Future[float]]:
         """Gives a future of the most cells that the task may spend in its slot, which it holds until the block ends."""

@@ -19,6 +19,7 @@ from fitline.errors import FitlineError, InvalidError
 from fitline.execution.cost import OverBudgetError
 from fitline.execution.heap import reuse_buffers
 from fitline.limits import MIB
+from fitline.tables.formats.arriving import SlowArrivalError
 
 # Enough for predictions to come first, yet not so much that other programs on the machine starve a fit.
 NICENESS = 5
@@ -42,7 +43,7 @@ def _end_with_parent() -> None:
 
 
 def _portable(error: Exception) -> Exception:
-    if isinstance(error, FitlineError | OverBudgetError):
+    if isinstance(error, FitlineError | OverBudgetError | SlowArrivalError):
         return error
     if isinstance(error, MemoryError):
         return InvalidError(

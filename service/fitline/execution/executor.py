@@ -81,6 +81,11 @@ class Executor:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self._threads.shutdown)
 
+    @property
+    def has_free_process(self) -> bool:
+        """Whether a task of any size would start at once."""
+        return self._process_queue.has_free_slot
+
     def loop_budget(self, model: object) -> Budget | None:
         """For a caller that cannot wait: what a task on this model may spend on the event loop, if anything."""
         return self._loop_budgets.get(model)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -14,6 +13,8 @@ from fitline.errors import InvalidError, Remedy, quoted
 from fitline.limits import Limits
 from fitline.tables.batch import InputBatch
 from fitline.tables.formats import open_table
+from fitline.tables.formats.arriving import ArrivingFile
+from fitline.tables.formats.body import Content
 from fitline.tables.formats.columnar import flattened
 from fitline.tables.formats.documents import JsonTable
 from fitline.tables.formats.raw import Chunk, RawTable, Request
@@ -56,19 +57,21 @@ class BatchReader:
         reader._limits = limits
         return reader
 
-    def read(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch:
+    def read(self, body: Content, media_type: str | None, options: ReadOptions) -> InputBatch:
         inputs = self.read_quickly(body, media_type, options)
         return inputs or self.read_table(open_table(body, media_type, self.request(options)))
 
     def read_pieces(
-        self, body: bytes | Path, media_type: str | None, options: ReadOptions, take: Take[T], keep: Sequence[str] = ()
+        self, body: Content, media_type: str | None, options: ReadOptions, take: Take[T], keep: Sequence[str] = ()
     ) -> T:
         """What `take` makes of a body's rows, which are never all in memory."""
         request = self.request(options, keep, in_pieces=True)
         return self.read_table_in_pieces(open_table(body, media_type, request), take)
 
-    def read_quickly(self, body: bytes | Path, media_type: str | None, options: ReadOptions) -> InputBatch | None:
+    def read_quickly(self, body: Content, media_type: str | None, options: ReadOptions) -> InputBatch | None:
         """The fast path alone, whose work is bounded by the body's size. None for a body that it declines."""
+        if isinstance(body, ArrivingFile):
+            return None
         return self._quick.read(body, media_type) if not options.model_fields_set or options == _DEFAULTS else None
 
     def from_columns(self, columns: Mapping[str, list[Any] | NDArray[Any] | pa.Array]) -> InputBatch:

@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 
 import msgspec
+import numpy as np
+import orjson
 import pyarrow as pa
 from pyarrow import csv
 
@@ -15,6 +17,7 @@ _QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
 # Left out, they would be read from the environment on every call.
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions()
 _MANY_ROWS = 1 << 16
+_LEAST_WITH_EXPONENT = 1e10
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 _NEGATIVE_NUMBER = r"^ *-[$€£¥]?[0-9][0-9., ]*(?:[eE][+-]?[0-9]+)?[%$€£¥]?$"
 # Arrow's marker for the end of a stream.
@@ -35,7 +38,21 @@ def to_csv(table: pa.Table) -> bytes:
 
 def csv_rows(table: pa.Table) -> bytes:
     """`to_csv` without the header, for a further part of a table."""
-    return to_csv(table)[len(to_csv(table.slice(0, 0))) :]
+    return _plain_floats(table) or to_csv(table)[len(to_csv(table.slice(0, 0))) :]
+
+
+def _plain_floats(table: pa.Table) -> bytes | None:
+    """One column of floats as Arrow would write it, in a third of the time. None if the two might spell one unalike."""
+    if table.schema.types != [pa.float64()] or not len(table) or table[0].null_count:
+        return None
+    values = np.ascontiguousarray(table[0].to_numpy())
+    if not (np.abs(values) < _LEAST_WITH_EXPONENT).all():
+        return None
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
+    if b"e" in text:
+        return None
+    lines = text[1:-1].replace(b",", b"\n") + b"\n"
+    return lines.replace(b".0\n", b"\n") if (values == np.rint(values)).any() else lines
 
 
 def arrow_rows(table: pa.Table) -> bytes:

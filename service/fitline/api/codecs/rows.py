@@ -1,7 +1,6 @@
 """Where a model's rows come from: a request's body or a stored dataset. Either is read piece by piece."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -12,6 +11,8 @@ from fitline.limits import Limits
 from fitline.store.files import DatasetFile
 from fitline.tables.batch import InputBatch
 from fitline.tables.formats import is_packed
+from fitline.tables.formats.arriving import ArrivingFile
+from fitline.tables.formats.body import Content
 from fitline.tables.options import ReadOptions
 from fitline.tables.pieces import Take
 from fitline.tables.reader import BatchReader
@@ -20,13 +21,13 @@ T = TypeVar("T")
 
 
 class BodyRows(msgspec.Struct, gc=False):
-    body: bytes | Path
+    body: Content
     content_type: str | None
     options: ReadOptions
     limits: Limits
 
     def cost(self, n_inputs: int) -> Cost:
-        return cost.of_body(self.body)
+        return cost.UNKNOWN if isinstance(self.body, ArrivingFile) else cost.of_body(self.body)
 
     def read(self, reader: BatchReader, budget: Budget, take: Take[T], keep: Sequence[str] = ()) -> T:
         if not keep and (batch := self._read_quickly(reader, budget)) is not None:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import zlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from fitline.limits import MIB, Limits
 from fitline.store.files import explaining_full_disk
 
 _WRITE_BYTES = 4 * MIB
+_START_BYTES = 4096
 _UNCOUNTED_BYTES = 16_384
 # Far more than any request has. Validation would spend 10 µs on each unknown one.
 _MOST_FIELDS = 1000
@@ -28,11 +29,16 @@ _MOST_FIELDS = 1000
 _MARKS_PER_VALUE = 4
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
+OnSpooling = Callable[[Path, bytes, str | None], None]
 
-async def read_table(call: Call, *, is_stored: bool = True) -> tuple[bytes | Path, str | None]:
+
+async def read_table(
+    call: Call, *, is_stored: bool = True, on_spooling: OnSpooling | None = None
+) -> tuple[bytes | Path, str | None]:
     """The table and its media type. Over THREAD_BYTES it comes as a file, which goes when the request ends.
 
     One that is not to be stored does not need the disk, and stays in memory if that is full.
+    `on_spooling` is told of a file that has been begun while more is to come, with its first bytes and media type.
     """
     media_type = content_type_of(call)
     first = None
@@ -42,10 +48,14 @@ async def read_table(call: Call, *, is_stored: bool = True) -> tuple[bytes | Pat
         if first["type"] == "http.request" and not first.get("more_body"):
             return first["body"], media_type
     chunks = _decoded(call, _received(call, "max_body_bytes", first), "max_decompressed_bytes")
-    if media_type is None or not _is_form(call):
-        return await _gather(call, chunks, is_stored), media_type
-    field = FileField(media_type)
-    return await _gather(call, field.unwrap(chunks), is_stored), field.media_type
+    field = FileField(media_type) if media_type is not None and _is_form(call) else None
+
+    def on_begun(path: Path, start: bytes) -> None:
+        if on_spooling:
+            on_spooling(path, start, field.media_type if field else media_type)
+
+    body = await _gather(call, field.unwrap(chunks) if field else chunks, is_stored, on_begun)
+    return body, field.media_type if field else media_type
 
 
 def content_type_of(call: Call) -> str | None:
@@ -149,7 +159,9 @@ async def _inflated(chunks: AsyncIterator[bytes], limits: Limits, limit: str) ->
         raise InvalidError("malformed_body", "The compressed body is cut short.")
 
 
-async def _gather(call: Call, chunks: AsyncIterator[Chunk], is_stored: bool) -> bytes | Path:
+async def _gather(
+    call: Call, chunks: AsyncIterator[Chunk], is_stored: bool, on_begun: Callable[[Path, bytes], None]
+) -> bytes | Path:
     """The whole body: as bytes if it is small, and otherwise in a scratch file."""
     held = call.cleanups.enter_context(ExitStack())
     counted = _counted(call, chunks, held)
@@ -170,6 +182,8 @@ async def _gather(call: Call, chunks: AsyncIterator[Chunk], is_stored: bool) -> 
                     # A fault of the body outranks a full disk, after which the part so far would pass for the whole.
                     await asyncio.gather(writing, return_exceptions=True)
                 writing.result()
+                if following and not n_written:
+                    on_begun(path, b"".join(batch)[:_START_BYTES])
                 n_written += sum(map(len, batch))
                 batch = following
     except DiskFullError:

@@ -1,7 +1,5 @@
 """Predicting, in any protocol, and scoring on new rows."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -11,16 +9,17 @@ from fitline.api import tasks
 from fitline.api.codecs import base
 from fitline.api.codecs.base import Answered, Codec
 from fitline.api.codecs.long_table import LongTable
-from fitline.api.codecs.rows import BodyRows, DatasetRows, Rows
+from fitline.api.codecs.rows import BodyRows, Rows
 from fitline.api.codecs.table import TableCodec
-from fitline.api.http.bodies import read_table
 from fitline.api.http.call import Call
 from fitline.api.http.guards import require_full_key
 from fitline.api.http.responses import CHUNK_BYTES, EncodedResponse
 from fitline.api.http.services import Services
-from fitline.errors import InvalidError, Remedy, listed
+from fitline.api.operations.rows import run_on_rows
+from fitline.errors import InvalidError, listed
 from fitline.execution import cost
 from fitline.execution.cost import Cost
+from fitline.execution.executor import Task
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import BatchOptions, PredictOptions
 from fitline.schemas.requests import ScoreOptions
@@ -42,13 +41,20 @@ async def predict_table(
             raise InvalidError("invalid_request", detail)
     served = await call.services.store.serve(reference)
     limits = call.services.limits
-    async with _rows(call, batch.dataset, reading, may_be_empty=True) as rows:
-        rows_cost = rows.cost(len(served.model.inputs))
-        if isinstance(rows, BodyRows) and not (rows_cost.isolated or batch.keep):
-            return await predict(call, reference, served, TableCodec(served.id, rows, options, media_type), rows_cost)
-        work = LongTable(served.id, rows, options, batch.keep, media_type, limits)
-        answered = await call.run(tasks.PredictorTask(served, limits, work), rows_cost)
-    return _respond(call, reference, served, answered, rows_cost)
+
+    def task_of(rows: Rows) -> Task[Answered]:
+        if (
+            isinstance(rows, BodyRows)
+            and isinstance(rows.body, bytes)
+            and len(rows.body) <= cost.THREAD_BYTES
+            and not batch.keep
+        ):
+            codec = TableCodec(served.id, rows, options, media_type)
+            return tasks.PredictorTask(served, limits, partial(base.predict, codec, limits))
+        return tasks.PredictorTask(served, limits, LongTable(served.id, rows, options, batch.keep, media_type, limits))
+
+    answered, rows = await run_on_rows(call, served, batch.dataset, reading, task_of, is_quick=not batch.keep)
+    return _respond(call, reference, served, answered, rows.cost(len(served.model.inputs)))
 
 
 async def predict(call: Call, reference: str, served: ServedModel, codec: Codec, body_cost: Cost) -> Response:
@@ -104,23 +110,8 @@ async def on_rows(
     work: tasks.BatchWork[T],
 ) -> T:
     """The result of a model's work on the rows of a stored dataset, or else on those in the request's body."""
-    async with _rows(call, dataset, reading) as rows:
-        task = tasks.PredictorTask(served, call.services.limits, partial(tasks.on_rows, reader_of, work, rows))
-        return await call.run(task, rows.cost(len(served.model.inputs)))
 
+    def task_of(rows: Rows) -> Task[T]:
+        return tasks.PredictorTask(served, call.services.limits, partial(tasks.on_rows, reader_of, work, rows))
 
-@asynccontextmanager
-async def _rows(
-    call: Call, dataset: str | None, reading: ReadOptions, may_be_empty: bool = False
-) -> AsyncIterator[Rows]:
-    """A dataset stays until the block ends. With `may_be_empty`, the reader explains the lack of a body."""
-    body, content_type = await read_table(call, is_stored=False)
-    if dataset is None and (body or may_be_empty):
-        yield BodyRows(body, content_type, reading, call.services.limits)
-    elif dataset is None or body:
-        remedy = Remedy(parameter="dataset")
-        raise InvalidError("invalid_request", f"Give the rows once: as the body, or as {remedy}.", remedy)
-    else:
-        datasets = call.services.store.datasets
-        async with datasets.reading(await datasets.get(dataset)) as file:
-            yield DatasetRows(file)
+    return (await run_on_rows(call, served, dataset, reading, task_of))[0]

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 import pyarrow as pa
 
 from fitline.errors import InvalidError
-from fitline.tables.formats.body import DecodedText, RawBody
+from fitline.tables.formats.body import Content, DecodedText, RawBody
 from fitline.tables.formats.columnar import ArrowTable, ParquetTable
 from fitline.tables.formats.delimited import DelimitedTable
 from fitline.tables.formats.documents import JsonLinesTable, JsonTable, is_json_lines
@@ -42,7 +41,7 @@ _unsupported = re.compile(b"|".join(b"(%b)" % pattern for pattern in _UNSUPPORTE
 _is_json = re.compile(rb"(?:\s*+(?:```|//|#|/\*).*+)*+\s*(?:\{|\[\s*(?:[{\[\]\"\d-]|$))").match
 
 
-def open_table(content: bytes | Path, media_type: str | None, request: Request) -> RawTable:
+def open_table(content: Content, media_type: str | None, request: Request) -> RawTable:
     """What the bytes show comes first, since clients often send a wrong type or none."""
     body = RawBody(content, request)
     table = _open(body, (media_type or "").lower(), request)
@@ -58,6 +57,11 @@ def is_packed(body: bytes) -> bool:
         return any(size.n_bytes or size.n_rows > len(body) for size in batch_sizes(pa.py_buffer(body), is_file=False))
     except (pa.ArrowException, OSError, ValueError):
         return False
+
+
+def is_read_in_order(start: bytes) -> bool:
+    """Whether a body that starts so can be read before its end has come, as CSV and an Arrow stream can."""
+    return start.startswith(STREAM_START) or not (start.startswith((b"\x1f\x8b", *_BINARY)) or _is_json(start))
 
 
 def _open(body: RawBody, media_type: str, request: Request) -> RawTable:

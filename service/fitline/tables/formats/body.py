@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from fitline.errors import InvalidError, Notice, Remedy, TooLargeError
 from fitline.limits import MIB
+from fitline.tables.formats.arriving import ArrivingFile, FileReader
 from fitline.tables.formats.encoding import WESTERN, detect
 from fitline.tables.formats.raw import Request, corrupt
 
@@ -20,28 +22,49 @@ HEAD_BYTES = MIB // 4
 MAX_ROW_BYTES = 64 * MIB
 
 
-class RawBody:
-    """A body as it was sent. `start` is its first few bytes, unzipped, and `size` its length before that."""
+Content = bytes | Path | ArrivingFile
 
-    def __init__(self, content: bytes | Path, request: Request) -> None:
+
+class RawBody:
+    """A body as it was sent. `start` is its first few bytes, unzipped."""
+
+    def __init__(self, content: Content, request: Request) -> None:
         self._content = content
         self._request = request
-        self.size = content.stat().st_size if isinstance(content, Path) else len(content)
+        self.is_arriving = isinstance(content, ArrivingFile)
         self.is_gzipped = False
         self.start = self._first_bytes()
         if self.start.startswith(b"\x1f\x8b"):
             self.is_gzipped = True
             self.start = self._first_bytes()
 
+    @property
+    def size(self) -> int:
+        """Its length as it was sent. One that is arriving is waited for."""
+        content = self._content
+        if isinstance(content, ArrivingFile):
+            return content.wait_for(math.inf)
+        return content.stat().st_size if isinstance(content, Path) else len(content)
+
+    @property
+    def is_plain_file(self) -> bool:
+        return not (isinstance(self._content, bytes) or self.is_gzipped)
+
+    def file_reader(self) -> FileReader:
+        assert not isinstance(self._content, bytes)
+        return FileReader(self._content)
+
     def reads(self, size: int) -> Generator[bytes]:
         """Its bytes in order, unzipped, `size` at a time."""
         with ExitStack() as stack:
             content = self._content
-            file = stack.enter_context(content.open("rb") if isinstance(content, Path) else io.BytesIO(content))
+            file = stack.enter_context(
+                io.BytesIO(content) if isinstance(content, bytes) else closing(FileReader(content))
+            )
             stream = stack.enter_context(gzip.GzipFile(fileobj=file)) if self.is_gzipped else file
             total = 0
             try:
-                while data := stream.read(size if self.is_gzipped else min(size, self.size)):
+                while data := stream.read(size):
                     total += len(data)
                     self._request.check("decompressed size", total * self.is_gzipped, "max_decompressed_bytes")
                     yield data
@@ -54,8 +77,8 @@ class RawBody:
             return pa.py_buffer(self.whole(self.reads(MIB)))
         if isinstance(self._content, bytes):
             return pa.py_buffer(self._content)
-        with pa.memory_map(str(self._content)) as mapping:
-            return mapping.read_buffer()
+        with closing(self.file_reader()) as file:
+            return file.read_buffer(self.size)
 
     def whole(self, reads: Iterator[bytes]) -> bytes:
         what = "size, for a format that is read whole (CSV, JSON Lines and Parquet are not),"

@@ -1,14 +1,15 @@
 """Parquet and Arrow IPC, whose columns come with types of their own."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 import orjson
 import pyarrow as pa
 
 from fitline.tables import compute as pc
 from fitline.tables.formats.body import RawBody
-from fitline.tables.formats.ipc import batch_sizes
+from fitline.tables.formats.ipc import sizes_in_order
 from fitline.tables.formats.logical_types import as_unusable, interpreted, is_text, unsupported, value_type
 from fitline.tables.formats.parquet_reader import TEXT_COPIES, ParquetReader
 from fitline.tables.formats.raw import Chunk, RawTable, Request, chunk_rows, corrupt
@@ -89,34 +90,60 @@ class ColumnarTable(RawTable):
 
 
 class ArrowTable(ColumnarTable):
+    """A stream that lies in a file is read a message at a time, so it need be neither whole nor in memory."""
+
     def __init__(self, body: RawBody, request: Request) -> None:
         super().__init__(request, format="arrow")
-        self._buffer = body.buffer()
+        self._body = body
         self._is_file = body.start.startswith(b"ARROW1")
-        with _reading("Arrow"):
-            schema = self._open().schema
-            sizes = batch_sizes(self._buffer, is_file=self._is_file)
-            self.describe(schema)
-        request.check_shape(sum(size.n_rows for size in sizes), len(schema))
-        request.check("decompressed size", sum(size.n_bytes for size in sizes), "max_decompressed_bytes")
-        held = max((size.n_bytes for size in sizes if size.n_rows), default=0)
-        request.check(
-            "largest decompressed batch",
-            held + sum(size.n_bytes for size in sizes if not size.n_rows),
-            "max_batch_bytes",
-        )
+        self._buffer = body.buffer() if self._is_file or not body.is_plain_file else None
+        with _reading("Arrow"), self._source() as (source, _):
+            self.describe(self._open(source).schema)
+            if not body.is_arriving:
+                deque(self._checked_batches(), maxlen=0)
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         positions = [self.positions[name] for name in names]
         offset = 0
-        with _reading("Arrow"):
-            reader = self._open()
-            for batch in map(reader.get_batch, range(reader.num_record_batches)) if self._is_file else reader:
-                yield from self.slices(batch.select(positions), names, offset)
+        with _reading("Arrow"), self._source() as (source, release):
+            reader = self._open(source)
+            batches = map(reader.get_batch, range(reader.num_record_batches)) if self._is_file else reader
+            if self._body.is_arriving and not self._is_file:
+                batches = (reader.read_next_batch() for _ in self._checked_batches())
+            for batch in batches:
+                for number, chunk in enumerate(self.slices(batch.select(positions), names, offset)):
+                    if number:
+                        release()
+                    yield chunk
                 offset += batch.num_rows
 
-    def _open(self) -> pa.RecordBatchFileReader | pa.RecordBatchStreamReader:
-        return pa.ipc.open_file(self._buffer) if self._is_file else pa.ipc.open_stream(self._buffer)
+    def _checked_batches(self) -> Iterator[None]:
+        """A step for each record batch, once the sizes that it and the messages before it declare are within limits."""
+        request = self.request
+        n_rows = n_bytes = largest = dictionaries = 0
+        with self._source() as (source, _):
+            for size in sizes_in_order(source, is_file=self._is_file):
+                n_rows += size.n_rows
+                n_bytes += size.n_bytes
+                largest = max(largest, size.n_bytes if size.n_rows else 0)
+                dictionaries += 0 if size.n_rows else size.n_bytes
+                request.check_shape(n_rows, self.width)
+                request.check("decompressed size", n_bytes, "max_decompressed_bytes")
+                request.check("largest decompressed batch", largest + dictionaries, "max_batch_bytes")
+                if not size.is_dictionary:
+                    yield
+
+    @contextmanager
+    def _source(self) -> Iterator[tuple[pa.Buffer | pa.NativeFile, Callable[[], None]]]:
+        """The bytes from their start, and a function that gives back the memory of those that have been used."""
+        if self._buffer is not None:
+            yield self._buffer, lambda: None
+            return
+        with closing(self._body.file_reader()) as file:
+            yield pa.PythonFile(file, "r"), file.release
+
+    def _open(self, source: pa.Buffer | pa.NativeFile) -> pa.RecordBatchFileReader | pa.RecordBatchStreamReader:
+        return pa.ipc.open_file(source) if self._is_file else pa.ipc.open_stream(source)
 
 
 class ParquetTable(ColumnarTable):

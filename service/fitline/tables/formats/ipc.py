@@ -17,12 +17,19 @@ class BatchSize(NamedTuple):
 
     n_rows: int
     n_bytes: int
+    is_dictionary: bool
 
 
 def batch_sizes(buffer: pa.Buffer, *, is_file: bool) -> list[BatchSize]:
+    return list(sizes_in_order(buffer, is_file=is_file))
+
+
+def sizes_in_order(source: pa.Buffer | pa.NativeFile, *, is_file: bool) -> Iterator[BatchSize]:
+    """A stream is read only as far as its sizes are asked for."""
     try:
-        messages = _file_messages(buffer) if is_file else pa.ipc.MessageReader.open_stream(buffer)
-        return [_size(message) for message in messages if message.type != "schema"]
+        for message in _file_messages(source) if is_file else pa.ipc.MessageReader.open_stream(source):
+            if message.type != "schema":
+                yield _size(message)
     except (struct.error, EOFError) as error:
         raise ValueError("a message points outside itself") from error
 
@@ -77,7 +84,8 @@ def _size(message: pa.Message) -> BatchSize:
     batch = header.table(1) if is_dictionary else header
     n_rows = 0 if is_dictionary else max(batch.number(0), 0)
     if not batch.locate(3):
-        return BatchSize(n_rows, 0)
+        return BatchSize(n_rows, 0, is_dictionary)
     # Each compressed buffer starts with its full length.
     starts = (offset for offset, length in batch.structs(2, "<qq") if length)
-    return BatchSize(n_rows, sum(max(struct.unpack_from("<q", message.body, start)[0], 0) for start in starts))
+    n_bytes = sum(max(struct.unpack_from("<q", message.body, start)[0], 0) for start in starts)
+    return BatchSize(n_rows, n_bytes, is_dictionary)

@@ -1,0 +1,102 @@
+"""A table that is read in pieces has the outcome of one that is read whole."""
+
+import random
+import threading
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import fitline
+from fitline.errors import InvalidError
+from fitline.tables import writer
+from fitline.tables.batch import InputBatch
+from fitline.tables.formats.arriving import ArrivingFile, FileReader, SlowArrivalError
+from fitline.tables.sampling import RowSample
+
+# What most of a column's cells look like, and what may turn up among them.
+USUAL = {"x": [["1.5", "2"], ["1.234", "7"], ["1,234", "3"], ["2,5"], ["4"]], "day": [["2024-01-05"], ["01/02/2024"]]}
+ODD = {
+    "x": ["", "2,25", "2.25", "1.234", "1,234", "5 kg", "oops", "900"],
+    "day": ["", "13/02/2024", "02/13/2024", "01/02/2024"],
+    "city": ["OSLO", "Rome", ""],
+    "other": ["3,75", "3.75", "25/12/2024", 'a;"b', "1;2"],
+}
+
+
+def training(decimal):
+    rows = (f"{n % 7};{n}{decimal};2024-01-{n + 1:02};{['Oslo', 'Bern'][n % 2]}\n" for n in [1, 2, 3, 5, 9, 14, 20, 27])
+    return ("y;x;day;city\n" + "".join(rows).replace("27" + decimal, "31" + decimal)).encode()
+
+
+def a_table(chance):
+    usual = {name: chance.choice(kinds) for name, kinds in USUAL.items()} | {"city": ["Oslo", "Bern"], "other": ["a"]}
+    rows = [{name: chance.choice(cells) for name, cells in usual.items()} for _ in range(330)]
+    for name in chance.choices(list(ODD), k=chance.randrange(4)):
+        chance.choice(rows[chance.choice([0, 300]) :])[name] = chance.choice(ODD[name])
+    lines = [";".join(usual), *(";".join(row.values()) for row in rows), chance.choice(["", "Source: us"])]
+    return "\n".join(lines).encode()
+
+
+def outcome(model, notices, body, **options):
+    notices.clear()
+    try:
+        answer = model.predict(body, **options)
+    except InvalidError as error:
+        return error.code, error.detail
+    return answer.to_pydict(), list(notices), answer["prediction"].num_chunks
+
+
+@pytest.mark.parametrize("decimal", ["", ".5", ",5"])
+def test_pieces_agree_with_the_whole(monkeypatch, decimal):
+    notices = []
+    model = fitline.fit(training(decimal), "y", features=["x", "day", "city"], on_warning=notices.append)
+    chance = random.Random(decimal)
+    monkeypatch.setattr("fitline.tables.formats.delimited._block_bytes", lambda _: 1500)
+    monkeypatch.setattr("fitline.tables.formats.delimited._MAX_JOINED", 1)
+    n_in_pieces = 0
+    for _ in range(25):
+        body = a_table(chance)
+        options = {"invalid": chance.choice(["error", "null"]), "keep": chance.choice([(), "other"])}
+        whole = outcome(model, notices, body, **options)
+        with monkeypatch.context() as small:
+            small.setattr("fitline.tables.pieces.PIECE_CELLS", 1)
+            pieces = outcome(model, notices, body, **options)
+        assert pieces[:2] == whole[:2]
+        n_in_pieces += pieces[2:] > whole[2:]
+    assert n_in_pieces > 2
+
+
+def test_a_sample_of_pieces_is_even():
+    sample = RowSample(2_000)
+    for piece in np.split(np.arange(100_000.0), [10, 11, 500, 30_000, *range(60_000, 100_000, 37)]):
+        sample.add(InputBatch(piece[:, None], [pa.array(piece.astype(str))], {}))
+    batch = sample.batch()
+    assert batch.texts[0].to_pylist() == batch.numbers[:, 0].astype(str).tolist()
+    np.testing.assert_allclose(np.histogram(batch.numbers, 10, (0, 100_000))[0], 200, rtol=0.2)
+
+
+@pytest.mark.parametrize("exponents", [(-4, 9), (-8, -4), (9, 12), (-300, 300)])
+def test_floats_are_spelt_alike_on_the_fast_path(exponents):
+    generator = np.random.default_rng(0)
+    values = generator.choice([-1, 1], 500) * 10 ** generator.uniform(*exponents, 500)
+    table = pa.table({"y": np.r_[values, values.round(), 0.0, -0.0]})
+    for part in (table, *(table.slice(at, 1) for at in range(0, len(table), 5))):
+        assert b'"y"\n' + writer.csv_rows(part) == writer.to_csv(part)
+    assert (writer._plain_floats(table) is not None) == (exponents == (-4, 9))
+
+
+def test_an_arriving_file_is_waited_for_but_not_for_long(tmp_path):
+    (path := tmp_path / "body").write_bytes(b"ab")
+    with pytest.raises(SlowArrivalError):
+        ArrivingFile(path).wait_for(3)
+
+    def finish():
+        with path.open("ab") as file:
+            file.write(b"cd")
+        ArrivingFile(path).finish()
+
+    threading.Timer(0.01, finish).start()
+    reader = FileReader(ArrivingFile(path))
+    assert [reader.read(3), reader.read(3), reader.read(3)] == [b"abc", b"d", b""]
+    reader.close()
