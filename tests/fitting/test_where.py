@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import fitline
 from fitline.engine import Threads
@@ -163,15 +164,42 @@ def test_the_first_held_out_value_is_an_exact_order_statistic(seed):
     assert found == np.sort(values)[-round(share * 9000)]
 
 
-def series(persistence, per_date=1):
+def series(persistence, per_date=1, n_dates=150, shared=True):
+    """Shuffled rows, one for each shop and date. The shops have the same errors, or each its own."""
     rng = np.random.default_rng(1)
-    errors = rng.normal(size=150)
-    for at in range(1, 150):
-        errors[at] += persistence * errors[at - 1]
-    days = np.repeat(np.arange(150), per_date)
+    errors = lfilter([1], [1, -persistence], rng.normal(size=(1 if shared else per_date, n_dates)))
+    shop, days = np.divmod(np.arange(per_date * n_dates), n_dates)
     x = rng.normal(size=len(days))
-    table = {"sold": np.datetime64("2024-01-01") + days, "x": x, "y": x + errors[days] + rng.normal(0, 0.3, len(days))}
+    y = x + errors[shop % len(errors), days] + rng.normal(0, 0.3, len(days))
+    table = {"sold": np.datetime64("2024-01-01") + days, "shop": shop, "x": x, "y": y}
     return rows_of(table, rng.permutation(len(days)))
+
+
+@pytest.mark.parametrize("order", [None, "sold", "shop"])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ({"n_dates": 60_000}, {}),
+        ({"per_date": 1000, "n_dates": 60}, {}),
+        ({"per_date": 100, "n_dates": 200}, {"absorb": ["shop"]}),
+        ({"per_date": 100, "n_dates": 200, "shared": False}, {"group_by": "shop"}),
+    ],
+)
+def test_autocorrelation_is_found_in_long_series_wide_panels_and_groups(shape, options, order):
+    for persistence in (0.85, 0):
+        data = series(persistence, **shape)
+        data = rows_of(data, np.argsort(data[order], kind="stable")) if order else data
+        warnings = Fitted(data, features=["x"], partition_rows=7000, **options).warnings
+        assert ("autocorrelated_residuals" in warnings) == bool(persistence)
+
+
+def test_groups_that_have_trends_of_their_own_are_judged_by_their_own_fits():
+    data = series(0, per_date=2)
+    data["y"] += data["shop"] * np.where(data["sold"] > np.datetime64("2024-03-15"), 30, 0)
+    data["shop"] = np.array(["a", "b"])[data["shop"]]
+    features = ["x", "I(sold > '2024-03-15')"]
+    assert "autocorrelated_residuals" not in Fitted(data, features=features, group_by="shop").warnings
+    assert "autocorrelated_residuals" in Fitted(data, features=["x"], group_by="shop").warnings
 
 
 @pytest.mark.parametrize("per_date", [1, 5])
@@ -179,8 +207,13 @@ def series(persistence, per_date=1):
 def test_residuals_that_follow_each_other_in_time_are_warned_of_in_any_order_of_rows(per_date, options):
     message = Fitted(series(0.9, per_date), **options).warnings["autocorrelated_residuals"]
     assert '"validation": {"last": 0.2, "by": "sold"}' in message
+    assert ("HAC" in message) == (per_date == 1)
     assert "autocorrelated_residuals" not in Fitted(series(0, per_date), **options).warnings
 
 
 def test_a_fit_that_is_validated_ahead_needs_no_such_warning():
-    assert not Fitted(series(0.9), validation={"last": 0.2, "by": "sold"}).warnings
+    assert not Fitted(series(0.9), features=["x"], validation={"last": 0.2, "by": "sold"}).warnings
+
+
+def test_a_date_that_is_predicted_does_not_order_the_residuals():
+    assert not Fitted(series(0), target="sold", features=["x"]).warnings

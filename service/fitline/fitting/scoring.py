@@ -19,9 +19,6 @@ from fitline.regression.residuals import ResidualSteps
 from fitline.regression.scores import ErrorSums, weighted_sum
 from fitline.terms.weights import are_frequencies
 
-# So many residuals show a strong autocorrelation, and sorting them by date takes no time.
-_FIRST_ROWS = 4096
-
 
 @dataclass(frozen=True)
 class FoldScorer:
@@ -65,8 +62,7 @@ class FitScores:
     """Sums in working units. `gradient` is the training rows' sum of w·r·x, by slot.
 
     `caveats` counts validation rows by the code of their warning. `steps` are of least squares' training residuals.
-    `exponentials` is the sum of w·exp(r) in the data's units, for a log target. `first_residuals` are those of the
-    dataset's first rows, with NaN for any that did not train.
+    `exponentials` is the sum of w·exp(r) in the data's units, for a log target.
     """
 
     gradient: Floats
@@ -75,7 +71,6 @@ class FitScores:
     caveats: Counter[str] = field(default_factory=Counter)
     steps: ResidualSteps = field(default_factory=ResidualSteps)
     exponentials: float = 0.0
-    first_residuals: Floats = field(default_factory=lambda: np.empty(0))
 
     def __add__(self, other: "FitScores") -> "FitScores":
         return FitScores(
@@ -85,7 +80,6 @@ class FitScores:
             self.caveats + other.caveats,
             self.steps + other.steps,
             self.exponentials + other.exponentials,
-            max(self.first_residuals, other.first_residuals, key=len),
         )
 
 
@@ -103,8 +97,6 @@ def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: 
     are_in_order = sum(group.trained is not None for group in groups) == 1
     is_log = tiler.design.target.function in ("log", "log1p")
     for block in blocks:
-        if block.offset == 0 and any(group.trained for group in groups):
-            scored.first_residuals = np.full(min(len(block), _FIRST_ROWS), np.nan)
         # Folds take turns, so their residuals must be put back in the order of the rows.
         residuals = np.full(0 if are_in_order else len(block), np.nan)
         for number, rows, tile in tiler.tiles(block):
@@ -118,8 +110,6 @@ def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: 
                     scored.exponentials += weighted_sum(
                         np.exp(fitted.residuals * tiler.design.units[TARGET]), fitted.weights
                     )
-                if block.offset == 0 and (n_first := rows.searchsorted(_FIRST_ROWS)):
-                    scored.first_residuals[rows[:n_first]] = _standardised(fitted, repeats)[:n_first]
                 if family.is_least_squares and are_in_order:
                     scored.steps += ResidualSteps.of(_standardised(fitted, repeats))
                 elif family.is_least_squares:

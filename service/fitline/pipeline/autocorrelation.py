@@ -1,64 +1,132 @@
-"""The warning for residuals that follow each other in time. It looks only at a dataset's first rows."""
+"""The warning for residuals that follow each other in time, from a sample of the rows of the earliest dates."""
 
 import json
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from fitline.arrays import Floats
+from fitline.arrays import Floats, Integers
 from fitline.errors import Notice, quoted
 from fitline.fitting.training_data import TrainingData
-from fitline.tables.batch import as_floats
+from fitline.pipeline.warnings import EXACT_FIT
+from fitline.prediction.computed import target_column
+from fitline.prediction.predictor import Predictor
+from fitline.schemas.predict import PredictOptions
+from fitline.tables.batch import InputBatch, as_floats, spread_sample
+from fitline.tables.selection import take_rows
 from fitline.tables.source import Partition
 
 _STRONG = 0.5
-# Among n independent residuals, the autocorrelation has a standard deviation of about 1 / √n.
-_DEVIATIONS = 3
+# How many standard errors it must lie above 0, which few dates do not reach by chance.
+_SIGNIFICANT = 2.5
 _MOST_COLUMNS = 3
+# These bound the work, whatever the size of the dataset.
+_SEARCHED_ROWS = 1_000_000
+_DATES = 512
+_SAMPLED_ROWS = 4096
 
 
-def autocorrelation_warning(data: TrainingData, residuals: Floats) -> Iterator[Notice]:
-    """`residuals` are those of the first rows, with NaN for any that did not train."""
+class _Sample(NamedTuple):
+    """Ascending rows of the dataset, with each one's date and the number of its series, all (rows,)."""
+
+    rows: Integers
+    dates: Floats
+    series: Integers
+
+
+class _Finding(NamedTuple):
+    """`dates_repeat` says that some series has several rows on one date."""
+
+    correlation: float
+    dates_repeat: bool
+
+
+def autocorrelation_warnings(predictor: Predictor, data: TrainingData) -> list[Notice]:
+    """At most one. Each group of a grouped model is a series of its own, and otherwise all rows are one."""
     spec = data.plan.spec
     validation = spec.validation
     misleads_errors = spec.covariance.type not in ("HAC", "cluster")
     is_validated_ahead = validation is not None and bool(validation.last or validation.dataset)
-    if is_validated_ahead or not (validation or misleads_errors):
-        return
-    # With groups, these would be the residuals of the pooled fit.
-    if not (data.dates and len(residuals)) or spec.group_by is not None:
-        return
-    names = sorted(data.dates, key=lambda name: name not in data.plan.columns)[:_MOST_COLUMNS]
-    (columns,) = data.engine.map(partial(_first_rows, names, len(residuals)), data.scans[0].partitions[:1])
-    for name, dates in zip(names, columns, strict=True):
-        found, n_dates = _autocorrelation(residuals[: len(dates)], dates)
-        if found > _STRONG and found**2 * n_dates > _DEVIATIONS**2:
-            option = json.dumps({"last": 0.2, "by": name}, ensure_ascii=False)
-            message = (
-                f"Residuals are autocorrelated in the order of {quoted(name)} ({found:.2f} from one date to the next), "
-                "so scores on the training rows or on random ones flatter a forecast. "
-                f'To score it on the latest rows, give "validation": {option}.'
-            )
-            advice = (
-                ' For standard errors that allow for it, sort by that column and give "covariance": {"type": "HAC"}.'
-            )
-            yield Notice(code="autocorrelated_residuals", message=message + advice * misleads_errors)
-            return
+    is_exact = 1 - (predictor.model.metrics.train.r2 or 0.0) < EXACT_FIT
+    if is_exact or is_validated_ahead or not (validation or misleads_errors):
+        return []
+    partitions = [each for each in data.scans[0].partitions if each.offset < _SEARCHED_ROWS]
+    dates = (name for name in data.dates if name not in data.plan.target.sources)
+    for name in sorted(dates, key=lambda name: name not in data.plan.columns)[:_MOST_COLUMNS]:
+        sample = _sample(partitions, name, data.plan.grouped_by)
+        if len(sample.rows) and (found := _finding(sample, _residuals(predictor, partitions, sample.rows))):
+            return [_notice(name, found.correlation, misleads_errors and not found.dates_repeat)]
+    return []
 
 
-def _first_rows(names: Sequence[str], count: int, partition: Partition) -> list[Floats]:
-    batch = next(partition.read(names))
-    return [as_floats(column[:count]) for column in batch.columns]
+def _notice(name: str, correlation: float, suggests_hac: bool) -> Notice:
+    option = json.dumps({"last": 0.2, "by": name}, ensure_ascii=False)
+    message = (
+        f"Residuals are autocorrelated in the order of {quoted(name)} ({correlation:.2f} from one date to the next), "
+        "so scores on the training rows or on random ones flatter a forecast. "
+        f'To score it on the latest rows, give "validation": {option}.'
+    )
+    advice = ' For standard errors that allow for it, sort by that column and give "covariance": {"type": "HAC"}.'
+    return Notice(code="autocorrelated_residuals", message=message + advice * suggests_hac)
 
 
-def _autocorrelation(residuals: Floats, dates: Floats) -> tuple[float, int]:
-    """From one date to the next, and the number of dates. A date's rows have no order, so their mean is taken."""
-    known = ~np.isnan(residuals + dates)
-    residuals = residuals[known]
-    _, places, counts = np.unique(dates[known], return_inverse=True, return_counts=True)
-    if len(counts) < 2:
-        return 0.0, len(counts)
+def _sample(partitions: Sequence[Partition], name: str, grouped_by: list[str]) -> _Sample:
+    """It leaves out whole series, or rows within a date, so that dates which are neighbours in it truly are."""
+    dates = np.concatenate([as_floats(batch[name]) for each in partitions for batch in each.read([name])])
+    # Some of the dates give a bound quickly, and only those below it are then sorted.
+    rows = np.flatnonzero(dates <= _last_of_earliest(dates[:: 1 + len(dates) // (32 * _DATES)]))
+    rows = rows[dates[rows] <= _last_of_earliest(dates[rows])]
+    series = np.zeros(len(rows), np.int64)
+    if grouped_by and len(rows):
+        labels = take_rows(partitions, grouped_by, rows)[grouped_by[0]]
+        series = labels.dictionary_encode().indices.fill_null(-1).to_numpy().astype(np.int64) + 1
+        n_series = np.bincount(series).cumsum().searchsorted(_SAMPLED_ROWS, "right")
+        is_kept = series < max(n_series, series.min() + 1)
+        rows, series = rows[is_kept], series[is_kept]
+    if len(rows) > _SAMPLED_ROWS:
+        kept = spread_sample(len(rows), _SAMPLED_ROWS, np.random.default_rng(0))
+        rows, series = rows[kept], series[kept]
+    return _Sample(rows, dates[rows], series)
+
+
+def _last_of_earliest(dates: Floats) -> float:
+    ordered = np.sort(dates)
+    # A missing date sorts last, and is greater than no other.
+    later = ordered[1:][ordered[1:] > ordered[:-1]]
+    return float(later[_DATES - 2]) if len(later) >= _DATES else np.inf
+
+
+def _residuals(predictor: Predictor, partitions: Sequence[Partition], rows: Integers) -> Floats:
+    """(rows,), with NaN for those that cannot be scored or have no weight."""
+    model = predictor.model
+    types = predictor.scoring_reader.columns
+    columns: dict[str, pa.Array] = take_rows(partitions, list(types), rows)
+    numbers = {name: as_floats(columns[name]) for name in types if types[name] != "category"}
+    texts = [columns[name] for name in types if name not in numbers]
+    batch = InputBatch(np.array([*numbers.values()]).reshape(len(numbers), len(rows)).T.copy(), texts, {})
+    target = predictor.linear.design.target
+    observed = target.values(target_column(model, target, list(numbers), batch)[0])
+    residuals: Floats = observed - predictor.predict(batch, PredictOptions(invalid="null")).columns["predictions"]
+    return np.where(numbers[model.spec.weights.column] > 0, residuals, np.nan) if model.spec.weights else residuals
+
+
+def _finding(sample: _Sample, residuals: Floats) -> _Finding | None:
+    """The correlation of a row with one of its series' next date, if it is strong. A date's rows have no order."""
+    known = np.isfinite(residuals)
+    if not known.any():
+        return None
+    residuals = residuals[known] / np.abs(residuals[known]).max()
     residuals -= residuals.mean()
+    _, days = np.unique(sample.dates[known], return_inverse=True)
+    cells, places, counts = np.unique(sample.series[known] * _DATES + days, return_inverse=True, return_counts=True)
     means = np.bincount(places, residuals) / counts
-    return float(means[1:] @ means[:-1] / len(means) / np.mean(residuals**2)), len(means)
+    series, day = np.divmod(cells, _DATES)
+    follows = series[1:] == series[:-1]
+    # Series can share a date's shock, so the evidence is counted by date.
+    products = np.bincount(day[1:][follows], (means[1:] * means[:-1])[follows])
+    correlation = products.sum() / follows.sum() / np.mean(np.bincount(places, residuals**2) / counts)
+    if correlation > _STRONG and products.sum() > _SIGNIFICANT * np.linalg.norm(products):
+        return _Finding(min(float(correlation), 1.0), len(cells) < len(residuals))
+    return None

@@ -15,10 +15,12 @@ from fitline.fitting.progress import ProgressTracker
 from fitline.fitting.scoring import FitScores, ScoringGroup, score
 from fitline.fitting.training_data import TrainingData
 from fitline.pipeline.absorbed import describe_absorbed
+from fitline.pipeline.autocorrelation import autocorrelation_warnings
 from fitline.pipeline.describe import describe
 from fitline.pipeline.groups import POOLED_SHARE, with_groups
 from fitline.pipeline.profile import with_profile
 from fitline.prediction.model import Details, FittedModel
+from fitline.prediction.predictor import Predictor
 from fitline.schemas.results import Progress
 from fitline.tables.source import Source
 
@@ -39,7 +41,13 @@ def fit(
     with np.errstate(all="ignore"):
         training = TrainingData(plan, data, validation, engine, ProgressTracker(report))
         model, details = with_enough_digits(training, estimator.bytes_per_pair, partial(_fit, estimator))
-        return with_profile(model, details, training) if profile else model, details
+        if not (profile or training.dates):
+            return model, details
+        # What remains is learned from the model's own predictions.
+        predictor = Predictor(model, lambda: details, plan.limits)
+        model = with_profile(predictor, training) if profile else model
+        warnings = [*model.warnings, *autocorrelation_warnings(predictor, training)]
+        return model.model_copy(update={"warnings": warnings}), details
 
 
 def _fit(estimator: Estimator, passes: PassRunner) -> tuple[FittedModel, Details]:

@@ -1,9 +1,8 @@
 """A model's training profile, from a seeded sample of its training rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from fitline.arrays import Floats, Integers
 from fitline.engine import Threads
@@ -16,8 +15,8 @@ from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.profile import Profile
 from fitline.tables.batch import InputBatch, as_floats, spread_sample
-from fitline.tables.source import Partition, Source
-from fitline.tables.storage.reading import without_dictionaries
+from fitline.tables.selection import take_rows
+from fitline.tables.source import Source
 from fitline.terms.weights import are_frequencies
 
 # Sampling adds about 9 / rows to a stability index, where 0.2 is drift. A wide table gives fewer rows, to save time.
@@ -25,8 +24,9 @@ _SAMPLED_ROWS = range(500, 2500)
 _SAMPLED_VALUES = 20_000
 
 
-def with_profile(model: FittedModel, details: Details, data: TrainingData) -> FittedModel:
-    profile = _training_profile(Predictor(model, lambda: details, data.plan.limits), data)
+def with_profile(predictor: Predictor, data: TrainingData) -> FittedModel:
+    model = predictor.model
+    profile = _training_profile(predictor, data)
     return model.model_copy(update={"internals": model.internals.model_copy(update={"profile": profile})})
 
 
@@ -51,7 +51,7 @@ def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
     size = min(max(_SAMPLED_VALUES // max(len(inputs), 1), _SAMPLED_ROWS.start), _SAMPLED_ROWS.stop)
     ranks = np.arange(n_rows) if n_rows <= size else spread_sample(n_rows, size, np.random.default_rng(0))
     rows = ranks if uses_all else np.concatenate(list(_training_rows(data, ranks)))
-    sample = _take(data.scans[0].partitions, [column.name for column in inputs], rows)
+    sample = take_rows(data.scans[0].partitions, [column.name for column in inputs], rows)
 
     numeric = [as_floats(sample[column.name]) for column in inputs if column.type != "category"]
     texts = [sample[column.name] for column in inputs if column.type == "category"]
@@ -76,19 +76,3 @@ def _training_rows(data: TrainingData, ranks: Integers) -> Iterator[Integers]:
             first, last = ranks.searchsorted([n_before, ends[-1]])
             yield block.offset + ends.searchsorted(ranks[first:last], "right")
             n_before = ends[-1]
-
-
-def _take(partitions: Sequence[Partition], names: list[str], rows: Integers) -> dict[str, pa.Array]:
-    """These rows, which are in order, of each column."""
-    taken = []
-    for partition in partitions if names else ():
-        offset = partition.offset
-        for batch in partition.read(names):
-            first, last = rows.searchsorted([offset, offset + batch.num_rows])
-            taken.append(
-                batch if len(rows) == batch.num_rows == last - first else batch.take(rows[first:last] - offset)
-            )
-            offset += batch.num_rows
-    if len(taken) > 1:
-        taken = [pa.concat_batches([without_dictionaries(batch) for batch in taken])]
-    return {name: taken[0][name] for name in names}

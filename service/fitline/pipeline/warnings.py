@@ -12,7 +12,6 @@ from fitline.fitting.estimators.absorbing import AbsorbedEstimate
 from fitline.fitting.plan import worst_columns
 from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
-from fitline.pipeline.autocorrelation import autocorrelation_warning
 from fitline.pipeline.family_warnings import family_warnings
 from fitline.prediction.caveats import caveat
 
@@ -30,9 +29,6 @@ def fit_warnings(data: TrainingData, fitted: Estimate, scored: FitScores) -> Ite
     yield from _exact_fit(data, fitted, scored)
     yield from family_warnings(data, fitted, scored.train)
     yield from _validation(data, scored)
-    # The pooled fit of a grouped model has residuals that its groups do not.
-    if 1 - scored.train.r2 > EXACT_FIT and not data.plan.grouped_by:
-        yield from autocorrelation_warning(data, scored.first_residuals)
 
 
 def _imputed(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:

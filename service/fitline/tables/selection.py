@@ -10,6 +10,7 @@ import pyarrow as pa
 from fitline.arrays import Flags, Integers
 from fitline.tables import compute as pc
 from fitline.tables.source import Partition
+from fitline.tables.storage.reading import without_dictionaries
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,22 @@ def row_numbers(partition: Partition, places: Integers) -> Integers:
     if not isinstance(partition, SelectedPartition):
         return places
     return partition.whole.offset + _selected_rows(partition.bits)[places - partition.offset]
+
+
+def take_rows(partitions: Sequence[Partition], names: list[str], rows: Integers) -> dict[str, pa.Array]:
+    """These rows, which are in order, of each column."""
+    taken = []
+    for partition in partitions if names else ():
+        offset = partition.offset
+        for batch in partition.read(names):
+            first, last = rows.searchsorted([offset, offset + batch.num_rows])
+            taken.append(
+                batch if len(rows) == batch.num_rows == last - first else batch.take(rows[first:last] - offset)
+            )
+            offset += batch.num_rows
+    if len(taken) > 1:
+        taken = [pa.concat_batches([without_dictionaries(batch) for batch in taken])]
+    return {name: taken[0][name] for name in names}
 
 
 @lru_cache(maxsize=4)
