@@ -69,7 +69,7 @@ FACTOR = ["model", "internals", "terms", "features", 0, "factors", 0]
     ("path", "value", "cause"),
     [
         (["format"], "pickle", "is not fitline-model"),
-        (["version"], 3, "unsupported_version"),
+        (["version"], 4, "unsupported_version"),
         (["extra"], 1, "unknown field `extra`"),
         (["model", "extra"], 1, "model.extra"),
         (["model", "n_rows"], 10**30, "n_rows is no count"),

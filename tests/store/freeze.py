@@ -55,6 +55,24 @@ PARCELS = [
 ]
 EXTERNAL_FIT = {"dataset": "lake", "features": ["area", "city", "year", "rooms", "month", "opens", "sold", "length"]}
 
+# One model of each kind that stores something of its own, on the dataset `houses` with rows appended.
+KINDS = {
+    "formula": {
+        "formula": "log(price) ~ ns(area, 3) + I(area / weight) + weekday(sold) + C(city, ref='Oslo', min=5)",
+        "timezone": "Europe/Oslo",
+        "where": "area > 45",
+        "validation": {"last": 0.1, "by": "sold"},
+    },
+    "seasons": {"formula": "price ~ fourier(sold, 7, 1) + I(city == 'Oslo')", "covariance": {"type": "HAC"}},
+    "binomial": {"formula": "garden ~ area", "family": "binomial"},
+    "poisson": {"formula": "price ~ city + offset(log(area))", "family": "poisson"},
+    "gamma": {"formula": "price ~ area", "family": "gamma", "penalty": {"alpha": "cv"}},
+    "huber": {"formula": "price ~ area", "family": "huber"},
+    "quantile": {"formula": "price ~ area", "family": "quantile", "quantile": 0.8},
+    "absorbed": {"formula": "price ~ area | city + weight"},
+    "grouped": {"formula": "price ~ area", "group_by": "city", "tags": {"git": "4f2a"}},
+}
+
 
 def table():
     draw = random.Random(0)
@@ -117,13 +135,27 @@ def fill(client, folder):
     for name, request in [*PARCEL_FITS.items(), ("external", EXTERNAL_FIT)]:
         job = ended(client, submit(client, **{"dataset": "parcels", "target": "price", "name": name, **request}))
         assert job["status"] == "succeeded", job
+    for day in (3, 4):
+        ok(client.post("/datasets/houses/rows", json=[ROW | {"sold": f"2024-04-0{day}"}]))
+    for name, request in KINDS.items():
+        job = ended(client, ok(client.post("/fit", json={"dataset": "houses", "name": name, **request}))["id"])
+        assert job["status"] == "succeeded", job
+        (folder / f"export-{name}.json").write_bytes(client.get(f"/models/{name}/export?format=json").content)
+    ok(client.post("/names/plain/rollback"))
+    ok(client.put(f"/models/{ok(client.get('/names/plain'))['history'][1]['model_id']}/names/plain"))
     (folder / "export.json").write_bytes(client.get("/models/names/export?format=json").content)
     ok(client.post("/models/import?name=imported", content=(folder / "export.json").read_bytes()))
 
 
 def questions(client):
     """Requests that between them read all that is stored. One with a body is a POST."""
-    yield from ((path, None) for path in ["/datasets", "/models?name=plain", "/jobs"])
+    yield from ((path, None) for path in ["/datasets", "/models?name=plain", "/jobs", "/names", "/names/plain"])
+    yield from ((path, None) for path in ["/models/grouped/groups", "/models/absorbed/levels?column=city"])
+    for name in KINDS:
+        yield f"/models/{name}/predict?explain=true", [ROW]
+        yield f"/models/{name}/drift", [ROW]
+    yield "/models/formula/predict?scale=original&interval=prediction", [ROW]
+    yield "/models/grouped/predict?interval=prediction", [ROW]
     for dataset in listed(client, "datasets"):
         yield from ((f"/datasets/{dataset['id']}{part}", None) for part in ["", "/rows"])
     for model in listed(client, "models"):

@@ -79,8 +79,9 @@ def check_refits(client):
 
 
 def check_imports(server):
-    """The export that it wrote imports, and so do today's exports of its models."""
+    """The exports that it wrote import, and so do today's exports of its models."""
     exports = [("names", (server.data_dir / "export.json").read_bytes())]
+    exports += [(path.stem.removeprefix("export-"), path.read_bytes()) for path in server.data_dir.glob("export-*")]
     for name in [*PARCEL_FITS, "external"]:
         exports.append((name, server.client.get(f"/models/{name}/export?format=json").content))
     for name, export in exports:

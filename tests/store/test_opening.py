@@ -79,7 +79,7 @@ def test_a_folder_of_format_1_is_marked_so_that_its_release_no_longer_opens_it(t
     marker = json.loads((tmp_path / "fitline.json").read_text())
     (tmp_path / "fitline.json").write_text(json.dumps(marker | {"format_version": 1}))
     prepare_store(None, tmp_path)
-    assert json.loads((tmp_path / "fitline.json").read_text()) == marker | {"format_version": 2}
+    assert json.loads((tmp_path / "fitline.json").read_text()) == marker | {"format_version": 3}
 
 
 def test_a_folder_refuses_any_store_but_its_own(tmp_path, postgres):

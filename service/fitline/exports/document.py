@@ -17,7 +17,7 @@ from fitline.limits import Limits
 from fitline.prediction.model import Details, FittedModel
 
 FORMAT = "fitline-model"
-VERSION = 2
+VERSION = 3
 
 # Three factors of the covariance, at 8 bytes a number and 4 characters for 3 bytes.
 _BYTES_PER_COEFFICIENT_PAIR = 32

@@ -12,7 +12,7 @@ from fitline.store.files import write_durably
 from fitline.store.sql.database import Database
 
 # Format 2 adds fields to records that earlier releases would refuse one by one. Those of format 1 are read as they are.
-FOLDER_FORMAT = 2
+FOLDER_FORMAT = 3
 MARKER = "fitline.json"
 _PROPOSAL = "fitline.json.new"
 
