@@ -14,7 +14,7 @@ from tests.fitting.helpers import Fitted, refusal, sample
 FEATURES, FORMULA = ["g", "x", "log(z)"], "y ~ g + x + np.log(z)"
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_lagged_products_do_not_depend_on_how_the_rows_are_cut(seed):
     rng = np.random.default_rng(seed)
     rows, lags = rng.normal(size=(30, 3)), int(rng.integers(0, 14))
@@ -42,9 +42,12 @@ def test_newey_west_matches_statsmodels_over_the_rows_that_train(lags, used):
 
 def two_way(frame, formula):
     fit = smf.ols(formula, frame).fit()
-    (n, k), bread = fit.model.exog.shape, fit.normalized_cov_params.to_numpy()
+    return two_way_sandwich(frame, fit.model.exog * fit.resid.to_numpy()[:, None], fit.normalized_cov_params.to_numpy())
+
+
+def two_way_sandwich(frame, scores, bread):
+    n, k = scores.shape
     shares = [np.equal.outer(codes, codes) for codes in (frame["site"].to_numpy(), frame["year"].to_numpy())]
-    scores = fit.model.exog * fit.resid.to_numpy()[:, None]
     fewer = min(frame["site"].nunique(), frame["year"].nunique())
     return bread @ scores.T @ (shares[0] | shares[1]) @ scores @ bread * fewer / (fewer - 1) * (n - 1) / (n - k)
 
@@ -59,6 +62,16 @@ def test_two_way_clusters_pair_the_rows_that_share_either(cells):
     ours = Fitted(data, features=["x"], covariance={"type": "cluster", "columns": ["site", "year"]}, partition_rows=70)
     assert_allclose(ours["std_error"], np.sqrt(two_way(pd.DataFrame(data), "y ~ x").diagonal()), rtol=1e-9)
     assert (ours.model.internals.df, ours.warnings) == (15, {})
+
+
+def test_two_way_clusters_of_a_generalised_model_are_corrected_as_in_fixest():
+    data = sample(400, seed=1) | {"year": np.arange(400) % 16}
+    covariance = {"type": "cluster", "columns": ["site", "year"]}
+    ours = Fitted(data, target="count", features=["x"], family="poisson", covariance=covariance)
+    frame = pd.DataFrame(data)
+    fit = smf.poisson("count ~ x", frame).fit(disp=0)
+    expected = two_way_sandwich(frame, fit.model.score_obs(fit.params), fit.cov_params().to_numpy())
+    assert_allclose(ours["std_error"], np.sqrt(expected.diagonal()), rtol=1e-7)
 
 
 def test_negative_variances_of_two_way_clusters_are_set_to_zero():

@@ -65,7 +65,28 @@ def test_rounding_draws_no_feature_into_a_collinearity(seed):
     a, b, near, other, y = np.random.default_rng(seed).normal(size=(5, 12 + 30 * seed))
     data = {"near": a + near / 100, "other": other, "a": a + 100, "b": b + 100, "y": y}
     data["c"] = 0.1 * data["a"] + 0.7 * data["b"]
-    assert [row.df for row in by_term(Fitted(data)).values()] == [1, 1, 0, 0, 0]
+    fitted = Fitted(data)
+    assert [row.df for row in by_term(fitted).values()] == [1, 1, 0, 0, 0]
+    assert "the features 'a', 'b', 'c' are collinear" in fitted.warnings["collinear"]
+
+
+@pytest.mark.parametrize("request_", [{}, {"family": "gamma"}, {"absorb": ["site"]}])
+def test_large_columns_are_not_named_in_the_collinearity_of_others(request_):
+    data = sample()
+    data |= {"year": data["x"] + 2000, "ms": 1.7e12 + 1e3 * np.arange(200), "kg": data["w"] * 0.45359237}
+    fitted = Fitted(data, target="z", features=["ms", "poly(year, 3)", "w", "kg"], **request_)
+    assert "the features 'w', 'kg' are collinear" in fitted.warnings["collinear"]
+    assert [row.df for row in by_term(fitted).values()] == [1, 3, 0, 0]
+
+
+def test_names_may_be_written_as_the_formula_had_them():
+    model = fitline.fit(sample(), "y ~ x + factor(count) + factor(count):x + ns(z, 2)")
+    for written in ("factor(count):x", "C(count) : x", "count:x"):
+        assert model.test(terms=written) == model.test(terms=model.anova().terms[-1].term)
+    assert model.test(terms="ns(z,2)") == model.test(terms="z")
+    assert model.test("count[2]:x = 2*ns(z,2)[1]").p_value == model.test("x:count[2] = 2*ns(z, 2)[1]").p_value
+    twice = Fitted(sample(), features=["poly(x, 2)", "fourier(x, 7, 1)"])
+    assert "unknown_term" in refusal(ask_test, twice, terms=["x"])
 
 
 def test_a_model_of_the_first_release_is_tested_as_its_coefficients_are():

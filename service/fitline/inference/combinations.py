@@ -16,14 +16,12 @@ from fitline.prediction.kinds import linear_predictor_for
 from fitline.prediction.model import Details, FittedModel
 from fitline.regression.covariance import NO_ERROR, CoefficientCovariance
 from fitline.regression.linalg.double_double import DoubleDouble
-from fitline.regression.restrictions import chi_squared, well_conditioned
+from fitline.regression.restrictions import chi_squared, well_conditioned, without_rounding
 from fitline.schemas.questions import WaldTest
 from fitline.schemas.results import Coefficient, finite
 
 # Up to this many combinations, double-double takes no time to speak of.
 _FEW = 64
-# As a share of the size of a collinearity's terms.
-_ROUNDING = 1e-15
 
 
 class Combinations(NamedTuple):
@@ -82,12 +80,8 @@ class StoredEstimates:
         factors = internals.collinearity_factors()
         if not factors.size or internals.df is None:
             return factors
-        # Each is a regression of rounded numbers, which gives every column a little weight. A column has a part in it
-        # only if what sets it apart from the other columns, times its factor, is more than that rounding.
-        whitener = self.whitener.high
-        inflation = np.linalg.norm(whitener, axis=1) / np.linalg.norm(whitener[:, 0])
-        rounding = _ROUNDING * np.outer(inflation, [each.size for each in internals.collinearities])
-        return np.where(np.abs(factors) > rounding, factors, 0.0)
+        sizes = np.array([each.size for each in internals.collinearities])
+        return without_rounding(factors, sizes, self.whitener.high)
 
     def values(self, combinations: Combinations) -> DoubleDouble:
         return combinations.weights @ self.slopes[combinations.positions]

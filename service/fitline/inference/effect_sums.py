@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,13 +62,6 @@ class EffectSums:
     values: Floats
     gradients: DoubleDouble
     fractional: set[str]
-
-    def __iadd__(self, other: Self) -> Self:
-        self.weight += other.weight
-        self.values += other.values
-        self.gradients += other.gradients
-        self.fractional |= other.fractional
-        return self
 
 
 class DesignRows:

@@ -1,5 +1,6 @@
 """Tests of features and of linear hypotheses, from the stored model alone."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from fitline.arrays import Floats, Integers
 from fitline.errors import InvalidError, listed, quoted
 from fitline.inference.combinations import Combinations, StoredEstimates
-from fitline.inference.hypothesis_parser import CONSTANT, Hypothesis, HypothesisParser
+from fitline.inference.hypothesis_parser import CONSTANT, Hypothesis, HypothesisParser, spelling
 from fitline.prediction.model import Details, FittedModel
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.restrictions import eliminated
@@ -35,7 +36,7 @@ def anova(model: FittedModel, details: Details, features: Iterable[int] | None =
     factors = [frozenset(term.factors) for term in terms]
     interactions = [number for number, each in enumerate(factors) if len(each) > 1]
     tests = []
-    for feature in sorted(tester.positions) if features is None else features:
+    for feature in range(len(terms)) if features is None else features:
         containing = [number for number in interactions if factors[feature] < factors[number]]
         tests.append(TermTest(term=terms[feature].text, **vars(tester.test([feature], given=containing))))
     return Anova(terms=tests, df_denominator=stored.df_denominator)
@@ -82,12 +83,12 @@ class _FeatureTester:
 def _test_terms(stored: StoredEstimates, names: Sequence[str]) -> tuple[WaldTest, list[Coefficient]]:
     tester = _FeatureTester(stored)
     terms = stored.linear.design.terms
-    numbers = _feature_numbers({number: terms[number] for number in tester.positions})
+    numbers = _feature_numbers(terms)
     features: list[int] = []
     for name in names:
-        feature = numbers.get(name, numbers.get(_without_spaces(name)))
+        feature = numbers.get(name, numbers.get(spelling(name)))
         if feature is None:
-            known = listed([terms[number].text for number in tester.positions])
+            known = listed([term.text for term in terms])
             raise InvalidError("unknown_term", f"The model has no feature {quoted(name)}. It has {known or 'none'}.")
         if feature in features:
             raise InvalidError("redundant_hypothesis", f"The feature {quoted(name)} is given twice. Leave one out.")
@@ -99,17 +100,17 @@ def _test_terms(stored: StoredEstimates, names: Sequence[str]) -> tuple[WaldTest
     return tester.test(features), [stored.model.coefficients[at] for at in positions]
 
 
-def _feature_numbers(terms: dict[int, Term]) -> dict[str, int]:
-    """By every name for a feature: its text, with or without spaces, and the variable of `C(cyl)` or `poly(x, 2)`."""
-    alone = [(term.factors[0].variable.label, number) for number, term in terms.items() if len(term.factors) == 1]
-    first = dict(reversed(alone))
-    numbers = {label: number for label, number in dict(alone).items() if first[label] == number}
-    numbers |= {_without_spaces(term.text): number for number, term in terms.items()}
-    return numbers | {term.text: number for number, term in terms.items()}
+def _feature_numbers(terms: Sequence[Term]) -> dict[str | tuple[str, ...], int]:
+    """By each feature's text, by its `spelling`, and by that of its variables alone, such as `wt:cyl` for `wt:C(cyl)`.
 
-
-def _without_spaces(text: str) -> str:
-    return "".join(text.split())
+    A spelling that would fit several features names none.
+    """
+    by_variables = [spelling(":".join(factor.variable.label for factor in term.factors)) for term in terms]
+    numbers: dict[str | tuple[str, ...], int] = {}
+    for names in (by_variables, [spelling(term.text) for term in terms]):
+        counts = Counter(names)
+        numbers.update((name, number) for number, name in enumerate(names) if counts[name] == 1)
+    return numbers | {term.text: number for number, term in enumerate(terms)}
 
 
 def _test_equations(stored: StoredEstimates, texts: Sequence[str]) -> tuple[WaldTest, list[Coefficient]]:

@@ -9,6 +9,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _BACKTICKS = re.compile(r"`((?:[^`]|``)*+)`")
 # What must follow a name or a number, so that `area` is not found in `area2` or `area squared`.
 _BOUNDARY = re.compile(r"\s*(?:[-+*/)=<>!]|$)")
 _UNKNOWN = re.compile(r"(?:\([^()]*\)|\[[^\[\]]*\]|[^-+*/)=<>!])*")
+_COLON = re.compile(r":(?![^\[\]]{0,100}\])")
+_IDLE_SPACE = re.compile(r"(?<!\w) | (?!\w)")
 
 
 class Hypothesis(NamedTuple):
@@ -32,6 +35,12 @@ class Hypothesis(NamedTuple):
 
     text: str
     weights: Weights
+
+
+def spelling(name: str) -> tuple[str, ...]:
+    """What the ways to write one name have in common: `b:factor(a)` is `C(a):b`, and `ns(x,3)` is `ns(x, 3)`."""
+    tight = _IDLE_SPACE.sub("", " ".join(name.split()))
+    return tuple(sorted(re.sub(r"^factor\(", "C(", part) for part in _COLON.split(tight)))
 
 
 class HypothesisParser:
@@ -116,13 +125,22 @@ class HypothesisParser:
 
     def _coefficient(self, name: str, end: int) -> Weights:
         if name not in self._positions:
-            raise InvalidError(
-                "unknown_coefficient", f"The model has no coefficient {quoted(name)}. {self._hint(name)}"
-            )
+            alike = self._by_spelling.get(spelling(name), [])
+            if len(alike) != 1:
+                detail = f"The model has no coefficient {quoted(name)}. {self._hint(name)}"
+                raise InvalidError("unknown_coefficient", detail)
+            [name] = alike
         if len(self._positions[name]) > 1:
             raise self._error(f"several coefficients are named {quoted(name)}. Rename a column, and fit again")
         self._at = end
         return {self._positions[name][0]: 1.0}
+
+    @cached_property
+    def _by_spelling(self) -> dict[tuple[str, ...], list[str]]:
+        names = defaultdict(list)
+        for name in self._positions:
+            names[spelling(name)].append(name)
+        return names
 
     def _hint(self, name: str) -> str:
         names = list(self._positions)

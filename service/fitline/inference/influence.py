@@ -1,16 +1,18 @@
 """Each row's residual, leverage and influence, by the definitions of R's hatvalues, rstudent and cooks.distance."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Floats, Integers
-from fitline.inference.scored_rows import ScoredRows, dataset_rows
+from fitline.inference.absorbed_leverage import AbsorbedLeverage
+from fitline.inference.scored_rows import ScoredRows, dataset_rows, partitions_from
 from fitline.limits import Limits
+from fitline.prediction.absorbed import AbsorbedPredictor
 from fitline.prediction.groups.models import GroupRows, require_one_fit
-from fitline.prediction.linear_predictor import LinearPredictor
+from fitline.prediction.linear_predictor import DesignInputs, LinearPredictor
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.validation import InputValidator
@@ -20,6 +22,9 @@ from fitline.tables.keeping import kept_columns, names_beside
 from fitline.tables.source import Source
 from fitline.tables.storage.reading import without_dictionaries
 from fitline.terms.weights import are_frequencies
+
+# Gives some training rows their leverages, each at a weight of 1.
+Leverage = Callable[[DesignInputs], Floats]
 
 
 def residual_tables(
@@ -35,14 +40,11 @@ def residual_tables(
     kept = kept_columns(options.keep, [column.name for column in data.summary.columns])
     names = names_beside(kept, Residual.model_fields)
     predictor = Predictor(model, lambda: details, limits)
-    measures = _InfluenceMeasures(predictor, details)
-    skipped = options.offset
+    measures = _InfluenceMeasures(predictor, details, dataset_rows(predictor, data, limits))
     wanted = data.summary.n_rows if options.limit is None else options.limit
-    extra = _KeptRows(data, kept)
-    for number, scored in enumerate(dataset_rows(predictor, data, limits, among)):
-        counted = np.flatnonzero(scored.counted)
-        rows = counted[skipped:][:wanted]
-        skipped = max(skipped - len(counted), 0)
+    extra = _KeptRows(data, kept, options.offset)
+    for number, scored in enumerate(dataset_rows(predictor, data, limits, among, options.offset)):
+        rows = np.flatnonzero(scored.counted)[:wanted]
         wanted -= len(rows)
         if len(rows) or not number:
             columns = [*extra.columns(scored.numbers[rows]), *measures.columns(scored, rows)]
@@ -52,13 +54,14 @@ def residual_tables(
 
 
 class _KeptRows:
-    """Further columns of a dataset, which is read from front to back as its rows are asked for."""
+    """Further columns of a dataset, which is read from row `start` on as its rows are asked for."""
 
-    def __init__(self, data: Source, names: list[str]) -> None:
+    def __init__(self, data: Source, names: list[str], start: int) -> None:
         self._names = names
-        self._batches = (batch for partition in data.partitions for batch in partition.read(names))
+        partitions = partitions_from(data, start)
+        self._batches = (batch for partition in partitions for batch in partition.read(names))
         self._batch = next(self._batches) if names else pa.record_batch({})
-        self._first = 0
+        self._first = partitions[0].offset
 
     def columns(self, numbers: Integers) -> list[pa.ChunkedArray]:
         """At these row numbers, which ascend within a call and from one call to the next."""
@@ -78,30 +81,33 @@ class _KeptRows:
 class _InfluenceMeasures:
     """They describe a fit whose estimates solve its own normal equations, whatever its standard errors are."""
 
-    def __init__(self, predictor: Predictor, details: Details) -> None:
+    def __init__(self, predictor: Predictor, details: Details, dataset: Iterable[ScoredRows]) -> None:
+        """`dataset` is read only for absorbed effects."""
         self._model = model = predictor.model
-        self._validator = InputValidator(model, predictor.linear)
-        self._whitened = None
-        self._noise = 0.0
-        # Absorbed effects have a leverage of their own, which the covariance of the coefficients does not hold.
-        if details.covariance and not predictor.linear.label_indexes:
-            self._noise = float(details.covariance.noise)
+        self._linear = linear = predictor.linear
+        self._validator = InputValidator(model, linear)
+        self._noise = float(details.covariance.noise) if details.covariance else 0.0
+        self._leverage: Leverage | None = None
+        if details.covariance and not isinstance(linear, AbsorbedPredictor):
             # At a variance of 1, a prediction's standard error is the length of its whitened row.
             plain = replace(details.covariance, noise=np.ones(()), sandwich_root=None)
-            self._whitened = LinearPredictor(model, lambda: replace(details, covariance=plain))
+            whitened = LinearPredictor(model, lambda: replace(details, covariance=plain))
+            self._leverage = lambda values: (whitened.standard_errors(values) / linear.unit) ** 2
+        elif details.covariance and isinstance(linear, AbsorbedPredictor) and len(linear.tables.sets) == 1:
+            self._leverage = AbsorbedLeverage(linear, len(details.covariance.whitener), self._validator, dataset)
 
     @np.errstate(all="ignore")
     def columns(self, scored: ScoredRows, rows: Integers) -> list[pa.Array]:
         """The fields of `Residual`, for some rows of a batch."""
         held_out = scored.held_out[rows]
         measures = np.full((3, len(rows)), np.nan)
-        if self._whitened and not held_out.all():
-            measures[:, ~held_out] = self._measures(self._whitened, scored, rows[~held_out])
+        if self._leverage and not held_out.all():
+            measures[:, ~held_out] = self._measures(self._leverage, scored, rows[~held_out])
         numbers = (scored.predicted[rows], scored.actual[rows] - scored.predicted[rows], *measures)
         floats = (pa.array(each, mask=~np.isfinite(each)) for each in numbers)
         return [pa.array(scored.numbers[rows]), *floats, pa.array(held_out)]
 
-    def _measures(self, whitened: LinearPredictor, scored: ScoredRows, rows: Integers) -> tuple[Floats, ...]:
+    def _measures(self, leverage_of: Leverage, scored: ScoredRows, rows: Integers) -> tuple[Floats, ...]:
         """Leverages, studentized residuals and Cook's distances. With frequency weights, those of one copy of a row."""
         model = self._model
         family = model.family
@@ -109,11 +115,11 @@ class _InfluenceMeasures:
         values = self._validator.check(scored.batch, scoring=True).values.among(rows)
         is_weighted = scored.weights is not None and not are_frequencies(model.spec.weights)
         precisions = scored.weights[rows] if scored.weights is not None and is_weighted else np.ones(len(rows))
-        unit = whitened.unit
-        fitted = family.fitted_rows(scored.actual[rows] / unit, whitened.predict(values) / unit, precisions)
+        unit = self._linear.unit
+        fitted = family.fitted_rows(scored.actual[rows] / unit, self._linear.predict(values) / unit, precisions)
         working = family.working(fitted)
         weights = precisions if working.weights is None else working.weights
-        leverage = np.minimum(weights * (whitened.standard_errors(values) / unit) ** 2, 1.0)
+        leverage = np.minimum(weights * leverage_of(values), 1.0)
         if not (self._noise and (family.is_least_squares or family.has_link)):
             return leverage, leverage * np.nan, leverage * np.nan
 
@@ -121,11 +127,14 @@ class _InfluenceMeasures:
         remaining = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
         pearson = weights * working.residuals**2
         deviances = precisions * family.deviances(fitted)
-        df = statistics.df_residual or 0
+        # A group that the pooled fit serves has no degrees of freedom of its own.
+        df = np.nan if statistics.df_residual is None else statistics.df_residual
         variance: Floats | float = 1.0
         if family.is_least_squares or statistics.dispersion is not None:
             total = self._noise * df if family.is_least_squares else statistics.deviance or 0.0
             variance = (total - deviances / remaining) / (df - 1 or np.nan)
         studentized = np.sign(fitted.residuals) * np.sqrt((deviances + leverage * pearson / remaining) / variance)
         rank = sum(row.estimate is not None for row in model.coefficients)
+        if isinstance(self._linear, AbsorbedPredictor):
+            rank += len(self._linear.tables.sets[0].effects) - 1
         return leverage, studentized, pearson * leverage / remaining**2 / (rank * self._noise)

@@ -47,8 +47,9 @@ def robust_covariance(
     if covariance.clusters:
         meat, n_clusters = cluster_meat(passes, fitted.part, sandwich, covariance.clusters)
         df = n_clusters - 1
-        # As in sandwich::vcovCL, only least squares counts its coefficients.
-        meat *= n_clusters / df * ((n - 1) / (n - k + fitted.n_nested) if family.is_least_squares else 1.0)
+        # One way, only least squares counts its coefficients, as in sandwich::vcovCL. Two ways all do, as in fixest.
+        counts_coefficients = family.is_least_squares or len(covariance.clusters) > 1
+        meat *= n_clusters / df * ((n - 1) / (n - k + fitted.n_nested) if counts_coefficients else 1.0)
     elif covariance.type == "HAC":
         lags = default_lags(n) if covariance.lags is None else covariance.lags
         meat = _newey_west_meat(passes, fitted.part, sandwich, lags) * (n / df)

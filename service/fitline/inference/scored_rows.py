@@ -1,6 +1,7 @@
 """A model's dataset read again, each row beside its prediction and its part in the fit."""
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from fitline.tables.batch import InputBatch
 from fitline.tables.reader import BatchReader
 from fitline.tables.schema import ColumnType
 from fitline.tables.selection import row_numbers
-from fitline.tables.source import Source
+from fitline.tables.source import Partition, Source
 from fitline.terms.weights import counted_rows
 
 Columns = Mapping[str, Floats | pa.Array]
@@ -50,28 +51,45 @@ class ScoredRows:
     def trained(self) -> Flags:
         return self.counted & ~self.held_out
 
+    def only(self, chosen: Flags) -> "ScoredRows":
+        """The same batch, in which no other rows count."""
+        return replace(self, counted=self.counted & chosen, held_out=self.held_out & chosen)
+
 
 def dataset_rows(
-    predictor: Predictor, data: Source, limits: Limits, among: GroupRows | None = None
+    predictor: Predictor, data: Source, limits: Limits, among: GroupRows | None = None, skip: int = 0
 ) -> Iterator[ScoredRows]:
     """Of the whole dataset that the model was fitted on, since which rows it took may depend on all of them.
 
-    Where the model is one group's, only the rows `among` that group count.
+    Where the model is one group's, only the rows `among` that group count. The first `skip` that would count do not.
     """
     spec = predictor.model.spec
     by = ordered_by(spec)
     extra = [*roles(spec), *by, *([among.column] if among else [])]
     data = select_rows(predictor.model.terms().where, data, Threads(), by)
     split = Split.of(spec, data.summary.n_rows, first_held_out=first_held_out(spec.validation, data, Threads()))
-    for partition in data.partitions:
+    partitions = data.partitions
+    if skip and predictor.model.rows_dropped == 0 and not (spec.weights or among):
+        # Every row counts, so those that are skipped need not be read.
+        partitions = partitions_from(data, skip)
+        skip -= partitions[0].offset
+    for partition in partitions:
         for batch, columns in _batches(predictor, Source(data.summary, [partition]), extra, limits):
             parts = split.latest(columns[by[0]]) if by else None
             held_out = np.isin(split.fold_ids(batch.first_row, len(batch.numbers), parts), split.held_out)
             rows = _scored(predictor, batch, columns, held_out, extra)
             if among:
-                is_own = among.levels.encode(columns[among.column]) == 0
-                rows = replace(rows, counted=rows.counted & is_own, held_out=rows.held_out & is_own)
+                rows = rows.only(among.levels.encode(columns[among.column]) == 0)
+            if skip:
+                n_counted = int(np.count_nonzero(rows.counted))
+                rows = rows.only(rows.counted.cumsum() > skip)
+                skip = max(skip - n_counted, 0)
             yield replace(rows, numbers=row_numbers(partition, rows.numbers))
+
+
+def partitions_from(data: Source, row: int) -> Sequence[Partition]:
+    """From the one that holds this row, or else the last."""
+    return data.partitions[bisect_right(data.partitions, row, key=lambda partition: partition.offset) - 1 :]
 
 
 def validation_rows(predictor: Predictor, validation: Source, limits: Limits) -> Iterator[ScoredRows]:

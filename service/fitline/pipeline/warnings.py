@@ -14,6 +14,7 @@ from fitline.fitting.scoring import FitScores
 from fitline.fitting.training_data import TrainingData
 from fitline.pipeline.family_warnings import family_warnings
 from fitline.prediction.caveats import caveat
+from fitline.regression.restrictions import without_rounding
 
 # The unexplained share of the target's variance that rounding alone leaves, as of a total to whole cents.
 EXACT_FIT = 1e-10
@@ -55,7 +56,10 @@ def _collinear(data: TrainingData, fitted: Estimate) -> Iterator[Notice]:
         if not is_kept
     ]
     by_features = defaultdict[tuple[str, ...], list[str]](list)
-    for regressor, factors in zip(dropped, fitted.relations.factors[fitted.part.positions].T, strict=True):
+    relations = fitted.relations.factors
+    if dropped and fitted.factorisation and fitted.rank:
+        relations = without_rounding(relations, fitted.relations.sizes, fitted.factorisation.whitener.high.T)
+    for regressor, factors in zip(dropped, relations[fitted.part.positions].T, strict=True):
         by_features[_features(data, fitted, factors != 0)].append(regressor.name)
     absorbed = "the absorbed effects and " if data.absorbed else ""
     sentences = [

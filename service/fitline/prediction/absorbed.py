@@ -77,6 +77,16 @@ class AbsorbedPredictor(LinearPredictor):
         factors = np.array(self._absorption.null_vector)
         return self.by_slot(DoubleDouble.of(factors)).high if factors.any() else None
 
+    def levels_of(self, values: DesignInputs) -> list[Integers]:
+        """For each set, the rows' places among its effects."""
+        assert values.labels
+        return [values.labels[key] for key, _ in self._effects]
+
+    def whitened(self, values: DesignInputs) -> Floats:
+        """(rows, rank): the features, in the basis that is orthonormal within the levels."""
+        whitener = self._covariance[0]
+        return self._tile(values, isinstance(whitener, DoubleDouble)).times(whitener)
+
     def _unseen_cause(self, columns: dict[str, Integers], batch: InputBatch, row: int) -> str:
         parts = (
             f"{quoted(name)} is {quoted(self.label_indexes[name].label(own[row]))}" for name, own in columns.items()

@@ -10,6 +10,18 @@ from fitline.regression.linalg.double_double import DoubleDouble
 
 # What is left of an entry is rounding if it is below this share of the terms that it was summed from.
 _CANCELLED = 1e-10
+# As a share of the size of a collinearity's terms.
+_ROUNDING = 1e-15
+
+
+def without_rounding(factors: Floats, sizes: Floats, whitener: Floats) -> Floats:
+    """Collinearities (p, r) of these `sizes` (r,), with 0 for the columns that have no part in them.
+
+    Each is a regression of rounded numbers, which gives every column a little weight. A column has a part in it only if
+    what sets it apart from the other columns, times its factor, is more than that rounding. `whitener` is (p, k).
+    """
+    inflation = np.linalg.norm(whitener, axis=1) / np.linalg.norm(whitener[:, 0])
+    return np.where(np.abs(factors) > _ROUNDING * np.outer(inflation, sizes), factors, 0.0)
 
 
 def eliminated(rows: Floats) -> tuple[Floats, Floats]:
