@@ -10,7 +10,6 @@ import pyarrow as pa
 from fitline.arrays import Floats, Integers
 from fitline.errors import Notice, quoted
 from fitline.fitting.training_data import TrainingData
-from fitline.pipeline.warnings import EXACT_FIT
 from fitline.prediction.computed import target_column
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
@@ -49,7 +48,7 @@ def autocorrelation_warnings(predictor: Predictor, data: TrainingData) -> list[N
     validation = spec.validation
     misleads_errors = spec.covariance.type not in ("HAC", "cluster")
     is_validated_ahead = validation is not None and bool(validation.last or validation.dataset)
-    is_exact = 1 - (predictor.model.metrics.train.r2 or 0.0) < EXACT_FIT
+    is_exact = any(notice.code == "exact_fit" for notice in predictor.model.warnings)
     if is_exact or is_validated_ahead or not (validation or misleads_errors):
         return []
     partitions = [each for each in data.scans[0].partitions if each.offset < _SEARCHED_ROWS]
