@@ -189,8 +189,11 @@ def answer(client, path, body, folder):
 
 def lasting(answer):
     """What is said of a prediction may be reworded. Its numbers may not change."""
-    remarks = ("warnings", "errors") if "predictions" in answer else ()
-    return {key: value for key, value in answer.items() if key not in remarks}
+    passing = ["warnings", "errors"] if "predictions" in answer else []
+    if "lake" in answer.get("names", ()):  # Its file holds the path of the external files, which move.
+        passing.append("bytes")
+    kept = {key: value for key, value in answer.items() if key not in passing}
+    return kept | ({"items": list(map(lasting, kept["items"]))} if "items" in kept else {})
 
 
 def move_lake(folder, old, new):
