@@ -333,4 +333,20 @@ def test_many_rows_need_one_hessian(family, monkeypatch):
     mean = TRUTH[family].link.inverse(columns @ ours["estimate"])
     covariance = np.linalg.inv((columns.T * TRUTH[family].variance(mean)) @ columns)
     assert covariance @ (columns.T @ (target - mean)) == pytest.approx(np.zeros(17), abs=1e-11)
-    assert ours["std_error"] == pytest.approx(np.sqrt(covariance.diagonal()), rel=2e-5)
+    assert ours["std_error"] == pytest.approx(np.sqrt(covariance.diagonal()), rel=5e-7)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_rows_among_many_get_their_errors_at_the_estimate(family, seed, monkeypatch):
+    monkeypatch.setattr("fitline.fitting.estimators.likelihood_problem._MANY_VALUES", 0)
+    data = table(family, 120_000, seed)
+    data["g"] = np.where(np.arange(120_000) < 3 + seed, "c", np.where(data["g"] == "c", "a", data["g"]))
+    data["y"] *= 1000 if family == "poisson" else 1
+    data["y"][: 3 + seed] = np.arange(3 + seed) == 0
+    ours = Fitted(data, features=FEATURES, family=family)
+    columns = design(data)
+    mean = TRUTH[family].link.inverse(columns @ ours["estimate"])
+    covariance = np.linalg.inv((columns.T * TRUTH[family].variance(mean)) @ columns)
+    assert ours["std_error"] == pytest.approx(np.sqrt(covariance.diagonal()), rel=2e-6)
+    assert (np.abs(covariance @ (columns.T @ (data["y"] - mean))) < 1e-8 * ours["std_error"]).all()

@@ -17,12 +17,14 @@ from fitline.fitting.training_data import Fills, total
 from fitline.regression.families.exponential import ExponentialFamily
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import GramAccumulator, Moments
-from fitline.regression.linalg.tile import TARGET, Tile, by_slot
+from fitline.regression.linalg.tile import TARGET, Tile, by_slot, runs_to_join
 from fitline.regression.scores import weighted_sum
 from fitline.regression.solvers.newton import Derivatives
 
 T = TypeVar("T")
 _TILES_OF_A_TASK = 4
+# Rows are held in memory up to this many numbers.
+HELD_VALUES = 2**22
 
 
 class WeightedTile(NamedTuple):
@@ -32,28 +34,45 @@ class WeightedTile(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of some folds, which each sum reads again; or a `sample` of them, which is held in memory."""
+    """The rows of some folds, which each sum reads again, unless they or a sample of them are `in_memory`."""
 
     passes: PassRunner
     fold_ids: FoldIds
     fills: Fills
-    sample: Sequence[WeightedTile] | None = None
+    in_memory: Sequence[WeightedTile] | None = None
+
+    @property
+    def n_values(self) -> int:
+        data = self.passes.data
+        return data.stats.n_rows(self.fold_ids) * data.design.n_values
+
+    def held(self) -> Self:
+        """The same float64 rows, read once and then kept, if they are few enough."""
+        return self if self.n_values > HELD_VALUES else replace(self, in_memory=joined(self.sum(list)))
 
     def sum(self, task: Callable[[Iterable[WeightedTile]], T]) -> T:
         progress = self.passes.data.progress
-        if self.sample is not None:
+        if (tiles := self.in_memory) is not None:
             progress.advance()
-            starts = range(0, len(self.sample) or 1, _TILES_OF_A_TASK)
+            starts = range(0, len(tiles) or 1, _TILES_OF_A_TASK)
             engine = self.passes.engine if isinstance(self.passes.engine, Threads) else Threads()
-            return total(
-                engine.map(partial(_quietly, task), [self.sample[at : at + _TILES_OF_A_TASK] for at in starts])
-            )
+            return total(engine.map(partial(_quietly, task), [tiles[at : at + _TILES_OF_A_TASK] for at in starts]))
         with progress.paused():
             return self.passes.run(partial(_on_tiles, task), [self.fold_ids], self.fills)
 
 
 def weighted_tiles(tiler: Tiler, blocks: Iterable[RowBlock]) -> Iterator[WeightedTile]:
     return (WeightedTile(tile, block.weights_of(rows)) for block in blocks for _, rows, tile in tiler.tiles(block))
+
+
+def joined(tiles: Sequence[WeightedTile]) -> list[WeightedTile]:
+    """Small float64 tiles, joined into ones of a useful size."""
+    plain = [tile for tile, _ in tiles]
+    weights = [weights for _, weights in tiles if weights is not None]
+    return [
+        WeightedTile(Tile.joined(plain[run]), np.concatenate(weights[run]) if weights else None)
+        for run in runs_to_join(plain)
+    ]
 
 
 def _quietly(task: Callable[[Iterable[WeightedTile]], T], tiles: Iterable[WeightedTile]) -> T:

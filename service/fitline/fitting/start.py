@@ -8,24 +8,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fitline.arrays import Floats, Integers
+from fitline.arrays import Floats
 from fitline.fitting.blocks import UNUSED, RowBlock, Tiler
-from fitline.fitting.deviance import Deviance, Rows, WeightedTile, weighted_tiles
+from fitline.fitting.deviance import HELD_VALUES, Deviance, Rows, WeightedTile, joined, weighted_tiles
 from fitline.fitting.null_model import NullModel
 from fitline.fitting.offsets import used_rows
 from fitline.prediction.target_range import range_errors
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Moments
-from fitline.regression.linalg.tile import ONES, Tile
+from fitline.regression.linalg.tile import ONES, TARGET
 from fitline.regression.scores import weighted_sum
 from fitline.regression.solvers.newton import ColumnPenalties, Newton
 
 _ROWS_PER_COLUMN = 400
 _FEWEST_ROWS = 2**15
-_MOST_VALUES = 2**22
 # Rows are drawn in runs, which are fetched from memory as quickly as single rows.
 _RUN = 16
-_TILE_VALUES = 2**17
 # The prior on each coefficient, in rows of its column's greatest size. Without one, rare levels would separate.
 _PRIOR_ROWS = 0.1
 _TOLERANCE = 0.02
@@ -64,21 +62,31 @@ class TargetSurvey:
         self.sample += other.sample
         return self
 
-    def sizes(self, deviance: Deviance) -> Floats:
-        """About the greatest size of each free column. In working units, 1 serves for those that the sample lacks."""
+    def sampled_sizes(self, deviance: Deviance) -> Floats:
+        """Each free column's greatest size in the sample. In working units, 1 serves for those that it lacks."""
         return np.where(self.greatest > 0, self.greatest, 1.0)[deviance.slots[deviance.free]]
+
+
+def greatest_sizes(deviance: Deviance) -> Floats:
+    """About the greatest size of each free column in any row: by its range if it is plain, or else its working unit."""
+    passes = deviance.rows.passes
+    design = passes.data.design
+    sizes = np.ones(design.width)
+    for slot, name in enumerate(design.plain_columns, TARGET + 1):
+        sizes[slot] = np.abs(np.divide(passes.data.ranges[name], design.units[slot]) - passes.shift[slot]).max()
+    return sizes[deviance.slots[deviance.free]]
 
 
 def survey(rows: Rows) -> TargetSurvey:
     """Refuses a target outside the family's range, in held-out rows too."""
     data = rows.passes.data
-    wanted = min(max(_ROWS_PER_COLUMN * data.design.width, _FEWEST_ROWS), _MOST_VALUES // data.design.n_values)
+    wanted = min(max(_ROWS_PER_COLUMN * data.design.width, _FEWEST_ROWS), HELD_VALUES // data.design.n_values)
     share = wanted / data.stats.n_rows(rows.fold_ids)
     validation = data.plan.spec.validation
     where = " of the validation dataset" if validation and validation.dataset else ""
     with data.progress.paused():
         found = rows.passes.run(partial(_survey, share, where), [rows.fold_ids, data.split.held_out], rows.fills)
-    return replace(found, sample=list(_joined(found.sample)))
+    return replace(found, sample=joined(found.sample))
 
 
 def sample_fit(
@@ -86,8 +94,8 @@ def sample_fit(
 ) -> SampleFit:
     """Near the best coefficients for the sample, and finite whether or not there are best ones."""
     data = deviance.rows.passes.data
-    in_memory = replace(deviance, rows=replace(deviance.rows, sample=found.sample))
-    sizes = found.sizes(deviance)
+    in_memory = replace(deviance, rows=replace(deviance.rows, in_memory=found.sample))
+    sizes = found.sampled_sizes(deviance)
     prior = _PRIOR_ROWS * null.curvature / data.stats.n_rows(deviance.rows.fold_ids) * sizes**2
     # The intercept's prior only keeps it finite in a sample without a single event.
     prior[deviance.free == ONES] *= 1e-3
@@ -99,12 +107,12 @@ def sample_fit(
     list(islice(newton.steps(ColumnPenalties(share * penalty.l1, share * penalty.l2 + prior), _TOLERANCE), _MOST_STEPS))
     if not newton.converged or share > _SMALL_SHARE:
         return SampleFit(newton.proposal if newton.converged else newton.point, None)
-    at = in_memory(newton.proposal, None, with_hessian=True)
-    assert at.moments
+    moments = in_memory(newton.proposal, None, with_hessian=True).moments
+    assert moments
     # A level that the sample lacks is taken to have had one row in it.
-    products = at.moments.products.high / share
+    products = moments.products.high / share
     products[deviance.free, deviance.free] += prior / _PRIOR_ROWS / share
-    return SampleFit(newton.proposal, replace(at.moments, products=DoubleDouble.of(products)))
+    return SampleFit(newton.proposal, replace(moments, products=DoubleDouble.of(products)))
 
 
 def _survey(share: float, where: str, tiler: Tiler, blocks: Iterable[RowBlock]) -> TargetSurvey:
@@ -133,17 +141,3 @@ def _check_targets(tiler: Tiler, block: RowBlock, where: str) -> None:
     for error in range_errors(tiler.family, tiler.design.target.label, tiler.target(block), place):
         if (wrong := error.rows & (tiler.groups.take(block.fold_ids) != UNUSED)).any():
             raise error._replace(rows=wrong).error(" Correct or leave out such rows, or choose another family.")
-
-
-def _joined(tiles: list[WeightedTile]) -> Iterable[WeightedTile]:
-    """Small tiles joined into ones of a useful size."""
-    numbers = np.cumsum([tile.values.size for tile, _ in tiles]) // _TILE_VALUES
-    for number in np.unique(numbers):
-        run = [tiles[at] for at in np.flatnonzero(numbers == number)]
-        if len(run) == 1:
-            yield run[0]
-            continue
-        values: Floats = np.hstack([tile.values for tile, _ in run])
-        slots: Integers = np.hstack([tile.slots for tile, _ in run])
-        weights = [weights for _, weights in run if weights is not None]
-        yield WeightedTile(Tile(values, slots), np.concatenate(weights) if weights else None)

@@ -13,7 +13,7 @@ from fitline.fitting.null_model import NullModel, fit_null
 from fitline.fitting.passes import PassRunner
 from fitline.fitting.separation import SeparationSearch, separation
 from fitline.fitting.split import FoldIds
-from fitline.fitting.start import SampleFit, TargetSurvey, sample_fit, survey
+from fitline.fitting.start import SampleFit, TargetSurvey, greatest_sizes, sample_fit, survey
 from fitline.regression.families.exponential import ExponentialFamily
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Moments, TooFewDigitsError
@@ -25,9 +25,9 @@ from fitline.terms.design import DesignColumn
 _MOST_ITERATIONS = 200
 # The last step leaves the estimates with its square for an error, and the Hessian before it with the step itself.
 _TOLERANCE = 1e-9
-# Where each pass takes noticeable time, it is that of R's glm. Standard errors then keep five or six digits.
-_TOLERANCE_OF_MANY_ROWS = 1e-4
-_MANY_VALUES = 2**22
+# Where each pass takes noticeable time. Standard errors then keep six digits or more, and estimates all of theirs.
+_TOLERANCE_OF_MANY_ROWS = 1e-6
+_MANY_VALUES = 2**21
 # From this iteration on, rows that still move so far are a sign of separation.
 _FIRST_SUSPICION = 3
 _STILL_MOVING = 0.5
@@ -90,18 +90,14 @@ class LikelihoodProblem:
         self._report(at.value)
         at = replace(self.deviance.over(replace(at, moments=sampled.moments)), descent=at.descent)
         newton = Newton(self.deviance, sampled.point, at, self.deviance.rows.passes.data.progress.advance, False)
-        for _ in newton.approach(penalty, self._tolerance() / 2):
+        for _ in newton.approach(penalty, _TOLERANCE_OF_MANY_ROWS * 0.8, greatest_sizes(self.deviance)):
             self._report(newton.at.value)
         return newton.proposal
 
-    def _tolerance(self) -> float:
-        data = self.deviance.rows.passes.data
-        n_values = data.stats.n_rows(self.deviance.rows.fold_ids) * data.design.n_values
-        return _TOLERANCE_OF_MANY_ROWS if n_values > _MANY_VALUES else _TOLERANCE
-
     def descend(self, newton: Newton, penalty: ColumnPenalties, search: SeparationSearch | None) -> dict[str, Floats]:
         """To the minimum. Returns the curves of `History`, which start at the null model."""
-        steps = newton.steps(penalty, self._tolerance(), self.found.sizes(self.deviance))
+        tolerance = _TOLERANCE_OF_MANY_ROWS if self.deviance.rows.n_values > _MANY_VALUES else _TOLERANCE
+        steps = newton.steps(penalty, tolerance, greatest_sizes(self.deviance))
         before = newton.point
         for iteration, _ in enumerate(islice(steps, _MOST_ITERATIONS), 1):
             self._report(newton.at.value)

@@ -27,7 +27,7 @@ from fitline.schemas.fit import Penalty
 from fitline.schemas.results import Training
 from fitline.terms.average import averaged_factor
 
-# Along a path, a step below this is taken on trust. That is accurate enough to rank the alphas.
+# Along a path, a step below this is taken on trust. It errs by a tenth of itself at most, which ranks the alphas.
 _PATH_TOLERANCE = 1e-3
 _MOST_STEPS_FOR_AN_ALPHA = 30
 # With so little of the null deviance left, smaller alphas only follow a separation further, as glmnet has it too.
@@ -71,17 +71,18 @@ class _PenalizedProblem:
     def path(self, alphas: Floats, at_null: Derivatives) -> Floats:
         """A point for each alpha, each found from the one before."""
         problem = self.problem
-        passes = problem.deviance.rows.passes
-        newton = Newton(problem.deviance, problem.null_point(), at_null, passes.data.progress.advance, precise=False)
+        rows = problem.deviance.rows
+        # A path takes some seventy passes, and most of each would go to picking the folds' rows.
+        deviance = replace(problem.deviance, rows=rows.held())
+        newton = Newton(deviance, problem.null_point(), at_null, rows.passes.data.progress.advance, precise=False)
         points = np.empty((len(alphas), len(problem.deviance.free)))
         for number, alpha in enumerate(alphas):
             steps = newton.steps(self.penalties(alpha), _PATH_TOLERANCE)
             list(islice(steps, _MOST_STEPS_FOR_AN_ALPHA))
             points[number:] = (newton.proposal if newton.converged else newton.point).high
-            is_saturated = problem.null.deviance - 2 * (problem.null.value - newton.at.value) < (
-                _SATURATED * problem.null.deviance
-            )
-            if not newton.converged or (is_saturated and problem.deviance.family.limits[1] < np.inf):
+            left = problem.null.deviance - 2 * (problem.null.value - newton.at.value)
+            is_saturated = left < _SATURATED * problem.null.deviance and deviance.family.limits[1] < np.inf
+            if is_saturated or not newton.converged:
                 break
         return points
 

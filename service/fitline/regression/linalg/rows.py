@@ -9,13 +9,11 @@ from scipy.linalg import lapack
 
 from fitline.arrays import Floats, Integers
 from fitline.regression.linalg.moments import GramAccumulator
-from fitline.regression.linalg.tile import Tile
+from fitline.regression.linalg.tile import Tile, runs_to_join
 
 T = TypeVar("T")
 # Consecutive tiles, each with the places of its rows among all the rows.
 Run = Iterator[tuple[slice, Tile]]
-# Values in a tile that is held in memory, which then stays in the cache.
-_TILE_VALUES = 2**17
 
 
 class TileSource(Protocol):
@@ -113,7 +111,10 @@ class RowMatrix:
         """The same rows, read once and then kept in memory, unless that would take over `most_values` numbers."""
         if len(self) * self.n_values > most_values:
             return self
-        tiles = _rejoined((tile for run in self.source(list) for _, tile in run), _TILE_VALUES // self.n_values)
+        tiles = [tile for run in self.source(list) for _, tile in run]
+        # In place and from the end, so that no row is held twice for long.
+        for run in reversed(runs_to_join(tiles)):
+            tiles[run] = [Tile.joined(tiles[run])]
 
         def reporting() -> Run:
             start = 0
@@ -135,23 +136,6 @@ class RowMatrix:
         return replace(
             self, source=source, target=np.append(self.target, target), weights=np.append(self.weights, weight)
         )
-
-
-def _rejoined(tiles: Iterator[Tile], size: int) -> list[Tile]:
-    """Small tiles, joined into ones of `size` rows or somewhat more."""
-    groups: list[list[Tile]] = []
-    n_rows = size
-    for tile in tiles:
-        if n_rows >= size:
-            groups.append([])
-            n_rows = 0
-        groups[-1].append(tile)
-        n_rows += tile.values.shape[1]
-    joined = []
-    while groups:
-        group = groups.pop(0)
-        joined.append(Tile(np.hstack([tile.values for tile in group]), np.hstack([tile.slots for tile in group])))
-    return joined
 
 
 def cholesky_solver(products: Floats) -> Callable[[Floats], Floats]:

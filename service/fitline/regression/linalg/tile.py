@@ -1,7 +1,8 @@
 """A few rows of the design. The whole design is never built."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -81,8 +82,22 @@ class Tile:
         return Tile(self.values.take(rows, axis=1), self.slots.take(rows, axis=1), low)
 
     @classmethod
+    def joined(cls, tiles: Sequence["Tile"]) -> "Tile":
+        """The rows of float64 tiles, one after another."""
+        if len(tiles) == 1:
+            return tiles[0]
+        return cls(np.hstack([tile.values for tile in tiles]), np.hstack([tile.slots for tile in tiles]))
+
+    @classmethod
     def of_rows(cls, rows: Floats) -> "Tile":
         return cls(np.ascontiguousarray(rows.T), np.empty((0, len(rows)), dtype=np.int64))
+
+
+def runs_to_join(tiles: Sequence[Tile]) -> list[slice]:
+    """Runs of small tiles that each make one which is worth a call, and still stays in the cache."""
+    numbers = np.cumsum([tile.values.size for tile in tiles]) // 2**17
+    starts = np.unique(numbers, return_index=True)[1].tolist()
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(tiles)])]
 
 
 def by_slot(factor: DoubleDouble, slots: Integers, width: int) -> DoubleDouble:

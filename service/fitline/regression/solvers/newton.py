@@ -17,15 +17,15 @@ from fitline.regression.linalg.moments import Moments
 from fitline.regression.solvers.penalized.active_set import minimise
 from fitline.regression.solvers.penalized.objective import Objective, power_of_two
 
-# A Hessian serves again across a step smaller than this, while each step is at most this share of the one before.
+# A Hessian serves again within this distance of its point, while each step is at most this share of the one before.
 _NEAR = 0.15
 _CONTRACTION = 0.15
 # A sample's Hessian serves while each step is at most this share of the one before.
 _SAMPLE_CONTRACTION = 0.3
 # No row's curvature changes by more than this share across a step that moves none by more. Such a step descends.
 _SHORT = 0.01
-# The end is reached where the last step moved no row by more than this, or the next would move none by more.
-_SETTLED = 1e-3
+# At the end, the next step moves no row by more than this. Standard errors would change by half of it at most.
+_SETTLED = 4e-6
 _MOST_SHORTENINGS = 40
 
 
@@ -78,30 +78,37 @@ class Newton:
         self._tick = tick
         self._precise = precise
         self._curved = at
+        # The sum of the steps' sizes since that Hessian, and the greatest move of a row that the next step may make.
+        self._distance = 0.0
+        self._next_move = math.inf
         self.point = self.proposal = point
         self.at = at
         self.size = math.inf
         self.converged = False
 
-    def approach(self, penalty: ColumnPenalties, tolerance: float) -> Iterator[None]:
+    def approach(self, penalty: ColumnPenalties, tolerance: float, sizes: Floats) -> Iterator[None]:
         """Steps by the first Hessian alone, which may be a sample's, while they shrink quickly. Yields after each.
 
         The proposal is then within about the tolerance of the minimum, or else it is the best point so far.
+        `sizes` are the columns' greatest. They show a rare level that lags behind, which `size` hardly feels.
         """
         self._propose(penalty)
         shrinkage = _CONTRACTION
         while shrinkage < _SAMPLE_CONTRACTION and self.size < 1:
             if self.size * shrinkage <= tolerance:
                 return
+            size = self.size
+            move = self._greatest_move(sizes)
             at = self._loss(self.proposal, None, with_hessian=False)
             if not at.value + penalty.at(self.proposal) <= self.at.value + penalty.at(self.point):
                 break
             self.point = self.proposal
             self.at = at
             yield
-            previous = self.size
             self._propose(penalty)
-            shrinkage = self.size / previous
+            shrinkage = self.size / size
+            if self._greatest_move(sizes) > _SAMPLE_CONTRACTION * move:
+                break
         self.proposal = self.point
 
     def steps(self, penalty: ColumnPenalties, tolerance: float, sizes: Floats | None = None) -> Iterator[None]:
@@ -120,21 +127,23 @@ class Newton:
             # A Hessian's error is what its steps shrink by, and only a new one can show that the end is reached.
             shrinkage = self.size / previous if previous else math.inf
             is_last = sizes is not None and self.size * (shrinkage or self.size) <= tolerance
-            serves_again = self.size < _NEAR and shrinkage < _CONTRACTION and not is_last
+            serves_again = self._distance + self.size < _NEAR and shrinkage < _CONTRACTION and not is_last
             if not self._advance(penalty, with_hessian=not serves_again):
                 return
             previous = self.size
             yield
 
     def _has_settled(self, sizes: Floats) -> bool:
-        moving = (np.abs((self.proposal - self.point).high) * sizes).max(initial=0.0)
-        return self.at is self._curved and min(self.at.moved, moving) <= _SETTLED
+        return self.at is self._curved and min(self._next_move, self._greatest_move(sizes)) <= _SETTLED
+
+    def _greatest_move(self, sizes: Floats) -> float:
+        """That the proposal gives a row through any one column. Nearly collinear columns cancel most of theirs."""
+        return float((np.abs((self.proposal - self.point).high) * sizes).max(initial=0.0))
 
     def _propose(self, penalty: ColumnPenalties) -> None:
         """Minimise the quadratic model, over columns scaled to a curvature near 1."""
         assert self._curved.hessian
         assert self._curved.moments
-        weight = self._curved.moments.weight
         scales = power_of_two(np.sqrt(self._curved.hessian.high.diagonal() + penalty.l2))
         gram = self._curved.hessian.scaled(1 / scales).scaled(1 / scales[:, None])
         descent = self.at.descent.scaled(1 / scales)
@@ -150,17 +159,21 @@ class Newton:
             reached = point + step
         self.proposal = reached.scaled(1 / scales)
         curvature = ((gram @ step).high if self._precise else gram.high @ step) @ step
-        self.size = math.sqrt(abs(curvature) / weight)
+        self.size = math.sqrt(abs(curvature) / self._curved.moments.weight)
 
     def _advance(self, penalty: ColumnPenalties, with_hessian: bool) -> bool:
         """Move as far towards the proposal as lowers the objective. Says whether any share of the step does."""
         before = self.at.value + penalty.at(self.point)
         trial = self.proposal
         step = (trial - self.point).high
-        for _ in range(_MOST_SHORTENINGS):
+        for n_shortenings in range(_MOST_SHORTENINGS):
             at = self._loss(trial, step, with_hessian)
             # The loss cannot confirm a gain that is below its own rounding.
             if at.value + penalty.at(trial) <= before * (1 + 1e-13) or at.moved <= _SHORT:
+                # Only a whole step by its own point's Hessian leaves just its square to go.
+                is_quadratic = self.at is self._curved and not n_shortenings
+                self._next_move = at.moved * at.moved if is_quadratic else at.moved
+                self._distance = 0.0 if with_hessian else self._distance + self.size
                 self.point = trial
                 self.at = at
                 self._curved = at if with_hessian else self._curved
