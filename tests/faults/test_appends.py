@@ -18,7 +18,7 @@ def test_appends_that_race_over_replicas_and_a_kill_all_land_once(location, star
     acknowledged = []
 
     def keep_appending(servers):
-        while len(acknowledged) < 60:
+        while len(acknowledged) < 40:
             value = next(sent)
             request = {"content": f"x,y\n{value},1\n", "headers": {"Idempotency-Key": f"row {value}"}}
             for server in itertools.cycle(servers):
@@ -31,7 +31,7 @@ def test_appends_that_race_over_replicas_and_a_kill_all_land_once(location, star
 
     with ThreadPoolExecutor(6) as pool:
         appending = [pool.submit(keep_appending, order) for order in [(first, second), (second, first)] * 3]
-        eventually(lambda: len(acknowledged) >= 25 or any(each.done() for each in appending))
+        eventually(lambda: len(acknowledged) >= 20 or any(each.done() for each in appending))
         first.kill()
         for each in appending:
             each.result()

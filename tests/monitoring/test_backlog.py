@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from fitline.limits import MIB
 from fitline.monitoring.backlog import Backlog
@@ -28,3 +29,14 @@ def test_a_flood_is_sampled_in_bounded_memory_and_a_quiet_model_keeps_its_rows()
     assert 100_000 < len(kept.numbers) < 250_000
     assert kept.numbers[:, 0].astype(str).tolist() == kept.texts[0]
     assert few.batch().texts == [["seven"]]
+
+
+def test_a_flood_of_single_rows_is_thinned_evenly_and_none_goes_uncounted():
+    backlog = Backlog()
+    kind = Served(), "busy", False
+    for x in range(50_000):
+        backlog.add(kind, InputBatch(np.array([[x % 2 + x // 25_000]], float), [["a"]], {}), 1, 30)
+    waiting = backlog.waiting()
+    assert sum(rows.n_rows for rows in waiting) == 50_000
+    assert sum(rows.n_kept for rows in waiting) < 13_000
+    assert sum(rows.n_rows * rows.batch().numbers.mean() for rows in waiting) == pytest.approx(50_000, rel=0.002)

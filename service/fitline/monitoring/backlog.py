@@ -16,6 +16,9 @@ _LEAST_ROWS = 64
 _MOST_BYTES = 64 * MIB
 # A text becomes a Python object, which costs about as much time and memory as this many bytes of numbers.
 _TEXT_BYTES = 96
+# Past this many single rows of one kind in a round, one in so many is kept: a prime, to avoid any cycle in them.
+_FLOOD = 10_000
+_THINNING = 17
 
 # A model, the id or name by which it was called, and whether the request was refused.
 RequestKind = tuple[ServedModel, str, bool]
@@ -30,6 +33,7 @@ class WaitingRows:
         "n_kept",
         "n_numbers",
         "n_rows",
+        "n_singles",
         "numbers",
         "reference",
         "row_bytes",
@@ -46,7 +50,7 @@ class WaitingRows:
         self.numbers = bytearray()
         self.n_numbers = len(inputs) - len(self.texts)
         self.row_bytes = 8 * (self.n_numbers + 1) + _TEXT_BYTES * len(self.texts)
-        self.n_rows = self.n_kept = self.size = 0
+        self.n_rows = self.n_kept = self.n_singles = self.size = 0
 
     def batch(self) -> InputBatch:
         return InputBatch(np.frombuffer(self.numbers).reshape(self.n_kept, self.n_numbers), self.texts, {})
@@ -61,6 +65,16 @@ class Backlog:
 
     def add(self, kind: RequestKind, batch: InputBatch, n_rows: int, body_bytes: int) -> None:
         """`batch` has a request's `n_rows`, or a sample of them. `body_bytes` bounds what their texts take."""
+        if n_rows == 1 and (rows := self._waiting.get(kind)):
+            rows.n_singles = n_singles = rows.n_singles + 1
+            if n_singles > _FLOOD:
+                rows.n_rows += 1
+                if (n_singles - _FLOOD) % _THINNING:
+                    return
+                # This row stands for those that were passed over.
+                n_rows = _THINNING
+                body_bytes *= n_rows
+                rows.n_rows -= n_rows
         numbers = batch.numbers
         n_kept, width = numbers.shape
         if not n_kept:

@@ -61,9 +61,10 @@ class Backend:
             self.folder.move_in(file, record_id)
             try:
                 return add()
-            except (ConflictError, NotFoundError):
+            except (ConflictError, NotFoundError) as error:
                 self.folder.remove(record_id)
-                raise
+                refusal = error
+        raise refusal  # Only now, since a refusal leaves nothing in doubt for the sweep.
 
     def without_files(self, record_ids: Collection[str], delete: Callable[[], T]) -> T:
         """Run `delete`, and remove the files of those of the records that are then gone."""
