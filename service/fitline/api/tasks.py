@@ -83,8 +83,8 @@ def input_reader(predictor: Predictor) -> BatchReader:
     return predictor.reader(PredictOptions())
 
 
-def scoring_reader(predictor: Predictor) -> BatchReader:
-    return predictor.scoring_reader
+def evaluation_reader(predictor: Predictor) -> BatchReader:
+    return predictor.evaluation_reader
 
 
 def on_rows(reader_of: ReaderOf, work: BatchWork[T], rows: Rows, predictor: Predictor, budget: Budget) -> T:

@@ -143,7 +143,7 @@ class LinearModel:
             if target is not None:
                 table = tables.with_target(tables.with_names(table, self.inputs), target, self.target_column)
             take = partial(self._predictor.evaluate, scale=calls.from_query(ScoreOptions, {"scale": scale}).scale)
-            scores = in_pieces(table, self._predictor.scoring_reader, calls.read_options(read), take)
+            scores = in_pieces(table, self._predictor.evaluation_reader, calls.read_options(read), take)
         calls.pass_on(scores.warnings, self._on_warning)
         return scores
 

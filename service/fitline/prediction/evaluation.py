@@ -46,7 +46,7 @@ def score(
     model: FittedModel, validator: InputValidator, numeric: Sequence[str], batch: InputBatch, scale: Scale
 ) -> ScoredBatch:
     """`numeric` names the columns of the batch's numbers."""
-    validated = validator.check(batch, scoring=True)
+    validated = validator.check(batch, scoring=True, ranges=False)
     columns = dict(zip(numeric, batch.numbers.T, strict=True))
     column, faults = target_column(model, validated.linear.design.target, numeric, batch)
     validated.errors += faults
@@ -150,7 +150,8 @@ class MetricsAccumulator:
             self._dropped += int(np.count_nonzero(rows_with_errors(remaining, len(target))))
             self._first_drop = self._first_drop or remaining[0].error().detail
         self._caveats.add(caveats, counted)
-        rows = self._family.fitted_rows(target[counted], linear[counted], None if weights is None else weights[counted])
+        taken = slice(None) if counted.all() else counted
+        rows = self._family.fitted_rows(target[taken], linear[taken], None if weights is None else weights[taken])
         self._sums += self._family.error_sums(rows)
 
     def evaluation(self, unit: float, weights: Weights | None, from_reading: list[Notice]) -> Evaluation:

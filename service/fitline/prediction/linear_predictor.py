@@ -98,7 +98,9 @@ class LinearPredictor:
         if self._has_derived and len(values.numbers) == 1:
             plain = np.vecdot(values.numbers, self._plain_slopes).item() if self.design.plain_columns else 0.0
             return np.array([self._plus_derived(plain + self._intercept.item(), values)])
-        predictions: Floats = np.vecdot(values.numbers, self._plain_slopes)
+        # Only scores have column-major rows, and their sums may round as BLAS likes.
+        multiply = np.matmul if values.numbers.flags.fnc else np.vecdot
+        predictions: Floats = multiply(values.numbers, self._plain_slopes)
         predictions += self._intercept
         if self._has_derived:
             for rows, part in self._parts(values, len(self.design.derived)):

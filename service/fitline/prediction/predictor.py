@@ -72,9 +72,19 @@ class Predictor:
     @cached_property
     def scoring_reader(self) -> BatchReader:
         """Reads the inputs, the target, and the weights where a table has them."""
+        return self._reader_with_target(by_column=False)
+
+    @cached_property
+    def evaluation_reader(self) -> BatchReader:
+        """A quicker `scoring_reader`, for rows that go to `evaluate` alone."""
+        return self._reader_with_target(by_column=True)
+
+    def _reader_with_target(self, *, by_column: bool) -> BatchReader:
         optional = [name for name in self._weights if name not in self._types]
         target = {column.name: column.type for column in self.model.target_columns}
-        return BatchReader(self._with_weights(self._types | target), self._limits, optional, self._formats)
+        return BatchReader(
+            self._with_weights(self._types | target), self._limits, optional, self._formats, by_column=by_column
+        )
 
     @np.errstate(all="ignore")
     def predict(

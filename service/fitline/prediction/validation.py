@@ -106,8 +106,11 @@ class InputValidator:
         # Without a training range, only a look at each value shows that it lies in a function's domain.
         self._checks_every_domain = model.is_plain and bool(self._transformed)
 
-    def check(self, batch: InputBatch, *, scoring: bool = False) -> ValidatedInputs:
-        """In `scoring`, an unseen level is taken at the average whatever the model says."""
+    def check(self, batch: InputBatch, *, scoring: bool = False, ranges: bool = True) -> ValidatedInputs:
+        """In `scoring`, an unseen level is taken at the average whatever the model says.
+
+        Without `ranges`, nothing is compared with the training range, and `outside` is None.
+        """
         errors: list[RowError] = []
         codes: dict[str, Integers] = {}
         labels: dict[str, Integers] | None = {} if self._has_labels else None
@@ -121,7 +124,8 @@ class InputValidator:
             batch = self._computed.extended(batch, errors)
         numbers = batch.numbers
         if numbers.shape[1] > self._n_inputs:
-            numbers = np.ascontiguousarray(numbers[:, : len(self._inputs)])
+            numbers = numbers[:, : self._n_inputs]
+            numbers = np.ascontiguousarray(numbers) if ranges else numbers
         is_single = len(numbers) == 1
         for name, levels, is_among_texts, at in self._categories:
             column = batch.texts[at] if is_among_texts else numbers[:, at]
@@ -151,9 +155,9 @@ class InputValidator:
                 (averaged if is_averaged else errors).append(error)
 
         # Usual rows stop here: within the training range, nothing is missing or outside a function's domain.
-        inside = self._inside(numbers)
+        inside = self._inside(numbers) if ranges else numbers == numbers
         if all_true(inside):
-            if self._checks_every_domain:
+            if self._checks_every_domain or not ranges:
                 errors += self._domain_errors(numbers, batch)
             return ValidatedInputs(linear, DesignInputs(numbers, codes, labels), errors, None, averaged, spellings)
         gaps = np.isnan(numbers)
@@ -163,7 +167,8 @@ class InputValidator:
             for at in np.flatnonzero(gaps.any(axis=0) & self._required).tolist():
                 errors.append(missing_error(self._inputs[at].name, gaps[:, at], batch))
         errors += self._domain_errors(numbers, batch)
-        return ValidatedInputs(linear, DesignInputs(numbers, codes, labels), errors, ~inside, averaged, spellings)
+        outside = ~inside if ranges else None
+        return ValidatedInputs(linear, DesignInputs(numbers, codes, labels), errors, outside, averaged, spellings)
 
     def _domain_errors(self, numbers: Floats, batch: InputBatch) -> list[RowError]:
         return [error for variable, at in self._transformed for error in domain_errors(variable, numbers[:, at], batch)]

@@ -17,7 +17,8 @@ MICROSECONDS_PER_DAY = 86_400_000_000
 class InputBatch:
     """The columns that a model asked for, in the order in which it asked.
 
-    numbers: (rows, k), C-contiguous; the number, boolean and date columns. Finite, or NaN where missing.
+    numbers: (rows, k), the number, boolean and date columns. Finite, or NaN where missing. They are C-contiguous,
+        unless the reader was told `by_column`.
     texts: the category columns, with None or null where missing.
     unreadable: for each row that holds a value not of its column's type, the cause: column, row or line, and value.
     lines: each row's line in the file, where it came from one.
@@ -61,7 +62,7 @@ class InputBatch:
         """The values of this many of its rows: one at random from each of equal stretches."""
         rows = spread_sample(len(self.numbers), n_rows, np.random.default_rng())
         texts = [each.take(rows) if isinstance(each, pa.Array) else [each[row] for row in rows] for each in self.texts]
-        return InputBatch(self.numbers[rows], texts, {})
+        return InputBatch(self.numbers.take(rows, axis=0), texts, {})
 
 
 def spread_sample(n_rows: int, size: int, generator: np.random.Generator) -> NDArray[np.int64]:

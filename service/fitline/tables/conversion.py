@@ -34,7 +34,7 @@ def input_batch(sniffer: TypeSniffer, chunks: Sequence[Chunk], parsers: Mapping[
     table = sniffer.table
     columns = table.request.columns or {}
     numeric = [name for name, kind in columns.items() if kind != "category"]
-    numbers = np.empty((sum(map(len, chunks)), len(numeric)))
+    numbers = np.empty((sum(map(len, chunks)), len(numeric)), order="F" if table.request.by_column else "C")
     texts: dict[str, list[pa.Array]] = {name: [] for name, kind in columns.items() if kind == "category"}
     unreadable: dict[int, str] = {}
     for chunk, start in zip(chunks, accumulate(map(len, chunks), initial=0), strict=False):

@@ -68,6 +68,7 @@ class QuickReader:
     def __init__(self, request: Request, formats: Mapping[str, ColumnFormat]) -> None:
         self._limits = limits = request.limits
         self._kinds = kinds = dict(request.columns or {})
+        self._is_row_major = not request.by_column
         self._required = frozenset(request.required)
         self._numbers = [name for name, kind in kinds.items() if kind != "category"]
         self._texts = [name for name, kind in kinds.items() if kind == "category"]
@@ -106,16 +107,16 @@ class QuickReader:
         lengths = set(map(len, columns.values()))
         return self._from_columns(columns, lengths.pop()) if len(lengths) == 1 else None
 
-    def from_batch(self, batch: pa.RecordBatch) -> InputBatch | None:
-        """From a record batch that has been validated."""
+    def from_batch(self, batch: pa.RecordBatch, *, is_finite: bool = False) -> InputBatch | None:
+        """From a record batch that has been validated. A stored one `is_finite`."""
         schema = batch.schema
         if self._all_floats and batch.num_rows and all(schema.get_field_index(name) >= 0 for name in self._texts):
             numeric = batch
             if schema != self._all_floats:
                 numeric = batch.select([at for at in map(schema.get_field_index, self._numbers) if at >= 0])
             if numeric is batch or numeric.schema == self._all_floats:
-                numbers = np.asarray(numeric.to_tensor(null_to_nan=True))
-                if np.count_nonzero(np.isinf(numbers)):
+                numbers = np.asarray(numeric.to_tensor(null_to_nan=True, row_major=self._is_row_major))
+                if not is_finite and np.count_nonzero(np.isinf(numbers)):
                     return None
                 return self._inputs(numbers, [batch[name] for name in self._texts])
         return self.from_columns(dict(zip(schema.names, batch.columns, strict=True)))

@@ -39,12 +39,16 @@ class BatchReader:
         limits: Limits,
         optional: Collection[str] = (),
         formats: Mapping[str, ColumnFormat] | None = None,
+        *,
+        by_column: bool = False,
     ) -> None:
         """A column in `optional` may be absent, and is then all missing.
 
         A column without one of the `formats`, as in a model of release 0.1.0, is read as an upload's would be.
+        With `by_column`, numbers may come column-major, which is quicker to read. Their sums may then round otherwise.
         """
         self._formats = formats or {}
+        self._by_column = by_column
         self.columns = dict(columns)
         self._limits = limits
         self._required = [name for name in columns if name not in optional]
@@ -100,7 +104,7 @@ class BatchReader:
             for read in partition.read(list(dict.fromkeys([*stored, *kept]))):
                 batch = read.select(list(stored)) if kept else read
                 table = _StoredBatch(self.request(_DEFAULTS), batch, offset)
-                inputs = self._quick.from_batch(batch) or self.read_table(table)
+                inputs = self._quick.from_batch(batch, is_finite=True) or self.read_table(table)
                 inputs.first_row = offset
                 inputs.kept = {name: read[name].cast(_without_dictionary(read[name].type)) for name in kept}
                 yield inputs
@@ -108,7 +112,9 @@ class BatchReader:
 
     def request(self, options: ReadOptions, keep: Sequence[str] = (), *, in_pieces: bool = False) -> Request:
         """What a table must be opened with, for `read_table`."""
-        return Request(options, self._limits, self.columns, self._required, bool(self._formats), keep, in_pieces)
+        return Request(
+            options, self._limits, self.columns, self._required, bool(self._formats), keep, in_pieces, self._by_column
+        )
 
     def _check_spellings(self, wanted: Spellings) -> None:
         for name in self._texts:

@@ -98,7 +98,7 @@ async def evaluate(call: Call, reference: str, options: ScoreOptions, reading: R
     """A model's scores on a stored dataset, or else on the table in the request's body."""
     served = await call.services.store.serve(reference)
     work = partial(Predictor.evaluate, scale=options.scale)
-    return await on_rows(call, served, options.dataset, reading, tasks.scoring_reader, work)
+    return await on_rows(call, served, options.dataset, reading, tasks.evaluation_reader, work)
 
 
 async def on_rows(

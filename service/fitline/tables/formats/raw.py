@@ -30,6 +30,7 @@ class Request:
 
     has_formats: the model keeps its inputs' formats, and so tells for itself whether a category's `NA` is missing.
     keep: the columns to hand back as they were sent. in_pieces: only some of its rows are in memory at a time.
+    by_column: its numbers are wanted column-major.
     is_append: its rows are to be stored after a dataset's, whose columns are `columns`.
     """
 
@@ -40,6 +41,7 @@ class Request:
     has_formats: bool = False
     keep: Sequence[str] = ()
     in_pieces: bool = False
+    by_column: bool = False
     is_append: bool = False
 
     @property

@@ -34,6 +34,7 @@ COMMON_BLANKS_AND_NA = [*COMMON_BLANKS, "NA"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], 1.0)
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n", "falsch", "faux", "falso", "onwaar"], 0.0)
 _SAMPLE = 64
+_MANY = 10_000
 _may_be_number = re.compile(
     rf"(?:{AFFIXED}|{CLOCK}|{CODES}|{NUMBERED_LABEL}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$", re.ASCII
 ).match
@@ -250,6 +251,9 @@ def _numbers(source: pa.Array, missing: Missing, way: int, numbers: pa.Array | N
 
 
 def _sum(numbers: pa.Array) -> float:
+    if len(numbers) > _MANY and not numbers.null_count and numbers.type == pa.float64():
+        with np.errstate(all="ignore"):
+            return float(numbers.to_numpy().sum())  # In a third of Arrow's time.
     return float(pc.call_function("sum", [numbers]).as_py() or 0.0)
 
 
