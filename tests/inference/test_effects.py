@@ -1,5 +1,7 @@
 """Average effects against statsmodels: its own fits and designs, differentiated numerically."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -7,10 +9,10 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_fprime_cs
 
 from fitline.inference.effects import average_effects
-from fitline.inference.hypotheses import covariance_matrix
 from tests.fitting.helpers import Fitted, rows_of, sample
 
 FAMILIES = {
@@ -19,6 +21,8 @@ FAMILIES = {
     "poisson": (sm.families.Poisson(), np.exp),
     "gamma": (sm.families.Gamma(sm.families.links.Log()), np.exp),
 }
+# No whole number of rows is this share of a level, so each fit is unique.
+TAU = 0.371
 SLOPE = None
 G = {"g[b]": ("g", "a", "b"), "g[c]": ("g", "a", "c")}
 X, Z, T = {"x": ("x", SLOPE)}, {"z": ("z", SLOPE)}, {"t": ("t", 0, 1)}
@@ -69,19 +73,19 @@ def effects(fitted):
     return rows, {notice.code: notice.message for notice in found.warnings}
 
 
-def numerically(frame, design, mean, coefficients, covariance, column, *values, offset=lambda rows: 0):
-    step = 1e-6 * frame[column].std() if values == (SLOPE,) else 0.5
-    values = (frame[column] - step, frame[column] + step) if values == (SLOPE,) else values
-    frames = [frame.assign(**{column: value}) for value in values]
-    (low, low_offset), (high, high_offset) = (
-        (np.asarray(patsy.build_design_matrices([design], each)[0]), np.asarray(offset(each))) for each in frames
-    )
+def compared(frame, design, column, *values):
+    """The design at each of a column's two values, and how far apart those count as."""
+    step = 2e-6 * frame[column].std() if values == (SLOPE,) else 1
+    values = (frame[column] - step / 2, frame[column] + step / 2) if values == (SLOPE,) else values
+    return *(np.asarray(patsy.dmatrix(design, frame.assign(**{column: value}))) for value in values), step
 
+
+def numerically(mean, coefficients, covariance, low, high, step):
     def effect(beta):
-        return np.mean(mean(high @ beta + high_offset) - mean(low @ beta + low_offset)) / (2 * step)
+        return np.mean(mean(high @ beta) - mean(low @ beta)) / step
 
-    gradient = approx_fprime_cs(np.asarray(coefficients), effect).ravel()
-    return [effect(np.asarray(coefficients)), np.sqrt(gradient @ np.asarray(covariance) @ gradient)]
+    gradient = approx_fprime_cs(coefficients, effect).ravel()
+    return [effect(coefficients), np.sqrt(gradient @ covariance @ gradient)]
 
 
 def assert_same(ours, theirs, rtol=2e-6):
@@ -90,29 +94,54 @@ def assert_same(ours, theirs, rtol=2e-6):
         assert_allclose(ours[name], expected, rtol=rtol, atol=rtol * expected[1], err_msg=name)
 
 
-# Between them, the identity and the logit take every path, so the other links get a few kinds.
-@pytest.mark.parametrize(
-    ("kind", "family"),
-    [(kind, family) for kind in TERMS for family in ("gaussian", "binomial")]
-    + [(kind, family) for kind in ("interactions", "spline", "calendar") for family in ("poisson", "gamma")],
-)
-def test_each_kind_of_term_and_family(kind, family):
-    features, formula, expected = TERMS[kind]
-    data = table(family)
-    ours, warnings = effects(Fitted(data, features=features, family=family, partition_rows=130))
+def huber(y, x):
+    fit = sm.RLM(y, x).fit(tol=1e-10, conv="coefs", maxiter=200)
+    return fit.params, fit.cov_params()
 
+
+def quantile(y, x):
+    """The optimum of the linear program, with Powell's kernel covariance."""
+    coefficients = -optimize.linprog(-y, A_eq=x.T, b_eq=np.zeros(x.shape[1]), bounds=(TAU - 1, TAU)).eqlin.marginals
+    left = y - x @ coefficients
+    half = sm.regression.quantile_regression.hall_sheather(len(y), TAU)
+    width = np.diff(stats.norm.ppf([TAU - half, TAU + half])) * min(left.std(ddof=1), stats.iqr(left) / 1.34)
+    bread = np.linalg.inv(x.T * stats.norm.pdf(left, scale=width) @ x)
+    return coefficients, bread @ x.T @ x @ bread * TAU * (1 - TAU)
+
+
+def their_fit(family, y, x):
+    """The inverse link, the coefficients and their covariance."""
+    if family not in FAMILIES:
+        return lambda eta: eta, *{"huber": huber, "quantile": quantile}[family](y, np.asarray(x))
+    distribution, mean = FAMILIES[family]
+    fit = sm.GLM(y, x, distribution).fit(tol=1e-13)
+    return mean, fit.params, fit.cov_params()
+
+
+@functools.cache
+def designs(kind):
+    """Their design, and the two designs that each effect compares. These are the same in every family."""
+    _, formula, expected = TERMS[kind]
+    data = table()
     frame = pd.DataFrame(data)
     frame = frame.assign(old=(frame.x >= 5) * 1, quarter=frame.d.dt.quarter, days=data["d"].astype(float))
     frame["pooled"] = frame.k.replace({"r": "o", "s": "o"})
     knots = np.quantile(frame.x, [1 / 3, 2 / 3])  # noqa: F841, the formula reads it
-    distribution, mean = FAMILIES[family]
-    y, x = patsy.dmatrices(f"y ~ {formula}", frame)
-    fit = sm.GLM(y, x, distribution).fit(tol=1e-13)
-    theirs = {
-        name: numerically(frame, x.design_info, mean, fit.params, fit.cov_params(), *how)
-        for name, how in expected.items()
-    }
-    assert_same(ours, theirs)
+    x = patsy.dmatrix(formula, frame)
+    return x, {name: compared(frame, x.design_info, *how) for name, how in expected.items()}
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "huber", "quantile"])
+@pytest.mark.parametrize("kind", TERMS)
+def test_each_kind_of_term_and_family(kind, family):
+    data = table(family)
+    request = {"family": family} | ({"quantile": TAU} if family == "quantile" else {})
+    ours, warnings = effects(Fitted(data, features=TERMS[kind][0], partition_rows=160, **request))
+    x, pairs = designs(kind)
+    fit = their_fit(family, data["y"], x)
+    theirs = {name: numerically(*fit, *pair) for name, pair in pairs.items()}
+    # statsmodels does not round 0.6745, and divides a variance by n where rlm does by n - 1.
+    assert_same(ours, theirs, rtol=5e-4 if family == "huber" else 2e-6)
     assert not warnings
 
 
@@ -122,14 +151,11 @@ def test_an_offset_adds_to_the_effect_of_its_column(family):
     ours, _ = effects(Fitted(data, features=["x", "z"], offset="log(z * w)", family=family))
     frame = pd.DataFrame(data)
     distribution, mean = FAMILIES[family]
-    y, x = patsy.dmatrices("y ~ x + z", frame)
-
-    def offset(rows):
-        return np.log(rows.z * rows.w)
-
-    fit = sm.GLM(y, x, distribution, offset=offset(frame).to_numpy()).fit(tol=1e-13)
-    fitted = (frame, x.design_info, mean, fit.params, fit.cov_params())
-    assert_same(ours, {name: numerically(*fitted, name, SLOPE, offset=offset) for name in "xzw"})
+    x = patsy.dmatrix("x + z + np.log(z * w)", frame)
+    fit = sm.GLM(data["y"], x[:, :-1], distribution, offset=x[:, -1]).fit(tol=1e-13)
+    # The offset is a column whose coefficient is known to be 1.
+    known = (mean, np.append(fit.params, 1), np.pad(fit.cov_params(), (0, 1)))
+    assert_same(ours, {name: numerically(*known, *compared(frame, x.design_info, name, SLOPE)) for name in "xzw"})
 
 
 def test_logistic_effects_are_those_of_get_margeff():
@@ -137,21 +163,6 @@ def test_logistic_effects_are_those_of_get_margeff():
     ours, _ = effects(Fitted(data, features=["t", "x", "z"], family="binomial", covariance={"type": "HC0"}))
     theirs = smf.logit("y ~ t + x + z", pd.DataFrame(data)).fit(disp=0, cov_type="HC0").get_margeff(dummy=True)
     assert_allclose(list(ours.values()), np.c_[theirs.margeff, theirs.margeff_se], rtol=1e-6)
-
-
-@pytest.mark.parametrize("family", ["huber", "quantile"])
-def test_robust_families_use_their_own_covariance(family):
-    data = table()
-    fitted = Fitted(data, features=["x*t"], family=family)
-    frame = pd.DataFrame(data)
-    design = patsy.dmatrix("x*t", frame).design_info
-    covariance = np.array(covariance_matrix(fitted.model, fitted.details)["matrix"])
-    assert_allclose(np.sqrt(covariance.diagonal()), fitted["std_error"])
-    theirs = {
-        name: numerically(frame, design, lambda eta: eta, fitted["estimate"], covariance, *how)
-        for name, how in (X | T).items()
-    }
-    assert_same(effects(fitted)[0], theirs)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])

@@ -8,9 +8,10 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
+import fitline
 from fitline.inference.influence import residual_tables
 from fitline.schemas.questions import ResidualOptions
-from tests.fitting.helpers import Fitted, refusal, rows_of, sample
+from tests.fitting.helpers import Fitted, Slice, refusal, rows_of, sample
 
 MEASURES = ["leverage", "studentized", "cooks_distance"]
 
@@ -72,6 +73,46 @@ def test_rows_keep_their_numbers_and_columns_on_any_page():
     assert "no column 'gg'" in refusal(residuals, fitted, keep=("gg",))
 
 
+@pytest.mark.parametrize("where", [None, "g != 'c'"])
+def test_a_deep_page_of_a_complete_dataset_reads_only_its_own_partitions(where, monkeypatch):
+    fitted = Fitted(sample(90), features=["x"], where=where, validation={"fraction": 0.3}, partition_rows=16)
+    whole = residuals(fitted, keep=("h",))
+    offsets = set()
+    read = Slice.read
+
+    def noting_read(partition, columns):
+        offsets.update([partition.offset] * (columns != ["g"]))
+        return read(partition, columns)
+
+    monkeypatch.setattr(Slice, "read", noting_read)
+    for offset in (16, 17, 47, len(whole) - 1, len(whole), 500):
+        page = residuals(fitted, offset=offset, limit=20, keep=("h",))
+        pd.testing.assert_frame_equal(page, whole[offset : offset + 20].reset_index(drop=True))
+    assert min(offsets) == 16
+
+
+@pytest.mark.parametrize("weights", [None, {"column": "w"}, {"column": "count", "kind": "frequency"}])
+@pytest.mark.parametrize("absorbed", ["site", "g:h"])
+def test_one_absorbed_set_gives_what_its_dummies_would(absorbed, weights):
+    data = sample(90)
+    data["x"][[4, 50]] = np.nan
+    data["z"] += 1e6
+    data["level"] = np.char.add(data["g"], data["h"]) if absorbed == "g:h" else data["site"]
+    request = {"weights": weights, "validation": {"fraction": 0.2}, "partition_rows": 40}
+    ours = residuals(Fitted(data, features=["x", "z"], absorb=[absorbed], **request))
+    dummies = residuals(Fitted(data, features=["x", "z", "C(level)"], **request))
+    assert ours["cooks_distance"].count() > 60
+    assert_allclose(ours[MEASURES], dummies[MEASURES], rtol=1e-6, atol=1e-9)
+
+
+def test_a_group_that_the_pooled_fit_serves_has_no_wrong_measure():
+    data = sample(60)
+    data["g"][0] = "z"
+    [row] = fitline.fit(data, "y ~ x", group_by="g", on_warning=lambda _: None).residuals(group="z").to_pylist()
+    pooled = fitline.fit(data, "y ~ x").residuals(limit=1).to_pylist()[0]
+    assert row == pytest.approx(pooled | {"studentized": None})
+
+
 def test_what_is_undefined_is_null():
     data = sample(30)
     data["g"][0] = "z"
@@ -79,6 +120,7 @@ def test_what_is_undefined_is_null():
     assert first["leverage"] == pytest.approx(1)
     assert first[MEASURES[1:]].isna().all()
     assert residuals(Fitted(data, features=["x"], penalty={"alpha": 1}))[MEASURES].isna().all(axis=None)
+    assert residuals(Fitted(data, features=["x"], absorb=["g", "h"]))[MEASURES].isna().all(axis=None)
     median = residuals(Fitted(data, features=["x"], family="quantile"))
     assert median["leverage"].sum() == pytest.approx(2)
     assert median[MEASURES[1:]].isna().all(axis=None)

@@ -69,6 +69,21 @@ def test_a_model_of_an_earlier_version_has_drift_and_its_dataset_takes_appends(t
     assert ok(client.get(f"/datasets/{longer['id']}/rows", params={"offset": first["n_rows"]}))["rows"] == first["rows"]
 
 
+def test_a_model_of_an_earlier_version_answers_questions(thawed):
+    client = thawed.client
+    for name in ("plain", "terms"):
+        model = ok(client.get(f"/models/{name}"))
+        errors = [row["std_error"] for row in model["coefficients"]]
+        matrix = ok(client.get(f"/models/{name}/covariance"))["matrix"]
+        rank = len(errors) - errors.count(None)
+        assert [row[at] and row[at] ** 0.5 for at, row in enumerate(matrix)] == pytest.approx(errors)
+        assert len(ok(client.get(f"/models/{name}/anova"))["terms"]) == len(model["spec"]["features"])
+        rows = ok(client.get(f"/models/{name}/residuals"))["rows"]
+        assert sum(row["leverage"] or 0 for row in rows) == pytest.approx(rank)
+    [slope] = ok(client.get("/models/descent/effects"))["effects"]
+    assert slope == pytest.approx(ok(client.get("/models/descent"))["coefficients"][1])
+
+
 def check_refits(client):
     """Its datasets, external ones too, give the same models as they did."""
     for name, request in [*PARCEL_FITS.items(), ("external", EXTERNAL_FIT)]:

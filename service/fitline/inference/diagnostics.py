@@ -77,7 +77,7 @@ def diagnose(
 ) -> Diagnostics:
     """From a few passes over the rows of `data` that trained the model."""
     if model.spec.absorb:
-        cause = "Diagnostics need each row's leverage, which a model with absorb does not have"
+        cause = "A model with absorb has no diagnostics"
         raise InvalidError("no_diagnostics", f"{cause}. Look at its residuals, or at its report.")
     if model.spec.group_by is not None:
         cause = "Diagnostics are those of a single fit, and group_by gave this model one for each group"
