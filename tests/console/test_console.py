@@ -1,17 +1,34 @@
-"""The console, driven in Chromium against a real service."""
+"""The console in Chromium, against a real service. One module, so that its tests share one browser."""
 
-import csv
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
-from pathlib import Path
+from contextlib import closing
 
 import httpx
 import numpy as np
+import openpyxl
 import pytest
 
+from tests.console.using import (
+    HOUSES,
+    as_csv,
+    as_file,
+    cells,
+    choose,
+    downloaded,
+    drop,
+    fitted,
+    press,
+    rows,
+    sales,
+    set_fields,
+    store,
+    unfold,
+)
 from tests.console.watching import (
     CATEGORY,
     FEATURE,
@@ -23,112 +40,210 @@ from tests.console.watching import (
     without_errors,
 )
 
-HOUSES = Path(__file__).parents[2] / "examples" / "houses.csv"
+FOR_PROGRAMMERS = re.compile(r"\?\w+|=null|curl -|GET /|\{\"")
 
 
-def as_csv(columns):
-    text = io.StringIO()
-    csv.writer(text).writerows([list(columns), *zip(*columns.values(), strict=True)])
-    return text.getvalue()
+@pytest.fixture(autouse=True)
+def _without_scrolling_animation(page):
+    page.emulate_media(reduced_motion="reduce")
 
 
-def choose(page, text, name="table.csv", step="data"):
-    page.set_input_files(f"#{step} [type=file]", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+@pytest.fixture(scope="module")
+def dataset(client):
+    return store(client, sales(), name="console-sales")
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+def show(page, server, model):
+    page.goto(f"{server.url}/#model={model}")
+    expect(page).to_have_url(re.compile(f"model={model}&dataset="))
+    page.wait_for_selector("[aria-busy]", state="detached")
 
 
-def set_fields(page, **values):
-    for label, value in values.items():
-        control = page.get_by_label(label.replace("_", " "), exact=True)
-        is_select = control.evaluate("control => control.tagName") == "SELECT"
-        control.select_option(value) if is_select else control.fill(value)
+def request_shown(page):
+    command = page.locator("#question .curl code").text_content()
+    return json.loads(re.search(r"--json '(.*)'", command)[1])
 
 
-def cells(page, table, row):
-    rows = page.get_by_role("region", name=table, exact=True).get_by_role("row")
-    return rows.filter(has=page.get_by_role("rowheader", name=row, exact=True)).get_by_role("cell")
+def names_of_datasets(client, start):
+    names = (name for item in client.get("/datasets?limit=1000").json()["items"] for name in item["names"])
+    return sorted(name for name in names if name.startswith(start))
 
 
-def test_from_a_dropped_file_to_a_named_model(server, page):
+def test_from_a_dropped_file_to_a_named_model_and_back(server, client, page):
     price, area, rooms = np.loadtxt(HOUSES, delimiter=",", skiprows=1).T
     truth = np.linalg.lstsq(np.column_stack([np.ones(200), area, rooms]), price)[0]
     with without_errors(page):
         page.goto(server.url)
-        drop = (
-            "text => { const data = new DataTransfer(); data.items.add(new File([text], 'my homes.csv')); return data }"
-        )
-        page.dispatch_event("#data .drop", "drop", {"dataTransfer": page.evaluate_handle(drop, HOUSES.read_text())})
-        expect(page.locator("#data")).to_contain_text("200 rows, 3 columns Read as CSV")
-        expect(cells(page, "Columns", "area").first).to_have_text("number")
-
-        set_fields(page, Predict="price", Check_it_on="")
+        drop(page, "#data .drop", {"my homes.csv": HOUSES.read_text()})
+        expect(page.locator("#data")).to_contain_text("200 rows, 3 columns. Read as CSV")
+        set_fields(page, Check_it_on="null")
         press(page, "Fit the model")
-        expect(cells(page, "Coefficients", "area").first).to_have_text(f"{truth[1]:,.0f}")
-        (model,) = server.client.get("/models?dataset=my-homes").json()["items"]
-        slope = server.client.get(f"/models/{model['id']}").json()["coefficients"][1]
-        expect(cells(page, "Coefficients", "area").nth(1)).to_have_text(
-            f"{slope['ci_lower']:,.0f} to {slope['ci_upper']:,.0f}"
-        )
-
+        expect(cells(page, "Effects", "area is 1 more").first).to_have_text(f"{truth[1]:,.0f} higher")
+        (model,) = client.get("/models?dataset=my-homes").json()["items"]
         page.locator("#use").get_by_label("area").fill("120")
         page.locator("#use").get_by_label("rooms").fill("4")
         press(page, "Predict")
         expect(page.locator(".answer strong")).to_have_text(f"{truth @ [1, 120, 4]:,.0f}")
-
-        choose(page, "rooms,area\n3,90\n,100\n", step="use")
-        expect(page.locator("#use")).to_contain_text("1 of 2 rows have no prediction")
-        with page.expect_download() as download:
-            press(page, "Download the predictions")
-        first, second = csv.DictReader(io.StringIO(download.value.path().read_text()))
-        assert (float(first["prediction"]), second["prediction"]) == (pytest.approx(truth @ [1, 90, 3]), "")
-        choose(page, HOUSES.read_text(), step="use")
         set_fields(page, Give_me="metrics")
+        choose(page, HOUSES.read_text(), step="use")
         expect(cells(page, "Scores", "This file").first).to_have_text(f"{model['metrics']['train']['r2']:.3f}")
 
-        set_fields(page, Check_it_on="fraction", Method="gd", Form_of_area="log(#)")
+        set_fields(page, Form_of_area="log(#)")
         press(page, "Fit the model")
-        expect(page.locator("#model .plot .trace")).to_have_count(4)
-        expect(page.locator("#compare tbody th")).to_contain_text(["price from log(area) and rooms", "price from area"])
-        press(page, "Show")
-        expect(page.locator(".headline")).to_have_text("price from area and rooms")
+        expect(page.locator("#model .headline")).to_have_text("price from log(area) and rooms")
+        page.go_back()
+        expect(page.locator("#model .headline")).to_have_text("price from area and rooms")
+        expect(page.get_by_label("Form of area")).to_have_value("#")
         set_fields(page, Name="from-console")
         press(page, "Promote")
-        expect(page.locator("#compare .tag")).to_have_text("from-console")
-        assert server.client.get("/models/from-console").json()["id"] == model["id"]
-
-        page.reload()
-        with page.expect_popup() as report:
-            page.get_by_role("link", name="Open the report").click()
-        expect(report.value.locator("footer")).to_contain_text(model["id"])
-        expect(report.value.locator(".plot:has(.trace)")).to_have_count(4)
+        expect(page.locator("#siblings .tag")).to_have_text("from-console")
+        assert client.get("/models/from-console").json()["id"] == model["id"]
+        page.go_back()
+        page.go_back()
+        expect(page.locator("h1")).to_contain_text("What drives")
 
 
-def test_a_long_fit_moves_its_curves_outlasts_a_reload_and_is_cancelled(server, page):
-    def last_epoch():
-        return page.locator("#question .plot").last.evaluate("plot => plot.data[0].x.at(-1)")
+def test_remedies_are_buttons_and_each_reading_is_one_named_dataset(server, client, page):
+    theirs = store(client, {"x": [1]}, name="ways-missing-k-A")
+    days = ["6/15/44", "6/15/49", "6/15/51", "6/15/55"]
+    with without_errors(page, refusals=[422]):
+        page.goto(server.url)
+        choose(page, "1,2\n3,4\n5,7\n")
+        expect(page.get_by_role("alert")).to_contain_text("looks like data")
+        expect(page.get_by_role("alert")).not_to_contain_text(FOR_PROGRAMMERS)
+        press(page, "There are no column names")
+        expect(cells(page, "Columns", "column2").first).to_have_text("number")
 
+        choose(page, as_csv({"x": [1, "k.A.", 3, 4], "a: b": [1, 2, "(it's?)", 9], "born": days}), "ways.csv")
+        expect(page.locator("#data .notes")).to_contain_text("choose “Read k.A. as missing” if that means no value")
+        expect(page.locator("#data .notes")).not_to_contain_text(FOR_PROGRAMMERS)
+        for _ in range(2):
+            if "read=" in page.url:
+                page.go_back()
+            press(page, "Read k.A. as missing")
+            expect(cells(page, "Columns", "x")).to_contain_text(["number", "1", "1 to 4"])
+        assert names_of_datasets(client, "ways") == ["ways", "ways-missing-k-A", "ways-missing-k-A-2"]
+        assert client.get("/datasets/ways-missing-k-A").json()["id"] == theirs
+        press(page, "Read a: b as a category")
+        expect(cells(page, "Columns", "a: b").first).to_have_text("category")
+        press(page, "Set the first two-digit year…")
+        page.keyboard.type("2000\n")
+        expect(cells(page, "Columns", "born").nth(2)).to_have_text("2044-06-15 to 2055-06-15")
+        expect(cells(page, "Columns", "x").first).to_have_text("number")
+
+
+def test_after_a_reload_a_way_out_asks_for_the_file_and_keeps_earlier_choices(server, page):
+    text = as_csv({"day": [f"0{day}/02/2024" for day in range(1, 5)], "x": [1, "k.A.", 5, 4]})
+    page.goto(server.url)
+    choose(page, text)
+    press(page, "Read k.A. as missing")
+    expect(cells(page, "Columns", "x").first).to_have_text("number")
+    page.reload()
+    with page.expect_file_chooser() as chooser:
+        press(page, "Day first")
+    chooser.value.set_files(as_file(text, "table.csv"))
+    expect(cells(page, "Columns", "day").nth(2)).to_have_text("2024-02-01 to 2024-02-04")
+    expect(cells(page, "Columns", "x").first).to_have_text("number")
+
+
+def test_sheets_are_offered_and_every_dropped_file_is_stored_under_its_own_name(server, client, page):
+    book = openpyxl.Workbook()
+    for sheet, column in [(book.active, "a"), (book.create_sheet("Q2 north"), "b")]:
+        for row in [[column, "y"], [1, 2], [3, 5]]:
+            sheet.append(row)
+    book.save(body := io.BytesIO())
     with without_errors(page):
         page.goto(server.url)
-        choose(page, HOUSES.read_text())
-        set_fields(page, Method="gd", Optimizer="adam", Epochs="10000000", Batch_size="1")
+        choose(page, body.getvalue(), "ledger.xlsx")
+        press(page, "Read the sheet Q2 north")
+        expect(page.locator("#data .headline")).to_have_text("ledger-Q2-north")
+        expect(page.get_by_label("Sheet", exact=True).locator("option")).to_have_text(["Automatic", "Sheet", "Q2 north"])
+        drop(page, "#question", {"बिक्री सूची.csv": "x,y\n1,2\n3,5\n", "बिक्री सूची.txt": "x,y\n1,2\n"})
+        expect(page.locator("#data").get_by_text("is stored")).to_have_count(2)
+    assert names_of_datasets(client, "बिक्री") == ["बिक्री-सूची", "बिक्री-सूची-2"]
+
+
+def test_the_family_and_calendar_terms_are_proposed_and_a_formula_is_taken(server, dataset, page):
+    with without_errors(page, refusals=[422]):
+        page.goto(f"{server.url}/#dataset={dataset}")
+        for target, family in [("bids", "poisson"), ("city", "binomial"), ("area", "gaussian"), ("quick", "binomial")]:
+            set_fields(page, Predict=target)
+            expect(page.get_by_label("Treat it as")).to_have_value(family)
+        assert request_shown(page)["features"] == ["sold", "month(sold)", "city", "area", "noise", "bids", "price"]
+        press(page, "Write a formula")
+        set_fields(page, Formula="quick ~ aera")
+        press(page, "Fit the model")
+        expect(page.locator("#question").get_by_role("alert")).to_contain_text("aera")
+        set_fields(page, Formula="quick ~ area + month(sold)")
+        press(page, "Fit the model")
+        expect(cells(page, "Effects", "area is 1 more").first).to_have_text(re.compile(r"0\.[3-6]\d* points higher"))
+        expect(rows(page, "Effects").nth(1)).to_contain_text("sold is February, not January")
+        press(page, "What matters")
+        expect(cells(page, "Tests", "area").first).to_have_text("Clearly matters")
+        expect(cells(page, "Tests", "month(sold)").first).to_have_text("No clear sign that it matters")
+        press(page, "Predict")
+        expect(page.locator(".answer")).to_contain_text(re.compile(r"chance of quick\d\d(\.\d)?%"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "spec"),
+    [
+        ("log(price) ~ noise + log(area)", {"penalty": {"alpha": 0.01, "l1_ratio": 0.3}, "weights": {"column": "bids"}}),
+        ("price ~ 0 + area * city", {"where": "area > 40", "seed": 7, "validation": {"folds": 3}}),
+        ("bids ~ city + offset(log(area))", {"family": "poisson", "covariance": {"type": "HC0"}}),
+        ("price ~ area", {"solver": {"method": "gd", "optimizer": "sgd", "momentum": 0.5, "epochs": 20}}),
+    ],
+)
+def test_the_form_and_its_command_are_those_of_the_model_on_show(server, client, dataset, page, formula, spec):
+    model = fitted(client, dataset, formula, **spec)
+    with without_errors(page):
+        show(page, server, model)
+        again = client.post("/fit?wait=100", json=request_shown(page)).json()
+    assert again["spec"] == client.get(f"/models/{model}").json()["spec"]
+
+
+def test_a_wrong_value_among_folded_options_is_named_and_shown(server, dataset, page):
+    page.goto(f"{server.url}/#dataset={dataset}")
+    unfold(page, "More options")
+    set_fields(page, Penalty="0", **{"Penalty’s_alpha": "-1"})
+    unfold(page, "More options")
+    press(page, "Fit the model")
+    expect(page.get_by_role("alert")).to_have_text("Penalty’s alpha: Give 0 or more.")
+    expect(page.get_by_label("Penalty’s alpha")).to_be_focused()
+
+
+def test_a_long_fit_stays_in_sight_through_a_reload_another_dataset_and_a_restart(start_server, page):
+    server = start_server()
+    first, second = (store(server.client, sales(), name=name) for name in ("first", "second"))
+    page.goto(f"{server.url}/#dataset={first}")
+    unfold(page, "More options")
+    with without_errors(page):
+        set_fields(page, Method="adam", Epochs="10000000", Batch_size="1")
         press(page, "Fit the model")
         expect(page.locator("#question .plot .trace")).to_have_count(3)
-        earlier = last_epoch()
-        assert any(page.wait_for_timeout(100) or last_epoch() > earlier for _ in range(300))
         page.reload()
-        press(page, "Cancel")
-        expect(page.locator("#question")).to_contain_text("The fit was cancelled")
-    assert server.client.get("/jobs/latest").json()["status"] == "cancelled"
+        expect(page.locator("#question .plot .trace")).to_have_count(3)
+        assert page.locator("#question .plot").first.evaluate("plot => plot.data[0].x[0]") <= 1
+        set_fields(page, Or_one_from_before=second)
+        expect(page.locator("#running").get_by_role("button", name="Cancel")).to_be_visible()
+        set_fields(page, Or_one_from_before=first)
+        expect(page.locator("#question").get_by_role("button", name="Cancel")).to_be_visible()
+    server.stop()
+    expect(page.locator("#question")).to_contain_text("The service is not answering")
+    page.get_by_role("button", name="Fit the model").dispatch_event("click")
+    choose(page, "x,y\n1,2\n")
+    expect(page.locator("#data").get_by_role("alert")).to_contain_text("The service did not answer")
+    server.start()
+    press(page, "Cancel")
+    expect(page.locator("#question")).to_contain_text("The fit was cancelled")
+    assert [job["status"] for job in server.client.get("/jobs").json()["items"]] == ["cancelled"]
 
 
 def test_the_curve_of_a_diverging_fit_is_drawn_within_the_pages_policy(server, page):
     draw = """async (losses) => {
         const { trainingCurves } = await import("./console/charts.js");
         const history = { epoch: [1, 2], train_loss: losses, validation_loss: [], validation_r2: [] };
-        document.body.append(trainingCurves(history));
+        document.body.append(trainingCurves({ family: "gaussian" }, history));
     }"""
     with without_errors(page):
         page.goto(server.url)
@@ -137,115 +252,168 @@ def test_the_curve_of_a_diverging_fit_is_drawn_within_the_pages_policy(server, p
         expect(page.locator(".plot .trace")).to_have_count(3)
 
 
-def test_refusals_appear_where_they_happen_with_their_ways_out(server, page):
-    with without_errors(page, refusals=[422, 422, 422]):
-        page.goto(server.url)
-        choose(page, "1,2\n3,4\n5,7\n")
-        expect(page.locator("#data").get_by_role("alert")).to_contain_text("looks like data")
-        press(page, "There are no column names")
-        expect(cells(page, "Columns", "column2").first).to_have_text("number")
-
-        days = [f"0{day}/02/2024" for day in range(1, 7)]
-        choose(page, as_csv({"day": days, "x": [1, 2, "no & yes", 5, 4, 9], "y": [3, 5, 7, 8, 11, 12]}))
-        expect(cells(page, "Columns", "day").first).to_have_text("unreadable")
-        press(page, "Day first")
-        expect(cells(page, "Columns", "day").nth(2)).to_have_text("2024-02-01 to 2024-02-06")
-        press(page, "Read “no & yes” as missing")
-        expect(cells(page, "Columns", "x")).to_contain_text(["number", "1", "1 to 9"])
-
-        set_fields(page, Method="gd", Optimizer="sgd", Learning_rate="50")
-        press(page, "Fit the model")
-        expect(page.locator("#question").get_by_role("alert")).to_contain_text("learning")
-        set_fields(page, Method="closed_form")
-        press(page, "Fit the model")
-        page.locator("#use").get_by_label("x", exact=True).fill("")
+def test_in_german_a_comma_is_a_decimal_mark_and_a_narrow_range_keeps_its_digits(server, client, dataset, browser):
+    model = fitted(client, dataset, "price ~ area + city")
+    with closing(browser.new_context(locale="de-DE", reduced_motion="reduce")) as context:
+        show(page := context.new_page(), server, model)
+        area = page.locator("#use").get_by_label("area")
+        area.fill("304,433")
         press(page, "Predict")
-        expect(page.locator("#use").get_by_role("alert")).to_contain_text("Column 'x' has no value")
-        expect(page.locator("#question").get_by_role("alert")).to_have_count(0)
-        set_fields(page, Name="two words")
-        press(page, "Promote")
-        expect(page.locator("#use").get_by_role("alert").nth(1)).to_contain_text("is not usable")
+        expect(page.get_by_role("alert")).to_contain_text("Write 304433 or 304.433")
+        area.fill("304,4333")
+        press(page, "Predict")
+        expect(page.locator(".answer")).to_contain_text("from 1,013.2 to 1,013.4.")
+        choose(page, "Fläche;Preis\n1,5;1.200,50\n2,25;2.400,75\n3;3.100,00\n", "Häuser.csv")
+        expect(cells(page, "Columns", "Preis").nth(2)).to_have_text("1,200.5 to 3,100")
 
 
-def test_problems_and_warnings_offer_their_remedies_as_they_are(server, page):
-    days = ["6/15/44", "6/15/49", "6/15/51", "6/15/55"]
-    columns = {"x": [1, "k.A.", 3, 4], "a: b": [1, 2, "(it's?)", 9], "city": ["Oslo", "OSLO"] * 2, "born": days}
+def test_a_scored_file_keeps_its_columns_and_says_what_was_predicted(server, client, dataset, page):
+    def scored(formula, **spec):
+        show(page, server, fitted(client, dataset, formula, **spec))
+        choose(page, 'id,area,price\n007,90,"a,1\n,2,3,4\nb"\n\n008,,\n009,100,\n', step="use")
+        return downloaded(page)
+
+    first, second, third = scored("log(price) ~ log(area)")
+    assert list(first)[3:] == ["predicted price", "lower 95% limit for a new row", "upper 95% limit for a new row"]
+    assert (first["id"], first["price"]) == ("007", "a,1\n,2,3,4\nb")
+    assert (second["id"], second["predicted price"]) == ("008", "")
+    assert float(third["predicted price"]) == pytest.approx(425, rel=0.05)
+    expect(page.locator("#use .notes")).to_contain_text("1 of 3 rows have no prediction")
+    assert list(scored("price ~ area", weights={"column": "noise"})[0])[-1] == "upper 95% limit for the mean"
+    first, second, _ = scored("sold ~ area")
+    assert (first["predicted sold"][:4], second["predicted sold"], first["price"]) == ("2023", "", "a,1\n,2,3,4\nb")
+    page.locator("#use").get_by_label("area").fill("")
+    press(page, "Predict")
+    expect(page.get_by_role("alert")).to_contain_text("Column 'area' has no value")
+    expect(page.get_by_role("alert")).not_to_contain_text("null")
+
+
+def test_a_model_that_could_not_be_shown_leaves_no_other_to_promote(server, client, page):
+    dataset = store(client, sales())
+    held = fitted(client, dataset, "price ~ area", name="guarded")
+    wanted, earlier = (fitted(client, dataset, f"area ~ {feature}") for feature in ("bids", "noise"))
+    show(page, server, earlier)
+    page.context.set_offline(True)
+    page.get_by_role("row", name="area from bids").get_by_role("button", name="Show").click()
+    expect(page.get_by_role("alert").first).to_contain_text("did not answer")
+    expect(page.locator("#use")).to_have_count(0)
+    page.context.set_offline(False)
+    page.get_by_role("button", name="Try again").first.click()
+    set_fields(page, Name="guarded")
+    press(page, "Promote")
+    expect(page.get_by_role("alert")).to_contain_text("or choose “Promote anyway”")
+    assert client.get("/models/guarded").json()["id"] == held
+    press(page, "Promote anyway")
+    expect(page.locator("#use")).to_contain_text("This model now answers at")
+    assert client.get("/models/guarded").json()["id"] == wanted
+
+
+@pytest.mark.parametrize(
+    ("formula", "spec", "tab", "row", "answer"),
+    [
+        ("price ~ area", {"group_by": "city"}, "Groups", "Oslo", "such rows"),
+        ("price ~ area | city", {}, "Absorbed levels", "Oslo", "price"),
+        ("price ~ area", {"family": "gamma"}, "What matters", "area", "the mean lies"),
+        ("price ~ area", {"family": "huber"}, "Coefficients", "area", "the mean lies"),
+        ("price ~ area", {"family": "quantile"}, "Coefficients", "area", "median price"),
+    ],
+)
+def test_every_kind_of_model_is_shown_and_predicts(server, client, dataset, page, formula, spec, tab, row, answer):
     with without_errors(page):
+        show(page, server, fitted(client, dataset, formula, **spec))
+        expect(cells(page, "Effects", "area is 1 more").first).to_have_text(re.compile(r"[23][.\d]* higher"))
+        press(page, tab)
+        expect(page.locator("#model").get_by_role("rowheader", name=row, exact=True)).to_be_visible()
+        press(page, "Predict")
+        expect(page.locator(".answer")).to_contain_text(answer)
+
+
+def test_the_overview_finds_and_deletes_and_a_model_opens_without_its_dataset(server, client, page):
+    dataset = store(client, sales(), name="doomed")
+    model = fitted(client, dataset, "price ~ area", name="orphan")
+    with without_errors(page, refusals=[404]):
         page.goto(server.url)
-        choose(page, as_csv(columns))
-        for remedy in ("?missing=k.A.", "?missing=%28it%27s%3F%29", "?types=a:%20b:category"):
-            expect(page.locator("#data .note code").get_by_text(remedy, exact=True)).to_be_visible()
-        press(page, "Read “k.A.” as missing")
-        expect(cells(page, "Columns", "x")).to_contain_text(["number", "1", "1 to 4"])
-        press(page, "Read a: b as a category")
-        expect(cells(page, "Columns", "a: b").first).to_have_text("category")
-        press(page, "Oslo and OSLO are two levels")
-        expect(cells(page, "Columns", "city").nth(2)).to_have_text("2 levels")
-        press(page, "Set the first two-digit year…")
-        page.keyboard.type("2000\n")
-        expect(cells(page, "Columns", "born").nth(2)).to_have_text("2044-06-15 to 2055-06-15")
+        page.get_by_role("link", name="Stored").click()
+        set_fields(page, Search="DOOMED")
+        page.reload()
+        expect(page.locator("tbody tr")).to_contain_text(["orphan", "price from area", re.compile(r"doomed.*\d kB")])
+        press(page, "Delete doomed")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        press(page, "Delete doomed")
+        expect(page.get_by_role("dialog")).to_contain_text("It trained 1 model")
+        press(page, "Delete")
+        expect(page.locator("tbody tr")).to_have_count(0)
+        set_fields(page, Search="orphan")
+        page.get_by_role("link", name="price from area").click()
+        press(page, "Predict")
+        expect(page.locator(".answer")).to_be_visible()
+        page.go_back()
+        press(page, "Delete price from area")
+        expect(page.get_by_role("dialog")).to_contain_text("Applications that call orphan")
+        press(page, "Delete")
+        expect(page.locator("tbody tr")).to_have_count(0)
+    assert client.get(f"/models/{model}").status_code == client.get(f"/datasets/{dataset}").status_code == 404
 
 
-def test_a_name_moves_to_a_model_of_another_target_only_on_second_asking(server, page):
-    with without_errors(page, refusals=[409]):
-        page.goto(server.url)
-        choose(page, HOUSES.read_text(), "held.csv")
-        set_fields(page, Predict="area")
-        held = server.client.post("/fit?wait=60", json={"dataset": "held", "target": "price", "name": "live"}).json()
-        press(page, "Fit the model")
-        set_fields(page, Name="live")
-        press(page, "Promote")
-        expect(page.locator("#use").get_by_role("alert")).to_contain_text("would change their meaning")
-        assert server.client.get("/models/live").json()["id"] == held["model_id"]
-        press(page, "Promote anyway")
-        expect(page.locator("#use")).to_contain_text("This model now answers at")
-    assert server.client.get("/models/live").json()["spec"]["target"] == "area"
+def test_a_name_is_watched_compared_promoted_and_rolled_back(server, client, dataset, page):
+    holder = fitted(client, dataset, "price ~ area + noise", name="console-live")
+    candidate = fitted(client, dataset, "price ~ area + city")
+    later = store(client, sales(seed=1, shift=200))
+    with without_errors(page):
+        page.goto(f"{server.url}/#name=console-live")
+        expect(page.locator("#drift")).to_contain_text("No rows yet")
+        set_fields(page, Set_the_training_rows_against=later, Candidate=candidate, On_the_rows_of=later)
+        page.reload()
+        expect(page.locator(".histogram.drifted h3")).to_have_text(["Predicted price", "area"])
+        expect(page.get_by_role("img", name=re.compile(r"^area\..*from \d+: 100% of these rows"))).to_be_visible()
+        expect(page.locator("#candidate")).to_contain_text("The candidate is clearly better.")
+        press(page, "Promote the candidate")
+        expect(page.locator("#holder .headline")).to_have_text("price from area and city")
+        press(page, "Roll back…")
+        press(page, "Roll back")
+        expect(rows(page, "History")).to_contain_text(["Rolled back", "Promoted", "Promoted"])
+    assert client.get("/names/console-live").json()["model_id"] == holder
 
 
-def test_an_upload_never_takes_a_name_that_is_in_use(server, page):
-    held = server.client.post("/datasets?name=taken", json=[{"x": 1}]).json()["id"]
-    page.goto(server.url)
-    choose(page, "x,y\n1,2\n3,5\n", "taken.csv")
-    expect(page.locator("#data")).to_contain_text("2 rows, 2 columns")
-    assert server.client.get("/datasets/taken").json()["id"] == held
-    assert server.client.get("/datasets/taken-2").json()["n_rows"] == 2
-
-
-def test_eighty_columns_on_a_narrow_screen_by_keyboard_alone(server, page):
+def test_long_names_on_a_narrow_screen_by_keyboard_alone(server, page):
     focused = "() => { const e = document.activeElement; return e.ariaLabel ?? (e.labels?.[0] ?? e).textContent }"
 
     def tab_to(name):
-        for _ in range(400):
+        for _ in range(100):
             page.keyboard.press("Tab")
             if page.evaluate(focused) == name:
                 return
         pytest.fail(f"Tab never reached {name}")
 
-    values = np.random.default_rng(0).normal(size=(80, 200)).round(3)
+    values = np.random.default_rng(0).normal(size=(14, 200)).round(3)
     text = as_csv({f"a_rather_long_name_for_measurement_{at}": column for at, column in enumerate(values)})
     page.set_viewport_size({"width": 360, "height": 700})
-    page.emulate_media(color_scheme="dark", reduced_motion="reduce")
     with without_errors(page):
         page.goto(server.url)
         prompt = page.locator("#data .drop").text_content()
         with page.expect_file_chooser() as chooser:
             tab_to(prompt)
             page.keyboard.press("Space")
-        chooser.value.set_files({"name": "wide.csv", "mimeType": "text/csv", "buffer": text.encode()})
-        expect(page.locator("#question")).to_contain_text("79 of 79")
+        chooser.value.set_files(as_file(text, "wide.csv"))
+        expect(page.locator("#question")).to_contain_text("13 of 13")
         tab_to("Find a column")
         page.keyboard.type("ment_1")
         tab_to("None")
         page.keyboard.press("Enter")
-        expect(page.locator("#question")).to_contain_text("68 of 79")
         tab_to("Fit the model")
         page.keyboard.press("Enter")
         expect(page.locator("#model h2")).to_be_focused()
-        expect(page.get_by_role("region", name="Coefficients").get_by_role("rowheader")).to_have_count(69)
+        expect(rows(page, "Effects")).to_have_count(9)
         tab_to("Predict")
         page.keyboard.press("Enter")
         expect(page.locator(".answer")).to_be_visible()
+        tab_to("Name")
+        page.keyboard.type("by-keyboard\n")
+        expect(page.locator("#use")).to_contain_text("This model now answers at")
     assert fits_its_width(page)
+    is_cut = "labels => labels.some((label) => label.scrollWidth > label.clientWidth)"
+    assert not page.locator(".feature label span, .field > span").evaluate_all(is_cut)
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
@@ -267,18 +435,26 @@ def test_with_a_key_and_odd_names_the_copied_commands_run(start_server, page, tm
             ["sh", "-c", command], cwd=tmp_path, env=variables, capture_output=True, check=True
         ).stdout
 
-    with without_errors(page, refusals=[401, 403]):
-        page.goto(server.url)
-        set_fields(page, API_key="the-predict-key-0123456789")
-        press(page, "Continue")
-        expect(page.get_by_role("alert")).to_contain_text("This key only predicts")
+    def unlock():
         set_fields(page, API_key=key)
         press(page, "Continue")
+        expect(page.get_by_role("dialog")).to_have_count(0)
 
+    page.goto(server.url)
+    set_fields(page, API_key="the-predict-key-0123456789")
+    press(page, "Continue")
+    expect(page.get_by_role("alert")).to_contain_text("This key only predicts")
+    unlock()
+    with without_errors(page, refusals=[401, 401]):
         choose(page, text, file_name)
         page.get_by_label(f"Form of {FEATURE}").select_option("log(#)")
-        set_fields(page, Method="gd")
+        page.evaluate("sessionStorage.setItem('fitline key', 'withdrawn')")
         press(page, "Fit the model")
+        set_fields(page, API_key="a-wrong-one")
+        press(page, "Continue")
+        expect(page.get_by_role("alert")).to_have_text("That is not this service’s key.")
+        unlock()
+        press(page, "Coefficients")
         terms = page.get_by_role("region", name="Coefficients").get_by_role("rowheader")
         expect(terms).to_have_text(["(Intercept)", f"log({FEATURE})", *(f"{CATEGORY}[{each}]" for each in LEVELS[1:])])
         press(page, "Predict")
@@ -299,7 +475,9 @@ def test_with_a_key_and_odd_names_the_copied_commands_run(start_server, page, tm
 
         with page.expect_popup() as report:
             page.get_by_role("link", name="Open the report").click()
-        expect(report.value.locator(".plot:has(.trace)")).to_have_count(6)
+        expect(report.value.locator("footer")).to_contain_text("mdl_")
+        report.value.reload()
+        expect(report.value.locator(".plot:has(.trace)").first).to_be_visible()
         assert key not in report.value.url + page.url
         with page.expect_download() as download:
             press(page, "Download the report")
@@ -309,15 +487,6 @@ def test_with_a_key_and_odd_names_the_copied_commands_run(start_server, page, tm
         predict_key = {"Authorization": "Bearer the-predict-key-0123456789"}
         assert anyone.get("/models/odd/report").status_code == 401
         assert anyone.get("/models/odd/report", headers=predict_key).status_code == 403
-
-
-def test_a_service_that_has_gone_is_named_as_the_cause(start_server, page):
-    server = start_server()
-    page.goto(server.url)
-    expect(page.locator("#data .drop")).to_be_visible()
-    server.stop()
-    choose(page, "x,y\n1,2\n")
-    expect(page.locator("#data").get_by_role("alert")).to_contain_text("The service did not answer")
 
 
 def test_files_are_served_under_a_strict_policy_and_revalidated(client):

@@ -1,8 +1,8 @@
 // A model in words and tables, for the console and the report alike.
 
-import { h, sentence, table } from "./dom.js";
+import { h, table } from "./dom.js";
 import { familyOf } from "./families.js";
-import { count, counted, number } from "./format.js";
+import { count, counted, digitsApart, number, pValue, rangeText } from "./format.js";
 
 export function featureList({ features }, most = 6) {
   if (!features.length) return "a constant";
@@ -26,27 +26,30 @@ export function method({ spec, training }) {
   );
 }
 
-export function howFitted(model) {
+/** `showsPooled` says that a grouped model's coefficients are shown as those of all rows together. */
+export function howFitted(model, showsPooled = true) {
   const { spec, training } = model;
   return [
     method(model),
-    training.method === "gd" &&
+    training?.method === "gd" &&
       `${counted(training.epochs, "epoch")}, ${training.converged ? "converged" : "not converged"}`,
-    counted(model.n_rows, "training row"),
-    spec.group_by && `scored by a fit for each ${spec.group_by}; coefficients and statistics are the pooled fit’s`,
+    training && counted(model.n_rows, "training row"),
+    spec.absorb.length > 0 && `absorbing ${spec.absorb.join(", ")}`,
+    spec.where && `where ${spec.where}`,
+    spec.offset && `offset ${spec.offset}`,
+    spec.group_by && `a fit for each ${spec.group_by}`,
+    spec.group_by && showsPooled && "coefficients and statistics are the pooled fit’s",
     spec.weights && `${spec.weights.kind} weights from ${spec.weights.column}`,
-    spec.covariance.type !== "classical" && !training.alpha && `${spec.covariance.type} standard errors`,
-    !spec.intercept && "no intercept",
+    spec.covariance.type !== "classical" && !training?.alpha && `${spec.covariance.type} standard errors`,
+    !spec.intercept && !spec.absorb.length && "no intercept",
   ]
     .filter(Boolean)
     .join(" · ");
 }
 
-/** Long lists fold away. `waysOut(remedies)` gives the buttons under a warning. */
-export function notices(warnings, waysOut = () => null) {
-  const items = warnings.map(({ message, remedies = [] }) =>
-    h("div.note", sentence(message, remedies), waysOut(remedies)),
-  );
+/** Long lists fold away. `show(warning)` gives a note's contents. */
+export function notices(warnings, show = ({ message }) => h("p", message)) {
+  const items = warnings.map((warning) => h("div.note", show(warning)));
   const folded =
     items.length > 3 && h("details", h("summary", `${count(items.length - 2)} more notes`), items.splice(2));
   return items.length > 0 && h("div.notes", items, folded);
@@ -98,7 +101,11 @@ export function coefficientTable(coefficients, label = "Coefficients", absent = 
     h(
       "tr",
       h("th", { scope: "row" }, row.term),
-      h("td.numeric", { title: row.estimate ?? "" }, row.estimate === null ? absent : number(row.estimate)),
+      h(
+        "td.numeric",
+        { title: row.estimate ?? "" },
+        row.estimate === null ? absent : number(row.estimate, digitsApart(row.ci_lower, row.ci_upper)),
+      ),
       hasIntervals && inference(row),
     ),
   );
@@ -112,15 +119,15 @@ export function coefficientTable(coefficients, label = "Coefficients", absent = 
 function inference(row) {
   const isKnown = row.ci_lower !== null;
   return [
-    h("td.numeric.range", isKnown ? `${number(row.ci_lower)} to ${number(row.ci_upper)}` : "–"),
+    h("td.numeric.range", isKnown ? rangeText(row.ci_lower, row.ci_upper) : "–"),
     h("td.optional", isKnown && intervalBar(row)),
     h("td.numeric.optional", number(row.std_error, 3)),
-    h("td.numeric.optional", row.p_value === null ? "–" : row.p_value < 0.001 ? "< 0.001" : row.p_value.toFixed(3)),
+    h("td.numeric.optional", pValue(row.p_value)),
   ];
 }
 
 /** Terms differ in their units, so each bar has its own scale, with 0 in the middle. */
-function intervalBar({ estimate, ci_lower, ci_upper }) {
+export function intervalBar({ estimate, ci_lower, ci_upper }) {
   const reach = Math.max(-ci_lower, ci_upper) || 1;
   const excludesZero = ci_lower > 0 || ci_upper < 0;
   const bar = h(

@@ -1,14 +1,14 @@
 // A call as a curl command for a POSIX shell.
 
-import { key, methodOf, urlOf } from "./api.js";
-import { h } from "./dom.js";
+import { key, urlOf } from "../api.js";
+import { h } from "../dom.js";
 
 const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 function command(call) {
-  const { json, file, accept } = call;
+  const { method, json, file, accept } = call;
   return [
-    `curl ${methodOf(call) === "PUT" ? "-X PUT " : ""}${quote(urlOf(call))}`,
+    `curl ${method ? `-X ${method} ` : ""}${quote(urlOf(call))}`,
     key.get() && '-H "Authorization: Bearer $FITLINE_API_KEY"',
     accept && `-H ${quote(`Accept: ${accept}`)}`,
     json && `--json ${quote(JSON.stringify(json))}`,

@@ -1,0 +1,117 @@
+// Step 2: say what to predict, and from what. The form shows the request of the job or the model in the address.
+
+import { address, amend, go } from "../address.js";
+import { ask, get, Refusal } from "../api.js";
+import { fill, h } from "../dom.js";
+import { button, step, submit } from "../ui/controls.js";
+import { curlBox } from "../ui/curl.js";
+import { derived, refresh, reveal } from "../ui/derived.js";
+import { failure } from "../ui/messages.js";
+import { outcome } from "../ui/outcome.js";
+import { fitForm } from "./form.js";
+import { cancel, follow, isUnfinished } from "./jobs.js";
+import { progressView } from "./progress.js";
+import { possibleTargets, proposedSpec } from "./proposals.js";
+
+// By the code of a refusal or a warning: a change to the request that answers it.
+const WAYS_OUT = {
+  separation: { label: "Fit with a penalty", change: { penalty: { alpha: "cv" }, covariance: undefined } },
+  binary_target: { label: "Fit it as yes or no", change: { family: "binomial" } },
+  overdispersion: { label: "Fit with robust errors", change: { covariance: { type: "HC1" } } },
+};
+
+async function start(spec) {
+  const job = await ask({ path: "fit", json: spec });
+  const { dataset, read, model } = address();
+  if (dataset === spec.dataset) go({ dataset, read, model, job: job.id });
+  else refresh();
+}
+
+/** An offer for messages about a fit of `spec`, whose buttons show their outcome in `place`. */
+export const refitting = (spec, place) => (remedy, code) => {
+  const way = !remedy && WAYS_OUT[code];
+  return way && { label: way.label, act: () => place.run("Starting…", () => start({ ...spec, ...way.change })) };
+};
+
+export function questionStep(dataset) {
+  if (!possibleTargets(dataset).length) {
+    const message =
+      "There is nothing to predict: no column was read as numbers, or as yes and no. Try reading the file differently.";
+    return step("question", "Question", failure({ message }));
+  }
+  const fit = submit("Fit the model");
+  const stop = Object.assign(button("Cancel"), { hidden: true });
+  const result = outcome();
+  const form = fitForm(dataset, { onChange: () => curl.refresh(), onSubmit }, h("div.row", fit, stop));
+  let curl = { refresh() {} };
+  let shownSpec;
+
+  /** Edits that were made during a fit outlast its end, when the same request comes again as its model's. */
+  function showSpec(spec, droppedMost = false) {
+    // A stored request says "drop" for the default too, which refuses to drop most of the rows.
+    const isDefault = spec.missing === "drop" && !droppedMost && form.read().missing !== "drop";
+    if (droppedMost || JSON.stringify(spec) !== shownSpec) form.show(isDefault ? { ...spec, missing: null } : spec);
+    shownSpec = JSON.stringify(spec);
+  }
+
+  function setRunning(job) {
+    if (!job && document.activeElement === stop) fit.focus();
+    // It stays focusable, which a disabled button would not.
+    fit.ariaDisabled = job ? "true" : null;
+    stop.hidden = !job;
+    stop.onclick = () => result.run("", () => cancel(job));
+  }
+
+  function onSubmit(spec) {
+    if (fit.ariaDisabled) return;
+    fit.ariaDisabled = "true";
+    const work = () => start(spec).catch((refusal) => (setRunning(null), Promise.reject(refusal)));
+    result.run("Starting…", work, refitting(spec, result));
+  }
+
+  async function load(place, signal) {
+    setRunning(null);
+    if (!place.job) {
+      // A model that cannot be loaded is reported where it would be shown.
+      const model = place.model && (await get("models", place.model).catch(() => null));
+      if (signal.aborted) return null;
+      if (model?.dataset_id === dataset.id) showSpec(model.spec, model.rows_dropped > model.n_rows);
+      else showSpec(proposedSpec(dataset));
+      return null;
+    }
+    fit.ariaDisabled = "true";
+    const job = await get("jobs", place.job).finally(() => signal.aborted || setRunning(null));
+    if (signal.aborted) return null;
+    showSpec(job.spec);
+    setRunning(isUnfinished(job) && job);
+    const view = outcome();
+    const offer = refitting(job.spec, result);
+    view.run("", () => watch(job, view, signal).finally(() => signal.aborted || setRunning(null)), offer);
+    return view;
+  }
+
+  showSpec(proposedSpec(dataset));
+  curl = curlBox(() => ({ path: "fit", query: [["wait", 60]], json: form.read() }));
+  return step(
+    "question",
+    "Question",
+    form.element,
+    result,
+    derived(({ job, model }) => job ?? model ?? "", load),
+    curl,
+  );
+}
+
+/** Shows a job's progress in `place`. Once it has a model, the address moves on to that. */
+async function watch(job, place, signal) {
+  const view = progressView(job.spec);
+  fill(place, view.element);
+  for await (job of follow(job, signal)) view.show(job);
+  if (signal.aborted) return null;
+  if (job.error) throw new Refusal(job.error);
+  if (job.status === "cancelled")
+    return h("p.muted", { role: "status" }, "The fit was cancelled, and no model was kept.");
+  reveal("model");
+  amend({ job: null, model: job.model_id, tab: null, group: null });
+  return null;
+}
