@@ -157,7 +157,9 @@ def test_sheets_are_offered_and_every_dropped_file_is_stored_under_its_own_name(
         choose(page, body.getvalue(), "ledger.xlsx")
         press(page, "Read the sheet Q2 north")
         expect(page.locator("#data .headline")).to_have_text("ledger-Q2-north")
-        expect(page.get_by_label("Sheet", exact=True).locator("option")).to_have_text(["Automatic", "Sheet", "Q2 north"])
+        expect(page.get_by_label("Sheet", exact=True).locator("option")).to_have_text(
+            ["Automatic", "Sheet", "Q2 north"]
+        )
         drop(page, "#question", {"बिक्री सूची.csv": "x,y\n1,2\n3,5\n", "बिक्री सूची.txt": "x,y\n1,2\n"})
         expect(page.locator("#data").get_by_text("is stored")).to_have_count(2)
     assert names_of_datasets(client, "बिक्री") == ["बिक्री-सूची", "बिक्री-सूची-2"]
@@ -188,7 +190,10 @@ def test_the_family_and_calendar_terms_are_proposed_and_a_formula_is_taken(serve
 @pytest.mark.parametrize(
     ("formula", "spec"),
     [
-        ("log(price) ~ noise + log(area)", {"penalty": {"alpha": 0.01, "l1_ratio": 0.3}, "weights": {"column": "bids"}}),
+        (
+            "log(price) ~ noise + log(area)",
+            {"penalty": {"alpha": 0.01, "l1_ratio": 0.3}, "weights": {"column": "bids"}},
+        ),
         ("price ~ 0 + area * city", {"where": "area > 40", "seed": 7, "validation": {"folds": 3}}),
         ("bids ~ city + offset(log(area))", {"family": "poisson", "covariance": {"type": "HC0"}}),
         ("price ~ area", {"solver": {"method": "gd", "optimizer": "sgd", "momentum": 0.5, "epochs": 20}}),

@@ -17,7 +17,7 @@ from tests.api.helpers import HOUSES, HOUSES_CSV, ITS_PRICE, ONE_HOUSE, eventual
 from tests.api.test_openapi import execute, expand
 from tests.api.test_serve import is_listening
 from tests.conftest import Server
-from tests.console.test_console import choose, press, set_fields
+from tests.console.using import choose, press, set_fields
 from tests.console.watching import expect, without_errors
 
 MANUAL = Path(__file__).parents[2] / "docs" / "operations.md"
@@ -105,7 +105,7 @@ def test_the_console_fits_names_and_shows_a_report(proxy, page):
     with without_errors(page):
         page.goto(f"{proxy}/fitline")
         choose(page, HOUSES_CSV, "behind-a-proxy.csv")
-        set_fields(page, Predict="price", Check_it_on="")
+        set_fields(page, Predict="price", Check_it_on="null")
         press(page, "Fit the model")
         set_fields(page, Name="proxied")
         press(page, "Promote")
