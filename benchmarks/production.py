@@ -39,19 +39,15 @@ from fitline.monitoring.traffic import ROUND_SECONDS
 
 N_APPENDS = 365
 # Counting cannot be turned off, so the other side is a server from which it is cut out.
-WITHOUT_COUNTING = """
-from fitline.cli import main
-from fitline.monitoring.backlog import Backlog
-Backlog.add = lambda *_: None
-main()
-"""
+SERVE = "from fitline.cli import main; from fitline.monitoring.backlog import Backlog; {}; main()"
+WITHOUT_COUNTING = "Backlog.add = lambda self, kind, batch, n_rows, body_bytes: None"
 
 
 @contextmanager
-def serve_without_counting() -> Iterator[Server]:
+def serve_after(statement: str) -> Iterator[Server]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", WITHOUT_COUNTING, "serve", "--port", port, "--data-dir", folder]
+        command = [sys.executable, "-c", SERVE.format(statement), "serve", "--port", port, "--data-dir", folder]
         with launch(command, port, "/readyz") as server:
             yield server
 
@@ -70,7 +66,7 @@ def one_round(request: Request, server: Server) -> Round:
 
 
 def counting_ratios(given: Namespace) -> Iterator[Ratio]:
-    with serve() as counting, serve_without_counting() as bare:
+    with serve_after("pass") as counting, serve_after(WITHOUT_COUNTING) as bare:
         for server in (counting, bare):
             fit_synthetic(server, name="bench")
         for kind, n_rows, target in (("rows", 1, 0.95), ("arrow", 1000, None)):

@@ -17,7 +17,7 @@ _MOST_BYTES = 64 * MIB
 # A text becomes a Python object, which costs about as much time and memory as this many bytes of numbers.
 _TEXT_BYTES = 96
 # Past this many single rows of one kind in a round, one in so many is kept: a prime, to avoid any cycle in them.
-_FLOOD = 10_000
+_FLOOD = 4_000
 _THINNING = 17
 
 # A model, the id or name by which it was called, and whether the request was refused.

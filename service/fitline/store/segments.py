@@ -7,19 +7,18 @@ import pyarrow as pa
 from pydantic import JsonValue
 
 from fitline.errors import InvalidError
-from fitline.limits import MIB, Limits
+from fitline.limits import Limits
 from fitline.store.files import DatasetFile
 from fitline.store.records import Segment
 from fitline.tables.appending import append, open_rows
 from fitline.tables.options import ReadOptions
 from fitline.tables.schema import Summary
-from fitline.tables.storage.reading import STORED_TYPES, as_typed, map_batches, without_dictionaries
+from fitline.tables.storage.reading import SMALL_FILE_BYTES, STORED_TYPES, as_typed, map_batches, without_dictionaries
 from fitline.tables.storage.writing import write_rows
 
 # Hundreds of small files would slow every fit. So the file that completes a run of this many takes in the others, as a
 # counter carries a digit. A row is then rewritten once or twice in all, and never once its file is large.
 _MERGED_AT_ONCE = 16
-_SMALL_BYTES = 2 * MIB
 
 
 class Appended(Summary):
@@ -49,7 +48,7 @@ def append_rows(
     earlier = dataset.segments
     n_uploads = 1
     size = destination.stat().st_size
-    while size < _SMALL_BYTES and _completes_run(earlier, n_uploads):
+    while size < SMALL_FILE_BYTES and _completes_run(earlier, n_uploads):
         size += sum(segment.stamp.size for segment in earlier[1 - _MERGED_AT_ONCE :])
         earlier = earlier[: 1 - _MERGED_AT_ONCE]
         n_uploads *= _MERGED_AT_ONCE
@@ -60,7 +59,9 @@ def append_rows(
 
 def _completes_run(earlier: Sequence[Segment], n_uploads: int) -> bool:
     run = earlier[1 - _MERGED_AT_ONCE :]
-    return sum(each.n_uploads == n_uploads and each.stamp.size < _SMALL_BYTES for each in run) == _MERGED_AT_ONCE - 1
+    return (
+        sum(each.n_uploads == n_uploads and each.stamp.size < SMALL_FILE_BYTES for each in run) == _MERGED_AT_ONCE - 1
+    )
 
 
 def _merge(paths: Sequence[Path], summary: Summary) -> None:

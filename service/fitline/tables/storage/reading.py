@@ -26,8 +26,9 @@ STORED_TYPES: dict[ColumnType, pa.DataType] = {
     "boolean": pa.bool_(),
     "date": pa.timestamp("us"),
 }
-# Files so small are read as one partition, since a pass spends more on starting a partition than on copying them.
-_JOINED_BYTES = 2 * MIB
+# Small files are joined into one partition, since a pass spends more on starting a partition than on copying them.
+SMALL_FILE_BYTES = 2 * MIB
+_JOINED_BYTES = 8 * MIB
 
 
 def open_source(path: Path, summary: Summary, earlier: Sequence[Path] = ()) -> Source:
@@ -39,9 +40,11 @@ def open_source(path: Path, summary: Summary, earlier: Sequence[Path] = ()) -> S
         batches = file.batches()
         if batches[0].schema.names != [column.name for column in summary.columns]:
             raise _damaged(file.path, "does not hold the columns that were uploaded")
+        size = batches[0].get_total_buffer_size()
+        if len(batches) > 1 or size > SMALL_FILE_BYTES:
+            size = _JOINED_BYTES  # Nothing joins it.
         for index, batch in enumerate(batches):
-            size = batch.get_total_buffer_size()
-            if index or not runs or run_bytes + size > _JOINED_BYTES:
+            if not runs or run_bytes + size > _JOINED_BYTES:
                 runs.append([])
                 offsets.append(n_rows)
                 run_bytes = 0
@@ -50,7 +53,7 @@ def open_source(path: Path, summary: Summary, earlier: Sequence[Path] = ()) -> S
             n_rows += batch.num_rows
     if n_rows != summary.n_rows:
         raise _damaged(path, "does not hold the rows that were uploaded")
-    types = {column.name: STORED_TYPES[column.type] for column in summary.columns} if earlier else {}
+    types = {column.name: STORED_TYPES[column.type] for column in summary.columns if earlier and column.missing}
     return Source(summary, [_StoredPartition(run, offset, types) for run, offset in zip(runs, offsets, strict=True)])
 
 
@@ -128,20 +131,29 @@ class _MappedFile:
             return self._batches
 
 
-@dataclass(frozen=True)
 class _StoredPartition:
-    """Record batches, each as its file and its number there. `types` are needed where a dataset has several files."""
+    """Record batches, each as its file and its number there. `types` are of the columns that a file may have empty."""
 
-    places: Sequence[tuple[_MappedFile, int]]
-    offset: int
-    types: Mapping[str, pa.DataType]
+    def __init__(self, places: Sequence[tuple[_MappedFile, int]], offset: int, types: Mapping[str, pa.DataType]):
+        self.offset = offset
+        self._places = places
+        self._types = types
+        # The columns that were last joined, since a fit's next pass reads them again.
+        self._joined: dict[tuple[str, ...], pa.RecordBatch] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _StoredPartition, (self._places, self.offset, self._types)
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        batches = [_validated(file.batches()[at].select(list(columns)), file.path) for file, at in self.places]
+        if (joined := self._joined.get(tuple(columns))) is not None:
+            return iter([joined])
+        batches = [_validated(file.batches()[at].select(list(columns)), file.path) for file, at in self._places]
+        if self._types:
+            batches = [as_typed(batch, self._types) for batch in batches]
         if len(batches) > 1 and all(batch.schema == batches[0].schema for batch in batches):
             batches = [pa.concat_batches(batches)]
-        for batch in batches:
-            yield as_typed(batch, self.types) if self.types else batch
+            self._joined = {tuple(columns): batches[0]}
+        return iter(batches)
 
 
 @dataclass(frozen=True)
