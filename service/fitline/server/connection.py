@@ -30,6 +30,7 @@ class HttpConnection(ShortcutProtocol):
     _expecting: Literal["request", "head", "body"] = "head"
     # Bytes received since a head last ended or a body grew. The parser keeps them, be they headers or trailers.
     _pending_bytes = 0
+    _body_bytes = 0
     # The request being answered. uvicorn's `cycle` is the latest to arrive, which may be waiting behind it.
     _answering: RequestResponseCycle | None = None
     _refusal: FitlineError | None = None
@@ -88,11 +89,12 @@ class HttpConnection(ShortcutProtocol):
             return
         super().on_headers_complete()
         self._expecting = "body"
-        self._pending_bytes = 0
+        self._pending_bytes = self._body_bytes = 0
         self._waiting_since = monotonic()
 
     def on_body(self, body: bytes) -> None:
         self._pending_bytes = 0
+        self._body_bytes += len(body)
         self._waiting_since = monotonic()
         super().on_body(body)
 
@@ -161,13 +163,18 @@ class HttpConnection(ShortcutProtocol):
         """One packet can hold thousands of requests, or of chunks. Other connections get their turns in between."""
         until = monotonic() + _TURN_SECONDS
         while data:
-            size = _BODY_SLICE_BYTES if self._expecting == "body" else _HEAD_SLICE_BYTES
+            size = max(self._body_to_come(), _BODY_SLICE_BYTES) if self._expecting == "body" else _HEAD_SLICE_BYTES
             self._parse(data[:size])
             data = data[size:]
             if data and (self.pipeline or monotonic() > until):
                 self.flow.defer(data)
                 break
         self.hand_over()
+
+    def _body_to_come(self) -> int:
+        """So many bytes are one callback of the parser, which has checked the length. 0 for a body in chunks."""
+        lengths = (int(value) for name, value in self.headers if name == b"content-length")
+        return next(lengths, 0) - self._body_bytes
 
     def _parse(self, data: bytes | memoryview) -> None:
         if self._refusal or self._buffered.is_closed:

@@ -1,6 +1,7 @@
 """Answers given from the connection's own callback, which need no task and no ASGI messages."""
 
 from fastapi import Response
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from fitline.api.http.gateway import Shortcut
@@ -42,10 +43,14 @@ class ShortcutProtocol(HttpToolsProtocol):
             self._start_cycle()
 
     def on_body(self, body: bytes) -> None:
-        if self._shortcut is None:
-            super().on_body(body)
-        else:
+        if self._shortcut is not None:
             self._body_parts.append(body)
+        elif len(body) > HIGH_WATER_LIMIT and not (self.cycle.body or self.cycle.response_complete):
+            # uvicorn would copy it into a bytearray, and out again.
+            self.cycle.body = body  # type: ignore[assignment]
+            super().on_body(b"")
+        else:
+            super().on_body(body)
 
     def on_message_complete(self) -> None:
         if self._shortcut is None or (response := self._shortcut(self.headers, b"".join(self._body_parts))) is None:
