@@ -3,20 +3,25 @@
 import asyncio
 import logging
 import tempfile
+import weakref
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fitline.api.http import logs
 from fitline.app import open_app
 from fitline.cli.options import Where
 from fitline.errors import FitlineError
+from fitline.execution.spool import SPOOLED_BYTES
+from fitline.limits import MIB
 from fitline.settings import Settings
 
 
@@ -28,7 +33,7 @@ def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
         running = portal.wrap_async_context_manager(open_app(settings, own_jobs_only=True))
         app = running.__enter__()
         try:
-            yield _Transport(portal, httpx.ASGITransport(app))
+            yield _Transport(portal, app)
         finally:
             # The command's failure is not the service's, which shuts down in good order.
             running.__exit__(None, None, None)
@@ -60,10 +65,25 @@ class _FaultLog(logging.Handler):
                 print(self.format(record), file=file)
 
 
+class _SpooledBody(httpx.SyncByteStream):
+    """An answer's body, on disk if it is large. httpx's own transport for an app would gather it in memory."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.SpooledTemporaryFile(SPOOLED_BYTES)  # noqa: SIM115
+        self._close = weakref.finalize(self, self.file.close)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self.file.seek(0)
+        return iter(partial(self.file.read, MIB), b"")
+
+    def close(self) -> None:
+        self._close()
+
+
 class _Transport(httpx.BaseTransport):
     """Hands each request to the app on its event loop's thread."""
 
-    def __init__(self, portal: BlockingPortal, app: httpx.ASGITransport) -> None:
+    def __init__(self, portal: BlockingPortal, app: ASGIApp) -> None:
         self._portal = portal
         self._app = app
 
@@ -87,7 +107,16 @@ class _Transport(httpx.BaseTransport):
             while (chunk := await chunks.get()) is not None:
                 yield chunk
 
-        response = await self._app.handle_async_request(
+        answer = _SpooledBody()
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            async def divert(message: Message) -> None:
+                answer.file.write(message.pop("body", b""))
+                await send(message)
+
+            await self._app(scope, receive, divert)
+
+        response = await httpx.ASGITransport(app).handle_async_request(
             httpx.Request(request.method, request.url, headers=request.headers, content=body())
         )
-        return httpx.Response(response.status_code, headers=response.headers, content=await response.aread())
+        return httpx.Response(response.status_code, headers=response.headers, stream=answer)

@@ -1,5 +1,6 @@
 """`fitline predict` and `fitline evaluate`."""
 
+import sys
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -26,26 +27,31 @@ def predict(
     path: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Predict each row of a file or a stored dataset, as CSV."""
+    """Predict each row of a file or a stored dataset, as CSV, or as Arrow to an --output named .arrow."""
     from fitline.cli import output
     from fitline.cli.session import file_or_input, session
+    from fitline.client.options import PredictKeywords
 
     with session(where, as_json) as client:
         output.check_apart(data, path)
-        with output.working("Predicting"):
-            answer = client.predict_as(
-                "json" if as_json else "csv",
-                model,
-                file_or_input(data),
-                read=reading.as_options(),
-                keep=keep or (),
-                interval=interval,
-                level=level,
-                explain=explain,
-                invalid=invalid,
-                scale=scale,
-            )
-        output.save(answer + b"\n" if as_json else answer, path)
+        rows = file_or_input(data)
+        options: PredictKeywords = {
+            "interval": interval,
+            "level": level,
+            "explain": explain,
+            "invalid": invalid,
+            "scale": scale,
+        }
+        read = reading.as_options()
+        # JSON holds its warnings, and a terminal needs users' text escaped, so both take the answer whole.
+        if as_json or (path is None and sys.stdout.isatty()):
+            with output.working("Predicting"):
+                answer = client.predict_as(
+                    "json" if as_json else "csv", model, rows, keep=keep or (), read=read, **options
+                )
+            output.save(answer + b"\n" if as_json else answer, path)
+        else:
+            client.predict_to(path or sys.stdout.buffer, model, rows, keep=keep or (), read=read, **options)
 
 
 @grouped

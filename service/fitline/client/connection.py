@@ -4,6 +4,7 @@ import re
 import secrets
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -62,6 +63,20 @@ class Connection:
             raise self._refusal(response)
         return response
 
+    @contextmanager
+    def streaming(
+        self, path: str, query: Mapping[str, Any], content: bytes | Iterable[bytes] | None, headers: Mapping[str, str]
+    ) -> Iterator[httpx.Response]:
+        """A POST whose answer is read within the block. One that breaks off is raised, as is anything but success."""
+        with (
+            self._explained(),
+            self._http.stream("POST", self._url_of(path, query), content=content, headers=headers) as response,
+        ):
+            if not response.is_success:
+                response.read()
+                raise self._refusal(response)
+            yield response
+
     def store(
         self,
         path: str,
@@ -96,9 +111,13 @@ class Connection:
         content: bytes | Iterable[bytes] | None,
         headers: Mapping[str, str] | None,
     ) -> httpx.Response:
-        url = self._url_of(path, {name: value for name, value in (query or {}).items() if value is not None})
+        with self._explained():
+            return self._http.request(method, self._url_of(path, query or {}), content=content, headers=headers)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            response = self._http.request(method, url, content=content, headers=headers)
+            yield
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             detail = f"Cannot reach {self.url}: {error}. Check the address, or start a service with `fitline serve`."
             raise UnavailableError("unreachable", detail) from error
@@ -106,7 +125,6 @@ class Connection:
             self._was_reached = True
             raise UnavailableError("no_answer", f"No answer came from {self.url}: {error}") from error
         self._was_reached = True
-        return response
 
     def get(self, kind: type[R], path: str, **query: Any) -> R:
         return self.read(kind, self.send("GET", path, query))
@@ -119,6 +137,7 @@ class Connection:
             raise FitlineError("unexpected_answer", detail) from error
 
     def _url_of(self, path: str, query: Mapping[str, Any]) -> httpx.URL:
+        query = {name: value for name, value in query.items() if value is not None}
         try:
             target = f"{path}?{httpx.QueryParams(query)}" if query else path
             return self._base.copy_with(raw_path=self._prefix + target.encode())

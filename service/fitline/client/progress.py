@@ -1,4 +1,4 @@
-"""A fit's progress as a bar on standard error."""
+"""The progress of a fit or a transfer, as a bar on standard error."""
 
 import threading
 from collections.abc import Callable, Iterator

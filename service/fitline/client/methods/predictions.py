@@ -1,15 +1,16 @@
 """The client's methods that show a model new rows: to predict, to score, and to measure drift."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, Unpack, overload
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.client import tables
+from fitline.client import files, tables
 from fitline.client.bodies import File, body_of
 from fitline.client.connection import Reference, id_of, segment
+from fitline.client.files import Destination
 from fitline.client.methods.base import MEDIA_TYPES, ClientBase
 from fitline.client.names import Names, as_list
 from fitline.client.options import (
@@ -17,11 +18,12 @@ from fitline.client.options import (
     Read,
     read_query,
 )
+from fitline.client.progress import watching
 from fitline.client.tables import Table
 from fitline.errors import Notice
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
-from fitline.schemas.results import Evaluation
+from fitline.schemas.results import Evaluation, Progress
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -101,17 +103,54 @@ class PredictionMethods(ClientBase):
         **options: Unpack[PredictKeywords],
     ) -> bytes:
         """The predictions as the service writes them, ready to be saved."""
-        if tables.lacks_names(table):
-            model = self._described(model)
-            table = tables.with_names(table, model.inputs)
-        path = f"/models/{segment(model)}/predict"
-        query: dict[str, Any] = {**read_query(read), **options, "keep": as_list(keep) or None}
-        query["dataset"] = dataset = self._stored(table)
-        content, headers = (None, {}) if dataset else body_of(table)
-        response = self._service.send("POST", path, query, content, headers | {"Accept": MEDIA_TYPES[format]})
+        response = self._service.send("POST", *self._prediction(format, model, table, keep, read, options))
         notices = response.json()["warnings"] if format == "json" else json.loads(response.headers["x-warnings"])
         self._warn(map(Notice.model_validate, notices))
         return response.content
+
+    def predict_to(
+        self,
+        destination: Destination,
+        model: Reference,
+        table: Reference | Table,
+        *,
+        format: Literal["csv", "arrow"] | None = None,
+        keep: Names = (),
+        read: Read = None,
+        progress: bool | Callable[[Progress], object] = True,
+        **options: Unpack[PredictKeywords],
+    ) -> None:
+        """Write the predictions to a path or a binary file as they come, in bounded memory if the table is a file.
+
+        `format` is CSV, unless the path ends in `.arrow` or `.arrows`. A path is replaced only by a complete answer.
+        `progress` is a bar, on a terminal or in a notebook, or a function that is given each update.
+        """
+        if format not in (None, "csv", "arrow"):
+            raise ValueError("`format` is 'csv' or 'arrow'. For JSON, use `predict_as`.")
+        size = files.size_of(table)
+        path, query, content, headers = self._prediction(
+            format or files.format_of(destination), model, table, keep, read, options
+        )
+        with files.written_whole(destination) as file, watching(progress, lambda each: each) as show:
+            if content is not None and not isinstance(content, bytes):
+                content = files.counted(content, size, show, "sending", then="predicting")
+            with self._service.streaming(path, query, content, headers) as response:
+                size = int(response.headers.get("content-length", 0))
+                for chunk in files.counted(response.iter_bytes(), size, show, "receiving"):
+                    file.write(chunk)
+        self._warn(map(Notice.model_validate, json.loads(response.headers["x-warnings"])))
+
+    def _prediction(
+        self, format: str, model: Reference, table: Reference | Table, keep: Names, read: Read, options: PredictKeywords
+    ) -> tuple[str, dict[str, Any], bytes | Iterable[bytes] | None, dict[str, str]]:
+        """The request's path, query, content and headers."""
+        if tables.lacks_names(table):
+            model = self._described(model)
+            table = tables.with_names(table, model.inputs)
+        dataset = self._stored(table)
+        query = {**read_query(read), **options, "keep": as_list(keep) or None, "dataset": dataset}
+        content, headers = (None, {}) if dataset else body_of(table)
+        return f"/models/{segment(model)}/predict", query, content, headers | {"Accept": MEDIA_TYPES[format]}
 
     def evaluate(
         self,
