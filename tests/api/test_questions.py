@@ -129,3 +129,9 @@ def test_each_question_is_a_command(server, asked, arguments, words):
     printed = CliRunner().invoke(app, [arguments[0], asked, *arguments[1:], *command])
     assert (printed.exit_code, words in printed.stdout) == (0, True), printed.output
     assert json.loads(CliRunner().invoke(app, [arguments[0], asked, *arguments[1:], *command, "--json"]).stdout)
+
+
+def test_the_diagnostics_command_prints_only_the_tables_that_a_family_has(server, client):
+    model = fit(client, upload(client, {"columns": COLUMNS}), "h", features=["x"], family="binomial")
+    printed = CliRunner().invoke(app, ["diagnostics", model, "--url", server.url]).stdout
+    assert [table.split()[0] for table in printed.split("\n\n")] == ["WEIGHT", "TERM", "ROW"]

@@ -79,6 +79,11 @@ def test_large_columns_are_not_named_in_the_collinearity_of_others(request_):
     assert [row.df for row in by_term(fitted).values()] == [1, 3, 0, 0]
 
 
+def test_the_notations_of_car_and_statsmodels_get_a_hint(plain):
+    assert "Write * between" in refusal(ask_test, plain, "2 x = 1")
+    assert "not after a comma" in refusal(ask_test, plain, "x = 1, g[b] = 0")
+
+
 def test_names_may_be_written_as_the_formula_had_them():
     model = fitline.fit(sample(), "y ~ x + factor(count) + factor(count):x + ns(z, 2)")
     for written in ("factor(count):x", "C(count) : x", "count:x"):

@@ -1,6 +1,6 @@
 """`fitline anova`, `test`, `effects`, `covariance`, `residuals` and `diagnostics`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
@@ -138,15 +138,16 @@ def _say_diagnostics(found: "Diagnostics") -> None:
         "Share below": found.share_below,
     }
     checks += [[name, value, None] for name, value in figures.items() if value is not None]
-    output.say_table(["CHECK", "STATISTIC", "P"], checks)
-    if found.calibration:
-        output.say("")
-        bins = [vars(each) for each in found.calibration]
-        output.say_table([name.upper() for name in bins[0]], (list(each.values()) for each in bins))
-    if found.vif:
-        output.say("")
-        output.say_table(["TERM", "VIF"], found.vif.items())
-    if rows := dict.fromkeys([*(found.cooks_distance or ()), *(found.leverage or ())]):
-        output.say("")
-        influence = ([str(each.row), each.residual, each.leverage, each.cooks_distance] for each in rows)
-        output.say_table(["ROW", "RESIDUAL", "LEVERAGE", "COOK'S DISTANCE"], influence)
+    bins = [[each.weight, each.predicted, each.observed] for each in found.calibration or ()]
+    rows = dict.fromkeys([*(found.cooks_distance or ()), *(found.leverage or ())])
+    influence = [[str(each.row), each.residual, each.leverage, each.cooks_distance] for each in rows]
+    tables: list[tuple[list[str], Sequence[Sequence[object]]]] = [
+        (["CHECK", "STATISTIC", "P"], checks),
+        (["WEIGHT", "PREDICTED", "OBSERVED"], bins),
+        (["TERM", "VIF"], list((found.vif or {}).items())),
+        (["ROW", "RESIDUAL", "LEVERAGE", "COOK'S DISTANCE"], influence),
+    ]
+    for number, (header, lines) in enumerate(table for table in tables if table[1]):
+        if number:
+            output.say("")
+        output.say_table(header, lines)

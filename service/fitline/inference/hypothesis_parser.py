@@ -148,6 +148,10 @@ class HypothesisParser:
             return f'It has {listed(levels, 5)}. To test them all, give {quoted(name)} in "terms".'
         if siblings := [each for each in names if "[" in name and each.startswith(name[: name.index("[") + 1])]:
             return f"It has {listed(siblings, 10)}. A reference level has no coefficient: write 0 in its place."
+        if (number := _NUMBER.match(name)) and name[number.end() :].strip() in self._positions:
+            return "Write * between a number and a name."
+        if number and name[number.end() :].lstrip().startswith(","):
+            return "Give each hypothesis on its own, not after a comma."
         by_folded_name = {each[:100].casefold(): each for each in names}
         close = difflib.get_close_matches(name[:100].casefold(), by_folded_name, n=1, cutoff=0.75)
         return f"Did you mean {quoted(by_folded_name[close[0]])}?" if close else f"It has {listed(names)}."
