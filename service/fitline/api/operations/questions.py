@@ -22,7 +22,7 @@ async def anova(call: Call, fit: Asked) -> bytes:
 
 
 async def joint_test(call: Call, fit: Asked, asked: Hypotheses) -> bytes:
-    parsing = _CELLS_PER_CHARACTER * sum(map(len, asked.hypotheses or ()))
+    parsing = _CELLS_PER_CHARACTER * sum(map(len, asked.hypotheses or asked.terms or ()))
     task = plain(question_tasks.joint_test, fit, asked)
     return await call.run(task, cost.Cost(cost.of_model(fit.model, with_covariance=True).cells + parsing))
 
