@@ -1,6 +1,9 @@
 """Fits of the rows that `where` selects, and validation on the latest rows."""
 
+import itertools
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
@@ -11,6 +14,9 @@ from fitline.fitting.latest import first_held_out
 from fitline.limits import Limits
 from fitline.report.points import read_points
 from fitline.schemas.fit import Validation
+from fitline.terms.language.evaluation import evaluate, rows_where
+from fitline.terms.language.parser import parse_condition
+from fitline.terms.language.scanner import Scope
 from tests.fitting.helpers import Fitted, refusal, rows_of, sample, source_of
 
 WHERE = "g in ('a', 'c') and not x < 3 or day >= '2024-07-01'"
@@ -162,6 +168,16 @@ def test_the_first_held_out_value_is_an_exact_order_statistic(seed):
     share = rng.uniform(0.05, 0.9)
     found = first_held_out(Validation(last=share, by="t"), source_of({"t": values}, 1000), Threads(1))
     assert found == np.sort(values)[-round(share * 9000)]
+
+
+@pytest.mark.parametrize("text", ["x < 1 or g == 'a'", "x >= z and g != 'b'", "1 / x > 0 or not (z <= 1 and x != 2)"])
+@pytest.mark.parametrize("levels", [["a", "b", "c"], ["a", "b", None]])
+def test_a_row_without_a_value_meets_neither_a_condition_nor_its_opposite(text, levels):
+    x, z, g = zip(*itertools.product([0, 1, 2, np.nan], [0, 1, 2, np.nan], levels), strict=True)
+    columns = {"x": np.array(x), "z": np.array(z), "g": pa.array(g).dictionary_encode()}
+    condition = parse_condition(text, Scope({"x": "number", "z": "number", "g": "category"}), "filter", "")
+    for truth in (True, False):
+        assert (rows_where(condition, columns, truth) == (evaluate(condition, columns) == truth)).all()
 
 
 def series(persistence, per_date=1, n_dates=150, shared=True):

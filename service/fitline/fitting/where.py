@@ -17,7 +17,7 @@ from fitline.tables.schema import Column, ColumnType, Summary
 from fitline.tables.selection import SelectedPartition, packed
 from fitline.tables.source import Partition, Source
 from fitline.tables.storage.summary import Summariser
-from fitline.terms.language.evaluation import evaluate
+from fitline.terms.language.evaluation import rows_where
 from fitline.terms.language.parser import parse_condition
 from fitline.terms.language.tree import columns_of, text_columns_of
 
@@ -94,7 +94,7 @@ def _find(where: Expression, types: Mapping[str, ColumnType], partition: Partiti
     by_batch = [np.zeros(0, np.bool_)]
     for batch in partition.read(tested):
         columns = {name: batch[name] if name in texts else as_floats(batch[name]) for name in tested}
-        by_batch.append(evaluate(where, columns) == 1)
+        by_batch.append(rows_where(where, columns))
     selected = np.concatenate(by_batch)
     found = _Found(packed(selected), int(np.count_nonzero(selected)), summaries)
     # The other columns of a partition without such rows are never read.

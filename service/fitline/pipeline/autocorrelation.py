@@ -73,21 +73,35 @@ def _notice(name: str, correlation: float, suggests_hac: bool) -> Notice:
 
 def _sample(partitions: Sequence[Partition], name: str, grouped_by: list[str]) -> _Sample:
     """It leaves out whole series, or rows within a date, so that dates which are neighbours in it truly are."""
-    dates = np.concatenate([as_floats(batch[name]) for each in partitions for batch in each.read([name])])
-    # Some of the dates give a bound quickly, and only those below it are then sorted.
-    rows = np.flatnonzero(dates <= _last_of_earliest(dates[:: 1 + len(dates) // (32 * _DATES)]))
-    rows = rows[dates[rows] <= _last_of_earliest(dates[rows])]
+    rows, dates = _earliest(partitions, name)
     series = np.zeros(len(rows), np.int64)
     if grouped_by and len(rows):
         labels = take_rows(partitions, grouped_by, rows)[grouped_by[0]]
         series = labels.dictionary_encode().indices.fill_null(-1).to_numpy().astype(np.int64) + 1
         n_series = np.bincount(series).cumsum().searchsorted(_SAMPLED_ROWS, "right")
         is_kept = series < max(n_series, series.min() + 1)
-        rows, series = rows[is_kept], series[is_kept]
+        rows, dates, series = rows[is_kept], dates[is_kept], series[is_kept]
     if len(rows) > _SAMPLED_ROWS:
         kept = spread_sample(len(rows), _SAMPLED_ROWS, np.random.default_rng(0))
-        rows, series = rows[kept], series[kept]
-    return _Sample(rows, dates[rows], series)
+        rows, dates, series = rows[kept], dates[kept], series[kept]
+    return _Sample(rows, dates, series)
+
+
+def _earliest(partitions: Sequence[Partition], name: str) -> tuple[Integers, Floats]:
+    """The rows of the earliest dates, and their dates."""
+    found = []
+    bound = np.inf
+    offset = 0
+    for batch in (batch for partition in partitions for batch in partition.read([name])):
+        dates = as_floats(batch[name])
+        # Any of the dates give a bound, so few need to be sorted.
+        bound = min(bound, _last_of_earliest(dates[:: 1 + len(dates) // (8 * _DATES)]))
+        rows = np.flatnonzero(dates <= bound)
+        found.append((offset + rows, dates[rows]))
+        offset += len(batch)
+    rows, dates = map(np.concatenate, zip(*found, strict=True))
+    is_early = dates <= _last_of_earliest(dates)
+    return rows[is_early], dates[is_early]
 
 
 def _last_of_earliest(dates: Floats) -> float:

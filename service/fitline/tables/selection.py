@@ -22,15 +22,7 @@ class SelectedPartition:
     offset: int
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        rows = _selected_rows(self.bits)
-        start = 0
-        for batch in self.whole.read(columns):
-            first, last = rows.searchsorted([start, start + len(batch)])
-            if first < last:
-                yield _taken(batch, rows[first:last] - start)
-            if last == len(rows):
-                return
-            start += len(batch)
+        return _read_rows(self.whole, columns, _selected_rows(self.bits))
 
 
 def packed(selected: Flags) -> bytes:
@@ -49,19 +41,28 @@ def row_numbers(partition: Partition, places: Integers) -> Integers:
 
 
 def take_rows(partitions: Sequence[Partition], names: list[str], rows: Integers) -> dict[str, pa.Array]:
-    """These rows, which are in order, of each column."""
+    """These rows of each column. There must be some, in ascending order."""
     taken = []
-    for partition in partitions if names else ():
-        offset = partition.offset
-        for batch in partition.read(names):
-            first, last = rows.searchsorted([offset, offset + batch.num_rows])
-            taken.append(
-                batch if len(rows) == batch.num_rows == last - first else batch.take(rows[first:last] - offset)
-            )
-            offset += batch.num_rows
+    ends = rows.searchsorted([partition.offset for partition in partitions[1:]])
+    for partition, own in zip(partitions, np.split(rows, ends), strict=True):
+        if names and len(own):
+            whole = partition.whole if isinstance(partition, SelectedPartition) else partition
+            taken += _read_rows(whole, names, row_numbers(partition, own) - whole.offset)
     if len(taken) > 1:
         taken = [pa.concat_batches([without_dictionaries(batch) for batch in taken])]
     return {name: taken[0][name] for name in names}
+
+
+def _read_rows(partition: Partition, columns: Sequence[str], rows: Integers) -> Iterator[pa.RecordBatch]:
+    """`rows` ascend, and count from the partition's first."""
+    start = 0
+    for batch in partition.read(columns):
+        first, last = rows.searchsorted([start, start + len(batch)])
+        if first < last:
+            yield _taken(batch, rows[first:last] - start if start else rows[first:last])
+        if last == len(rows):
+            return
+        start += len(batch)
 
 
 @lru_cache(maxsize=4)
@@ -70,7 +71,7 @@ def _selected_rows(bits: bytes) -> Integers:
 
 
 def _taken(batch: pa.RecordBatch, rows: Integers) -> pa.RecordBatch:
-    """A window of a sorted table is one run of rows, which needs no copy."""
-    if rows[-1] - rows[0] == len(rows) - 1:
+    """A window of a sorted table is one run of rows, which needs no copy. A sample may repeat a row."""
+    if rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
         return batch.slice(rows[0], len(rows))
     return pc.take(batch, pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]), boundscheck=False)

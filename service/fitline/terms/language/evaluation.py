@@ -11,11 +11,11 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from fitline.arrays import Floats
+from fitline.arrays import Flags, Floats
 from fitline.expressions import Constant, Expression, Operation, Operator
 from fitline.terms.functions import FUNCTIONS
 from fitline.terms.language.calendar import DatePart
-from fitline.terms.language.tree import ColumnValue, TextIn
+from fitline.terms.language.tree import OPPOSITE, ColumnValue, TextIn
 from fitline.terms.levels import MISSING, Levels
 
 # By name, a column's rows: numbers with NaN where missing, or text with None or null.
@@ -42,6 +42,28 @@ def evaluate(tree: Expression, columns: ColumnValues, missing_text: float = np.n
     with np.errstate(all="ignore"):
         values: Floats = _value(tree, columns, missing_text)
     return values
+
+
+def rows_where(condition: Expression, columns: ColumnValues, truth: bool = True) -> Flags:
+    """(rows,): where `evaluate` would give true, or else false. Flags are several times as quick as its numbers."""
+    flags: Flags
+    match condition:
+        case Operation("not", (operand,)):
+            flags = rows_where(operand, columns, not truth)
+        case Operation("and" | "or" as operator, operands):
+            join = np.logical_and if (operator == "and") == truth else np.logical_or
+            flags = reduce(join, (rows_where(each, columns, truth) for each in operands))
+        case Operation("<" | "<=" | ">" | ">=" as operator, operands):
+            # NaN is neither less nor greater than anything.
+            flags = _HIDING_NAN[operator if truth else OPPOSITE[operator]](
+                *(evaluate(each, columns) for each in operands)
+            )
+        case TextIn(column) if isinstance(texts := columns[column], pa.DictionaryArray) and not texts.null_count:
+            by_text = rows_where(condition, {column: texts.dictionary.to_pylist()}, truth)
+            flags = by_text.take(texts.indices.to_numpy())
+        case _:
+            flags = evaluate(condition, columns) == truth
+    return flags
 
 
 def _value(node: Expression, columns: ColumnValues, missing_text: float) -> Any:

@@ -11,13 +11,11 @@ from fitline.errors import InvalidError
 from fitline.expressions import Constant, Expression, InZone, Operation, Operator, Power, apply
 from fitline.terms.functions import FUNCTIONS
 from fitline.terms.language.calendar import DatePart
-from fitline.terms.language.tree import COMPARISONS, ColumnValue, Leaf
+from fitline.terms.language.tree import COMPARISONS, OPPOSITE, ColumnValue, Leaf
 
 # A guard repeats what it guards, so each level of nesting multiplies the size.
 _MAX_WRITTEN_NODES = 100_000
 _LARGEST_WHOLE_POWER = 16
-_OPPOSITE: dict[Operator, Operator] = {"=": "!=", "<": ">=", ">": "<=", "and": "or"}
-_OPPOSITE |= {opposite: operator for operator, opposite in _OPPOSITE.items()}
 
 
 def for_export(tree: Expression, leaf: Callable[[Leaf], Expression]) -> Expression:
@@ -61,13 +59,13 @@ class _Lowering:
             case Operation("not", (operand,)):
                 return self._is(operand, not truth)
             case Operation("and" | "or" as operator, operands):
-                return apply(operator if truth else _OPPOSITE[operator], *(self._is(each, truth) for each in operands))
+                return apply(operator if truth else OPPOSITE[operator], *(self._is(each, truth) for each in operands))
             case Operation("in", (subject, *listed)):
                 x = self._finite(subject)
                 is_listed = apply("in", x, *listed)
                 return is_listed if truth else apply("and", apply("=", x, x), apply("not", is_listed))
             case Operation(operator, (a, b)) if operator in COMPARISONS:
-                return _comparison(operator if truth else _OPPOSITE[operator], self._finite(a), self._finite(b))
+                return _comparison(operator if truth else OPPOSITE[operator], self._finite(a), self._finite(b))
         return apply("=", self.number(node), truth)
 
     def _finite(self, node: Expression) -> Expression:

@@ -18,6 +18,8 @@ MAX_NODES = 10_000
 MAX_DEPTH = 50
 
 COMPARISONS: tuple[Operator, ...] = ("=", "!=", "<", "<=", ">", ">=")
+OPPOSITE: dict[Operator, Operator] = {"=": "!=", "<": ">=", ">": "<=", "and": "or"}
+OPPOSITE |= {opposite: operator for operator, opposite in OPPOSITE.items()}
 # The operators of the language, with the number of their operands. None is two or more.
 _ARITY: dict[Operator, int | None] = {
     **dict.fromkeys(("log", "log1p", "sqrt", "not"), 1),
