@@ -95,7 +95,7 @@ def test_names_and_levels_stay_text(server, page):
             assert page.locator("h1").text_content() == f"{TARGET} from {feature}"
             assert curve.locator(".xtitle, .ytitle").all_text_contents() == [feature, TARGET]
             assert page.locator("main :is(a, b, img, script)").count() == 0
-        assert curve.locator(".xtick").all_text_contents() == ["'; touch hacked…", "<a href='/x'>b<…", LEVELS[2]]
+        assert curve.locator(".xtick").all_text_contents() == LEVELS
         curve.locator(".point").nth(2).hover(force=True)
         expect(curve.locator(".hovertext")).to_contain_text(f"{CATEGORY}: {LEVELS[2]}")
 
@@ -120,12 +120,15 @@ def test_another_model_and_the_truth_stand_beside_the_coefficients(client, serve
     report, other = (report_of(client, dataset, features=[terms]) for terms in ("poly(x, 2)", "x"))
     page.goto(f"{server.url}{report}?beside={other.split('/')[2]}")
     rows = page.locator("section", has_text="Side by side").locator("tbody tr")
-    expect(rows.nth(1).locator("td")).to_have_text(["\N{MINUS SIGN}12"] * 3)
-    expect(rows.nth(2).locator("td")).to_have_text(["8", "\N{EN DASH}", "8"])
+    expect(rows.nth(2).locator("td")).to_have_text(["\N{MINUS SIGN}12"] * 3)
+    expect(rows.nth(3).locator("td")).to_have_text(["8", "\N{EN DASH}", "8"])
+    page.goto(f"{server.url}{other}?beside={report.split('/')[2]}")
+    expect(rows.locator("th")).to_have_text(["Training R²", "(Intercept)", "x", "x^2"])
+    expect(rows.nth(3).locator("td")).to_have_text(["\N{EN DASH}", "8", "8"])
 
     plain = client.post("/models/import", json={"intercept": 1, "coefficients": {"x": 5}}).json()["id"]
     page.goto(f"{server.url}{report}?beside={plain}")
-    expect(rows.nth(1).locator("td").nth(1)).to_have_text("5")
+    expect(rows.nth(2).locator("td").nth(1)).to_have_text("5")
 
     unlike = report_of(client, table, "x", features=["y"]).split("/")[2]
     assert "same target" in client.get(report, params={"beside": unlike}).json()["detail"]

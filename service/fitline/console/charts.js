@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { familyOf } from "./families.js";
+import { literal, shortened } from "./labels.js";
 
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 let loading;
@@ -12,13 +13,6 @@ function plotly() {
   return loading.then(() => globalThis.Plotly);
 }
 
-/** Plotly reads tags, entities, `%{templates}` and `$TeX$` in its labels. Text passed through this stays as it is. */
-export function literal(text, most = 80) {
-  const letters = [...text];
-  const short = letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
-  return short.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-}
-
 /** Past its prefixes Plotly raises an exponent by an inline style, which the page's policy forbids. */
 function isExtreme(traces, axis, type) {
   const sizes = traces.flatMap((trace) => Array.from(trace[axis] ?? [], Math.abs)).filter((size) => size > 0);
@@ -26,19 +20,22 @@ function isExtreme(traces, axis, type) {
   return sizes.some((size) => size > 1e13) || (type === "log" ? sizes.some(isTiny) : sizes.every(isTiny));
 }
 
-/** `describe(colours)` gives `{traces, x, y, height}`, where an axis has its `title` as plain text. */
+/** `describe(colours, width)` gives `{traces, x, y, height}`, where an axis has its `title` as plain text. */
 async function plot(element, describe) {
   const Plotly = await plotly();
   if (!element.isConnected) return;
   const style = getComputedStyle(element);
   const names = ["text", "muted", "line", "card", "first", "second"];
   const colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
-  const { traces, x, y, height = 300 } = describe(colours);
-  const axis = ({ title = "", ...rest }, name) => ({
-    title: { text: literal(title, 40), standoff: 10 },
+  const { traces, x, y, height = 300 } = describe(colours, element.clientWidth);
+  const titlesIn = (most) => shortened([x.title ?? "", y.title ?? ""], most);
+  const titles = { x: titlesIn(Math.max(32, Math.floor(element.clientWidth / 10)))[0], y: titlesIn(32)[1] };
+  const axis = ({ title, ...rest }, name) => ({
+    title: { text: literal(titles[name]), standoff: 10 },
     gridcolor: colours.line,
     zeroline: false,
     automargin: true,
+    ticklabelstandoff: 4,
     exponentformat: isExtreme(traces, name, rest.type) ? "e" : "B",
     ...rest,
   });

@@ -1,13 +1,13 @@
 // The report's plots of rows and coefficients. Each function gives what `plot` takes.
 
-import { literal } from "../console/charts.js";
 import { number, valueOf } from "../console/format.js";
+import { literal, shortened, termLabels, wrapped } from "../console/labels.js";
 
 const PARTS = [
   { name: "Training", colour: "first", symbol: "circle" },
   { name: "Held out", colour: "second", symbol: "diamond" },
 ];
-const MOST_TICKS = 24;
+const PIXELS_PER_TICK = 36;
 const MILLISECONDS_PER_DAY = 86_400_000;
 
 /** One trace for training rows and one for held-out rows. `x` and `y` map a point's position to a value. */
@@ -138,7 +138,7 @@ export const calibrationPlot =
 /** Terms stand at numbered places, so that Plotly never takes a name for a number or a date. */
 export const estimates = (rows) => (colours) => {
   const places = [...rows.keys()];
-  const hovertext = rows.map((row) => `${literal(row.term)}<br>${number(row.estimate, 6)}`);
+  const hovertext = rows.map((row) => `${wrapped(row.term)}<br>${number(row.estimate, 6)}`);
   const reach = (limit) => rows.map((row) => Math.abs((row[limit] ?? row.estimate) - row.estimate));
   const error_x = {
     array: reach("ci_upper"),
@@ -148,33 +148,34 @@ export const estimates = (rows) => (colours) => {
     color: colours.first,
   };
   const marker = { color: colours.first, size: 7 };
+  const terms = rows.map((row) => row.term);
   return {
     traces: [
       { mode: "markers", x: rows.map((row) => row.estimate), y: places, hovertext, hoverinfo: "text", error_x, marker },
     ],
     x: { title: "Estimate", rangemode: "tozero", zeroline: true, zerolinecolor: colours.muted },
-    y: { tickvals: places, ticktext: rows.map((row) => literal(row.term, 22)), range: [rows.length - 0.5, -0.5] },
-    height: Math.max(300, 90 + 22 * rows.length),
+    y: { tickvals: places, ticktext: termLabels(terms, 24), range: [rows.length - 0.5, -0.5] },
+    height: Math.max(300, 90 + 34 * rows.length),
   };
 };
 
 export const fittedCurve =
   ({ curve, points, model }) =>
-  (colours) => {
+  (colours, width) => {
     const [input] = model.inputs;
     const isDated = input.type === "date" && !curve.labels;
     const place = (x) => (isDated ? x * MILLISECONDS_PER_DAY : x);
-    const label = (x) => literal(curve.labels ? curve.labels[x] : valueOf(input.type, x));
+    const label = (x) => (curve.labels ? curve.labels[x] : valueOf(input.type, x));
     // Rows of one level are spread sideways, by the golden ratio, so that they do not hide one another.
     const jitter = (at) => (curve.labels ? (((at * 0.618034) % 1) - 0.5) * 0.4 : 0);
     const x = (at) => (points.x[at] === null ? null : place(points.x[at]) + jitter(at));
-    const describe = (at) => `<br>${literal(input.name)}: ${points.x[at] === null ? "" : label(points.x[at])}`;
+    const describe = (at) => `<br>${wrapped(`${input.name}: ${points.x[at] === null ? "" : label(points.x[at])}`)}`;
     const rows = scatter(points, x, (at) => points.actual[at], colours, describe);
     const fit = {
       name: "Fit",
       x: curve.x.map(place),
       y: curve.predicted,
-      hovertext: curve.x.map((value, at) => `${label(value)}<br>predicted ${number(curve.predicted[at], 6)}`),
+      hovertext: curve.x.map((value, at) => `${wrapped(label(value))}<br>predicted ${number(curve.predicted[at], 6)}`),
       hoverinfo: "text",
     };
     const axis = { title: input.name, type: isDated ? "date" : "linear" };
@@ -194,9 +195,13 @@ export const fittedCurve =
       color: colours.text,
     };
     const means = { ...fit, mode: "markers", marker: { color: colours.text, size: isDense ? 3 : 8 }, error_y };
-    const tickvals = curve.x.filter((level) => level % Math.ceil(curve.x.length / MOST_TICKS) === 0);
-    const ticktext = tickvals.map((level) => literal(curve.labels[level], 16));
-    return { traces: [...rows, means], x: { ...axis, tickvals, ticktext, showgrid: false }, y, height: 380 };
+    const step = Math.ceil((curve.x.length * PIXELS_PER_TICK) / width);
+    const tickvals = curve.x.filter((level) => level % step === 0);
+    const shown = tickvals.map((level) => curve.labels[level]);
+    const ticktext = shortened(shown, 20).map(literal);
+    // Long labels are turned upright, and would take their room from the plot.
+    const height = shown.some((text) => text.length > 10) ? 480 : 380;
+    return { traces: [...rows, means], x: { ...axis, tickvals, ticktext, showgrid: false }, y, height };
   };
 
 function bands(curve, x, { quantile }, colours) {

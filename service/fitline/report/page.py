@@ -16,7 +16,7 @@ from fitline.arrays import Floats
 CONSOLE = Path(__file__).parents[1] / "console"
 
 # The report shares these with the console. Each comes after those that it imports.
-_MODULES = [CONSOLE / f"{name}.js" for name in ("dom", "format", "families", "results", "charts")]
+_MODULES = [CONSOLE / f"{name}.js" for name in ("dom", "format", "families", "results", "labels", "charts")]
 _MODULES += [Path(__file__).with_name(f"{name}.js") for name in ("figures", "checks", "report")]
 
 _PAGE = """\

@@ -91,11 +91,12 @@ function statisticList(statistics) {
 }
 
 function sideBySide({ model, metrics, beside }) {
-  const own = { model: { ...model, metrics }, estimates: model.coefficients.map((row) => row.estimate) };
-  const columns = [own, ...beside];
+  const own = { model: { ...model, metrics }, estimates: model.coefficients.map((row) => [row.term, row.estimate]) };
+  const columns = [own, ...beside].map((column) => ({ ...column, estimates: new Map(column.estimates) }));
+  const terms = new Set(columns.flatMap(({ estimates }) => [...estimates.keys()]));
   const heading = (column) =>
     column.model
-      ? h("th.numeric", column === own ? "This model" : "The other", h("small", method(column.model)))
+      ? h("th.numeric", column === columns[0] ? "This model" : "The other", h("small", method(column.model)))
       : h("th.numeric", "Truth", h("small", "What drew the data"));
   const row = (label, cell) =>
     h("tr", h("th", { scope: "row" }, label), ...columns.map((column) => h("td.numeric", cell(column))));
@@ -107,9 +108,9 @@ function sideBySide({ model, metrics, beside }) {
       show((compares(column.model) ? column.model.metrics[part]?.[field] : null) ?? null),
     );
   const rows = [
-    ...model.coefficients.map(({ term }, at) => row(term, (column) => number(column.estimates[at], 6))),
     score("Training", "train"),
     metrics.validation && score("Validation", "validation"),
+    ...[...terms].map((term) => row(term, (column) => number(column.estimates.get(term), 6))),
   ];
   const headings = [h("th", "Term"), ...columns.map(heading)];
   return h("section.card", h("h2", "Side by side"), table("Side by side", headings, rows));
