@@ -3,12 +3,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
 from playwright.sync_api import expect
 
-from tests.api.helpers import HOUSES_CSV, ITS_PRICE, fit, ok, upload
+from tests.api.helpers import ENDLESS, HOUSES_CSV, ITS_PRICE, fit, ok, upload
 from tests.conftest import FITLINE
 
 DOCUMENT = Path(__file__).parents[2] / "openapi" / "openapi.json"
+CANCEL = "/jobs/{id}/cancel"  # It has no example, since it needs the id of a job that has not ended.
 
 
 def test_the_committed_document_is_current(client):
@@ -38,7 +42,7 @@ def example_requests(document):
     tags = [tag["name"] for tag in document["tags"]]
     operations = [(path, *each) for path, methods in document["paths"].items() for each in methods.items()]
     for path, method, operation in sorted(operations, key=lambda each: tags.index(each[2]["tags"][0])):
-        if path.endswith(("/cancel", "/external", "/import")):  # They need a running job, a data root or an export.
+        if path == CANCEL:
             continue
         given = {"path": {}, "query": {}}
         for parameter in operation.get("parameters", ()):
@@ -48,17 +52,46 @@ def example_requests(document):
         content = operation.get("requestBody", {}).get("content", {}).values()
         bodies = [media["example"] for media in content if "example" in media]
         bodies += [example["value"] for media in content for example in media.get("examples", {}).values()]
+        assert bodies or not content, f"Swagger UI would make up a body for {path}"
         for body in bodies or [None]:
             yield request | {"content" if isinstance(body, str) else "json": body}
 
 
-def test_every_example_succeeds_when_tried_from_the_top_down(start_server):
-    client = start_server("--store", "memory").client
-    requests = list(example_requests(ok(client.get("/openapi.json"))))
-    assert {"/datasets", "/fit", "/models/prices/predict"} <= {request["url"] for request in requests}
+@pytest.fixture
+def fresh(start_server):
+    """An empty service, with the folder that the example of an external dataset names."""
+    server = start_server("--store", "memory", data_roots="data")
+    (server.folder / "data/sales").mkdir(parents=True)
+    pq.write_table(pa.table({"units": [3, 5]}), server.folder / "data/sales/part-0.parquet")
+    return server
+
+
+def test_every_example_succeeds_when_tried_from_the_top_down(fresh):
+    requests = list(example_requests(ok(fresh.client.get("/openapi.json"))))
+    assert {"/datasets/external", "/fit", "/models/import"} <= {request["url"] for request in requests}
     for request in requests:
-        response = client.request(**request)
+        response = fresh.client.request(**request)
         assert response.is_success, f"{request}: {response.text}"
+
+
+def test_every_execute_button_succeeds_with_what_the_page_fills_in(fresh, page):
+    """Only the fits that another route's description names are picked from their list."""
+    page.goto(f"{fresh.url}/docs")
+    n_routes = sum(map(len, ok(fresh.client.get("/openapi.json"))["paths"].values()))
+    expect(page.locator(".opblock")).to_have_count(n_routes, timeout=30_000)
+    for block in page.locator(".opblock").all():
+        block.locator(".opblock-summary-control").click()
+        if block.locator(f'[data-path="{CANCEL}"]').count():
+            expect(block.get_by_placeholder("id")).to_be_empty()
+            job = fresh.client.post("/fit", json={"dataset": "curve", "target": "y", "solver": ENDLESS})
+            block.get_by_placeholder("id").fill(ok(job, 202)["id"])
+        answer = execute(page, block)
+        assert answer.ok, f"{answer.request.method} {answer.url}: {answer.text()}"
+        if answer.url.endswith("/fit?wait=30&force=false"):
+            for name in ("absorbed effects", "a fit for each group"):
+                block.locator(".opblock-section-request-body .examples-select select").select_option(name)
+                assert execute(page, block).ok
+        block.locator(".opblock-summary-control").click()
 
 
 def test_a_file_is_uploaded_fitted_and_predicted_from_with_a_key(start_server, page):

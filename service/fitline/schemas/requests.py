@@ -18,6 +18,7 @@ class Naming(BaseModel):
 
 
 class ModelNaming(Naming):
+    name: str | None = Field(None, description="A name to use in place of the id.", examples=["production"])
     force: bool = Field(False, description=FORCE_DESCRIPTION)
 
 
@@ -38,7 +39,6 @@ class ExternalRequest(Naming):
         min_length=1,
         max_length=4096,
         description="A Parquet file or a folder of them, as a path or URL at or under one of FITLINE_DATA_ROOTS.",
-        examples=["/data/sales"],
     )
 
 

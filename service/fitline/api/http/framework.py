@@ -11,9 +11,12 @@ from starlette.types import ASGIApp
 from fitline.api.http.openapi import completed
 
 _DESCRIPTION = """\
-Send a table, fit a linear regression, and get predictions and metrics.
+Send a table, fit a linear model, and get predictions and metrics.
 
-The examples work as they stand when tried from the top down. A name can stand wherever an id can.
+The examples work as they stand when tried from the top down; `POST /fit` has several. Two routes need more:
+`/datasets/external` a folder that the service may read, and `/jobs/{id}/cancel` a job that has not ended.
+
+A name can stand wherever an id can.
 """
 
 

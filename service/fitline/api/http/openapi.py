@@ -18,6 +18,8 @@ Json = dict[str, Any]
 
 # Swagger UI lists this tag last, so that no example deletes what a later one needs.
 CLEANING_UP = "cleaning up"
+# It lists these first: their examples make the dataset and the two models that the others use.
+_FIRST_TAGS = ("datasets", "fitting", "predicting", "exports")
 
 _SCHEMAS = "#/components/schemas/"
 _BYTES = {"type": "string", "format": "binary"}
@@ -96,7 +98,7 @@ def completed(document: Json) -> Json:
     key = {"type": "http", "scheme": "bearer", "description": "Needed where the service sets FITLINE_API_KEY."}
     document["components"] = {"schemas": dict(sorted(schemas.items())), "securitySchemes": {"key": key}}
     document["security"] = [{"key": []}, {}]
-    tags = dict.fromkeys(tag for operation in operations for tag in operation["tags"])
+    tags = dict.fromkeys([*_FIRST_TAGS, *(tag for operation in operations for tag in operation["tags"])])
     document["tags"] = [{"name": tag} for tag in sorted(tags, key=lambda tag: tag == CLEANING_UP)]
     return document
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query, Response
 
 from fitline.api.codecs import media_types
 from fitline.api.http.call import CurrentCall, CurrentServices
-from fitline.api.http.openapi import CLEANING_UP, IDEMPOTENT, TABLE_ANSWERS, table_body
+from fitline.api.http.openapi import CLEANING_UP, IDEMPOTENT, TABLE_ANSWERS, example, table_body
 from fitline.api.http.parameters import PAGE_SIZE, Cursor, DatasetReference, PageSize, created, page_response
 from fitline.api.http.routing import Route, direct
 from fitline.api.operations import datasets
@@ -100,7 +100,12 @@ async def delete_dataset(services: CurrentServices, id: DatasetReference) -> Non
 
 @router.post("/datasets/external", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=IDEMPOTENT)
 async def register_dataset(
-    call: CurrentCall, request: ExternalRequest, reading: Annotated[ReadOptions, Query()]
+    call: CurrentCall,
+    request: Annotated[ExternalRequest, Body(openapi_examples=example({"uri": "data/sales", "name": "sales"}))],
+    reading: Annotated[ReadOptions, Query()],
 ) -> Response:
-    """Register Parquet files without copying them. The query parameters type their columns, as for an upload."""
+    """Register Parquet files without copying them. The query parameters type their columns, as for an upload.
+
+    The example needs such files in `data/sales`, and a service that was started with `FITLINE_DATA_ROOTS=data`.
+    """
     return created("/datasets", await datasets.register(call, request, reading))

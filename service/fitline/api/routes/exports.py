@@ -18,10 +18,11 @@ from fitline.schemas.resources import Model
 router = APIRouter(route_class=Route, tags=["exports"])
 
 _EXPORTS: dict[str, Any] = {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}
+_RULE_OF_THUMB = {"target": "price", "intercept": 50_000, "coefficients": {"area": 2500}}
 _IMPORT = {
     "description": "A JSON export, or plain coefficients. To pick a file, choose `multipart/form-data`.",
     "required": True,
-    "content": json_body("ModelDocument", "PlainCoefficients") | FORM,
+    "content": json_body("ModelDocument", "PlainCoefficients", example=_RULE_OF_THUMB) | FORM,
 }
 
 

@@ -32,7 +32,12 @@ _FITS: dict[str, Any] = {
             "tags": {"git": "4f2a"},
         }
     },
-    "by area alone": {"value": {"dataset": "houses", "target": "price", "features": ["area"], "name": "by-area"}},
+    "a formula": {"value": {"dataset": "houses", "formula": "log(price) ~ log(area) + rooms"}},
+    "yes or no": {"value": {"dataset": "houses", "formula": "I(rooms >= 4) ~ area", "family": "binomial"}},
+    "absorbed effects": {"value": {"dataset": "houses", "formula": "price ~ area | rooms", "name": "absorbing"}},
+    "a fit for each group": {
+        "value": {"dataset": "houses", "formula": "price ~ 1", "group_by": "rooms", "name": "grouped"}
+    },
     "gradient descent": {
         "value": {
             "dataset": "curve",

@@ -26,7 +26,7 @@ IfBetterOn = Annotated[
     Query(description="A dataset on which the model must beat the name's holder, or else 409 `not_better`."),
 ]
 
-_COMPARING = example({"models": ["prices", "by-area"], "dataset": "houses"})
+_COMPARING = example({"models": ["production", "prices"], "dataset": "houses"})
 
 
 @router.get("/models", tags=["models"], response_model=Page[ModelItem], openapi_extra=PREDICT_KEY)
@@ -68,6 +68,14 @@ async def get_diagnostics(call: CurrentCall, id: ModelReference) -> Diagnostics:
     return await models.diagnostics(call, id)
 
 
+@router.post("/models/compare", tags=["models"])
+async def compare_models(
+    call: CurrentCall, request: Annotated[CompareRequest, Body(openapi_examples=_COMPARING)]
+) -> Comparison:
+    """Score several models on the rows that all of them can score, with paired differences in `loss`."""
+    return await comparisons.compare(call, request.models, request.dataset)
+
+
 @router.put("/models/{id}/names/{name}", tags=["models"])
 async def give_name(
     call: CurrentCall, id: ModelReference, name: Name, force: Force = False, if_better_on: IfBetterOn = None
@@ -76,14 +84,6 @@ async def give_name(
     if if_better_on is not None:
         return models.describe(await comparisons.promote_if_better(call, id, name, if_better_on, force))
     return models.describe(await call.services.store.names.put(id, name, force, call.key_label))
-
-
-@router.post("/models/compare", tags=["models"])
-async def compare_models(
-    call: CurrentCall, request: Annotated[CompareRequest, Body(openapi_examples=_COMPARING)]
-) -> Comparison:
-    """Score several models on the rows that all of them can score, with paired differences in `loss`."""
-    return await comparisons.compare(call, request.models, request.dataset)
 
 
 @router.delete("/models/{id}/names/{name}", tags=["models"], status_code=204)

@@ -15,6 +15,9 @@ from fitline.schemas.resources import Page
 router = APIRouter(route_class=Route, tags=["names"])
 
 HeldName = Annotated[str, Path(description="A model's name.", openapi_examples=example("prices"))]
+MovedName = Annotated[
+    str, Path(description="A name that has moved or was removed.", openapi_examples=example("production"))
+]
 
 
 @router.get("/names", response_model=Page[Name])
@@ -29,7 +32,7 @@ async def get_name(call: CurrentCall, name: HeldName) -> Response:
 
 
 @router.post("/names/{name}/rollback", response_model=Name, openapi_extra=IDEMPOTENT)
-async def roll_back(call: CurrentCall, name: HeldName, force: Force = False) -> Response:
+async def roll_back(call: CurrentCall, name: MovedName, force: Force = False) -> Response:
     """Undo the latest move that is not undone yet: after A, B, A, C the name goes to A, and the next time to B."""
     store = call.services.store
     return call.respond_json(await once(call, b"", Name, lambda caller: store.names.roll_back(name, force, caller)))
