@@ -14,6 +14,7 @@ from numpy.polynomial.polynomial import polyval
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_squared_error
 
+import fitline
 from fitline.fitting.split import permuted
 from tests.conftest import environment
 
@@ -95,3 +96,20 @@ def test_the_experiment_finds_the_effect_that_its_coefficient_hides(capsys):
     assert found["model"].estimates["treated"] < -5_000
     lower, upper = (float(each.replace(",", "")) for each in re.search(r"limits (\S+) to (\S+)\)", printed).groups())
     assert 1_000 < lower < found["gain"].mean() < upper < 2_000
+
+
+def test_the_tutorial_quotes_what_its_data_gives(tmp_path, monkeypatch):
+    root = Path(__file__).parents[1]
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(root / "examples/bakeries.py"))
+    tutorial = (root / "docs/tutorial.md").read_text(encoding="utf-8")
+    assert "".join(Path("history.csv").read_text(encoding="utf-8").splitlines(keepends=True)[:3]) in tutorial
+    formula = re.search("formula='(.*)'", tutorial)[1]
+    line, seasonal = (
+        fitline.fit("history.csv", target, validation={"last": 0.2, "by": "day"}, on_warning=print)
+        for target in ("loaves", formula)
+    )
+    assert f"R² is {line.metrics.validation.r2:.2f}" in tutorial
+    assert f"R² is now {seasonal.metrics.validation.r2:.2f}" in tutorial
+    for term in ("promotion", "log(price)", "weather[rain]"):
+        assert f"| `{term}` | {seasonal.estimates[term]:.3f} |" in tutorial
