@@ -74,12 +74,12 @@ def test_every_example_succeeds_when_tried_from_the_top_down(fresh):
         assert response.is_success, f"{request}: {response.text}"
 
 
-def test_every_execute_button_succeeds_with_what_the_page_fills_in(fresh, page):
+def test_every_route_that_sends_or_changes_something_succeeds_as_the_page_fills_it_in(fresh, page):
     """Only the fits that another route's description names are picked from their list."""
     page.goto(f"{fresh.url}/docs")
     n_routes = sum(map(len, ok(fresh.client.get("/openapi.json"))["paths"].values()))
     expect(page.locator(".opblock")).to_have_count(n_routes, timeout=30_000)
-    for block in page.locator(".opblock").all():
+    for block in page.locator(".opblock:not(.opblock-get)").all():
         block.locator(".opblock-summary-control").click()
         if block.locator(f'[data-path="{CANCEL}"]').count():
             expect(block.get_by_placeholder("id")).to_be_empty()

@@ -18,7 +18,7 @@ class Naming(BaseModel):
 
 
 class ModelNaming(Naming):
-    name: str | None = Field(None, description="A name to use in place of the id.", examples=["production"])
+    name: str | None = Field(None, description="A name to use in place of the id.", examples=["rule-of-thumb"])
     force: bool = Field(False, description=FORCE_DESCRIPTION)
 
 

@@ -20,13 +20,14 @@ from fitline.schemas.results import Diagnostics, History, Metrics
 
 router = APIRouter(route_class=Route)
 
+Holder = Annotated[str, Path(description="A model's id or name.", openapi_examples=example("rule-of-thumb"))]
 Name = Annotated[str, Path(openapi_examples=example("production"))]
 IfBetterOn = Annotated[
     str | None,
     Query(description="A dataset on which the model must beat the name's holder, or else 409 `not_better`."),
 ]
 
-_COMPARING = example({"models": ["production", "prices"], "dataset": "houses"})
+_COMPARING = example({"models": ["prices", "rule-of-thumb"], "dataset": "houses"})
 
 
 @router.get("/models", tags=["models"], response_model=Page[ModelItem], openapi_extra=PREDICT_KEY)
@@ -78,7 +79,7 @@ async def compare_models(
 
 @router.put("/models/{id}/names/{name}", tags=["models"])
 async def give_name(
-    call: CurrentCall, id: ModelReference, name: Name, force: Force = False, if_better_on: IfBetterOn = None
+    call: CurrentCall, id: Holder, name: Name, force: Force = False, if_better_on: IfBetterOn = None
 ) -> Model:
     """Move a name to this model."""
     if if_better_on is not None:
@@ -87,7 +88,7 @@ async def give_name(
 
 
 @router.delete("/models/{id}/names/{name}", tags=["models"], status_code=204)
-async def remove_name(call: CurrentCall, id: ModelReference, name: Name) -> None:
+async def remove_name(call: CurrentCall, id: Holder, name: Name) -> None:
     await call.services.store.names.delete(id, name, call.key_label)
 
 
