@@ -1,10 +1,8 @@
-"""Every feature through HTTP, on a small and a large table, beside statsmodels or scikit-learn in this process.
+"""Every feature of a fit through HTTP, on a small and a large table, beside statsmodels or scikit-learn in this process.
 
-A peer that fits has its rows in a DataFrame. A peer that predicts reads and writes the same bytes as fitline does,
-once behind a bare uvicorn and once with no transfer at all.
+A peer has its rows in a DataFrame. Predictions and evaluations are in `batches`.
 """
 
-import io
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,26 +10,21 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn import linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
+from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import PredefinedSplit, cross_val_predict, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from statsmodels.stats import diagnostic, outliers_influence, stattools
 
-from benchmarks.data import as_csv, as_table, coefficients, linear, metrics, synthetic, with_fresh_seeds
+from benchmarks.data import as_table, coefficients, linear, metrics, synthetic, with_fresh_seeds
 from benchmarks.harness import (
-    ARROW,
     Server,
-    arrow_stream,
     interleaved,
     options,
     picked,
@@ -42,35 +35,11 @@ from benchmarks.harness import (
     serve,
     spread,
 )
-from benchmarks.load import Request
-from benchmarks.peers import serve_function
 from benchmarks.ratios import Ratio, check_same, print_ratios
 
 X = [f"x{number}" for number in range(1, 11)]
 STATSMODELS, SKLEARN = "statsmodels", "scikit-learn"
 LARGE = 1_000_000
-
-
-def write_json(frame: pd.DataFrame) -> bytes:
-    columns = {name: np.ascontiguousarray(frame[name]) for name in frame}
-    return orjson.dumps({"columns": columns}, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def read_json(body: bytes) -> pd.DataFrame:
-    document = orjson.loads(body)
-    return pd.DataFrame(document.get("columns") or document["predictions"])
-
-
-# Each form's media type, writer and reader.
-FORMS = {
-    "Arrow": (ARROW, arrow_stream, lambda body: pa.ipc.open_stream(body).read_pandas()),
-    "CSV": (
-        "text/csv",
-        lambda frame: as_csv(pa.table(frame)),
-        lambda body: pyarrow.csv.read_csv(io.BytesIO(body)).to_pandas(),
-    ),
-    "JSON columns": ("application/json", write_json, read_json),
-}
 
 
 class Feature(NamedTuple):
@@ -82,8 +51,6 @@ class Feature(NamedTuple):
     peer: str
     theirs: Callable[[], Any]
     tolerance: float = 1e-7
-    target: float | None = 1
-    read_theirs: Callable[[Any], Any] = lambda answer: answer
 
 
 def make_frame(n_rows: int) -> pd.DataFrame:
@@ -238,8 +205,8 @@ class Bench:
             )
 
     def assessment(self) -> Iterator[Feature]:
-        frame, path = self.frame, f"/models/{self.fit()()}"
-        result, estimator = self.ols(), least_squares().fit(frame[X], frame.y)
+        path = f"/models/{self.fit()()}"
+        result = self.ols()
 
         def diagnose() -> float:
             design = result.model.exog
@@ -251,83 +218,21 @@ class Bench:
             _ = influence.cooks_distance, influence.resid_press
             return stattools.durbin_watson(result.resid)
 
-        def evaluate() -> list[float]:
-            predicted = estimator.predict(frame[X])
-            return [score(frame.y, predicted) for score in (mean_squared_error, mean_absolute_error, r2_score)]
-
         ours = partial(self.server.call, "GET", f"{path}/diagnostics")
         yield Feature("diagnostics", ours, lambda answer: answer.json()["durbin_watson"], STATSMODELS, diagnose)
-        ours = partial(self.server.call, "POST", f"{path}/metrics?dataset={self.dataset}")
-        yield Feature(
-            "evaluation", ours, lambda got: [got.json()[key] for key in ("mse", "mae", "r2")], SKLEARN, evaluate
-        )
-
-    def predictions(self) -> Iterator[Feature]:
-        frame, path = self.frame, f"/models/{self.fit()()}/predict"
-        result, estimator = self.ols(), least_squares().fit(frame[X], frame.y)
-
-        def plain(rows: pd.DataFrame) -> pd.DataFrame:
-            return pd.DataFrame({"y": estimator.predict(rows[X])})
-
-        def interval(rows: pd.DataFrame, obs: bool) -> pd.DataFrame:
-            prediction = result.get_prediction(sm.add_constant(rows[X]))
-            return pd.DataFrame(np.c_[prediction.predicted_mean, prediction.conf_int(obs=obs)]).rename(columns=str)
-
-        def explained(rows: pd.DataFrame) -> pd.DataFrame:
-            return plain(rows).assign(baseline=frame.y.mean()).join((rows[X] - frame[X].mean()) * estimator.coef_)
-
-        def nulled(rows: pd.DataFrame) -> pd.DataFrame:
-            complete = rows.dropna()
-            return plain(complete).set_index(complete.index).reindex(rows.index)
-
-        def feature(
-            label: str, form: str, peer: str, predict: Callable, query: str = "", rows: Any = None
-        ) -> Iterator[Feature]:
-            media_type, write, read = FORMS[form]
-            request = Request(path + query, write(frame[X] if rows is None else rows), media_type)
-
-            def answer(server: Server) -> bytes:
-                return request.send(server).content
-
-            def compute(body: bytes) -> bytes:
-                return write(predict(read(body)))
-
-            direct = Feature(
-                f"{label} as {form}",
-                partial(answer, self.server),
-                read,
-                peer,
-                partial(compute, request.body),
-                read_theirs=read,
-            )
-            with serve_function(compute) as wrapped:
-                yield direct._replace(peer=f"{peer} behind uvicorn", theirs=partial(answer, wrapped))
-            yield direct._replace(peer=f"{peer}, with no transfer", target=None)
-
-        for form in FORMS:
-            yield from feature("predictions", form, SKLEARN, plain)
-        for kind in ("confidence", "prediction"):
-            limits = partial(interval, obs=kind == "prediction")
-            yield from feature(f"{kind} intervals", "Arrow", STATSMODELS, limits, f"?interval={kind}")
-        yield from feature("explanations", "Arrow", SKLEARN, explained, "?explain=true")
-        yield from feature(
-            "nulls for bad rows", "Arrow", SKLEARN, nulled, "?invalid=null", frame[X].assign(x10=frame.gappy)
-        )
 
 
 def compare(server: Server, n_rows: int, given: Namespace) -> Iterator[Ratio]:
     bench = Bench(server, n_rows)
     groups = (bench.inference, bench.terms, bench.missing_values, bench.solvers, bench.validation)
-    for feature in chain.from_iterable(group() for group in (*groups, bench.assessment, bench.predictions)):
+    for feature in chain.from_iterable(group() for group in (*groups, bench.assessment)):
         if picked(given, feature.label):
-            check_same(
-                feature.label, feature.read(feature.ours()), feature.read_theirs(feature.theirs()), feature.tolerance
-            )
+            check_same(feature.label, feature.read(feature.ours()), feature.theirs(), feature.tolerance)
             measures = {
                 "ours": lambda work=feature.ours: 1000 * rested_seconds(work),
                 "theirs": lambda work=feature.theirs: 1000 * rested_seconds(work),
             }
-            target = feature.target if n_rows >= LARGE else None
+            target = 1 if n_rows >= LARGE else None
             yield Ratio(feature.label, feature.peer, " ms", **interleaved(measures, given.repeats), target=target)
 
 

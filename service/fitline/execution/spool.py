@@ -39,6 +39,9 @@ def gathered(chunks: Iterable[bytes], budget: Budget, limits: Limits, advice: st
     for chunk in chunks:
         begun.append(chunk)
         size += len(chunk)
+        # From a worker, a file is the shorter way: it is written meanwhile, and not copied to the server at the end.
+        if budget.scratch and size - len(chunk) <= MIB < size and _has_room(budget.scratch.parent, SPOOLED_BYTES):
+            return _spooled(begun, chunks, budget.scratch)
         if size > SPOOLED_BYTES:
             budget.claim(0, isolated=True)
             if spool := spool_for(size, budget, limits):

@@ -1,6 +1,7 @@
 """Where a model's rows come from: a request's body or a stored dataset. Either is read piece by piece."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import msgspec
@@ -18,6 +19,8 @@ from fitline.tables.pieces import Take
 from fitline.tables.reader import BatchReader
 
 T = TypeVar("T")
+
+_reading_thread = ThreadPoolExecutor(1, "dataset")
 
 
 class BodyRows(msgspec.Struct, gc=False):
@@ -62,7 +65,16 @@ class DatasetRows(msgspec.Struct, gc=False):
         return cost.of_table(self.file.record.n_rows, n_inputs, is_external=self.file.is_external)
 
     def read(self, reader: BatchReader, budget: Budget, take: Take[T], keep: Sequence[str] = ()) -> T:
-        return take(reader.batches(self.file.source(), keep))
+        batches = reader.batches(self.file.source(), keep)
+        return take(_read_ahead(batches) if budget.is_isolated else batches)
+
+
+def _read_ahead(batches: Iterator[InputBatch]) -> Iterator[InputBatch]:
+    """Another core reads the next batch while this one is used."""
+    coming = _reading_thread.submit(next, batches, None)
+    while (batch := coming.result()) is not None:
+        coming = _reading_thread.submit(next, batches, None)
+        yield batch
 
 
 Rows = BodyRows | DatasetRows
