@@ -64,3 +64,9 @@ def test_different_texts_are_never_shortened_alike(server, page):
     }"""
     for texts, (short, terms) in zip(sets, page.evaluate(script, sets), strict=True):
         assert len(set(short)) == len(set(terms)) == len(texts)
+
+
+def test_a_long_term_leaves_its_estimate_on_a_phones_screen(server, orders, page):
+    open_on_a_phone(page, server.url + report_of(server.client, orders, features=QUESTIONS))
+    cell = page.get_by_role("region", name="Coefficients").locator("td").first.bounding_box()
+    assert cell["x"] + cell["width"] <= 360
