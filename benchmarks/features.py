@@ -1,4 +1,4 @@
-"""Every feature of a fit through HTTP, on a small and a large table, beside statsmodels or scikit-learn in this process.
+"""Every kind of fit through HTTP, on a small and a large table, beside statsmodels or scikit-learn in this process.
 
 A peer has its rows in a DataFrame. Predictions and evaluations are in `batches`.
 """

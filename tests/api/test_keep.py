@@ -68,7 +68,7 @@ def test_typed_columns_keep_their_types(client, model, format):
         return client.post(f"/models/{model}/predict?keep=*", content=sink.getvalue(), headers={"Accept": accept})
 
     answer = as_table(asked(ARROW))
-    for name in ("area", "rooms", "day", "at", "sum"):
+    for name in ("area", "rooms", "day", "at", "sum", "raw"):
         assert answer[name].equals(table[name])
     assert answer["city"].to_pylist() == ["Oslo"]
     kept = ok(asked("application/json"))["kept"]

@@ -8,9 +8,8 @@ from fastapi import Response
 from fitline.api import tasks
 from fitline.api.codecs import base
 from fitline.api.codecs.base import Answered, Codec
-from fitline.api.codecs.long_table import LongTable
-from fitline.api.codecs.rows import BodyRows, Rows
-from fitline.api.codecs.table import TableCodec
+from fitline.api.codecs.rows import Rows
+from fitline.api.codecs.table_task import TableTask
 from fitline.api.http.call import Call
 from fitline.api.http.guards import require_full_key
 from fitline.api.http.responses import CHUNK_BYTES, EncodedResponse
@@ -33,7 +32,7 @@ T = TypeVar("T")
 async def predict_table(
     call: Call, reference: str, options: PredictOptions, batch: BatchOptions, reading: ReadOptions, media_type: str
 ) -> Response:
-    """`/predict`. A small body is answered whole, which is quicker, and anything else piece by piece."""
+    """`/predict`."""
     if batch.dataset is not None:
         require_full_key(call, "predict a stored dataset")
         if reading.model_fields_set:
@@ -43,15 +42,7 @@ async def predict_table(
     limits = call.services.limits
 
     def task_of(rows: Rows) -> Task[Answered]:
-        if (
-            isinstance(rows, BodyRows)
-            and isinstance(rows.body, bytes)
-            and len(rows.body) <= cost.THREAD_BYTES
-            and not batch.keep
-        ):
-            codec = TableCodec(served.id, rows, options, media_type)
-            return tasks.PredictorTask(served, limits, partial(base.predict, codec, limits))
-        return tasks.PredictorTask(served, limits, LongTable(served.id, rows, options, batch.keep, media_type, limits))
+        return tasks.PredictorTask(served, limits, TableTask(served.id, rows, options, batch.keep, media_type, limits))
 
     answered, rows = await run_on_rows(call, served, batch.dataset, reading, task_of, is_quick=not batch.keep)
     return _respond(call, reference, served, answered, rows.cost(len(served.model.inputs)))

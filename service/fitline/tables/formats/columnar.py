@@ -180,7 +180,7 @@ def _as_sent(column: pa.Array, flat: pa.Array) -> pa.Array:
     types = pa.types
     if types.is_dictionary(column.type) and types.is_primitive(column.type.value_type):
         return column.dictionary_decode()
-    if types.is_dictionary(column.type) or types.is_run_end_encoded(column.type) or is_text(column.type):
+    if types.is_dictionary(column.type) or types.is_run_end_encoded(column.type) or types.is_string_view(column.type):
         column = flat
     return as_plain(column) if _has_dictionary(column.type) else column
 

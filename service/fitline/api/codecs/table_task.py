@@ -1,4 +1,4 @@
-"""`/predict` piece by piece, for a long body, a stored dataset, or rows whose columns are kept."""
+"""`/predict` for any rows: whole if they are few, which is quicker, and otherwise piece by piece."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -9,9 +9,9 @@ import numpy as np
 import orjson
 
 from fitline.api.codecs import media_types, output
-from fitline.api.codecs.base import Answered, EncodedPredictions, sample_size
-from fitline.api.codecs.rows import Rows
-from fitline.api.codecs.table import described
+from fitline.api.codecs.base import Answered, EncodedPredictions, predict, sample_size
+from fitline.api.codecs.rows import BodyRows, Rows
+from fitline.api.codecs.table import TableCodec, described
 from fitline.errors import InvalidError, TooLargeError
 from fitline.execution import cost
 from fitline.execution.cost import Budget
@@ -28,7 +28,7 @@ from fitline.tables.sampling import RowSample
 _ADVICE = "Send fewer rows at once."
 
 
-class LongTable(msgspec.Struct, gc=False):
+class TableTask(msgspec.Struct, gc=False):
     """One request. Its answer is complete before it is sent, so a bad row gives its 422 however late it comes."""
 
     model_id: str
@@ -39,6 +39,12 @@ class LongTable(msgspec.Struct, gc=False):
     limits: Limits
 
     def __call__(self, predictor: Predictor, budget: Budget) -> Answered:
+        rows = self.rows
+        if isinstance(rows, BodyRows) and isinstance(rows.body, bytes) and len(rows.body) <= cost.THREAD_BYTES:
+            # A small body that has needed a worker may unpack to many rows. JSON holds all of them anyway.
+            is_whole = self.media_type == media_types.JSON or not budget.is_isolated
+            if is_whole and not self.keep:
+                return predict(TableCodec(self.model_id, rows, self.options, self.media_type), self.limits, predictor, budget)
         return self.rows.read(
             predictor.reader(self.options), budget, partial(self._answer, predictor, budget), self.keep
         )
