@@ -42,7 +42,7 @@ def row_numbers(partition: Partition, places: Integers) -> Integers:
 
 def take_rows(partitions: Sequence[Partition], names: list[str], rows: Integers) -> dict[str, pa.Array]:
     """These rows of each column. There must be some, in ascending order."""
-    taken = []
+    taken: list[pa.RecordBatch] = []
     ends = rows.searchsorted([partition.offset for partition in partitions[1:]])
     for partition, own in zip(partitions, np.split(rows, ends), strict=True):
         if names and len(own):
