@@ -204,7 +204,7 @@ def test_the_form_and_its_command_are_those_of_the_model_on_show(server, client,
     with without_errors(page):
         show(page, server, model)
         again = client.post("/fit?wait=100", json=request_shown(page)).json()
-    assert again["spec"] == client.get(f"/models/{model}").json()["spec"]
+    assert client.get(f"/models/{again['model_id']}").json()["spec"] == client.get(f"/models/{model}").json()["spec"]
 
 
 def test_a_wrong_value_among_folded_options_is_named_and_shown(server, dataset, page):

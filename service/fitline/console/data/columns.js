@@ -39,7 +39,7 @@ export function columnTable({ columns, sample }) {
     [
       h("th", "Column"),
       h("th", "Read as"),
-      h("th.numeric", "Missing"),
+      h("th.numeric.optional", "Missing"),
       h("th", "Values"),
       h("th.optional", "First rows"),
     ],
@@ -48,7 +48,7 @@ export function columnTable({ columns, sample }) {
         "tr",
         h("th", { scope: "row" }, breakable(column.name)),
         h("td", column.problem ? h("span.tag.alarm", "unreadable") : h("span.tag", column.type)),
-        h("td.numeric", !column.problem && count(column.missing)),
+        h("td.numeric.optional", !column.problem && count(column.missing)),
         h("td", !column.problem && summary(column)),
         h("td.muted.optional", !column.problem && examples(column.name).join("  ·  ")),
       ),

@@ -63,8 +63,8 @@ export function fitForm(dataset, { onChange, onSubmit }, actions) {
   const pickedTerms = () => ({ target: term(scale.value, target.value, columns), features: picker.terms() });
 
   function write(terms) {
-    source = terms;
-    formula.value = formulaOf(terms, columns);
+    source = { terms, text: terms.formula ?? formulaOf({ ...terms, features: terms.features ?? ["."] }, columns) };
+    formula.value = source.text;
   }
 
   function useFormula(isOn) {
@@ -82,16 +82,14 @@ export function fitForm(dataset, { onChange, onSubmit }, actions) {
   function read() {
     const fields = Object.assign({}, ...settings.map((setting) => setting.read()));
     picker.setAside([target.value, fields.weights?.column, fields.group_by, ...(fields.absorb ?? [])]);
-    const terms = written.hidden
-      ? pickedTerms()
-      : formula.value === formulaOf(source, columns)
-        ? source
-        : { formula: formula.value };
+    const asWritten = () => (formula.value === source.text ? source.terms : { formula: formula.value });
+    const terms = written.hidden ? pickedTerms() : asWritten();
     return { dataset: dataset.id, ...terms, ...fields };
   }
 
   /** What the menus and ticks cannot say is shown as a formula. */
   function show(spec) {
+    // A job's request is as it was sent, so it may have a formula, or leave the features to the service.
     const { features } = spec;
     const intercept = spec.intercept === false && !spec.absorb?.length ? false : undefined;
     const spellings = targets.flatMap(({ name }) => SCALES.map(([shape]) => ({ name, shape })));
@@ -99,12 +97,18 @@ export function fitForm(dataset, { onChange, onSubmit }, actions) {
     target.value = match?.name ?? target.value;
     scale.value = match?.shape ?? "#";
     for (const setting of settings) setting.show(spec);
-    const isPickable = picker.show(features, target.value) && match && intercept === undefined;
-    write({ target: spec.target, features, intercept });
+    const isPickable = features && picker.show(features, target.value) && match && intercept === undefined;
+    const exclude = spec.exclude?.length ? spec.exclude : undefined;
+    write(
+      spec.formula
+        ? { formula: spec.formula, exclude }
+        : { target: spec.target, features, intercept, exclude: features ? undefined : exclude },
+    );
     useFormula(!written.hidden);
     // A column that has another role is not offered, so this also finds one that is a feature as well.
-    if (!isPickable || read().features.length !== features.length) useFormula(true);
-    more.open ||= further.some((setting) => JSON.stringify(setting.read()) !== "{}") || scale.value !== "#";
+    if (!isPickable || (written.hidden && read().features.length !== features.length)) useFormula(true);
+    more.open ||=
+      further.some((setting) => JSON.stringify(setting.read()) !== "{}") || (written.hidden && scale.value !== "#");
     onChange();
   }
 

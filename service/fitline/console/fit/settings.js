@@ -142,6 +142,7 @@ function solverSetting() {
     ],
     show({ solver }) {
       shown = JSON.parse(canonical(solver ?? {}));
+      if (shown.method === "gd") shown.optimizer ??= shown.learning_rate ? "sgd" : "auto";
       method.value = shown.optimizer ?? "";
       showNumber(rate, shown.learning_rate);
       showNumber(epochs, shown.epochs);

@@ -44,15 +44,8 @@ export function questionStep(dataset) {
   const result = outcome();
   const form = fitForm(dataset, { onChange: () => curl.refresh(), onSubmit }, h("div.row", fit, stop));
   let curl = { refresh() {} };
-  let shownSpec;
-
-  /** Edits that were made during a fit outlast its end, when the same request comes again as its model's. */
-  function showSpec(spec, droppedMost = false) {
-    // A stored request says "drop" for the default too, which refuses to drop most of the rows.
-    const isDefault = spec.missing === "drop" && !droppedMost && form.read().missing !== "drop";
-    if (droppedMost || JSON.stringify(spec) !== shownSpec) form.show(isDefault ? { ...spec, missing: null } : spec);
-    shownSpec = JSON.stringify(spec);
-  }
+  // The model of the job that the form showed last. Edits made during that fit outlast its end.
+  let ownModel;
 
   function setRunning(job) {
     if (!job && document.activeElement === stop) fit.focus();
@@ -71,26 +64,31 @@ export function questionStep(dataset) {
 
   async function load(place, signal) {
     setRunning(null);
+    const isShown = place.model && place.model === ownModel;
+    ownModel = null;
     if (!place.job) {
+      if (isShown) return null;
       // A model that cannot be loaded is reported where it would be shown.
       const model = place.model && (await get("models", place.model).catch(() => null));
-      if (signal.aborted) return null;
-      if (model?.dataset_id === dataset.id) showSpec(model.spec, model.rows_dropped > model.n_rows);
-      else showSpec(proposedSpec(dataset));
+      if (!signal.aborted) form.show(model?.dataset_id === dataset.id ? requestOf(model) : proposedSpec(dataset));
       return null;
     }
     fit.ariaDisabled = "true";
     const job = await get("jobs", place.job).finally(() => signal.aborted || setRunning(null));
     if (signal.aborted) return null;
-    showSpec(job.spec);
+    form.show(job.spec);
     setRunning(isUnfinished(job) && job);
     const view = outcome();
     const offer = refitting(job.spec, result);
-    view.run("", () => watch(job, view, signal).finally(() => signal.aborted || setRunning(null)), offer);
+    view.run(
+      "",
+      () => watch(job, view, signal, (id) => (ownModel = id)).finally(() => signal.aborted || setRunning(null)),
+      offer,
+    );
     return view;
   }
 
-  showSpec(proposedSpec(dataset));
+  form.show(proposedSpec(dataset));
   curl = curlBox(() => ({ path: "fit", query: [["wait", 60]], json: form.read() }));
   return step(
     "question",
@@ -102,8 +100,12 @@ export function questionStep(dataset) {
   );
 }
 
+/** A model's spec says "drop" for the default too, which differs only in refusing to drop most of the rows. */
+const requestOf = ({ spec, rows_dropped, n_rows }) =>
+  spec.missing === "drop" && rows_dropped <= n_rows ? { ...spec, missing: null } : spec;
+
 /** Shows a job's progress in `place`. Once it has a model, the address moves on to that. */
-async function watch(job, place, signal) {
+async function watch(job, place, signal, onModel) {
   const view = progressView(job.spec);
   fill(place, view.element);
   for await (job of follow(job, signal)) view.show(job);
@@ -111,6 +113,7 @@ async function watch(job, place, signal) {
   if (job.error) throw new Refusal(job.error);
   if (job.status === "cancelled")
     return h("p.muted", { role: "status" }, "The fit was cancelled, and no model was kept.");
+  onModel(job.model_id);
   reveal("model");
   amend({ job: null, model: job.model_id, tab: null, group: null });
   return null;

@@ -41,7 +41,7 @@ export function listings({ names, models, datasets }, result) {
     return h(
       "tr",
       h("th", { scope: "row" }, link(name, { name })),
-      h("td", modelTitle(model)),
+      h("td.optional", modelTitle(model)),
       scoreCell(model),
       timeCell(history[0].at),
     );
@@ -91,7 +91,12 @@ export function listings({ names, models, datasets }, result) {
       title: "Names",
       items: names.filter((name) => byId.has(name.model_id)),
       wordsOf: (name) => [name.name, ...modelWords({ ...byId.get(name.model_id), names: [] })],
-      headings: () => [h("th", "Name"), h("th", "Held by"), h("th.numeric", "Score"), h("th.optional", "Since")],
+      headings: () => [
+        h("th", "Name"),
+        h("th.optional", "Held by"),
+        h("th.numeric", "Score"),
+        h("th.optional", "Since"),
+      ],
       row: nameRow,
     },
     {

@@ -12,7 +12,7 @@ import { listings } from "./listings.js";
 const MOST_ROWS = 200;
 
 export function overview() {
-  const search = h("input", { type: "search", placeholder: "Find a name, column or tag", ariaLabel: "Search" });
+  const search = h("input", { type: "search", placeholder: "Search", ariaLabel: "Search" });
   search.oninput = () => amend({ find: search.value });
   const result = outcome();
 

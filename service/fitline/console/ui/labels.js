@@ -8,7 +8,9 @@ import { featureList, method } from "../results.js";
 
 export const datasetName = (dataset) => dataset.names[0] ?? `Unnamed, ${moment(dataset.created_at)}`;
 export const datasetChoice = (dataset) => [dataset.id, `${datasetName(dataset)} (${counted(dataset.n_rows, "row")})`];
-export const modelTitle = ({ spec }, most = 4) => `${spec.target} from ${featureList(spec, most)}`;
+/** For a job too, whose request may have a formula or no features. */
+export const modelTitle = ({ spec }, most = 4) =>
+  spec.formula ?? `${spec.target} from ${spec.features ? featureList(spec, most) : "the default features"}`;
 export const modelPlace = (model) => ({ dataset: model.dataset_id, model: model.id });
 export const nameTags = ({ names }) => names.map((name) => h("a.tag.name", { href: hrefOf({ name }) }, name));
 
