@@ -132,7 +132,8 @@ class Histogrammer:
     def _extrapolated(self, outside: Flags) -> Flags:
         if outside.any():
             outside = outside[[self._names[at] not in self._unranged for at in self._numeric[:-1]]]
-        return np.any(outside, axis=0)
+        is_extrapolated: Flags = np.logical_or.reduce(outside)
+        return is_extrapolated
 
     @cached_property
     def _unranged(self) -> set[str]:
