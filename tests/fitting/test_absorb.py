@@ -390,6 +390,18 @@ def test_what_needs_the_covariance_of_the_effects_is_refused_by_name():
     assert "absorb" in refusal(model.diagnostics).detail
 
 
+def test_effects_alone_have_nothing_to_test():
+    assert "no coefficient" in refusal(fit(panel(), "y ~ 1 | store").anova).detail
+
+
+@pytest.mark.parametrize("name", ["week\nkind", "('week', 'kind') "])
+def test_a_product_is_told_apart_from_a_column_of_any_name(name):
+    table = panel().rename(columns={"store": name})
+    model = fit(table, features=["z"], absorb=["week:kind", f"`{name.strip()}`"])
+    expected, _ = predicted(fit(panel(), "y ~ z | week:kind + store"), panel())
+    np.testing.assert_allclose(predicted(model, table)[0], expected)
+
+
 def test_a_fit_that_is_too_wide_or_too_large_names_absorb(monkeypatch):
     monkeypatch.setenv("FITLINE_MAX_COEFFICIENTS", "10")
     assert "absorb" in refusal(fit, panel(), "y ~ x + store").detail

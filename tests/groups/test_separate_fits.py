@@ -85,6 +85,7 @@ def test_each_group_is_fitted_tested_and_predicted_as_it_would_be_alone(seed, pr
     for label, group in groups_of(ours).items():
         alone = Fitted(rows_of(columns, columns["store"] == label), **request)
         assert_same_fit(group, alone)
+        assert one_group(ours.predictor.linear, label).model.spec.covariance == alone.model.spec.covariance
         statistics = known(alone.statistics, "durbin_watson")
         assert known(group.metrics.statistics) == pytest.approx(statistics, rel=1e-6)
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from fitline.arrays import Floats, Integers
 from fitline.errors import InvalidError
-from fitline.exports.effects import absorbed_levels, effects_by_label
-from fitline.exports.groups import coefficients_by_group, group_levels
+from fitline.exports.lookups import absorbed_levels, coefficients_by_group, effects_by_label, group_levels
 from fitline.expressions import Expression, apply
 from fitline.prediction.effect_tables import EffectTables
 from fitline.prediction.groups.predictor import GroupedPredictor

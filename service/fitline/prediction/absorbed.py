@@ -102,5 +102,6 @@ def effects_of(linear: LinearPredictor) -> EffectTables:
 
 
 def _key(effects: EffectSet) -> str:
-    """Under which `DesignInputs.labels` has a set's codes. No column's name holds a line break."""
-    return "\n".join(effects.term.categories)
+    """Under which `DesignInputs.labels` has a set's codes. A product's ends in a space, as no column's name does."""
+    names = effects.term.categories
+    return f"{names!r} " if names[1:] else names[0]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -66,10 +65,7 @@ class EffectTables:
         return cls(indexes, sets)
 
     def page(self, query: LevelsQuery) -> Page[LevelEffect]:
-        start = int(query.cursor or 0)
-        items = list(islice(self.levels(query.column, start), query.limit + 1))
-        has_more = len(items) > query.limit
-        return Page[LevelEffect](items=items[: query.limit], next=str(start + query.limit) if has_more else None)
+        return query.page(self.levels(query.column, query.start))
 
     def levels(self, column: str | None, start: int = 0) -> Iterator[LevelEffect]:
         chosen = self._set(column)

@@ -100,6 +100,8 @@ class FittedModel(Description):
         """For a model without `internals.df`: the cause, and the way out."""
         if self.training is None:
             return "it was imported as plain coefficients. Fit it here"
+        if all(each.estimate is None for each in self.coefficients):
+            return "no coefficient has an estimate. Fit it with other features"
         if self.training.alpha:
             return "it is penalised. Fit it without a penalty"
         if not self.training.converged:

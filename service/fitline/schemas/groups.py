@@ -1,18 +1,15 @@
 """The groups of a model that was fitted with `group_by`."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from fitline.schemas.label_pages import LabelPageQuery
 from fitline.schemas.results import Coefficient, Metrics, Result
 
 GROUP_DESCRIPTION = "One group of a model that was fitted with `group_by`, by its label."
 
 
-class GroupsQuery(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class GroupsQuery(LabelPageQuery):
     group: str | None = Field(None, description=GROUP_DESCRIPTION)
-    limit: int = Field(100, ge=1, le=1000, description="The most items in a page.")
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,15}$", description="The `next` of the page before.")
 
 
 class Group(Result):

@@ -1,16 +1,14 @@
 """A page of a model's absorbed effects."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from fitline.schemas.label_pages import LabelPageQuery
 from fitline.schemas.results import Result
 
 
-class LevelsQuery(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class LevelsQuery(LabelPageQuery):
     column: str | None = Field(None, description="An entry of the model's `absorb`. Needed where it has several.")
     limit: int = Field(100, ge=1, le=10_000, description="The most items in a page.")
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,15}$", description="The `next` of the page before.")
 
 
 class LevelEffect(Result):

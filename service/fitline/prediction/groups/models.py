@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import compress, islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from fitline.prediction.groups.table import error_sums
 from fitline.prediction.linear_predictor import LinearPredictor
 from fitline.prediction.model import Collinearity, CovarianceFactors, Details, FittedModel
 from fitline.regression.covariance import NO_ERROR, CoefficientCovariance, square_root
+from fitline.regression.newey_west import default_lags
 from fitline.regression.scores import ErrorSums
 from fitline.schemas.groups import Group, GroupsQuery
 from fitline.schemas.resources import Page
@@ -56,10 +57,7 @@ def group_items(linear: LinearPredictor, label: str | None, start: int = 0) -> I
 
 
 def groups_page(linear: LinearPredictor, query: GroupsQuery) -> Page[Group]:
-    start = int(query.cursor or 0)
-    items = group_items(linear, query.group, start)
-    page = list(islice(items, query.limit))
-    return Page[Group](items=page, next=str(start + query.limit) if next(items, None) else None)
+    return query.page(group_items(linear, query.group, query.start))
 
 
 def require_one_fit(model: FittedModel, what: str) -> None:
@@ -123,8 +121,12 @@ class _GroupFit:
     def described(self) -> tuple[FittedModel, Details]:
         model = self._model
         internals = model.internals.model_copy(update={"table_bytes": 0, "profile": None, **self._internals()})
+        covariance = model.spec.covariance
+        if covariance.type == "HAC" and covariance.lags is None:
+            lags = default_lags(model.n_rows if self._is_pooled else self._train.rows)
+            covariance = covariance.model_copy(update={"lags": lags})
         changes = {
-            "spec": model.spec.model_copy(update={"group_by": None}),
+            "spec": model.spec.model_copy(update={"group_by": None, "covariance": covariance}),
             "inputs": [self._input(column) for column in model.inputs if column.name != model.spec.group_by],
             "n_rows": self._train.rows,
             "rows_dropped": None,
