@@ -108,6 +108,13 @@ def test_of_equally_good_medians_the_lowest_is_taken():
     np.testing.assert_allclose(fitted["estimate"], [2, 8])
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_median_that_is_better_by_a_trace_is_taken(sign):
+    columns = {"g": list("aaaabb"), "y": [4, 1, 3, 2, 70, 10], "w": [1 + sign * 1e-7, 1, 1, 1, 1, 1 - sign * 1e-7]}
+    fitted = Fitted(columns, features=["g"], weights={"column": "w"}, **MEDIAN)
+    np.testing.assert_allclose(fitted["estimate"], [3, 67] if sign > 0 else [2, 8])
+
+
 def test_a_quantiles_errors_are_powells():
     columns = table()
     fitted = Fitted(columns, features=FEATURES, quantile=0.8, **MEDIAN)

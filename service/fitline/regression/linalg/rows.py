@@ -107,6 +107,11 @@ class RowMatrix:
         rows = replace(self, source=source, target=self.target[chosen], weights=weights)
         return rows.held(most_values)
 
+    def dense(self, chosen: Integers) -> Floats:
+        """A few ascending rows, written out: (rows, k)."""
+        some = self.subset(chosen, self.weights[chosen], most_values=0)
+        return np.vstack([tile.expanded(self.width)[:, self.columns] for run in some.source(list) for _, tile in run])
+
     def held(self, most_values: int) -> Self:
         """The same rows, read once and then kept in memory, unless that would take over `most_values` numbers."""
         if len(self) * self.n_values > most_values:

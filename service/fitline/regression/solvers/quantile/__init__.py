@@ -9,10 +9,11 @@ import math
 import numpy as np
 
 from fitline.arrays import Flags, Floats, Integers
-from fitline.regression.linalg.rows import RowMatrix, cholesky_solver
+from fitline.regression.linalg.rows import RowMatrix
 from fitline.regression.robust_losses import ON_PLANE
 from fitline.regression.solvers.convergence import OnIteration
 from fitline.regression.solvers.quantile.interior_point import interior_point
+from fitline.regression.solvers.quantile.vertex import best_vertex, on_vertex
 
 # Up to this many rows, sampling saves nothing.
 _FEW_ROWS = 5000
@@ -58,10 +59,11 @@ def fit_quantile(
             if np.count_nonzero(band) > n / 2:
                 break
             reduced, own_quantiles = _reduced(rows, quantiles, band, distances > 0, most_values)
-            candidate = _on_vertex(reduced, solve(reduced, own_quantiles, coefficients), size)
-            wrong = ~band & (rows.residuals(candidate) * np.sign(distances) < -ON_PLANE * size)
+            candidate = on_vertex(reduced, solve(reduced, own_quantiles, coefficients), size)
+            residuals = rows.residuals(candidate)
+            wrong = ~band & (residuals * np.sign(distances) < -ON_PLANE * size)
             if not wrong.any():
-                return candidate
+                return best_vertex(rows, quantile, candidate, residuals, size)
             # Where many rows changed sides, the band was too narrow to hold the plane, which then says little.
             if is_far := np.count_nonzero(wrong) > n_near / 4:
                 n_near *= 3
@@ -69,7 +71,8 @@ def fit_quantile(
                 band |= wrong
             if attempt > 1 and not is_far:
                 n_near *= 2
-    return _on_vertex(rows, solve(rows, quantiles, coefficients), size)
+    coefficients = on_vertex(rows, solve(rows, quantiles, coefficients), size)
+    return best_vertex(rows, quantile, coefficients, rows.residuals(coefficients), size)
 
 
 def _tilted(rows: RowMatrix, whitener: Floats, quantile: float, leverages: Floats) -> Floats:
@@ -116,16 +119,3 @@ def _reduced(
             reduced = reduced.with_row(rows.sums(pulls) / total, pulls.dot(rows.target) / total, weight)
             own_quantiles = np.append(own_quantiles, total / weight if above else 1 - total / weight)
     return reduced, own_quantiles
-
-
-def _on_vertex(rows: RowMatrix, coefficients: Floats, size: float) -> Floats:
-    """An interior point stops just short of the rows that the plane passes through. This takes it onto them."""
-    residuals = rows.residuals(coefficients)
-    on_plane = np.abs(residuals) < 100 * ON_PLANE * size
-    if not on_plane.any():
-        return coefficients
-    products, sums = rows.normal_equations(on_plane.astype(float), residuals * on_plane)
-    moved = coefficients + cholesky_solver(products)(sums)
-    # A row that merely lies close would keep the others from being met.
-    is_met = np.abs(rows.residuals(moved)[on_plane]).max() < np.abs(residuals[on_plane]).max() / 10
-    return moved if is_met else coefficients
