@@ -94,6 +94,17 @@ def test_the_band_near_a_samples_plane_gives_the_fit_of_all_rows(kind, tau, solv
     assert solved_sizes[-1] == 20_000
 
 
+@pytest.mark.parametrize("is_level_apart", [False, True])
+def test_a_plane_through_most_rows_needs_no_band_unless_some_level_leaves_it(is_level_apart, solved_sizes, monkeypatch):
+    columns = table(n=12_000)
+    is_above = np.random.default_rng(0).random(12_000) < 0.06 * columns["x"].clip(0, 7)
+    columns["y"] = np.abs(columns["y"]) * (is_above | (is_level_apart & (columns["g"] == "c")))
+    ours = Fitted(columns, features=FEATURES, **MEDIAN)["estimate"]
+    assert (len(solved_sizes) > 1) == is_level_apart
+    monkeypatch.setattr(quantile, "_FEW_ROWS", 10**9)
+    np.testing.assert_allclose(ours, Fitted(columns, features=FEATURES, **MEDIAN)["estimate"], atol=1e-9)
+
+
 def test_a_sample_that_misleads_costs_only_more_rounds(solved_sizes, monkeypatch):
     columns = table(n=12_000)
     expected = Fitted(columns, features=FEATURES, **MEDIAN)["estimate"]

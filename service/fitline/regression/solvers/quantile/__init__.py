@@ -13,7 +13,7 @@ from fitline.regression.linalg.rows import RowMatrix
 from fitline.regression.robust_losses import ON_PLANE
 from fitline.regression.solvers.convergence import OnIteration
 from fitline.regression.solvers.quantile.interior_point import interior_point
-from fitline.regression.solvers.quantile.vertex import best_vertex, on_vertex
+from fitline.regression.solvers.quantile.vertex import best_vertex, on_vertex, ties_prove_best
 
 # Up to this many rows, sampling saves nothing.
 _FEW_ROWS = 5000
@@ -22,6 +22,8 @@ _REACH = 4
 # The sample and the band are held in memory up to this many numbers, or 8 for each row of the whole.
 _HELD_VALUES = 2**24
 _TILT = 1e-5
+# Not a small one, with which a simulated target may have been drawn: the sample would then follow the target.
+_SEED = 0x51A7E5EED
 
 
 def fit_quantile(
@@ -47,12 +49,16 @@ def fit_quantile(
     n_near = n * (spread / math.sqrt(n_sampled) + 10 * k / n_sampled)
     if n > _FEW_ROWS and n_sampled + n_near < n / 2:
         chosen, weights = _sample(rows.weights, variances, n_sampled)
-        coefficients = solve(rows.subset(chosen, weights, most_values), np.full(len(chosen), quantile), coefficients)
+        sample = rows.subset(chosen, weights, most_values)
+        coefficients = on_vertex(sample, solve(sample, np.full(len(chosen), quantile), coefficients), size)
+        del sample
         residuals = rows.residuals(coefficients)
+        band = np.abs(residuals) < ON_PLANE * size
+        if np.count_nonzero(band) > n_near and ties_prove_best(rows, whitener, quantile, residuals, band):
+            return coefficients
         distances = np.divide(residuals, np.sqrt(variances), out=variances)
         # A row of zeros is at no distance that the coefficients could change.
         distances[np.isnan(distances)] = np.inf
-        band = np.abs(residuals) < ON_PLANE * size
         distances[band] = 0
         for attempt in range(n):
             band |= _nearest(distances, int(n_near / 2))
@@ -91,7 +97,7 @@ def _sample(weights: Floats, variances: Floats, size: float) -> tuple[Integers, 
     """Rows drawn by weight and by leverage, so that no rare level is missed, and weights that make up for the draw."""
     leverages = weights * variances
     chances = np.minimum(size / 2 * (weights / weights.sum() + leverages / leverages.sum()), 1)
-    chosen = np.flatnonzero(np.random.default_rng(0).random(len(weights)) < chances)
+    chosen = np.flatnonzero(np.random.default_rng(_SEED).random(len(weights)) < chances)
     return chosen, weights[chosen] / chances[chosen]
 
 

@@ -1,14 +1,17 @@
 """From an interior point near the optimum onto the vertex itself: a plane through as many rows as it has columns."""
 
+import math
+
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Flags, Floats
 from fitline.regression.linalg.rows import RowMatrix, cholesky_solver
 from fitline.regression.robust_losses import ON_PLANE
 
 # An edge along which the loss falls by less than this share of one row's pull is level, but for rounding.
 _LEVEL = 1e-8
 _MOST_PIVOTS = 20
+_MOST_BALANCING_STEPS = 10
 # With more rows on the plane than this for each column, they are taken to be ties, and not repeats of a few rows.
 _MOST_REPEATS = 20
 
@@ -60,3 +63,25 @@ def best_vertex(rows: RowMatrix, quantile: float, coefficients: Floats, residual
         coefficients = coefficients + edge / rates.max()
         residuals = rows.residuals(coefficients)
     return coefficients
+
+
+def ties_prove_best(rows: RowMatrix, whitener: Floats, quantile: float, residuals: Floats, is_tied: Flags) -> bool:
+    """Whether the many rows on a plane can balance all others, which makes it the one best plane.
+
+    Each may pull by its rank less 1 - quantile, for any rank in (0, 1). Newton's method looks for ranks that are a
+    logistic function of the columns.
+    """
+    pulls = quantile - (residuals < 0)
+    log_odds = np.full(len(rows), math.log((1 - quantile) / quantile))
+    for _ in range(_MOST_BALANCING_STEPS):
+        ranks = np.reciprocal(1 + np.exp(-log_odds))
+        np.subtract(ranks, 1 - quantile, out=pulls, where=is_tied)
+        products, sums = rows.normal_equations(rows.weights * ranks * (1 - ranks) * is_tied, rows.weights * pulls)
+        if not (np.isfinite(products).all() and np.linalg.eigvalsh(whitener @ products @ whitener.T)[0] > 1e-9):
+            return False
+        step = rows.times(cholesky_solver(products)(sums)) * is_tied
+        # Along their tangents the ranks then balance exactly, and a step below 1 takes none out of bounds.
+        if np.abs(step).max() < 1:
+            return True
+        log_odds -= step
+    return False
