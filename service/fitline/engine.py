@@ -19,7 +19,7 @@ class Engine(Protocol):
     def map(self, task: Callable[[P], T], partitions: Sequence[P]) -> Iterator[T]:
         """Each partition's result, in the partitions' order, so that merging them rounds the same way every time.
 
-        Tasks and results are picklable, and hold no rows.
+        Tasks and results are picklable, and hold no more than a bounded sample of rows.
         """
 
 

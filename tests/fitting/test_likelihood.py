@@ -260,6 +260,19 @@ def test_collinear_and_ill_conditioned_columns_are_fitted():
     assert powers.predict(data)["predictions"] == pytest.approx(truth.mu)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("seed", range(6))
+def test_rows_very_far_from_the_rest_do_not_keep_a_fit_from_its_maximum(family, seed):
+    rng = np.random.default_rng(seed)
+    columns = np.column_stack([np.ones(500), rng.standard_cauchy((500, 2)) ** 3])
+    target = drawn(family, np.arcsinh(columns[:, 1:]) @ [0.3, -0.2] + 12 * (family == "poisson"), seed)
+    weights = rng.lognormal(0, 4, 500)
+    data = {"x": columns[:, 1], "z": columns[:, 2], "y": target, "w": weights}
+    ours = Fitted(data, features=["x", "z"], family=family, weights={"column": "w"})
+    residuals = target - (expit if family == "binomial" else np.exp)(columns @ ours["estimate"])
+    assert (weights * residuals) @ columns * ours["std_error"] == pytest.approx(np.zeros(3), abs=1e-5)
+
+
 def test_a_saturated_fit_of_counts_has_standard_errors():
     ours = Fitted({"g": ["a", "b"], "y": [4, 16]}, features=["g"], family="poisson")
     assert ours["std_error"] == pytest.approx([(1 / 4) ** 0.5, (1 / 4 + 1 / 16) ** 0.5])

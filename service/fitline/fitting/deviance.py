@@ -181,7 +181,8 @@ def _sum_deviance(
         if not sums.products:
             sums.descent += tile.weighted_sums(gradients, width)
             continue
-        curvatures = np.maximum(family.curvatures(rows), sys.float_info.min)
+        # Never so small that the gradient cannot be divided by it.
+        curvatures = np.maximum(family.curvatures(rows), np.abs(gradients) * 1e-200 + sys.float_info.min)
         # With the working residuals for a target, the cross-products hold the gradient too, in all their digits.
         tile.values[TARGET] = gradients / curvatures
         sums.products.add(0, tile, curvatures)

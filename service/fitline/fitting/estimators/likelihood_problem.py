@@ -100,12 +100,17 @@ class LikelihoodProblem:
         steps = newton.steps(penalty, tolerance, greatest_sizes(self.deviance))
         before = newton.point
         for iteration, _ in enumerate(islice(steps, _MOST_ITERATIONS), 1):
+            if not np.isfinite(newton.at.value):
+                raise _overflow()
             self._report(newton.at.value)
             if search and iteration >= _FIRST_SUSPICION and newton.at.moved > _STILL_MOVING:
                 search.check((newton.point - before).high)
             before = newton.point
         if newton.converged:
             return {"epoch": np.arange(len(self.losses), dtype=np.float64), "train_loss": np.array(self.losses)}
+        if search:
+            # Where every row is separated, the coefficients themselves may prove it though no step does.
+            search.check(newton.point.high)
         if not self.deviance.rows.passes.precise:
             raise TooFewDigitsError
         raise InvalidError(
@@ -136,4 +141,8 @@ class LikelihoodProblem:
 
 
 def _overflow() -> InvalidError:
-    return InvalidError("overflow", "The deviance lies beyond the range of float64. Rescale the target or the offset.")
+    return InvalidError(
+        "overflow",
+        "The deviance, or some row's prediction, lies beyond the range of float64. Take the logarithm of any feature "
+        "with values very far from the rest, or rescale the target or the offset.",
+    )

@@ -8,6 +8,8 @@ from fitline.regression.families.exponential import LogLink
 from fitline.regression.scores import ErrorSums, weighted_sum
 from fitline.regression.special import special
 
+_FAR_BELOW = -300.0
+
 
 class Poisson(LogLink):
     title = "Poisson regression"
@@ -20,7 +22,13 @@ class Poisson(LogLink):
     def losses(self, rows: FittedRows) -> Floats:
         target = rows.shifted_target
         # A count of 0 multiplies its logarithm, so any finite one serves.
-        return 2 * (target * np.log(np.maximum(target / rows.slopes, 1e-300)) - rows.residuals)
+        logarithms = np.log(np.maximum(target / rows.slopes, 1e-300))
+        if rows.linear.min(initial=0.0) < _FAR_BELOW:
+            # A far row's mean underflows, and its loss goes on growing.
+            far = np.log(np.maximum(target, 1e-300)) - rows.linear
+            logarithms = np.where(rows.linear < _FAR_BELOW, far, logarithms)
+        losses: Floats = 2 * (target * logarithms - rows.residuals)
+        return losses
 
     def target_terms(self, rows: FittedRows) -> float:
         """The log-likelihood of the fit that predicts every count exactly."""

@@ -26,7 +26,7 @@ _SAMPLE_CONTRACTION = 0.3
 _SHORT = 0.01
 # At the end, the next step moves no row by more than this. Standard errors would change by half of it at most.
 _SETTLED = 4e-6
-_MOST_SHORTENINGS = 40
+_MOST_TRIALS = 40
 
 
 @dataclass(frozen=True)
@@ -162,23 +162,42 @@ class Newton:
         self.size = math.sqrt(abs(curvature) / self._curved.moments.weight)
 
     def _advance(self, penalty: ColumnPenalties, with_hessian: bool) -> bool:
-        """Move as far towards the proposal as lowers the objective. Says whether any share of the step does."""
-        before = self.at.value + penalty.at(self.point)
-        trial = self.proposal
-        step = (trial - self.point).high
-        for n_shortenings in range(_MOST_SHORTENINGS):
-            at = self._loss(trial, step, with_hessian)
+        """Move towards the proposal. Says whether any share of the step lowers the objective."""
+        found = self._search(penalty, with_hessian)
+        if found is None:
+            return False
+        # Only a whole step by its own point's Hessian leaves just its square to go.
+        is_quadratic = self.at is self._curved and found[0] is self.proposal
+        self.point, self.at = found
+        self._next_move = self.at.moved * self.at.moved if is_quadratic else self.at.moved
+        self._distance = 0.0 if with_hessian else self._distance + self.size
+        self._curved = self.at if with_hessian else self._curved
+        return True
+
+    def _search(self, penalty: ColumnPenalties, with_hessian: bool) -> tuple[DoubleDouble, Derivatives] | None:
+        """The proposal if it descends, or else a share of the way that does, and over half of one that does not."""
+        step = (self.proposal - self.point).high
+        least = self.at.value + penalty.at(self.point)
+        found = None
+        short, long = 0.0, 1.0
+        share = 1.0
+        for _ in range(_MOST_TRIALS):
+            trial = self.proposal if share == 1 else self.point + share * step
+            at = self._loss(trial, share * step, with_hessian)
+            value = at.value + penalty.at(trial)
             # The loss cannot confirm a gain that is below its own rounding.
-            if at.value + penalty.at(trial) <= before * (1 + 1e-13) or at.moved <= _SHORT:
-                # Only a whole step by its own point's Hessian leaves just its square to go.
-                is_quadratic = self.at is self._curved and not n_shortenings
-                self._next_move = at.moved * at.moved if is_quadratic else at.moved
-                self._distance = 0.0 if with_hessian else self._distance + self.size
-                self.point = trial
-                self.at = at
-                self._curved = at if with_hessian else self._curved
-                return True
-            # Where a mean is far too small, the step is as large as the ratio that its logarithm should have been.
-            step = step * min(0.5, math.log1p(at.moved) / at.moved if 0 < at.moved < math.inf else 1e-10)
-            trial = self.point + step
-        return False
+            if value <= least * (1 + 1e-13) or at.moved <= _SHORT:
+                found = trial, at
+                least = value
+                short = share
+            else:
+                long = share
+            if long <= 2 * short:
+                break
+            if found:
+                # A far row that is fitted all but perfectly has no curvature, and may go a long way at no cost.
+                share = math.sqrt(short) * math.sqrt(long)
+            else:
+                # Where a mean is far too small, the step is as large as the ratio that its logarithm should have been.
+                share *= min(0.5, math.log1p(at.moved) / at.moved if 0 < at.moved < math.inf else 1e-10)
+        return found
