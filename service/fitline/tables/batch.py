@@ -69,7 +69,8 @@ def spread_sample(n_rows: int, size: int, generator: np.random.Generator) -> NDA
     """`size` row numbers in order, which cover a sorted table as evenly as a shuffled one."""
     starts = np.arange(size + 1) * (n_rows / max(size, 1))
     bounds = np.rint(starts).astype(np.int64)
-    return generator.integers(bounds[:-1], bounds[1:])
+    rows: NDArray[np.int64] = generator.integers(bounds[:-1], bounds[1:])
+    return rows
 
 
 def as_floats(column: pa.Array) -> NDArray[np.float64]:

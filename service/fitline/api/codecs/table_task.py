@@ -44,7 +44,9 @@ class TableTask(msgspec.Struct, gc=False):
             # A small body that has needed a worker may unpack to many rows. JSON holds all of them anyway.
             is_whole = self.media_type == media_types.JSON or not budget.is_isolated
             if is_whole and not self.keep:
-                return predict(TableCodec(self.model_id, rows, self.options, self.media_type), self.limits, predictor, budget)
+                return predict(
+                    TableCodec(self.model_id, rows, self.options, self.media_type), self.limits, predictor, budget
+                )
         return self.rows.read(
             predictor.reader(self.options), budget, partial(self._answer, predictor, budget), self.keep
         )
@@ -74,9 +76,9 @@ class TableTask(msgspec.Struct, gc=False):
     def _as_table(self, pieces: PredictedPieces, budget: Budget) -> EncodedPredictions:
         rest = iter(pieces)
         first = next(rest)
-        tables = map(PredictedBatch.as_table, chain([first], rest))
-        empty = (table := next(tables)).schema.empty_table()
-        tables = chain([table], tables)
+        table = first.as_table()
+        empty = table.slice(0, 0)
+        tables = chain([table], map(PredictedBatch.as_table, rest))
         chunks: Iterable[bytes]
         if is_csv := self.media_type == media_types.CSV:
             chunks = map(writer.csv_rows, tables)

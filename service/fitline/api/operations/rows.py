@@ -18,6 +18,7 @@ from fitline.tables.formats.arriving import ArrivingFile, SlowArrivalError
 from fitline.tables.options import ReadOptions
 
 T = TypeVar("T")
+R = TypeVar("R")
 TaskOf = Callable[[Rows], Task[T]]
 
 
@@ -79,6 +80,6 @@ class _EarlyStart(Generic[T]):
             task = self._task_of(BodyRows(ArrivingFile(path), content_type, self._reading, services.limits))
             self.running = asyncio.create_task(services.executor.run(task, cost.UNKNOWN, self))
 
-    async def while_connected(self, work: Awaitable[T]) -> T:
+    async def while_connected(self, work: Awaitable[R]) -> R:
         """Whoever reads the body sees the client leave."""
         return await work

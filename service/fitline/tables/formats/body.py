@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -58,7 +59,7 @@ class RawBody:
         """Its bytes in order, unzipped, `size` at a time."""
         with ExitStack() as stack:
             content = self._content
-            file = stack.enter_context(
+            file: Any = stack.enter_context(
                 io.BytesIO(content) if isinstance(content, bytes) else closing(FileReader(content))
             )
             stream = stack.enter_context(gzip.GzipFile(fileobj=file)) if self.is_gzipped else file

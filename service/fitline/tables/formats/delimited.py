@@ -121,7 +121,9 @@ class DelimitedTable(HandwrittenTable):
     def _data_blocks(self) -> Iterator[bytes]:
         """The text from the first row of data on."""
         skip = self._dialect.header.data_line - 1
-        blocks = self._text.blocks(_block_bytes(self.width))
+        size = _block_bytes(self.width)
+        # A dozen blocks are on their way at once, which is most of the memory that predicting a long table takes.
+        blocks = self._text.blocks(size // 2 if self.request.in_pieces else size)
         for block in blocks:
             start = 0
             for end in islice(re.finditer(rb"\r\n?|\n|\Z", block), skip):

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
-from numpy import int64, uint64
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from fitline.arrays import Floats, Integers
