@@ -15,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
 import pytest
 
 from benchmarks.harness import free_port
@@ -193,7 +194,8 @@ def test_uploaded_and_external_datasets_validate_each_other(client, files):
 
 
 def test_the_service_reads_none_of_the_files(cluster, client, folder):
-    write_parts(folder, sales(400_000), 4)
+    # With a date, a sample of the rows is also read, to look for autocorrelation.
+    write_parts(folder, sales(400_000).append_column("sold", pa.array(range(400_000), pa.timestamp("s"))), 4)
     size = sum(path.stat().st_size for path in folder.iterdir())
 
     def bytes_read():

@@ -1,13 +1,15 @@
 """The warning for residuals that follow each other in time, from a sample of the rows of the earliest dates."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Floats, Integers
+from fitline.engine import Engine
 from fitline.errors import Notice, quoted
 from fitline.fitting.training_data import TrainingData
 from fitline.prediction.computed import target_column
@@ -54,8 +56,11 @@ def autocorrelation_warnings(predictor: Predictor, data: TrainingData) -> list[N
     partitions = [each for each in data.scans[0].partitions if each.offset < _SEARCHED_ROWS]
     dates = (name for name in data.dates if name not in data.plan.target.sources)
     for name in sorted(dates, key=lambda name: name not in data.plan.columns)[:_MOST_COLUMNS]:
-        sample = _sample(partitions, name, data.plan.grouped_by)
-        if len(sample.rows) and (found := _finding(sample, _residuals(predictor, partitions, sample.rows))):
+        sample = _sample(partitions, data.engine, name, data.plan.grouped_by)
+        if not len(sample.rows):
+            continue
+        columns = take_rows(partitions, list(predictor.scoring_reader.columns), sample.rows, data.engine)
+        if found := _finding(sample, _residuals(predictor, columns, len(sample.rows))):
             return [_notice(name, found.correlation, misleads_errors and not found.dates_repeat)]
     return []
 
@@ -71,12 +76,12 @@ def _notice(name: str, correlation: float, suggests_hac: bool) -> Notice:
     return Notice(code="autocorrelated_residuals", message=message + advice * suggests_hac)
 
 
-def _sample(partitions: Sequence[Partition], name: str, grouped_by: list[str]) -> _Sample:
+def _sample(partitions: Sequence[Partition], engine: Engine, name: str, grouped_by: list[str]) -> _Sample:
     """It leaves out whole series, or rows within a date, so that dates which are neighbours in it truly are."""
-    rows, dates = _earliest(partitions, name)
+    rows, dates = _earliest(engine.map(partial(_earliest_in, name), partitions))
     series = np.zeros(len(rows), np.int64)
     if grouped_by and len(rows):
-        labels = take_rows(partitions, grouped_by, rows)[grouped_by[0]]
+        labels = take_rows(partitions, grouped_by, rows, engine)[grouped_by[0]]
         series = labels.dictionary_encode().indices.fill_null(-1).to_numpy().astype(np.int64) + 1
         n_series = np.bincount(series).cumsum().searchsorted(_SAMPLED_ROWS, "right")
         is_kept = series < max(n_series, series.min() + 1)
@@ -87,21 +92,23 @@ def _sample(partitions: Sequence[Partition], name: str, grouped_by: list[str]) -
     return _Sample(rows, dates, series)
 
 
-def _earliest(partitions: Sequence[Partition], name: str) -> tuple[Integers, Floats]:
-    """The rows of the earliest dates, and their dates."""
-    found = []
+def _earliest(found: Iterable[tuple[Integers, Floats]]) -> tuple[Integers, Floats]:
+    """Of several runs of rows, each with their dates, the rows and dates that are earliest."""
+    kept = [(np.empty(0, np.int64), np.empty(0))]
     bound = np.inf
-    offset = 0
-    for batch in (batch for partition in partitions for batch in partition.read([name])):
-        dates = as_floats(batch[name])
+    for rows, dates in found:
         # Any of the dates give a bound, so few need to be sorted.
-        bound = min(bound, _last_of_earliest(dates[:: 1 + len(dates) // (8 * _DATES)]))
-        rows = np.flatnonzero(dates <= bound)
-        found.append((offset + rows, dates[rows]))
-        offset += len(batch)
-    rows, dates = map(np.concatenate, zip(*found, strict=True))
+        bound = min(bound, _last_of_earliest(dates[:: 1 + len(dates) // (16 * _DATES)]))
+        early = np.flatnonzero(dates <= bound)
+        kept.append((rows[early], dates[early]))
+    rows, dates = map(np.concatenate, zip(*kept, strict=True))
     is_early = dates <= _last_of_earliest(dates)
     return rows[is_early], dates[is_early]
+
+
+def _earliest_in(name: str, partition: Partition) -> tuple[Integers, Floats]:
+    dates = np.concatenate([np.empty(0), *(as_floats(batch[name]) for batch in partition.read([name]))])
+    return _earliest([(np.arange(partition.offset, partition.offset + len(dates)), dates)])
 
 
 def _last_of_earliest(dates: Floats) -> float:
@@ -111,14 +118,13 @@ def _last_of_earliest(dates: Floats) -> float:
     return float(later[_DATES - 2]) if len(later) >= _DATES else np.inf
 
 
-def _residuals(predictor: Predictor, partitions: Sequence[Partition], rows: Integers) -> Floats:
+def _residuals(predictor: Predictor, columns: Mapping[str, pa.Array], n_rows: int) -> Floats:
     """(rows,), with NaN for those that cannot be scored or have no weight."""
     model = predictor.model
     types = predictor.scoring_reader.columns
-    columns: dict[str, pa.Array] = take_rows(partitions, list(types), rows)
     numbers = {name: as_floats(columns[name]) for name in types if types[name] != "category"}
     texts = [columns[name] for name in types if name not in numbers]
-    batch = InputBatch(np.array([*numbers.values()]).reshape(len(numbers), len(rows)).T.copy(), texts, {})
+    batch = InputBatch(np.array([*numbers.values()]).reshape(len(numbers), n_rows).T.copy(), texts, {})
     target = predictor.linear.design.target
     observed = target.values(target_column(model, target, list(numbers), batch)[0])
     residuals: Floats = observed - predictor.predict(batch, PredictOptions(invalid="null")).columns["predictions"]

@@ -1,13 +1,14 @@
 """Some of a dataset's rows as a dataset of their own, without a copy: each partition keeps one bit for each row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Flags, Integers
+from fitline.engine import Engine, Threads
 from fitline.tables import compute as pc
 from fitline.tables.source import Partition
 from fitline.tables.storage.reading import without_dictionaries
@@ -40,17 +41,24 @@ def row_numbers(partition: Partition, places: Integers) -> Integers:
     return partition.whole.offset + _selected_rows(partition.bits)[places - partition.offset]
 
 
-def take_rows(partitions: Sequence[Partition], names: list[str], rows: Integers) -> dict[str, pa.Array]:
-    """These rows of each column. There must be some, in ascending order."""
-    taken: list[pa.RecordBatch] = []
+def take_rows(
+    partitions: Sequence[Partition], names: list[str], rows: Integers, engine: Engine | None = None
+) -> dict[str, pa.Array]:
+    """These rows of each column. There must be some, in ascending order. Any `engine` does the reading."""
     ends = rows.searchsorted([partition.offset for partition in partitions[1:]])
-    for partition, own in zip(partitions, np.split(rows, ends), strict=True):
-        if names and len(own):
-            whole = partition.whole if isinstance(partition, SelectedPartition) else partition
-            taken += _read_rows(whole, names, row_numbers(partition, own) - whole.offset)
+    pairs = zip(partitions, np.split(rows, ends), strict=True)
+    wanted = [(partition, own) for partition, own in pairs if names and len(own)]
+    task = partial(_take_own, names, {partition.offset: own for partition, own in wanted})
+    found = (engine or Threads(1)).map(task, [partition for partition, _ in wanted])
+    taken = [batch for batches in found for batch in batches]
     if len(taken) > 1:
         taken = [pa.concat_batches([without_dictionaries(batch) for batch in taken])]
     return {name: taken[0][name] for name in names}
+
+
+def _take_own(names: list[str], by_offset: Mapping[int, Integers], partition: Partition) -> list[pa.RecordBatch]:
+    whole = partition.whole if isinstance(partition, SelectedPartition) else partition
+    return list(_read_rows(whole, names, row_numbers(partition, by_offset[partition.offset]) - whole.offset))
 
 
 def _read_rows(partition: Partition, columns: Sequence[str], rows: Integers) -> Iterator[pa.RecordBatch]:
