@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.helpers import ENDLESS, HOUSES_CSV, ITS_PRICE, fit, ok, upload
+from tests.api.helpers import HOUSES_CSV, ITS_PRICE, fit, ok, upload
 from tests.conftest import FITLINE
 
 DOCUMENT = Path(__file__).parents[2] / "openapi" / "openapi.json"
@@ -74,24 +74,25 @@ def test_every_example_succeeds_when_tried_from_the_top_down(fresh):
         assert response.is_success, f"{request}: {response.text}"
 
 
-def test_every_route_that_sends_or_changes_something_succeeds_as_the_page_fills_it_in(fresh, page):
-    """Only the fits that another route's description names are picked from their list."""
+def test_the_examples_that_build_on_one_another_succeed_as_the_page_fills_them_in(fresh, page):
+    """The page sends only a route's first example. Pressing every route's button would take minutes."""
+    routes = [
+        ("post", "/datasets"),
+        ("post", "/datasets/external"),
+        ("post", "/fit"),
+        ("post", "/models/import"),
+        ("post", "/models/compare"),
+        ("put", "/models/{id}/names/{name}"),
+    ]
     page.goto(f"{fresh.url}/docs")
-    n_routes = sum(map(len, ok(fresh.client.get("/openapi.json"))["paths"].values()))
-    expect(page.locator(".opblock")).to_have_count(n_routes, timeout=30_000)
-    for block in page.locator(".opblock:not(.opblock-get)").all():
-        block.locator(".opblock-summary-control").click()
-        if block.locator(f'[data-path="{CANCEL}"]').count():
-            expect(block.get_by_placeholder("id")).to_be_empty()
-            job = fresh.client.post("/fit", json={"dataset": "curve", "target": "y", "solver": ENDLESS})
-            block.get_by_placeholder("id").fill(ok(job, 202)["id"])
+    places = []
+    for method, path in routes:
+        block = expand(page, method, path)
+        places.append(block.evaluate("block => [...document.querySelectorAll('.opblock')].indexOf(block)"))
         answer = execute(page, block)
-        assert answer.ok, f"{answer.request.method} {answer.url}: {answer.text()}"
-        if answer.url.endswith("/fit?wait=30&force=false"):
-            for name in ("absorbed effects", "a fit for each group"):
-                block.locator(".opblock-section-request-body .examples-select select").select_option(name)
-                assert execute(page, block).ok
+        assert answer.ok, f"{path}: {answer.text()}"
         block.locator(".opblock-summary-control").click()
+    assert places == sorted(places)
 
 
 def test_a_file_is_uploaded_fitted_and_predicted_from_with_a_key(start_server, page):

@@ -17,6 +17,10 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** A name that wraps between its words, where a browser would take `a_long_name[level]` for one. */
+export const breakable = (name) =>
+  name.split(/(?<=[_:])|(?=\[)/).flatMap((part, at) => (at ? [h("wbr"), part] : part));
+
 /** A table that scrolls by itself, by keyboard too. `headings` are `th` elements, and `rows` are `tr` elements. */
 export function table(label, headings, rows) {
   const content = h("table", h("thead", h("tr", headings)), h("tbody", rows));

@@ -153,7 +153,7 @@ export const estimates = (rows) => (colours) => {
     traces: [
       { mode: "markers", x: rows.map((row) => row.estimate), y: places, hovertext, hoverinfo: "text", error_x, marker },
     ],
-    x: { title: "Estimate", rangemode: "tozero", zeroline: true, zerolinecolor: colours.muted },
+    x: { title: "Estimate", nticks: 4, rangemode: "tozero", zeroline: true, zerolinecolor: colours.muted },
     y: { tickvals: places, ticktext: termLabels(terms, 24), range: [rows.length - 0.5, -0.5] },
     height: Math.max(300, 90 + 34 * rows.length),
   };

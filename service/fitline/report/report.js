@@ -1,7 +1,7 @@
 // Lays out a report from the contents that its page carries.
 
 import { figure, trainingCurves } from "../console/charts.js";
-import { h, table } from "../console/dom.js";
+import { breakable, h, table } from "../console/dom.js";
 import { familyOf } from "../console/families.js";
 import { count, counted, number } from "../console/format.js";
 import { coefficientTable, headline, howFitted, method, notices, scoreTable } from "../console/results.js";
@@ -99,7 +99,7 @@ function sideBySide({ model, metrics, beside }) {
       ? h("th.numeric", column === columns[0] ? "This model" : "The other", h("small", method(column.model)))
       : h("th.numeric", "Truth", h("small", "What drew the data"));
   const row = (label, cell) =>
-    h("tr", h("th", { scope: "row" }, label), ...columns.map((column) => h("td.numeric", cell(column))));
+    h("tr", h("th", { scope: "row" }, breakable(label)), ...columns.map((column) => h("td.numeric", cell(column))));
   const [{ field, name, show }] = familyOf(model.spec).scores;
   // A loss is a family's own.
   const compares = (other) => other && (field !== "loss" || familyOf(other.spec).name === familyOf(model.spec).name);

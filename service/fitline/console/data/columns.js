@@ -1,8 +1,8 @@
 // A dataset's shape, how it was read, and its columns.
 
-import { h, table } from "../dom.js";
+import { breakable, h, table } from "../dom.js";
 import { count, counted, number, valueOf } from "../format.js";
-import { between, breakable } from "../ui/controls.js";
+import { between } from "../ui/controls.js";
 import { datasetName } from "../ui/labels.js";
 
 const MARKS = { ",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces" };

@@ -1,8 +1,8 @@
 // Picking the columns to predict from, and the form that each takes.
 
-import { h } from "../dom.js";
+import { breakable, h } from "../dom.js";
 import { count } from "../format.js";
-import { breakable, quietButton, select } from "../ui/controls.js";
+import { quietButton, select } from "../ui/controls.js";
 import { proposedShapes } from "./proposals.js";
 import { term } from "./terms.js";
 

@@ -1,10 +1,9 @@
 // What each input does to the prediction, in plain words.
 
 import { ask, pathOf } from "../api.js";
-import { h, table } from "../dom.js";
+import { breakable, h, table } from "../dom.js";
 import { digitsApart, number, rangeText } from "../format.js";
 import { intervalBar } from "../results.js";
-import { breakable } from "../ui/controls.js";
 import { warnings } from "../ui/messages.js";
 import { quantity } from "./answers.js";
 

@@ -1,7 +1,7 @@
 // The parts that forms and cards are made of.
 
 import { hrefOf } from "../address.js";
-import { fill, h } from "../dom.js";
+import { breakable, fill, h } from "../dom.js";
 
 export const button = (label, onclick) => h("button", { type: "button", onclick }, label);
 export const quietButton = (label, onclick, ariaLabel = null) =>
@@ -17,9 +17,6 @@ export function step(...parts) {
   section.classList.add("step");
   return section;
 }
-
-/** A name that may break after its underscores, and not amid a word. */
-export const breakable = (name) => name.split(/(?<=_)/).map((piece, at) => [at > 0 && h("wbr"), piece]);
 
 export function field(label, control, hint) {
   control.ariaLabel = label;
