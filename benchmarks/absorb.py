@@ -21,7 +21,6 @@ from benchmarks.harness import (
     rested_seconds,
     scaled,
     serve,
-    spread,
 )
 from benchmarks.load import Request, drive
 from benchmarks.peers import HERE, python_of
@@ -118,8 +117,8 @@ def growth(given: Namespace) -> Iterator[list[str]]:
                 fit = fitter(server, server.upload(panel(n_workers, mobility)))
                 idle = server.memory()
                 memory = server.peak_memory(fit) - idle
-                times = [rested_seconds(fit) for _ in range(min(given.repeats, 2))]
-            yield [label, f"{n_workers * YEARS:,}", spread(times, " s"), f"{figure(memory)} MiB"]
+                elapsed = rested_seconds(fit)
+            yield [label, f"{n_workers * YEARS:,}", f"{figure(elapsed)} s", f"{figure(memory)} MiB"]
 
 
 if __name__ == "__main__":
