@@ -85,7 +85,7 @@ class ColumnarTable(RawTable):
                 for name, column in zip(names, part.columns, strict=True)
             }
             arrays = dict(zip(names, part.columns, strict=True)) if self.kept else {}
-            sent = {name: _as_sent(arrays[name], columns[name]) for name in self.kept}
+            sent = {name: _as_sent(arrays[name], columns[name], self.request) for name in self.kept}
             yield Chunk(columns, range(offset + start, offset + start + part.num_rows), sent=sent)
 
 
@@ -175,10 +175,13 @@ class ParquetTable(ColumnarTable):
                     offset += batch.num_rows
 
 
-def _as_sent(column: pa.Array, flat: pa.Array) -> pa.Array:
+def _as_sent(column: pa.Array, flat: pa.Array, request: Request) -> pa.Array:
     """A kept column in its own type, but without an encoding whose parts other rows share."""
     types = pa.types
     if types.is_dictionary(column.type) and types.is_primitive(column.type.value_type):
+        return column.dictionary_decode()
+    if types.is_dictionary(column.type) and column.type.value_type in (pa.binary(), pa.large_binary()):
+        _check_decoded(column.dictionary, column.indices, request)
         return column.dictionary_decode()
     if types.is_dictionary(column.type) or types.is_run_end_encoded(column.type) or types.is_string_view(column.type):
         column = flat
@@ -213,9 +216,13 @@ def _decoded(column: pa.DictionaryArray, request: Request, field: pa.Field | Non
         column = pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary))
     levels = flattened(column.dictionary, request, field)
     if levels.type == pa.string():
-        n_bytes = pc.sum(pc.binary_length(levels).take(column.indices)).as_py() or 0
-        request.check("text in one batch", TEXT_COPIES * n_bytes, "max_batch_bytes")
+        _check_decoded(levels, column.indices, request)
     return levels.take(column.indices)
+
+
+def _check_decoded(texts: pa.Array, codes: pa.Array, request: Request) -> None:
+    n_bytes = pc.sum(pc.binary_length(texts).take(codes)).as_py() or 0
+    request.check("text in one batch", TEXT_COPIES * n_bytes, "max_batch_bytes")
 
 
 def _timestamps(column: pa.Array) -> pa.Array:

@@ -154,7 +154,9 @@ def _eight_digits(word: int) -> int:
     word &= uint64(0x0F0F0F0F0F0F0F0F)
     word = (word * uint64(10) + (word >> uint64(8))) & uint64(0x00FF00FF00FF00FF)
     word = (word * uint64(100) + (word >> uint64(16))) & uint64(0x0000FFFF0000FFFF)
-    return (word * uint64(10_000) + (word >> uint64(32))) & uint64(0xFFFFFFFF)
+    word = word * uint64(10_000) + (word >> uint64(32))
+    word &= uint64(0xFFFFFFFF)
+    return word
 
 
 @inlined
