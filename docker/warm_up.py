@@ -41,10 +41,6 @@ def warm_up(client: httpx.Client) -> None:
         for features, request in itertools.product(TERMS, SOLVERS):
             body = {"dataset": "table", "target": "y", "features": features, **request}
             client.post("/fit?wait=300", json=body).raise_for_status()
-    # Only a long CSV file takes the compiled parser.
-    client.post(
-        "/datasets", content=b"x,name\n" + b"0.123456789,abcdefghijklmnopqrstuvwxyz\n" * 600_000
-    ).raise_for_status()
 
 
 with subprocess.Popen(["fitline", "serve", "--store", "memory", "--port", "8765"]) as server:

@@ -18,11 +18,6 @@ def compiled(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
-    """For a step of a compiled loop that is too short to pay for a call."""
-    return cast(Function, numba.njit(function, forceinline=True, error_model="numpy", _nrt=False))
-
-
 class _ReadOnlyLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
     """NUMBA_CACHE_DIR even where it cannot be written to, as in an image that was built with the code compiled."""
 

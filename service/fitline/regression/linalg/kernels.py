@@ -32,7 +32,7 @@ def _float_pointer(_typing: Any, address: Any) -> Any:
     return pointer(address), emit
 
 
-fma = intrinsic(_fused_multiply_add)
+_fma = intrinsic(_fused_multiply_add)
 _pointer = intrinsic(_float_pointer)
 helper(two_sum)
 
@@ -42,7 +42,7 @@ def add_product(high: float, low: float, a: float, a_low: float, b: float, b_low
     """high + a·b in double-double."""
     product = a * b
     total, lost = two_sum(high, product)
-    lost += low + fma(a, b_low, fma(a_low, b, fma(a, b, -product)))
+    lost += low + _fma(a, b_low, _fma(a_low, b, _fma(a, b, -product)))
     high = total + lost
     return high, lost - (high - total)
 

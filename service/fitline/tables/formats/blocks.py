@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +23,6 @@ from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import COMMON_BLANKS, COMMON_BLANKS_AND_NA
 from fitline.tables.parsing.labels import PADDING
 from fitline.tables.parsing.traits import mask
-
-if TYPE_CHECKING:
-    from fitline.tables.formats.scanner import BlockScanner
 
 
 @dataclass
@@ -70,15 +66,6 @@ class BlockParser:
         floats = {str(position): pa.float64() for position, mark in marks.items() if mark != t.NUMBER}
         self._with_wholes = self._conversion(floats | wholes, decimal) if wholes else None
         self._conversions = [self._conversion(types, decimal) for types in ([floats, {}] if floats else [{}])]
-        self._marks = marks
-        self._scanner: BlockScanner | None = None
-
-    def compile(self) -> None:
-        """From now on, try the compiled parser first. That loads Numba."""
-        from fitline.tables.formats.scanner import BlockScanner
-
-        if self._marks and not (self._scanner or self._has_null_text):
-            self._scanner = BlockScanner(len(self._names), self._separator, self._marks, reads_na="NA" in self._nulls)
 
     def __call__(self, text: bytes, is_last: bool) -> Block:
         written = self._without_empty_end(text) if is_last else text
@@ -99,9 +86,8 @@ class BlockParser:
 
     def _plain(self, text: bytes) -> Block | None:
         """The usual block, in which each line is one row."""
+        table = self._table(text)
         n_lines = count_lines(text)
-        columns = self._scanner and self._scanner.columns(text, n_lines)
-        table = pa.table(columns, names=self._names) if columns else self._table(text)
         if table is None or len(table) != n_lines or len(_possibly_empty(table)):
             return None
         if b'"' in text:

@@ -78,8 +78,10 @@ class RawBody:
             return pa.py_buffer(self.whole(self.reads(MIB)))
         if isinstance(self._content, bytes):
             return pa.py_buffer(self._content)
-        with closing(self.file_reader()) as file:
-            return file.read_buffer(self.size)
+        size = self.size
+        path = self._content.path if isinstance(self._content, ArrivingFile) else self._content
+        with pa.memory_map(str(path)) as mapping:
+            return mapping.read_buffer(size)
 
     def whole(self, reads: Iterator[bytes]) -> bytes:
         what = "size, for a format that is read whole (CSV, JSON Lines and Parquet are not),"

@@ -1,7 +1,6 @@
 """CSV and its kin. Blocks are parsed on several threads, as floats where a column plainly holds them."""
 
 import re
-import sys
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -31,30 +30,6 @@ _MAX_JOINED = 4
 _is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
 
 
-class _Compiling:
-    """Switches to the compiled parser once this process has read enough long files to repay loading Numba.
-
-    The start of a file never counts, so the server's own process, which reads only small ones, never loads it.
-    """
-
-    def __init__(self, uncounted_bytes: int = 16 * MIB, repaying_bytes: int = 256 * MIB) -> None:
-        self._uncounted_bytes = uncounted_bytes
-        self._bytes_left = repaying_bytes
-
-    def watch(self, parser: BlockParser, texts: Iterator[bytes]) -> Iterator[bytes]:
-        size = 0
-        for text in texts:
-            size += len(text)
-            if size > self._uncounted_bytes:
-                self._bytes_left = 0 if "numba" in sys.modules else self._bytes_left - len(text)
-            if self._bytes_left <= 0:
-                parser.compile()
-            yield text
-
-
-_compiling = _Compiling()
-
-
 class DelimitedTable(HandwrittenTable):
     def __init__(self, text: DecodedText, request: Request) -> None:
         self._text = text
@@ -81,7 +56,7 @@ class DelimitedTable(HandwrittenTable):
         )
         line = self._dialect.header.data_line
         first_row = last_row = gap = 0
-        for block in _lengthened(_in_order(parser, _compiling.watch(parser, self._data_blocks()))):
+        for block in _lengthened(_in_order(parser, self._data_blocks())):
             if block.is_broken:
                 raise unclosed_quote(line + block.n_lines)
             self.take_in({position for position in self.left_out if not is_blank(block.table[position]).all()})
