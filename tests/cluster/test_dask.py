@@ -124,13 +124,6 @@ def wait_for_message(client, started):
     return eventually(lambda: job(client, started)["progress"]["message"])
 
 
-@pytest.mark.parametrize("family", ["huber", "quantile"])
-def test_fits_that_keep_numbers_for_each_row_read_the_files_themselves(client, files, family):
-    spec = {"features": ["area", "age", "city"], "family": family, "covariance": {"type": "HC1"}}
-    uploaded = upload_parquet(client, sales())
-    assert_alike(answer(client, register(client, files), **spec), answer(client, uploaded, **spec))
-
-
 def test_the_documented_calls_work_with_everything_on_loopback(cluster, client, files):
     for route in ("/datasets/external", "/fit"):
         _, url, _, body = cluster.words(documented(f"8000{route}"))
@@ -141,6 +134,13 @@ def test_the_documented_calls_work_with_everything_on_loopback(cluster, client, 
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
     loaded = [mapping.path for mapping in psutil.Process(cluster.server.process.pid).memory_maps()]
     assert not [path for path in loaded if re.search("llvmlite|tornado|msgpack/|_parquet", path)]
+
+
+@pytest.mark.parametrize("family", ["huber", "quantile"])
+def test_fits_that_keep_numbers_for_each_row_read_the_files_themselves(client, files, family):
+    spec = {"features": ["area", "age", "city"], "family": family, "covariance": {"type": "HC1"}}
+    uploaded = upload_parquet(client, sales())
+    assert_alike(answer(client, register(client, files), **spec), answer(client, uploaded, **spec))
 
 
 def test_absorbing_is_refused_before_a_job_is_queued_and_works_without_a_cluster(client, service, files):
