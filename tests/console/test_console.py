@@ -207,6 +207,15 @@ def test_the_form_and_its_command_are_those_of_the_model_on_show(server, client,
     assert client.get(f"/models/{again['model_id']}").json()["spec"] == client.get(f"/models/{model}").json()["spec"]
 
 
+def test_a_yes_or_no_that_is_told_perfectly_offers_a_penalty(server, client, page):
+    page.goto(f"{server.url}/#dataset={store(client, {'x': range(40), 'y': [0] * 20 + [1] * 20})}")
+    press(page, "Fit the model")
+    expect(page.get_by_role("alert")).not_to_contain_text(FOR_PROGRAMMERS)
+    press(page, "Fit with a penalty")
+    expect(page.locator("#model")).to_contain_text("Logistic, ridge")
+    expect(page.get_by_label("Penalty", exact=True)).to_have_value("0")
+
+
 def test_a_wrong_value_among_folded_options_is_named_and_shown(server, dataset, page):
     page.goto(f"{server.url}/#dataset={dataset}")
     unfold(page, "More options")

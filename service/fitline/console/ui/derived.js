@@ -70,7 +70,7 @@ let awaited;
 addEventListener("popstate", () => (awaited = null));
 addEventListener("shown", () => {
   const section = document.getElementById(awaited);
-  if (!section || section.closest("[inert]")) return;
+  if (!section || section.closest("[inert], [aria-busy]")) return;
   awaited = null;
   section.querySelector("h2").focus({ preventScroll: true });
   // After any progress above it has gone, or the page would move again.
