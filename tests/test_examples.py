@@ -57,7 +57,7 @@ def test_adamw_finds_the_curve(run, client):
         assert table[label] == pytest.approx(estimates, abs=0.001)
     assert page["history"] == client.get("/models/curve-adamw/history").json()
     assert page["curve"]["predicted"]
-    exact, true = (column["estimates"] for column in page["beside"])
+    exact, true = ([estimate for _, estimate in column["estimates"]] for column in page["beside"])
     assert (exact, true) == (pytest.approx(table["closed form"], abs=0.001), truth)
 
 
