@@ -123,7 +123,7 @@ class _GroupFit:
         internals = model.internals.model_copy(update={"table_bytes": 0, "profile": None, **self._internals()})
         covariance = model.spec.covariance
         if covariance.type == "HAC" and covariance.lags is None:
-            lags = default_lags(model.n_rows if self._is_pooled else self._train.rows)
+            lags = default_lags((model.n_rows or 0) if self._is_pooled else self._train.rows)
             covariance = covariance.model_copy(update={"lags": lags})
         changes = {
             "spec": model.spec.model_copy(update={"group_by": None, "covariance": covariance}),
