@@ -94,7 +94,7 @@ def _sample(partitions: Sequence[Partition], engine: Engine, name: str, grouped_
 
 def _earliest(found: Iterable[tuple[Integers, Floats]]) -> tuple[Integers, Floats]:
     """Of several runs of rows, each with their dates, the rows and dates that are earliest."""
-    kept = [(np.empty(0, np.int64), np.empty(0))]
+    kept: list[tuple[Integers, Floats]] = [(np.empty(0, np.int64), np.empty(0))]
     bound = np.inf
     for rows, dates in found:
         # Any of the dates give a bound, so few need to be sorted.
