@@ -43,8 +43,8 @@ assert.equal(refusal.error?.status, 422);
 assert(refusal.error.detail.includes("prize"));
 
 export function callsThatMustNotCompile() {
-  // @ts-expect-error: a fit needs a target.
-  client.POST("/fit", { body: { dataset: "houses" } });
+  // @ts-expect-error: a fit needs a dataset.
+  client.POST("/fit", { body: { target: "price" } });
   // @ts-expect-error: rows are objects.
   client.POST("/models/{id}/predict", { params, body: { rows: [120, 4] } });
 }
