@@ -216,6 +216,19 @@ def test_a_yes_or_no_that_is_told_perfectly_offers_a_penalty(server, client, pag
     expect(page.get_by_label("Penalty", exact=True)).to_have_value("0")
 
 
+def test_a_dataset_that_is_picked_again_remembers_how_it_was_read(server, dataset, page):
+    page.goto(server.url)
+    choose(page, as_csv({"day": [f"0{day}/02/2024" for day in range(1, 5)], "x": [1, "k.A.", 5, 4]}), "picked.csv")
+    press(page, "Day first")
+    expect(page.locator("#data .headline")).to_have_text("picked-dmy")
+    read_day_first = re.search(r"dataset=(\w+)", page.url)[1]
+    for picked, name in [(dataset, "console-sales"), (read_day_first, "picked-dmy")]:
+        set_fields(page, Or_one_from_before=picked)
+        expect(page.locator("#data .headline")).to_have_text(name)
+    press(page, "Read k.A. as missing")
+    expect(page.locator("#data .headline")).to_have_text("picked-dmy-missing-k-A")
+
+
 def test_a_wrong_value_among_folded_options_is_named_and_shown(server, dataset, page):
     page.goto(f"{server.url}/#dataset={dataset}")
     unfold(page, "More options")
@@ -253,7 +266,56 @@ def test_a_long_fit_stays_in_sight_through_a_reload_another_dataset_and_a_restar
     assert [job["status"] for job in server.client.get("/jobs").json()["items"]] == ["cancelled"]
 
 
-def test_the_curve_of_a_diverging_fit_is_drawn_within_the_pages_policy(server, page):
+def test_somebody_elses_fit_does_not_block_mine_and_mine_is_not_started_twice(start_server, page):
+    server = start_server()
+    dataset = store(server.client, sales())
+    endless = {"method": "gd", "optimizer": "adam", "epochs": 10_000_000, "batch_size": 1, "tolerance": 0}
+    theirs = server.client.post("/fit", json={"dataset": dataset, "target": "bids", "solver": endless}).json()["id"]
+    page.goto(f"{server.url}/#dataset={dataset}")
+    expect(page.locator("#running")).to_contain_text("bids from")
+    expect(page.get_by_label("Predict", exact=True)).to_have_value("price")
+    unfold(page, "More options")
+    for _ in range(2):
+        set_fields(page, Method="adam", Epochs="10000000", Batch_size="1")
+        press(page, "Fit the model")
+        expect(page.locator("#question").get_by_role("button", name="Cancel")).to_be_visible()
+        page.go_back()
+        expect(page.locator("#running .job")).to_have_count(2)
+    mine, other = server.client.get("/jobs").json()["items"]
+    assert (mine["spec"]["target"], other["id"]) == ("price", theirs)
+    for job in (mine, other):
+        server.client.post(f"/jobs/{job['id']}/cancel").raise_for_status()
+
+
+def test_a_time_series_is_offered_its_latest_rows_and_a_refusal_goes_with_its_request(server, client, page):
+    columns = {"sold": sales()["sold"], "y": np.sin(np.arange(400) / 20)}
+    show(page, server, fitted(client, store(client, columns), "y ~ sold"))
+    expect(page.locator("#model .notes")).to_contain_text("choose them under “Check it on”")
+    expect(page.locator("#model .notes")).not_to_contain_text(FOR_PROGRAMMERS)
+    press(page, "Write a formula")
+    set_fields(page, Formula="y ~ slod")
+    press(page, "Fit the model")
+    expect(page.get_by_role("alert")).to_contain_text("slod")
+    press(page, "Check it on the latest rows")
+    expect(rows(page, "Scores").first).to_contain_text("Held out")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    assert request_shown(page)["validation"] == {"last": 0.2, "by": "sold"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "group_by", "tab"), [("y ~ x", True, "Groups"), ("y ~ x | {}", False, "Absorbed levels")]
+)
+def test_a_long_column_name_leaves_room_for_the_numbers_on_a_phone(server, client, page, formula, group_by, tab):
+    name = "product_category_name_of_the_retailers_own_catalogue"
+    dataset = store(client, {name: sales()["city"], "x": sales()["area"], "y": sales()["price"]})
+    page.set_viewport_size({"width": 360, "height": 700})
+    show(page, server, fitted(client, dataset, formula.format(name), group_by=name if group_by else None))
+    press(page, tab)
+    table = page.locator("#model .scroll", has=page.get_by_role("rowheader", name="Oslo", exact=True))
+    assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
+
+
+def test_loss_curves_are_drawn_within_the_pages_policy_and_their_labels_stay_apart(server, page):
     draw = """async (losses) => {
         const { trainingCurves } = await import("./console/charts.js");
         const history = { epoch: [1, 2], train_loss: losses, validation_loss: [], validation_r2: [] };
@@ -261,9 +323,14 @@ def test_the_curve_of_a_diverging_fit_is_drawn_within_the_pages_policy(server, p
     }"""
     with without_errors(page):
         page.goto(server.url)
-        for losses in ([1, 1e200], [1, 1e-30], [1e-12, 1e12]):
+        for losses in ([1, 1e200], [1, 1e-30], [1e-12, 1e12], [4e9, 9e8], [12, 1], [101, 1]):
             page.evaluate(draw, losses)
-        expect(page.locator(".plot .trace")).to_have_count(3)
+        expect(page.locator(".plot .trace")).to_have_count(6)
+    for plot in page.locator(".plot").all():
+        tops = plot.locator(".ytick text").evaluate_all(
+            "labels => labels.map((each) => each.getBoundingClientRect().y)"
+        )
+        assert np.diff(sorted(tops)).min() >= 14
 
 
 def test_in_german_a_comma_is_a_decimal_mark_and_a_narrow_range_keeps_its_digits(server, client, dataset, browser):
@@ -382,6 +449,10 @@ def test_a_name_is_watched_compared_promoted_and_rolled_back(server, client, dat
         expect(page.locator(".histogram.drifted h3")).to_have_text(["Predicted price", "area"])
         expect(page.get_by_role("img", name=re.compile(r"^area\..*from \d+: 100% of these rows"))).to_be_visible()
         expect(page.locator("#candidate")).to_contain_text("The candidate is clearly better.")
+        set_fields(page, On_the_rows_of=dataset)
+        expect(page.locator("#candidate .note")).to_have_text([re.compile("“Holder”.*training rows flatter")])
+        set_fields(page, On_the_rows_of=later)
+        expect(page.locator("#candidate .note", has_text="flatter")).to_have_count(0)
         press(page, "Promote the candidate")
         expect(page.locator("#holder .headline")).to_have_text("price from area and city")
         press(page, "Roll back…")

@@ -96,7 +96,10 @@ export function trainingCurves(spec, history, scores) {
   const x = () => ({ title, tickformat: ",d", ...(history.epoch.at(-1) < 8 && { dtick: 1 }) });
 
   const loss = (colours) => {
-    const type = history.train_loss.some((value) => value > 0) ? "log" : "linear";
+    // On a shorter logarithmic axis, Plotly sets its labels too close to be read.
+    const positive = [...history.train_loss, ...history.validation_loss].filter((value) => value > 0);
+    const least = positive.reduce((a, b) => Math.min(a, b), Infinity);
+    const type = positive.some((value) => value > 100 * least) ? "log" : "linear";
     const traces = lines(colours, history.train_loss, history.validation_loss);
     return {
       traces,

@@ -4,7 +4,7 @@ import { amend } from "./address.js";
 import { ask, find, get, pathOf } from "./api.js";
 import { dataStep } from "./data/step.js";
 import { h } from "./dom.js";
-import { unfinishedJobs } from "./fit/jobs.js";
+import { ownUnfinishedJobs } from "./fit/jobs.js";
 import { questionStep } from "./fit/step.js";
 import { siblings } from "./model/siblings.js";
 import { modelStep } from "./model/step.js";
@@ -26,9 +26,9 @@ async function load(place, signal) {
       : "This model was imported, so it has no dataset here.";
     return [dataStep(null, h("p.muted", why)), modelSteps(null)];
   }
-  const [sample, jobs] = await Promise.all([firstRows(dataset), place.model || place.job ? [] : unfinishedJobs()]);
+  const [sample, jobs] = await Promise.all([firstRows(dataset), place.model || place.job ? [] : ownUnfinishedJobs()]);
   if (signal.aborted) return null;
-  // A name may move, and a fit that is under way must not be started twice.
+  // A name may move, and the tab goes back to its own fit. Other people's stay under “Running now”.
   amend({ dataset: dataset.id, job: place.job ?? jobs.find(({ spec }) => spec.dataset === dataset.id)?.id });
   Object.assign(dataset, { sample });
   return [dataStep(dataset), questionStep(dataset), modelSteps(dataset), siblings(dataset)];

@@ -62,7 +62,7 @@ async function picker(dataset) {
 function details(dataset, take) {
   const call = uploadOf(dataset.id);
   const readAgain = (query) => (call ? take([call.file], query) : chooseFile((file) => take([file], query)));
-  const { offer, form } = readingOptions(queryOf(dataset), readAgain, dataset.reading?.sheets);
+  const { offer, form } = readingOptions(queryOf(dataset, call), readAgain, dataset.reading?.sheets);
   // The warnings repeat the columns' problems, but only the first few.
   const problems = dataset.columns
     .filter((column) => column.problem)
@@ -83,8 +83,9 @@ function details(dataset, take) {
   ];
 }
 
-/** The options that a dataset was read with: from the address, or else those that the dataset itself shows. */
-function queryOf({ reading, columns }) {
+/** The options that a dataset was read with: from the `call` that stored it, the address, or else the dataset itself. */
+function queryOf({ reading, columns }, call) {
+  if (call) return call.query.filter(([option]) => option !== "name");
   if (address().read) return [...new URLSearchParams(address().read)];
   const markers = new Set(columns.flatMap((column) => column.format?.missing ?? []));
   const isLaterSheet = reading?.sheets && reading.sheet !== reading.sheets[0];

@@ -12,6 +12,20 @@ export async function unfinishedJobs() {
   return [...running, ...queued.filter(({ id }) => !running.some((job) => job.id === id))];
 }
 
+// A job does not say who started it, so the tab remembers the request of each of its own.
+const ownRequest = ({ id }) => sessionStorage.getItem(`fitline job ${id}`);
+
+export const ownUnfinishedJobs = async () => (await unfinishedJobs()).filter(ownRequest);
+
+/** A new job, or the one that this tab has under way for the very same request. */
+export async function jobFor(spec) {
+  const request = JSON.stringify(spec);
+  const underWay = (await ownUnfinishedJobs()).find((job) => ownRequest(job) === request);
+  const job = underWay ?? (await ask({ path: "fit", json: spec }));
+  sessionStorage.setItem(`fitline job ${job.id}`, request);
+  return job;
+}
+
 /** A fit that ended just before is refused with a 409, and whoever follows it learns how it ended. */
 export const cancel = ({ id }) =>
   ask({ method: "POST", path: pathOf("jobs", id, "cancel") }).then(

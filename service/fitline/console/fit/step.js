@@ -1,7 +1,7 @@
 // Step 2: say what to predict, and from what. The form shows the request of the job or the model in the address.
 
 import { address, amend, go } from "../address.js";
-import { ask, get, Refusal } from "../api.js";
+import { get, Refusal } from "../api.js";
 import { fill, h } from "../dom.js";
 import { button, step, submit } from "../ui/controls.js";
 import { curlBox } from "../ui/curl.js";
@@ -9,27 +9,35 @@ import { derived, refresh, reveal } from "../ui/derived.js";
 import { failure } from "../ui/messages.js";
 import { outcome } from "../ui/outcome.js";
 import { fitForm } from "./form.js";
-import { cancel, follow, isUnfinished } from "./jobs.js";
+import { cancel, follow, isUnfinished, jobFor } from "./jobs.js";
 import { progressView } from "./progress.js";
 import { possibleTargets, proposedSpec } from "./proposals.js";
 
 // By the code of a refusal or a warning: a change to the request that answers it.
-const WAYS_OUT = {
+const waysOut = ({ columns }) => ({
   separation: { label: "Fit with a penalty", change: { penalty: { alpha: "cv" }, covariance: undefined } },
   binary_target: { label: "Fit it as yes or no", change: { family: "binomial" } },
   overdispersion: { label: "Fit with robust errors", change: { covariance: { type: "HC1" } } },
-};
+  autocorrelated_residuals: latestRows(columns.filter(({ type, problem }) => type === "date" && !problem)),
+});
+
+/** Among several dates, the choice is the user's. */
+const latestRows = (dates) =>
+  dates.length === 1 && {
+    label: "Check it on the latest rows",
+    change: { validation: { last: 0.2, by: dates[0].name } },
+  };
 
 async function start(spec) {
-  const job = await ask({ path: "fit", json: spec });
+  const job = await jobFor(spec);
   const { dataset, read, model } = address();
   if (dataset === spec.dataset) go({ dataset, read, model, job: job.id });
   else refresh();
 }
 
-/** An offer for messages about a fit of `spec`, whose buttons show their outcome in `place`. */
-export const refitting = (spec, place) => (remedy, code) => {
-  const way = !remedy && WAYS_OUT[code];
+/** An offer for messages about a fit of `spec` to `dataset`, whose buttons show their outcome in `place`. */
+export const refitting = (spec, dataset, place) => (remedy, code) => {
+  const way = !remedy && waysOut(dataset)[code];
   return way && { label: way.label, act: () => place.run("Starting…", () => start({ ...spec, ...way.change })) };
 };
 
@@ -59,11 +67,13 @@ export function questionStep(dataset) {
     if (fit.ariaDisabled) return;
     fit.ariaDisabled = "true";
     const work = () => start(spec).catch((refusal) => (setRunning(null), Promise.reject(refusal)));
-    result.run("Starting…", work, refitting(spec, result));
+    result.run("Starting…", work, refitting(spec, dataset, result));
   }
 
   async function load(place, signal) {
     setRunning(null);
+    // A refusal must not stand under a request that it is not for.
+    result.clear();
     const isShown = place.model && place.model === ownModel;
     ownModel = null;
     if (!place.job) {
@@ -79,7 +89,7 @@ export function questionStep(dataset) {
     form.show(job.spec);
     setRunning(isUnfinished(job) && job);
     const view = outcome();
-    const offer = refitting(job.spec, result);
+    const offer = refitting(job.spec, dataset, result);
     view.run(
       "",
       () => watch(job, view, signal, (id) => (ownModel = id)).finally(() => signal.aborted || setRunning(null)),

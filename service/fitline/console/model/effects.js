@@ -72,7 +72,7 @@ function changeOf(term, { inputs, references }, isOfGroup) {
   const level = named(term.slice(category.length + 1, -1));
   // A group that lacks the model's reference level has another.
   const reference = isOfGroup ? "its first level" : named(references[category]);
-  return { words: [h("strong", breakable(column ?? category)), ` is ${level}, not ${reference}`] };
+  return { words: [h("strong", breakable(column ?? category)), breakable(` is ${level}, not ${reference}`)] };
 }
 
 function row(effect, { words, times = 1 }, unit, hasLimits) {

@@ -2,7 +2,7 @@
 
 import { amend } from "../address.js";
 import { page, pathOf } from "../api.js";
-import { h, table } from "../dom.js";
+import { breakable, h, table } from "../dom.js";
 import { count, number } from "../format.js";
 import { quietButton } from "../ui/controls.js";
 import { scoreCell } from "../ui/labels.js";
@@ -15,7 +15,12 @@ export async function groupsTab({ id, spec }) {
   const rows = groups.items.map(({ group, n_rows, pooled, metrics }) =>
     h(
       "tr",
-      h("th.subject", { scope: "row" }, group, pooled && h("small", "Too few rows, so it takes the fit of all rows")),
+      h(
+        "th.subject",
+        { scope: "row" },
+        breakable(String(group)),
+        pooled && h("small", "Too few rows, so it takes the fit of all rows"),
+      ),
       h("td.numeric", count(n_rows)),
       scoreCell({ spec, metrics }),
       h(
@@ -25,7 +30,11 @@ export async function groupsTab({ id, spec }) {
     ),
   );
   return [
-    table("Groups", [h("th", spec.group_by), h("th.numeric", "Rows"), h("th.numeric", "Score"), h("td")], rows),
+    table(
+      "Groups",
+      [h("th.wraps", breakable(spec.group_by)), h("th.numeric", "Rows"), h("th.numeric", "Score"), h("td")],
+      rows,
+    ),
     cutShort(groups),
   ];
 }
@@ -34,10 +43,19 @@ export async function levelsTab({ id, spec }) {
   async function levelTable(column) {
     const levels = await page(pathOf("models", id, "levels"), [["column", column]]);
     const rows = levels.items.map(({ level, effect, n_rows }) =>
-      h("tr", h("th", { scope: "row" }, level), h("td.numeric", number(effect)), h("td.numeric", count(n_rows))),
+      h(
+        "tr",
+        h("th", { scope: "row" }, breakable(String(level))),
+        h("td.numeric", number(effect)),
+        h("td.numeric", count(n_rows)),
+      ),
     );
     return [
-      table(`Levels of ${column}`, [h("th", column), h("th.numeric", "Adds"), h("th.numeric", "Rows")], rows),
+      table(
+        `Levels of ${column}`,
+        [h("th.wraps", breakable(column)), h("th.numeric", "Adds"), h("th.numeric", "Rows")],
+        rows,
+      ),
       cutShort(levels),
     ];
   }

@@ -19,7 +19,7 @@ export async function modelStep(model, dataset) {
     "model",
     "Model",
     h("div.row.top", title, dataset && reportButtons(model, result)),
-    warnings(model.warnings, dataset ? refitting(model.spec, result) : undefined),
+    warnings(model.warnings, dataset ? refitting(model.spec, dataset, result) : undefined),
     result,
     metrics.train && scoreTable(model.spec, metrics),
     await modelTabs({ ...model, metrics }, dataset),

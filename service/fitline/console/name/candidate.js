@@ -70,15 +70,10 @@ async function comparison(name, holder, candidate, dataset) {
     moveName(move, result, "Promote anyway"),
   );
   promote.classList.toggle("primary", isBetter);
-  const isSeen = [holder, candidate].some((model) => model.dataset_id === dataset);
+  const withoutIds = (text) => text.replaceAll(holder.id, "“Holder”").replaceAll(candidate.id, "“Candidate”");
   return [
     verdict(held, tried, familyOf(holder.spec).loss.toLowerCase()),
-    warnings([
-      ...(isSeen
-        ? [{ message: "A model that was trained on these rows scores better on them than it will on new ones." }]
-        : []),
-      ...notes,
-    ]),
+    warnings(notes.map((note) => ({ ...note, message: withoutIds(note.message) }))),
     scoreRows(holder.spec, [
       ["Candidate", tried],
       ["Holder", held],

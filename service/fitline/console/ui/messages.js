@@ -14,7 +14,9 @@ const FOR_PROGRAMMERS = [
     /(give |with )?\{?"covariance": \{"type": "(\w+)"\}\}?/g,
     (_, verb, type) => `${verb === "give " ? "choose " : (verb ?? "")}${type} standard errors`,
   ],
-  [/(give )?\{?"family": "(\w+)"\}?/g, (_, verb, family) => `${verb ? "choose " : ""}the ${family} family`],
+  [/For yes or no, set family to "binomial"/g, "Under “Treat it as”, choose yes or no"],
+  [/give "validation": \{"last".*"\}(?=\.( For |$))/g, "choose them under “Check it on”"],
+  [/^\?types\b/g, "“Column types”"],
   [/\bThe body\b/g, "The file"],
 ];
 
