@@ -6,7 +6,7 @@ descend is shortened. Sizes are changes in the rows' linear predictors, so no to
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -102,6 +102,7 @@ class Newton:
             at = self._loss(self.proposal, None, with_hessian=False)
             if not at.value + penalty.at(self.proposal) <= self.at.value + penalty.at(self.point):
                 break
+            self._learn_curvature(at)
             self.point = self.proposal
             self.at = at
             yield
@@ -132,6 +133,17 @@ class Newton:
                 return
             previous = self.size
             yield
+
+    def _learn_curvature(self, at: Derivatives) -> None:
+        """The BFGS update: the Hessian then gives the change in the gradient that the step to the proposal met."""
+        assert self._curved.hessian
+        hessian = self._curved.hessian.high
+        step = (self.proposal - self.point).high
+        met = (self.at.descent - at.descent).high
+        expected = hessian @ step
+        if min(met @ step, expected @ step) > 0:
+            hessian = hessian + np.outer(met, met / (met @ step)) - np.outer(expected, expected / (expected @ step))
+            self._curved = replace(self._curved, hessian=DoubleDouble.of(hessian))
 
     def _has_settled(self, sizes: Floats) -> bool:
         return self.at is self._curved and min(self._next_move, self._greatest_move(sizes)) <= _SETTLED
