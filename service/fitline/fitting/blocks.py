@@ -16,6 +16,7 @@ from fitline.regression.families import Family, FittedRows
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Columns
 from fitline.regression.linalg.tile import TARGET, Tile
+from fitline.regression.linalg.tile_view import TileView
 from fitline.schemas.fit import Weights
 from fitline.tables.batch import as_floats
 from fitline.tables.selection import row_numbers
@@ -28,6 +29,8 @@ UNUSED = -1
 # Values in a tile, which then stays in the cache, and in a block's derived columns.
 _TILE_VALUES = 2**18
 _BLOCK_VALUES = 2**21
+# A view takes no memory, and the fewer they are, the less threads wait for the interpreter's lock between NumPy calls.
+_VIEW_VALUES = 2**20
 # Up to this many groups, looking for each one's rows beats sorting them.
 _FEW_GROUPS = 8
 
@@ -168,14 +171,14 @@ def _dataset_row(partition: Partition, place: int) -> int:
 
 
 def grouped_rows(
-    fold_ids: Integers, groups: Integers, n_values: int, chosen: Integers | None = None
+    fold_ids: Integers, groups: Integers, n_values: int, chosen: Integers | None = None, as_views: bool = False
 ) -> Iterator[tuple[int, Integers]]:
     """Each group's rows, a tile's worth at a time. `groups` maps fold ids, and last UNUSED, to groups or UNUSED.
 
     Rows that are already `chosen` stand for group 0, and there is no other.
     """
     # BLAS needs more rows than columns to run well.
-    size = max(_TILE_VALUES // n_values, 2 * n_values)
+    size = max((_VIEW_VALUES if as_views else _TILE_VALUES) // n_values, 2 * n_values)
     for group, rows in _runs_by_group(fold_ids, groups, size) if chosen is None else [(0, chosen)]:
         # An odd multiple of 8 keeps a tile's columns off each other's cache sets.
         step = len(rows) // max(round(len(rows) / size), 1) // 16 * 16 + 24
@@ -186,7 +189,7 @@ def grouped_rows(
 def _runs_by_group(fold_ids: Integers, groups: Integers, size: int) -> Iterator[tuple[int, Integers]]:
     """Groups take turns within a stretch of rows, so that the stretch is fetched from memory once."""
     # Most blocks are all one fold. Each NumPy call saved here is one less wait for the interpreter's lock.
-    if fold_ids.tobytes() == fold_ids[:1].tobytes() * len(fold_ids):
+    if _is_one_fold(fold_ids):
         if groups[fold_ids[0]] != UNUSED:
             yield int(groups[fold_ids[0]]), _all_rows(len(fold_ids))
         return
@@ -196,6 +199,10 @@ def _runs_by_group(fold_ids: Integers, groups: Integers, size: int) -> Iterator[
     for start in range(0, len(fold_ids), stretch):
         for group, rows in enumerate(_rows_by_group(by_row[start : start + stretch], present)):
             yield group, rows + start if start else rows
+
+
+def _is_one_fold(fold_ids: Integers) -> bool:
+    return fold_ids.tobytes() == fold_ids[:1].tobytes() * len(fold_ids)
 
 
 @lru_cache(maxsize=4)
@@ -217,17 +224,21 @@ def _rows_by_group(groups: Integers, present: range) -> Sequence[Integers]:
 
 @dataclass(frozen=True)
 class Tiler:
-    """Cuts blocks into tiles. `shift` is by tile value, and `groups` is as in `grouped_rows`."""
+    """Cuts blocks into tiles. `shift` is by tile value, and `groups` is as in `grouped_rows`.
+
+    prefers_views: the tiles will only be multiplied by vectors, so a `TileView` is quicker wherever one can serve.
+    """
 
     design: Design
     shift: Floats
     precise: bool
     groups: Integers
     family: Family
+    prefers_views: bool = False
 
     def fitted_rows(self, block: RowBlock, rows: Integers, tile: Tile, residual: DoubleDouble) -> FittedRows:
         """A tile's rows beside the fit whose residuals this factor gives."""
-        target = tile.values[TARGET]
+        target = tile.column(TARGET)
         weights = block.weights_of(rows)
         design = self.design
         if self.family.has_link:
@@ -236,7 +247,7 @@ class Tiler:
             return self.family.fitted_rows(target, tile.times(coefficients), weights)
         shift = self.shift[TARGET]
         if design.offset:
-            target = target + tile.values[design.offset_slot] * design.offset_factor
+            target = target + tile.column(design.offset_slot) * design.offset_factor
             shift += self.shift[design.offset_slot] * design.offset_factor
         return FittedRows(target, shift, tile.times(residual), weights)
 
@@ -270,7 +281,11 @@ class Tiler:
         columns = Columns([ones, target, *(block.numbers[name] for name in design.plain_columns), *derived])
         slots = design.slots(block.codes, len(block))
         inexact = [(at, value.low) for at, value in enumerate(exact, design.n_values - len(exact)) if value.low.any()]
-        for group, rows in grouped_rows(block.fold_ids, self.groups, design.n_values, chosen):
+        as_views = self.prefers_views and not self.precise and chosen is None and _is_one_fold(block.fold_ids)
+        for group, rows in grouped_rows(block.fold_ids, self.groups, design.n_values, chosen, as_views):
+            if as_views:
+                yield group, rows, TileView(columns, rows, design.scales, self.shift, slots.take(rows, axis=1))
+                continue
             high, low = columns.take(rows, design.scales, self.shift, self.precise)
             if low is not None:
                 values = DoubleDouble(high, low)

@@ -50,7 +50,7 @@ class Rows:
         """The same float64 rows, read once and then kept, if they are few enough."""
         return self if self.n_values > HELD_VALUES else replace(self, in_memory=joined(self.sum(list)))
 
-    def sum(self, task: Callable[[Iterable[WeightedTile]], T]) -> T:
+    def sum(self, task: Callable[[Iterable[WeightedTile]], T], prefers_views: bool = False) -> T:
         progress = self.passes.data.progress
         if (tiles := self.in_memory) is not None:
             progress.advance()
@@ -58,7 +58,7 @@ class Rows:
             engine = self.passes.engine if isinstance(self.passes.engine, Threads) else Threads()
             return total(engine.map(partial(_quietly, task), [tiles[at : at + _TILES_OF_A_TASK] for at in starts]))
         with progress.paused():
-            return self.passes.run(partial(_on_tiles, task), [self.fold_ids], self.fills)
+            return self.passes.run(partial(_on_tiles, task, prefers_views), [self.fold_ids], self.fills)
 
 
 def weighted_tiles(tiler: Tiler, blocks: Iterable[RowBlock]) -> Iterator[WeightedTile]:
@@ -81,8 +81,8 @@ def _quietly(task: Callable[[Iterable[WeightedTile]], T], tiles: Iterable[Weight
         return task(tiles)
 
 
-def _on_tiles(task: Callable[[Iterable[WeightedTile]], T], tiler: Tiler, blocks: Iterable[RowBlock]) -> T:
-    return task(weighted_tiles(tiler, blocks))
+def _on_tiles(task: Callable[[Iterable[WeightedTile]], T], views: bool, tiler: Tiler, blocks: Iterable[RowBlock]) -> T:
+    return task(weighted_tiles(replace(tiler, prefers_views=views), blocks))
 
 
 @dataclass
@@ -141,7 +141,8 @@ class Deviance:
 
     def _sums(self, point: DoubleDouble, step: Floats | None, with_hessian: bool, is_first: bool) -> _DevianceSums:
         factors = self.linear_factor(point), None if step is None else self.by_slot(DoubleDouble.of(step)).high
-        return self.rows.sum(partial(_sum_deviance, self.family, *factors, with_hessian, is_first))
+        task = partial(_sum_deviance, self.family, *factors, with_hessian, is_first)
+        return self.rows.sum(task, prefers_views=not with_hessian)
 
     def _derivatives(self, sums: _DevianceSums) -> Derivatives:
         value = sums.loss * self.family.deviance_per_loss / 2
@@ -171,7 +172,7 @@ def _sum_deviance(
     sums = _DevianceSums(np.zeros(width), np.zeros(width), GramAccumulator(1, width) if with_hessian else None)
     sums.moved = np.inf if step is None else 0.0
     for tile, weights in tiles:
-        rows = family.fitted_rows(tile.values[TARGET].copy(), tile.times(coefficients), weights)
+        rows = family.fitted_rows(tile.column(TARGET).copy(), tile.times(coefficients), weights)
         sums.loss += weighted_sum(family.losses(rows), weights)
         gradients = family.gradients(rows)
         if is_first:

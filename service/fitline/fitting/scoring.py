@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -94,6 +94,7 @@ def score(passes: PassRunner, groups: Sequence[ScoringGroup], fills: Fills) -> F
 
 def _score(groups: Sequence[ScoringGroup], repeats: bool, tiler: Tiler, blocks: Iterable[RowBlock]) -> FitScores:
     scored = FitScores(np.zeros(tiler.design.width))
+    tiler = replace(tiler, prefers_views=True)
     are_in_order = sum(group.trained is not None for group in groups) == 1
     is_log = tiler.design.target.function in ("log", "log1p")
     for block in blocks:

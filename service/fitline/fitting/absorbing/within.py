@@ -39,7 +39,7 @@ class WithinTiler(Tiler):
     alone: Floats | None = None
 
     def tiles(self, block: RowBlock) -> Iterator[tuple[int, Integers, Tile]]:
-        for group, rows, tile in super().tiles(block):
+        for group, rows, tile in Tiler.tiles(replace(self, prefers_views=False), block):
             size = max(_TILE_VALUES // self.design.width, 2 * self.design.width) if len(tile.slots) else len(rows)
             for start in range(0, len(rows), size):
                 part = tile if size >= len(rows) else tile.take(np.arange(start, min(start + size, len(rows))))

@@ -39,14 +39,14 @@ class Binomial(ExponentialFamily):
     def fitted_rows(self, target: Floats, linear: Floats, weights: Floats | None) -> FittedRows:
         # The chances of yes and of no are found apart, since 1 less the one would round the other to 0.
         odds = np.exp(linear.clip(-700.0, 700.0))
-        no = np.reciprocal(odds + 1.0)
+        no = 1.0 / (odds + 1.0)
         yes = odds * no
         return FittedRows(target, 0.0, target * no - (1.0 - target) * yes, weights, linear, yes * no)
 
     def losses(self, rows: FittedRows) -> Floats:
         """The log loss."""
         linear = rows.linear
-        return np.log1p(np.exp(-np.abs(linear))) + (np.maximum(linear, 0.0) - rows.shifted_target * linear)
+        return np.log1p(np.exp(-np.abs(linear))) + ((linear > 0) - rows.shifted_target) * linear
 
     def deviances(self, rows: FittedRows) -> Floats:
         return np.maximum(2 * (self.losses(rows) - _entropies(rows.shifted_target)), 0.0)

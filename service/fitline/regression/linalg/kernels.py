@@ -32,8 +32,8 @@ def _float_pointer(_typing: Any, address: Any) -> Any:
     return pointer(address), emit
 
 
-_fma = intrinsic(_fused_multiply_add)
-_pointer = intrinsic(_float_pointer)
+fma = intrinsic(_fused_multiply_add)
+float_pointer = intrinsic(_float_pointer)
 helper(two_sum)
 
 
@@ -42,7 +42,7 @@ def add_product(high: float, low: float, a: float, a_low: float, b: float, b_low
     """high + a·b in double-double."""
     product = a * b
     total, lost = two_sum(high, product)
-    lost += low + _fma(a, b_low, _fma(a_low, b, _fma(a, b, -product)))
+    lost += low + fma(a, b_low, fma(a_low, b, fma(a, b, -product)))
     high = total + lost
     return high, lost - (high - total)
 
@@ -56,7 +56,7 @@ def gather(addresses: Integers, rows: Integers, scale: Floats, shift: Floats, hi
     count, first = len(rows), rows[0]
     consecutive = rows[count - 1] - first == count - 1
     for j in range(len(addresses)):
-        column, factor, offset = _pointer(addresses[j]), scale[j], shift[j]
+        column, factor, offset = float_pointer(addresses[j]), scale[j], shift[j]
         if len(low):
             for r in range(count):
                 high[j, r], low[j, r] = two_sum(column[rows[r]] * factor, -offset)

@@ -27,13 +27,16 @@ class Columns:
 
     def __init__(self, columns: Sequence[Floats]) -> None:
         self._columns = [np.ascontiguousarray(column, dtype=np.float64) for column in columns]
-        self._addresses = np.array([column.ctypes.data for column in self._columns], dtype=np.int64)
+        self.addresses = np.array([column.ctypes.data for column in self._columns], dtype=np.int64)
 
-    def take(self, rows: Integers, scale: Floats, shift: Floats, precise: bool) -> tuple[Floats, Floats | None]:
+    def take(
+        self, rows: Integers, scale: Floats, shift: Floats, precise: bool, columns: slice = slice(None)
+    ) -> tuple[Floats, Floats | None]:
         """column × scale - shift at some ascending rows, as (columns, rows); if `precise`, its rounding error too."""
-        high = np.empty((len(self._columns), len(rows)))
+        addresses = self.addresses[columns]
+        high = np.empty((len(addresses), len(rows)))
         low = np.empty_like(high) if precise else _NO_LOW
-        kernels.gather(self._addresses, rows, scale, shift, high, low)
+        kernels.gather(addresses, rows, scale[columns], shift[columns], high, low)
         return high, low if precise else None
 
 

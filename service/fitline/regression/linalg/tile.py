@@ -13,7 +13,7 @@ from fitline.regression.linalg.double_double import Array, DoubleDouble
 ONES, TARGET = 0, 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Tile:
     """m rows, stored by column, with categories left unexpanded.
 
@@ -30,6 +30,11 @@ class Tile:
     @property
     def n_dense(self) -> int:
         return len(self.values) - len(self.slots)
+
+    def column(self, slot: int) -> Floats:
+        """The values (m,) of a slot below `n_dense`."""
+        values: Floats = self.values[slot]
+        return values
 
     def times(self, factor: DoubleDouble | Floats) -> Floats:
         """design @ factor, which is (width,) or (width, q). In double-double where both are."""
