@@ -23,8 +23,10 @@ class ComputedColumns:
 
     def stored(self, names: Iterable[str]) -> list[str]:
         """The dataset's columns that must be read for these, which may be computed."""
-        sources = (self.variables[name].sources if name in self.variables else [name] for name in names)
-        return list(dict.fromkeys(source for each in sources for source in each))
+        if self.variables:
+            sources = (self.variables[name].sources if name in self.variables else [name] for name in names)
+            names = (source for each in sources for source in each)
+        return list(dict.fromkeys(names))
 
     def sources(self, names: Iterable[str], columns: Mapping[str, pa.Array]) -> dict[str, Floats | pa.Array]:
         """What the computed ones among these columns are computed from, with nothing filled in."""

@@ -11,7 +11,7 @@ from fitline.fitting.split import FoldIds
 from fitline.fitting.training_data import Fills
 from fitline.regression.scores import weighted_sum
 
-_RUN = 2**14
+_RUN = 2**16
 
 
 def used_rows(tiler: Tiler, block: RowBlock) -> Iterator[tuple[Floats, Floats, Floats | None]]:

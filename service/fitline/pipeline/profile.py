@@ -51,7 +51,7 @@ def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
     size = min(max(_SAMPLED_VALUES // max(len(inputs), 1), _SAMPLED_ROWS.start), _SAMPLED_ROWS.stop)
     ranks = np.arange(n_rows) if n_rows <= size else spread_sample(n_rows, size, np.random.default_rng(0))
     rows = ranks if uses_all else np.concatenate(list(_training_rows(data, ranks)))
-    sample = take_rows(data.scans[0].partitions, [column.name for column in inputs], rows)
+    sample = take_rows(data.scans[0].partitions, [column.name for column in inputs], rows, data.engine)
 
     numeric = [as_floats(sample[column.name]) for column in inputs if column.type != "category"]
     texts = [sample[column.name] for column in inputs if column.type == "category"]
