@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fitline.arrays import Floats, Integers
+from fitline.arrays import Floats, Integers, aligned_empty
 from fitline.regression.linalg import kernels
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.mean_covariance import MeanCovariance
@@ -34,7 +34,7 @@ class Columns:
     ) -> tuple[Floats, Floats | None]:
         """column × scale - shift at some ascending rows, as (columns, rows); if `precise`, its rounding error too."""
         addresses = self.addresses[columns]
-        high = np.empty((len(addresses), len(rows)))
+        high = aligned_empty(len(addresses), len(rows))
         low = np.empty_like(high) if precise else _NO_LOW
         kernels.gather(addresses, rows, scale[columns], shift[columns], high, low)
         return high, low if precise else None
@@ -49,12 +49,8 @@ class GramAccumulator:
     def add(self, group: int, tile: Tile, weights: Floats | None) -> None:
         sums = self._sums[group]
         d = tile.n_dense
-        dense = tile.values[:d]
-        if tile.low is None and weights is None:
-            # Unlike `@`, `dot` lets other threads run even where the result is small.
-            sums[0, :d, :d] += dense.dot(dense.T)
-        elif tile.low is None and weights is not None:
-            add_weighted_gram(dense, weights, sums[0, :d, :d])
+        if tile.low is None:
+            add_weighted_gram(tile.values[:d], weights, sums[0, :d, :d])
         if tile.low is not None or len(tile.slots):
             n_values, n_rows = tile.values.shape
             low, first = (_NO_LOW, d) if tile.low is None else (tile.low, 0)

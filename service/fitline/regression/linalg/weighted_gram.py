@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fitline.arrays import Floats
+from fitline.arrays import Floats, aligned_empty
 from fitline.regression.compiling import compiled
 
 # From about this many columns on, BLAS makes up for the weighted copy that it needs.
@@ -15,15 +15,17 @@ _FEWEST_ROWS = 1024
 _STRETCH = 512
 
 
-def add_weighted_gram(values: Floats, weights: Floats, sums: Floats) -> None:
+def add_weighted_gram(values: Floats, weights: Floats | None, sums: Floats) -> None:
     """Add values·diag(weights)·valuesᵀ to the lower triangle of `sums`. `values` is (d, rows), and `sums` (d, d)."""
     d, n_rows = values.shape
     if d > _MOST_COLUMNS or n_rows < _FEWEST_ROWS:
-        rooted = values * np.sqrt(weights)
+        rooted = values if weights is None else values * np.sqrt(weights)
+        # Unlike `@`, `dot` lets other threads run even where the result is small.
         sums += rooted.dot(rooted.T)
         return
     padded = np.zeros((d + 3, d + 3))
-    _add_blocks(np.ascontiguousarray(values), np.ascontiguousarray(weights), np.empty((4, _STRETCH)), padded)
+    weights = np.ones(n_rows) if weights is None else np.ascontiguousarray(weights)
+    _add_blocks(np.ascontiguousarray(values), weights, aligned_empty(4, _STRETCH), padded)
     sums += padded[:d, :d]
 
 
