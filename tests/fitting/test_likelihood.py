@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn import linear_model, metrics
 
 from fitline.fitting.passes import PassRunner
+from fitline.regression.linalg.tile_view import TileView
 from tests.fitting.helpers import Fitted, refusal, rows_of, sample
 
 TRUTH = {
@@ -339,8 +340,13 @@ def test_many_rows_need_one_hessian(family, monkeypatch):
     hessians = []
     select = PassRunner.select
     monkeypatch.setattr(PassRunner, "select", lambda *given: hessians.append(select(*given)) or hessians[-1])
+    viewed = []
+    times = TileView.times
+    monkeypatch.setattr(TileView, "times", lambda *given: viewed.append(times(*given)) or viewed[-1])
     ours = Fitted({f"x{at}": column for at, column in enumerate(columns.T)} | {"y": target}, family=family)
     assert sum(each.weight > hessians[-1].weight / 2 for each in hessians) == 1
+    # Three passes for the gradient, and the one that scores.
+    assert sum(map(len, viewed)) == 4 * len(target)
 
     columns = np.column_stack([np.ones(len(target)), columns])
     mean = TRUTH[family].link.inverse(columns @ ours["estimate"])
