@@ -6,8 +6,8 @@ from tests.api.helpers import HOUSES, ITS_PRICE, ONE_HOUSE, fit, ok, refused, up
 def test_a_model_shows_its_fit_and_none_of_its_internals(client, model):
     shown = ok(client.get(f"/models/{model}"))
     assert set(shown) == {
-        *("id", "names", "created_at", "dataset_id", "spec", "target_column", "inputs"),
-        *("n_rows", "rows_dropped", "coefficients", "training", "warnings", "tags"),
+        *("id", "names", "created_at", "dataset_id", "spec", "target_column", "target_type", "inputs"),
+        *("n_rows", "rows_dropped", "coefficients", "references", "training", "warnings", "tags"),
     }
     assert shown["spec"]["features"] == ["area", "rooms"]
     assert ok(client.get(f"/models/{model}/metrics"))["train"]["mse"] == pytest.approx(2)

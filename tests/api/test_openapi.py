@@ -131,7 +131,7 @@ def test_the_document_avoids_what_generators_misread():
     assert not [
         field for each in schemas.values() for field in each.get("properties", {}).values() if "default" in field
     ]
-    assert schemas["FitRequest"]["required"] == ["dataset", "target"]
+    assert schemas["FitRequest"]["required"] == ["dataset"]
     assert schemas["FitRequest"]["properties"]["seed"]["description"] == "Default: `0`."
     assert "fraction" in schemas["Progress"]["required"]
     bodies = [

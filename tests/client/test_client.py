@@ -11,7 +11,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 from fitline.client import Client, FitlineError, FitlineWarning
-from fitline.client import client as client_module
+from fitline.client.methods import base
 from fitline.errors import ConflictError, InvalidError, NotFoundError
 from fitline.schemas.fit import Covariance
 
@@ -94,7 +94,7 @@ def test_a_name_cannot_turn_into_another_request(fitline, prices, suffix):
 
 
 def test_lists_follow_their_pages(fitline, monkeypatch):
-    monkeypatch.setattr(client_module, "_PAGE_SIZE", 2)
+    monkeypatch.setattr(base, "_PAGE_SIZE", 2)
     made = [fitline.synthetic("linear", n_rows=3).id for _ in range(5)]
     assert [each.id for each in fitline.datasets(limit=5)] == made[::-1]
     assert [each.id for each in fitline.datasets()][:5] == made[::-1]

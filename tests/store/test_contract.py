@@ -470,9 +470,8 @@ def test_a_receipt_counts_until_it_is_old_and_its_key_is_then_free(repository):
     assert repository.receipt("key", 0) == new
 
 
+@pytest.mark.parametrize("repository", ["sqlite", "postgres"], indirect=True)  # Memory does not outlive a crash.
 def test_a_transaction_that_breaks_off_leaves_neither_the_write_nor_its_receipt(repository):
-    if isinstance(repository, MemoryRepository):
-        pytest.skip("memory does not outlive a crash")
     dataset = a_dataset()
     with suppress(KeyboardInterrupt), repository.transaction():
         repository.add_dataset(dataset, "houses")

@@ -20,7 +20,7 @@ from fitline.client.options import (
 )
 from fitline.client.progress import watching
 from fitline.client.tables import Table
-from fitline.errors import Notice
+from fitline.errors import NotFoundError, Notice
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
 from fitline.schemas.results import Evaluation, Progress
@@ -147,7 +147,9 @@ class PredictionMethods(ClientBase):
         if tables.lacks_names(table):
             model = self._described(model)
             table = tables.with_names(table, model.inputs)
-        dataset = self._stored(table)
+        dataset = None
+        with suppress(NotFoundError):  # Then it was meant for a file, and opening that says what is wrong.
+            dataset = self._stored(table)
         query = {**read_query(read), **options, "keep": as_list(keep) or None, "dataset": dataset}
         content, headers = (None, {}) if dataset else body_of(table)
         return f"/models/{segment(model)}/predict", query, content, headers | {"Accept": MEDIA_TYPES[format]}
