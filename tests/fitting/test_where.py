@@ -10,9 +10,7 @@ from scipy.signal import lfilter
 
 import fitline
 from fitline.engine import Threads
-from fitline.fitting.columns import scope_of
 from fitline.fitting.latest import first_held_out
-from fitline.fitting.where import select_rows
 from fitline.limits import Limits
 from fitline.report.points import read_points
 from fitline.schemas.fit import Validation
@@ -235,14 +233,3 @@ def test_a_fit_that_is_validated_ahead_needs_no_such_warning():
 
 def test_a_date_that_is_predicted_does_not_order_the_residuals():
     assert not Fitted(series(0), target="sold", features=["x"]).warnings
-
-
-def test_selected_rows_are_kept_only_while_there_is_room(monkeypatch):
-    monkeypatch.setattr("fitline.fitting.where._KEPT_BYTES", 1000)
-    x = np.arange(400.0) * (-1) ** np.arange(400)
-    source = source_of({"x": x, "z": 2 * x}, partition_rows=100)
-    where = parse_condition("x >= 0", scope_of(source.summary), "filter", "invalid_where")
-    partitions = select_rows(where, source, Threads(), ["x"]).partitions
-    assert [bool(each.kept) for each in partitions] == [True, True, False, False]
-    for name, expected in (("x", x[::2]), ("z", 2 * x[::2])):
-        assert_allclose(np.concatenate([batch[name] for each in partitions for batch in each.read([name])]), expected)

@@ -5,14 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from fitline.engine import Engine, Threads
+from fitline.engine import Engine
 from fitline.errors import InvalidError, quoted
 from fitline.expressions import Expression
 from fitline.fitting.columns import check_readable, scope_of
 from fitline.fitting.plan import Plan
-from fitline.limits import MIB
 from fitline.schemas.fit import FitSpec
 from fitline.tables.batch import as_floats
 from fitline.tables.schema import Column, ColumnType, Summary
@@ -23,16 +21,11 @@ from fitline.terms.language.evaluation import rows_where
 from fitline.terms.language.parser import parse_condition
 from fitline.terms.language.tree import columns_of, text_columns_of
 
-# Up to this much of the selected rows stays in memory, which saves each later pass from picking them out again.
-_KEPT_BYTES = 32 * MIB
-
 
 class _Found(NamedTuple):
     bits: bytes
     n_rows: int
     summaries: dict[str, Summariser]
-    kept: list[pa.RecordBatch]
-    size: int
 
 
 def parse_where(spec: FitSpec, summary: Summary) -> Expression | None:
@@ -66,12 +59,11 @@ def select_rows(where: Expression | None, data: Source, engine: Engine, summaris
     summaries = {name: Summariser(name, kind) for name, kind in types.items()}
     partitions = []
     n_rows = 0
-    room = _KEPT_BYTES if isinstance(engine, Threads) else 0
-    results = engine.map(partial(_find, where, types, room), data.partitions)
-    for partition, found in zip(data.partitions, results, strict=True):
+    for partition, found in zip(
+        data.partitions, engine.map(partial(_find, where, types), data.partitions), strict=True
+    ):
         if found.n_rows:
-            room -= found.size
-            partitions.append(SelectedPartition(partition, found.bits, n_rows, found.kept if room >= 0 else ()))
+            partitions.append(SelectedPartition(partition, found.bits, n_rows))
             n_rows += found.n_rows
             for name, summary in summaries.items():
                 summary.merge(found.summaries[name])
@@ -95,7 +87,7 @@ def at_best(summary: Summary) -> Summary:
     return Summary(n_rows=summary.n_rows, columns=list(map(unobjectionable, summary.columns)))
 
 
-def _find(where: Expression, types: Mapping[str, ColumnType], room: int, partition: Partition) -> _Found:
+def _find(where: Expression, types: Mapping[str, ColumnType], partition: Partition) -> _Found:
     tested = columns_of(where)
     texts = text_columns_of(where)
     summaries = {name: Summariser(name, kind) for name, kind in types.items()}
@@ -104,14 +96,9 @@ def _find(where: Expression, types: Mapping[str, ColumnType], room: int, partiti
         columns = {name: batch[name] if name in texts else as_floats(batch[name]) for name in tested}
         by_batch.append(rows_where(where, columns))
     selected = np.concatenate(by_batch)
-    bits = packed(selected)
-    n_rows = int(np.count_nonzero(selected))
-    kept: list[pa.RecordBatch] = []
-    size = 0
+    found = _Found(packed(selected), int(np.count_nonzero(selected)), summaries)
     # The other columns of a partition without such rows are never read.
-    for batch in SelectedPartition(partition, bits, 0).read(list(types)) if n_rows and types else ():
+    for batch in SelectedPartition(partition, found.bits, 0).read(list(types)) if found.n_rows and types else ():
         for name, summary in summaries.items():
             summary.add(batch[name])
-        size += batch.get_total_buffer_size()
-        kept = [*kept, batch] if size <= room else []
-    return _Found(bits, n_rows, summaries, kept, size)
+    return found

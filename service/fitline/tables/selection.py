@@ -1,4 +1,4 @@
-"""Some of a dataset's rows as a dataset of their own: each partition needs only one bit for each row."""
+"""Some of a dataset's rows as a dataset of their own, without a copy: each partition keeps one bit for each row."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,19 +16,13 @@ from fitline.tables.storage.reading import without_dictionaries
 
 @dataclass(frozen=True, eq=False)
 class SelectedPartition:
-    """The rows of a partition whose bits are set, lowest bit first. `offset` counts only selected rows.
-
-    kept: some columns of those rows, where they have been read already.
-    """
+    """The rows of a partition whose bits are set, lowest bit first. `offset` counts only selected rows."""
 
     whole: Partition
     bits: bytes
     offset: int
-    kept: Sequence[pa.RecordBatch] = ()
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        if self.kept and set(columns) <= set(self.kept[0].schema.names):
-            return (batch.select(list(columns)) for batch in self.kept)
         return _read_rows(self.whole, columns, _selected_rows(self.bits))
 
 
