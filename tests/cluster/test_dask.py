@@ -121,7 +121,8 @@ def job(client, started):
 
 
 def wait_for_message(client, started):
-    return eventually(lambda: job(client, started)["progress"]["message"])
+    """That of the running job. One in the queue has a message too, and has not yet met the cluster."""
+    return eventually(lambda: (found := job(client, started))["status"] == "running" and found["progress"]["message"])
 
 
 def test_the_documented_calls_work_with_everything_on_loopback(cluster, client, files):
