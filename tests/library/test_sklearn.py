@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from sklearn.base import clone
 from sklearn.linear_model import GammaRegressor, Lasso, LinearRegression, LogisticRegression, QuantileRegressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -105,7 +106,10 @@ def test_refusals_are_value_errors_and_the_options_lift_them(x, houses):
 
 @pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 def test_the_classifier_passes_scikit_learns_checks():
-    results = check_estimator(Classifier(penalty={"alpha": 0.01}), on_skip=None, on_fail=None)
+    faulty = {"check_sample_weight_equivalence_on_dense_data": "In 1.6, it gives its two tables different labels."}
+    expected = faulty if sklearn.__version__.startswith("1.6.") else {}
+    classifier = Classifier(penalty={"alpha": 0.01})
+    results = check_estimator(classifier, expected_failed_checks=expected, on_skip=None, on_fail=None)
     assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
     assert sum(each["status"] == "passed" for each in results) > 45
 

@@ -50,7 +50,8 @@ def test_a_store_of_an_earlier_version_opens_whole_and_takes_new_work(thawed):
     client = thawed.client
     for path, body, then in recorded(thawed):
         # What is stored must be exact. What is computed from it may round otherwise on another processor.
-        check_kept(answer(client, path, body, thawed.data_dir), then, 1e-10 if body else 0, path)
+        is_computed = body or path.endswith("/groups")
+        check_kept(answer(client, path, body, thawed.data_dir), then, 1e-10 if is_computed else 0, path)
     assert ended(client, submit(client, dataset="curve"))["status"] == "succeeded"
     if (thawed.data_dir / "lake").exists():
         check_refits(client)
