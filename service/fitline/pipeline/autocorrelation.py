@@ -15,7 +15,7 @@ from fitline.fitting.training_data import TrainingData
 from fitline.prediction.computed import target_column
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.predict import PredictOptions
-from fitline.tables.batch import InputBatch, as_floats, spread_sample
+from fitline.tables.batch import as_floats, spread_sample, stored_batch
 from fitline.tables.selection import take_rows
 from fitline.tables.source import Partition
 
@@ -122,9 +122,8 @@ def _residuals(predictor: Predictor, columns: Mapping[str, pa.Array], n_rows: in
     """(rows,), with NaN for those that cannot be scored or have no weight."""
     model = predictor.model
     types = predictor.scoring_reader.columns
-    numbers = {name: as_floats(columns[name]) for name in types if types[name] != "category"}
-    texts = [columns[name] for name in types if name not in numbers]
-    batch = InputBatch(np.array([*numbers.values()]).reshape(len(numbers), n_rows).T.copy(), texts, {})
+    batch = stored_batch(columns, types, n_rows)
+    numbers = dict(zip((name for name in types if types[name] != "category"), batch.numbers.T, strict=True))
     target = predictor.linear.design.target
     observed = target.values(target_column(model, target, list(numbers), batch)[0])
     residuals: Floats = observed - predictor.predict(batch, PredictOptions(invalid="null")).columns["predictions"]

@@ -14,7 +14,7 @@ from fitline.prediction.histograms import Histogrammer
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.profile import Profile
-from fitline.tables.batch import InputBatch, as_floats, spread_sample
+from fitline.tables.batch import spread_sample, stored_batch
 from fitline.tables.selection import take_rows
 from fitline.tables.source import Source
 from fitline.terms.weights import are_frequencies
@@ -53,9 +53,7 @@ def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
     rows = ranks if uses_all else np.concatenate(list(_training_rows(data, ranks)))
     sample = take_rows(data.scans[0].partitions, [column.name for column in inputs], rows, data.engine)
 
-    numeric = [as_floats(sample[column.name]) for column in inputs if column.type != "category"]
-    texts = [sample[column.name] for column in inputs if column.type == "category"]
-    batch = InputBatch(np.array(numeric).reshape(len(numeric), len(rows)).T.copy(), texts, {})
+    batch = stored_batch(sample, {column.name: column.type for column in inputs}, len(rows))
     means = {name: column.mean for name, column in plan.columns.items() if uses_all and column.mean is not None}
     dropped = {name: count / (plan.n_rows - count) for name, count in data.missing.items()}
     return Histogrammer(predictor, None).profile_of(batch, means, dropped)

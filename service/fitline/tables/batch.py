@@ -65,6 +65,13 @@ class InputBatch:
         return InputBatch(self.numbers.take(rows, axis=0), texts, {})
 
 
+def stored_batch(columns: Mapping[str, pa.Array], types: Mapping[str, str], n_rows: int) -> InputBatch:
+    """From columns in their stored form, which have these types already. `types` gives their order."""
+    numbers = [as_floats(columns[name]) for name, kind in types.items() if kind != "category"]
+    texts = [columns[name] for name, kind in types.items() if kind == "category"]
+    return InputBatch(np.array(numbers).reshape(len(numbers), n_rows).T.copy(), texts, {})
+
+
 def spread_sample(n_rows: int, size: int, generator: np.random.Generator) -> NDArray[np.int64]:
     """`size` row numbers in order, which cover a sorted table as evenly as a shuffled one."""
     starts = np.arange(size + 1) * (n_rows / max(size, 1))
