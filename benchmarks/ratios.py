@@ -14,7 +14,10 @@ PER_SECOND = "/s"
 
 @dataclass(frozen=True)
 class Ratio:
-    """Figures that were taken in pairs. More is better for a rate, and less for anything else."""
+    """Figures that were taken in pairs. More is better for a rate, and less for anything else.
+
+    The median ratio must reach the target, or with `on_every_run` the least.
+    """
 
     work: str
     peer: str
@@ -22,13 +25,16 @@ class Ratio:
     ours: Sequence[float]
     theirs: Sequence[float]
     target: float | None = None
+    on_every_run: bool = False
 
     def cells(self) -> list[str]:
         pairs = zip(self.ours, self.theirs, strict=True)
         ratios = [ours / theirs if self.unit == PER_SECOND else theirs / ours for ours, theirs in pairs]
         verdict = ""
         if self.target is not None:
-            verdict = f"{figure(self.target)}×, {'met' if statistics.median(ratios) >= self.target else '**missed**'}"
+            reached = min(ratios) if self.on_every_run else statistics.median(ratios)
+            goal = f"{figure(self.target)}×{' on every run' if self.on_every_run else ''}"
+            verdict = f"{goal}, {'met' if reached >= self.target else '**missed**'}"
         ours, theirs = spread(self.ours, self.unit), spread(self.theirs, self.unit)
         return [self.work, ours, self.peer, theirs, spread(ratios, "×"), verdict]
 
