@@ -1,7 +1,7 @@
 """The one family of errors, and the warnings that accompany a result."""
 
 import operator
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -22,15 +22,18 @@ class Remedy(BaseModel):
 class FitlineError(Exception):
     """A failure that a user can act on: a stable `code`, and a `detail` that names the cause and the way out.
 
-    `remedies` are the options that `detail` suggests, so that each interface can offer them in its own way.
+    `detail` is the `cause`, which suits every reader, and then any `advice` on how to write the request. `remedies` are
+    the options that the advice suggests, so that each interface can offer them in its own way.
     """
 
     status = 500
 
-    def __init__(self, code: str, detail: str, *remedies: Remedy) -> None:
-        super().__init__(code, detail, *remedies)
+    def __init__(self, code: str, cause: str, *remedies: Remedy, advice: str = "") -> None:
+        super().__init__(code, cause, *remedies)
         self.code = code
-        self.detail = detail
+        self.cause = cause
+        self.advice = advice
+        self.detail = f"{cause} {advice}" if advice else cause
         self.remedies = remedies
 
     def __str__(self) -> str:
@@ -86,13 +89,32 @@ class Notice(BaseModel):
 
     code: str
     message: str
+    cause: str | None = Field(
+        None, exclude_if=operator.not_, description="`message` without its advice on how to write a request, if any."
+    )
     remedies: tuple[Remedy, ...] = Field(
         default_factory=tuple, exclude_if=operator.not_, description="The options that `message` suggests, if any."
     )
 
+    @classmethod
+    def of(cls, code: str, cause: str, *remedies: Remedy, advice: str = "") -> Self:
+        """From the same parts as an error."""
+        if not advice:
+            return cls(code=code, message=cause, remedies=remedies)
+        return cls(code=code, message=f"{cause} {advice}", cause=cause, remedies=remedies)
+
+    def as_refusal(self, code: str) -> InvalidError:
+        cause, advice = cause_and_advice(self.message, self.cause)
+        return InvalidError(code, cause, *self.remedies, advice=advice)
+
     def as_json(self) -> dict[str, Any]:
         """What `model_dump` gives, quickly enough for a single prediction."""
-        return self.model_dump() if self.remedies else {"code": self.code, "message": self.message}
+        return self.model_dump() if self.remedies or self.cause else {"code": self.code, "message": self.message}
+
+
+def cause_and_advice(message: str, cause: str | None) -> tuple[str, str]:
+    """The two parts of a message that starts with `cause`. Without a `cause` it has no advice."""
+    return (cause, message.removeprefix(cause).lstrip()) if cause else (message, "")
 
 
 def quoted(value: object, limit: int = 60) -> str:

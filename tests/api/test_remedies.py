@@ -1,6 +1,7 @@
 """An error's ways out reach programs as data."""
 
 import pickle
+import re
 
 import httpx
 import pytest
@@ -37,8 +38,10 @@ def test_the_client_raises_them(status, kind):
 
 
 def test_they_come_back_from_a_worker_and_are_stored_with_a_job():
-    error = pickle.loads(pickle.dumps(InvalidError("ambiguous", "Half a pair: \udc80.", *REMEDIES)))
-    assert Failure.model_validate_json(Failure.of(error).model_dump_json()).as_error().remedies == REMEDIES
+    error = pickle.loads(pickle.dumps(InvalidError("ambiguous", "Half a pair: \udc80.", *REMEDIES, advice="Say so.")))
+    again = Failure.model_validate_json(Failure.of(error).model_dump_json()).as_error()
+    assert (again.remedies, again.advice) == (REMEDIES, "Say so.")
+    assert again.detail == f"{again.cause} Say so."
 
 
 @pytest.mark.parametrize("remedies", [(), REMEDIES])
@@ -47,3 +50,45 @@ def test_a_warning_shows_them_only_where_it_has_some(remedies):
     assert notice.as_json() == notice.model_dump()
     assert ("remedies" in notice.as_json()) == bool(remedies)
     assert Notice.model_validate_json(notice.model_dump_json(), strict=True) == notice
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("", {}),
+        ("x,y", {}),
+        ("1,2\n3,4\n5,7\n", {}),
+        ("x,y\n\n1,2\n3,4\n", {"header_row": 2}),
+        ("x,y\n1,2\n", {"types": "z:date"}),
+        ("x,y\n1,2\n3,4,5\n6,7\n", {}),
+        ("x,x\n1,2\n3,4\n", {}),
+        ("x,y\n1,2\nk.A.,4\n5,6\n7,9\n", {}),
+        ("x;y\n1.5;2\n2,5;4\n", {"decimal": "point"}),
+        ("day,y\n01/02/24,2\n03/02/24,4\n", {}),
+        ("day,y\n6/15/44,2\n6/15/55,4\n", {}),
+        ("zip,y\n007,2\n008,4\n", {}),
+        ("g,y\nOslo,2\nOSLO,4\nOslo,5\n", {}),
+        ("g,y\na,2\nb,4\nc,5\nTotal,11\n", {}),
+        ("g,y\nKöln,2\nMünchen,4\n", {}),
+        ("g,y\nKöln,2\n", {"encoding": "utf-8"}),
+    ],
+)
+def test_the_cause_is_the_message_without_its_advice_on_the_request(client, text, query):
+    answer = client.post("/datasets", content=text.encode("cp1252"), params=query).json()
+    problems = [column for column in answer.get("columns", []) if column["problem"]]
+    messages = [*answer["warnings"], *problems] if "id" in answer else [answer]
+    assert messages
+    for each in messages:
+        whole = each.get("detail") or each.get("message") or each["problem"]
+        assert whole.startswith(each["cause"])
+        assert [bool(re.search(r"\?\w|curl", part)) for part in (whole, each["cause"])] == [True, False]
+
+
+def test_a_fit_passes_on_the_cause_of_a_column_and_of_its_job(client):
+    table = {"x": [1, "k.A.", *range(3, 21)], "z": list(range(20)), "y": [0] * 10 + [1] * 10}
+    dataset = ok(client.post("/datasets", json={"columns": table}), 201)
+    unreadable = refused(client.post("/fit", json={"dataset": dataset["id"], "target": "y"}), 422, "?missing=k.A.")
+    assert unreadable["cause"] == dataset["columns"][0]["cause"]
+    request = {"dataset": dataset["id"], "formula": "y ~ z", "family": "binomial"}
+    separated = refused(client.post("/fit?wait=100", json=request), 422, '{"alpha": "cv"}')
+    assert separated["cause"].endswith("or add a penalty.")

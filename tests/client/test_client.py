@@ -213,3 +213,20 @@ def test_a_transformed_target_is_scored_on_the_values_of_its_column(fitline, hou
     reference = smf.ols("y ~ area", houses.assign(y=transform(houses["price"]))).fit()
     for features, values in [(houses[["area"]], houses["price"]), (houses["area"].to_numpy(), list(houses["price"]))]:
         assert fitline.evaluate(model, features, values).r2 == pytest.approx(reference.rsquared)
+
+
+def test_a_dataset_can_ask_for_a_name_only_if_it_is_free(fitline):
+    table = {"x": [1, 2], "y": [3, 5]}
+    first = fitline.upload(table, "only-once", if_name_free=True, idempotency_key="only-once")
+    assert fitline.upload(table, "only-once", if_name_free=True, idempotency_key="only-once").id == first.id
+    for store in (
+        lambda: fitline.upload(table, "only-once", if_name_free=True),
+        lambda: fitline.synthetic("linear", "only-once", if_name_free=True),
+        lambda: fitline.register("data/sales", "only-once", if_name_free=True),
+    ):
+        with pytest.raises(ConflictError, match=first.id) as raised:
+            store()
+        assert raised.value.code == "name_taken"
+    assert fitline.dataset("only-once").id == first.id
+    with pytest.raises(InvalidError, match="needs a name"):
+        fitline.upload(table, if_name_free=True)

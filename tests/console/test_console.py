@@ -115,10 +115,10 @@ def test_remedies_are_buttons_and_each_reading_is_one_named_dataset(server, clie
         expect(cells(page, "Columns", "column2").first).to_have_text("number")
 
         choose(page, as_csv({"x": [1, "k.A.", 3, 4], "a: b": [1, 2, "(it's?)", 9], "born": days}), "ways.csv")
-        expect(page.locator("#data .notes")).to_contain_text("choose “Read k.A. as missing” if that means no value")
+        expect(page.locator("#data .notes")).to_contain_text("line 3 has 'k.A.'")
         expect(page.locator("#data .notes")).not_to_contain_text(FOR_PROGRAMMERS)
-        for _ in range(2):
-            if "read=" in page.url:
+        for is_again in (False, True):
+            if is_again:
                 page.go_back()
             press(page, "Read k.A. as missing")
             expect(cells(page, "Columns", "x")).to_contain_text(["number", "1", "1 to 4"])
@@ -216,17 +216,35 @@ def test_a_yes_or_no_that_is_told_perfectly_offers_a_penalty(server, client, pag
     expect(page.get_by_label("Penalty", exact=True)).to_have_value("0")
 
 
-def test_a_dataset_that_is_picked_again_remembers_how_it_was_read(server, dataset, page):
+def test_a_dataset_that_is_picked_after_a_reload_keeps_all_its_reading_options(server, client, page):
+    text = "Export\nday\tx\ty\tzip\n" + "".join(f"0{n}/02/24\t{x}\t1,{n}00\t{n}\n" for n, x in enumerate("1-5q9", 1))
+    options = {"separator": "tab", "encoding": "utf-8", "decimal": "comma", "date_order": "dmy", "first_year": 1900}
+    options |= {"spellings": "keep", "header_row": 2, "footer_rows": 0, "missing": "-", "types": "zip:category"}
+    earlier = client.post("/datasets", content=text, params=options).json()
     page.goto(server.url)
-    choose(page, as_csv({"day": [f"0{day}/02/2024" for day in range(1, 5)], "x": [1, "k.A.", 5, 4]}), "picked.csv")
-    press(page, "Day first")
-    expect(page.locator("#data .headline")).to_have_text("picked-dmy")
-    read_day_first = re.search(r"dataset=(\w+)", page.url)[1]
-    for picked, name in [(dataset, "console-sales"), (read_day_first, "picked-dmy")]:
-        set_fields(page, Or_one_from_before=picked)
-        expect(page.locator("#data .headline")).to_have_text(name)
-    press(page, "Read k.A. as missing")
-    expect(page.locator("#data .headline")).to_have_text("picked-dmy-missing-k-A")
+    set_fields(page, Or_one_from_before=earlier["id"])
+    unfold(page, "Read the file differently")
+    expect(page.get_by_label("Decimal mark")).to_have_value("comma")
+    with page.expect_file_chooser() as chooser:
+        press(page, "Read q as missing")
+    chooser.value.set_files(as_file(text, "picked.csv"))
+    expect(cells(page, "Columns", "x").first).to_have_text("number")
+    later = client.get(f"/datasets/{page.locator('#data .headline').text_content()}").json()
+    assert later["reading"]["options"] == earlier["reading"]["options"] | {"missing": ["-", "q"]}
+
+
+def test_an_upload_that_loses_the_race_for_its_name_takes_the_next(server, client, page):
+    theirs = []
+
+    def overtake(route):
+        theirs.append(store(client, {"x": [1]}, name="raced"))
+        route.continue_()
+
+    page.route(re.compile(r"/datasets\?name=raced&"), overtake)
+    page.goto(server.url)
+    choose(page, "x,y\n1,2\n3,5\n", "raced.csv")
+    expect(page.locator("#data .headline")).to_have_text("raced-2")
+    assert [client.get("/datasets/raced").json()["id"]] == theirs
 
 
 def test_a_wrong_value_among_folded_options_is_named_and_shown(server, dataset, page):
@@ -290,7 +308,7 @@ def test_somebody_elses_fit_does_not_block_mine_and_mine_is_not_started_twice(st
 def test_a_time_series_is_offered_its_latest_rows_and_a_refusal_goes_with_its_request(server, client, page):
     columns = {"sold": sales()["sold"], "y": np.sin(np.arange(400) / 20)}
     show(page, server, fitted(client, store(client, columns), "y ~ sold"))
-    expect(page.locator("#model .notes")).to_contain_text("choose them under “Check it on”")
+    expect(page.locator("#model .notes")).to_contain_text("Score it on the latest rows.")
     expect(page.locator("#model .notes")).not_to_contain_text(FOR_PROGRAMMERS)
     press(page, "Write a formula")
     set_fields(page, Formula="y ~ slod")
@@ -382,7 +400,7 @@ def test_a_model_that_could_not_be_shown_leaves_no_other_to_promote(server, clie
     page.get_by_role("button", name="Try again").first.click()
     set_fields(page, Name="guarded")
     press(page, "Promote")
-    expect(page.get_by_role("alert")).to_contain_text("or choose “Promote anyway”")
+    expect(page.get_by_role("alert")).to_contain_text("would change their meaning")
     assert client.get("/models/guarded").json()["id"] == held
     press(page, "Promote anyway")
     expect(page.locator("#use")).to_contain_text("This model now answers at")

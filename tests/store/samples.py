@@ -47,9 +47,9 @@ def a_job(name=None, **fields):
     return JobRecord(id=new_id("job"), spec=SPEC, name=name, **fields)
 
 
-async def add_plane(store, name="plane"):
+async def add_plane(store, name="plane", **conditions):
     async with store.scratch() as file:
-        return await store.datasets.add(file, generate(PLANE, file, store.limits), name)
+        return await store.datasets.add(file, generate(PLANE, file, store.limits), name, **conditions)
 
 
 async def until(condition):

@@ -39,6 +39,25 @@ async def test_ordinary_names_work(store):
         assert (await store.serve(name)).id == added.id
 
 
+async def race_for_a_free_name(stores):
+    racing = (add_plane(store, "one", if_name_free=True) for store in stores * 4)
+    results = await asyncio.gather(*racing, return_exceptions=True)
+    (winner,) = (each for each in results if not isinstance(each, Exception))
+    assert {each.code for each in results if each is not winner} == {"name_taken"}
+    assert [(each.id, each.names) for each in (await stores[0].datasets.page(10, None)).items] == [(winner.id, ["one"])]
+    assert [file.stem for file in stores[0].folder.root.rglob("ds_*")] == [winner.id]
+
+
+async def test_one_of_the_datasets_that_race_for_a_free_name_is_stored(location, tmp_path):
+    async with open_store(location, tmp_path, Limits()) as first, open_store(location, tmp_path, Limits()) as second:
+        await race_for_a_free_name([first, second])
+
+
+async def test_one_of_those_that_race_in_memory_is_stored(tmp_path):
+    async with open_store("memory", tmp_path, Limits()) as store:
+        await race_for_a_free_name([store])
+
+
 async def test_the_memory_store_leaves_nothing_behind(tmp_path):
     async with open_store("memory", tmp_path / "data", Limits()) as store:
         await add_plane(store)

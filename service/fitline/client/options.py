@@ -56,6 +56,7 @@ class SyntheticKeywords(TypedDict, total=False):
     degree: int
     coefficients: Sequence[float] | None
     n_features: int
+    if_name_free: bool
 
 
 def as_label(group: Label) -> str | None:

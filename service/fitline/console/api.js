@@ -2,9 +2,9 @@
 
 /** A problem document, or a service that did not answer. Each of `remedies` is a `{parameter, value}` to try. */
 export class Refusal extends Error {
-  constructor({ detail, status, code, remedies = [] }) {
+  constructor({ detail, cause, status, code, remedies = [] }) {
     super(detail);
-    Object.assign(this, { status, code, remedies });
+    Object.assign(this, { cause, status, code, remedies });
   }
 }
 

@@ -48,7 +48,7 @@ export function howFitted(model, showsPooled = true) {
 }
 
 /** Long lists fold away. `show(warning)` gives a note's contents. */
-export function notices(warnings, show = ({ message }) => h("p", message)) {
+export function notices(warnings, show = ({ cause, message }) => h("p", cause ?? message)) {
   const items = warnings.map((warning) => h("div.note", show(warning)));
   const folded =
     items.length > 3 && h("details", h("summary", `${count(items.length - 2)} more notes`), items.splice(2));

@@ -1,6 +1,6 @@
 """What a fit asks of a dataset's columns, whatever its terms are."""
 
-from fitline.errors import InvalidError, quoted
+from fitline.errors import InvalidError, cause_and_advice, quoted
 from fitline.schemas.fit import FitSpec
 from fitline.tables.schema import Column, Summary
 from fitline.terms.bases import Polynomial
@@ -42,4 +42,5 @@ def offset_of(spec: FitSpec, summary: Summary) -> Polynomial | None:
 def check_readable(column: Column, way_out: str = "") -> None:
     if column.problem:
         named = "" if column.name in column.problem else f"Column {quoted(column.name)}: "
-        raise InvalidError("unreadable_column", named + column.problem + way_out, *column.remedies)
+        cause, advice = cause_and_advice(column.problem, column.cause)
+        raise InvalidError("unreadable_column", named + cause, *column.remedies, advice=(advice + way_out).lstrip())

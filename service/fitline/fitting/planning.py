@@ -81,7 +81,6 @@ def _target(term: Term, spec: FitSpec, summary: Summary) -> Polynomial:
             check_readable(column)
     if len(term.factors) == 1 and isinstance(first, Polynomial) and first.degree == 1:
         return first
-    cause = "is not one number"
     way_out = "Give a column of numbers, or an expression such as log(price) or I(price / area)."
     if len(term.factors) == 1 and isinstance(first, Category):
         name = first.variable.column
@@ -89,6 +88,6 @@ def _target(term: Term, spec: FitSpec, summary: Summary) -> Polynomial:
             column = next(column for column in summary.columns if column.name == name)
             coding = YesOrNo(name, column.type, column.format, () if first.reference is None else (first.reference,))
             return Polynomial(Variable(f"C({name})", computation=coding))
-        cause = "is a category"
-        way_out += ' For a column of two levels, set family to "binomial".'
-    raise InvalidError("invalid_target", f"The target {quoted(term.text)} {cause}. {way_out}")
+        advice = 'For a column of two levels, set family to "binomial".'
+        raise InvalidError("invalid_target", f"The target {quoted(term.text)} is a category. {way_out}", advice=advice)
+    raise InvalidError("invalid_target", f"The target {quoted(term.text)} is not one number. {way_out}")

@@ -16,6 +16,7 @@ from fitline.errors import InvalidError, listed, quoted
 from fitline.fitting.deviance import Deviance, Rows, WeightedTile
 from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.tile import ONES, TARGET, Tile
+from fitline.schemas.fit import PENALTY_ADVICE
 from fitline.terms.design import DesignColumn
 
 # A row is left where it is if its terms cancel to this share of their size.
@@ -111,11 +112,15 @@ def combination(names: list[str]) -> str:
 def separation(rows: Rows, cause: str, way_out: str = "") -> InvalidError:
     data = rows.passes.data
     where = "" if rows.fold_ids == data.split.training else " for the rows outside one fold"
-    way_out = way_out or (
-        "Leave such a feature out (does it give the answer away?), merge rare levels, as with C(column, min=10), "
-        'or add a penalty, such as {"alpha": "cv"}.'
+    found = f"No finite estimate exists{where}, because of separation: {cause}."
+    if way_out:
+        return InvalidError("separation", f"{found} {way_out}")
+    return InvalidError(
+        "separation",
+        f"{found} Leave such a feature out (does it give the answer away?), merge rare levels, as with "
+        "C(column, min=10), or add a penalty.",
+        advice=PENALTY_ADVICE,
     )
-    return InvalidError("separation", f"No finite estimate exists{where}, because of separation: {cause}. {way_out}")
 
 
 def _measure_extents(limits: tuple[float, float], width: int, tiles: Iterable[WeightedTile]) -> _Extents:

@@ -140,4 +140,5 @@ def _check_targets(tiler: Tiler, block: RowBlock, where: str) -> None:
 
     for error in range_errors(tiler.family, tiler.design.target.label, tiler.target(block), place):
         if (wrong := error.rows & (tiler.groups.take(block.fold_ids) != UNUSED)).any():
-            raise error._replace(rows=wrong).error(" Correct or leave out such rows, or choose another family.")
+            found = error._replace(rows=wrong).error()
+            raise InvalidError(found.code, f"{found} Correct or leave out such rows, or choose another family.")

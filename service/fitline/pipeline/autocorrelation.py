@@ -67,13 +67,15 @@ def autocorrelation_warnings(predictor: Predictor, data: TrainingData) -> list[N
 
 def _notice(name: str, correlation: float, suggests_hac: bool) -> Notice:
     option = json.dumps({"last": 0.2, "by": name}, ensure_ascii=False)
-    message = (
+    cause = (
         f"Residuals are autocorrelated in the order of {quoted(name)} ({correlation:.2f} from one date to the next), "
-        "so scores on the training rows or on random ones flatter a forecast. "
-        f'To score it on the latest rows, give "validation": {option}.'
+        "so scores on the training rows or on random ones flatter a forecast. Score it on the latest rows."
     )
-    advice = ' For standard errors that allow for it, sort by that column and give "covariance": {"type": "HAC"}.'
-    return Notice(code="autocorrelated_residuals", message=message + advice * suggests_hac)
+    advice = f'For those rows, give "validation": {option}.'
+    if suggests_hac:
+        cause += " Newey-West standard errors allow for it, in a table that is sorted by that column."
+        advice += ' For those errors, give "covariance": {"type": "HAC"}.'
+    return Notice.of("autocorrelated_residuals", cause, advice=advice)
 
 
 def _sample(partitions: Sequence[Partition], engine: Engine, name: str, grouped_by: list[str]) -> _Sample:

@@ -17,11 +17,10 @@ _CHANCE = 0.001
 
 def family_warnings(data: TrainingData, fitted: Estimate, train: ErrorSums) -> Iterator[Notice]:
     if not data.family.has_link and _is_binary(data, train):
-        message = (
-            f"The target {quoted(data.plan.spec.target)} is 0 or 1, and a line predicts chances below 0 and above 1. "
-            'For yes or no, set family to "binomial".'
+        cause = (
+            f"The target {quoted(data.plan.spec.target)} is 0 or 1, and a line predicts chances below 0 and above 1."
         )
-        yield Notice(code="binary_target", message=message)
+        yield Notice.of("binary_target", cause, advice='For yes or no, set family to "binomial".')
     if data.family.has_z_tests and data.plan.spec.covariance.type == "classical" and fitted.rank:
         yield from _overdispersion(data, data.count(fitted.part.fold_ids) - fitted.rank, train)
 
@@ -46,9 +45,8 @@ def _overdispersion(data: TrainingData, df: int, train: ErrorSums) -> Iterator[N
         and chi_squared_tail(train.pearson, df) < _CHANCE
     ):
         ratio = train.pearson / df
-        message = (
+        cause = (
             f"The target varies {ratio:.3g} times as much as family {data.plan.spec.family} assumes, so the standard "
-            f"errors are about {math.sqrt(ratio):.2g} times too small. The estimates stand. Ask for robust errors: "
-            '{"covariance": {"type": "HC1"}}.'
+            f"errors are about {math.sqrt(ratio):.2g} times too small. The estimates stand."
         )
-        yield Notice(code="overdispersion", message=message)
+        yield Notice.of("overdispersion", cause, advice='Ask for robust errors: {"covariance": {"type": "HC1"}}.')

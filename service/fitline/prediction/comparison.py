@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.arrays import Flags, Floats
-from fitline.errors import FitlineError, InvalidError, Notice, quoted
+from fitline.errors import FitlineError, InvalidError, Notice, cause_and_advice, quoted
 from fitline.prediction.caveats import Caveats
 from fitline.prediction.evaluation import ScoredBatch
 from fitline.prediction.predictor import Predictor
@@ -128,7 +128,8 @@ def naming(model_id: str) -> Iterator[None]:
     try:
         yield
     except FitlineError as error:
-        raise type(error)(error.code, f"For model {model_id}: {error.detail}", *error.remedies) from error
+        cause = f"For model {model_id}: {error.cause}"
+        raise type(error)(error.code, cause, *error.remedies, advice=error.advice) from error
 
 
 class _Differences:
@@ -216,7 +217,10 @@ class _PairedSums:
             std_error = finite(self._differences[at].std_error * loss_unit)
             models.append(ComparedModel(**vars(found), model_id=model_id, difference=difference, std_error=std_error))
             for notice in self._caveats[at].warnings(n_rows):
-                warnings.append(notice.model_copy(update={"message": f"For model {model_id}: {notice.message}"}))
+                cause, advice = cause_and_advice(notice.message, notice.cause)
+                warnings.append(
+                    Notice.of(notice.code, f"For model {model_id}: {cause}", *notice.remedies, advice=advice)
+                )
         if self._dropped:
             message = f"{self._dropped:,} rows were left out of every model's scores. {self._first_drop}"
             warnings.append(Notice(code="rows_dropped", message=message))

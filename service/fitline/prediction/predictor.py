@@ -196,7 +196,7 @@ def _refuse_or_blank(
     first = min(errors, key=lambda error: int(error.rows.argmax()))
     if options.invalid == "error":
         remedy = Remedy(parameter="invalid", value="null")
-        raise first.error(f" Ask with {remedy} to get null for such rows.", remedy)
+        raise first.error(remedy, advice=f"Ask with {remedy} to get null for such rows.")
     bad = rows_with_errors(errors, len(first.rows))
     for values in outputs:
         values[bad] = np.nan

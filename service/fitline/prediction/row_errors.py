@@ -18,8 +18,8 @@ class RowError(NamedTuple):
     rows: Flags
     cause: Callable[[int], str]
 
-    def error(self, way_out: str = "", *remedies: Remedy) -> InvalidError:
-        return InvalidError(self.code, f"{self.cause(int(self.rows.argmax())).rstrip('.')}.{way_out}", *remedies)
+    def error(self, *remedies: Remedy, advice: str = "") -> InvalidError:
+        return InvalidError(self.code, f"{self.cause(int(self.rows.argmax())).rstrip('.')}.", *remedies, advice=advice)
 
 
 def all_true(flags: Flags) -> bool:

@@ -120,6 +120,9 @@ class Covariance(Options):
         return self
 
 
+PENALTY_ADVICE = 'With "penalty": {"alpha": "cv"} its strength is chosen for you.'
+
+
 class Penalty(Options):
     """Ridge (`l1_ratio` 0), lasso (1) or elastic net."""
 

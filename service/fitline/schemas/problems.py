@@ -1,10 +1,11 @@
 """Errors as data: in a failed job, and in the answer to a refused request."""
 
+import operator
 from typing import Self
 
 from pydantic import Field
 
-from fitline.errors import FitlineError, Remedy
+from fitline.errors import FitlineError, Remedy, cause_and_advice
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.results import Result
 
@@ -17,18 +18,23 @@ class Failure(Result):
     status: int
     code: str = Field(description="Stable, for programs.")
     detail: str = Field(description="The cause and, where there is one, the way out.")
+    cause: str | None = Field(
+        None, exclude_if=operator.not_, description="`detail` without its advice on how to write a request, if any."
+    )
     remedies: list[Remedy] = Field([], description="The query parameters that `detail` suggests.")
 
     @classmethod
     def of(cls, error: FitlineError, **more: object) -> Self:
         # A file's bytes can reach a message as lone surrogates, which JSON cannot carry.
-        detail = error.detail.encode(errors="backslashreplace").decode()
-        return cls(status=error.status, code=error.code, detail=detail, remedies=list(error.remedies), **more)
+        detail, cause = (text.encode(errors="backslashreplace").decode() for text in (error.detail, error.cause))
+        parts = {"detail": detail, "cause": cause if error.advice else None, "remedies": list(error.remedies)}
+        return cls.model_validate({"status": error.status, "code": error.code, **parts, **more})
 
     def as_error(self) -> FitlineError:
         """The exception of this status. Some, such as 401, have no class of their own."""
         kind = next((kind for kind in FitlineError.__subclasses__() if vars(kind).get("status") == self.status), None)
-        error = (kind or FitlineError)(self.code, self.detail, *self.remedies)
+        cause, advice = cause_and_advice(self.detail, self.cause)
+        error = (kind or FitlineError)(self.code, cause, *self.remedies, advice=advice)
         error.status = self.status
         return error
 

@@ -17,20 +17,24 @@ class Naming(BaseModel):
     name: str | None = Field(None, description="A name to use in place of the id.", examples=["houses"])
 
 
+class DatasetNaming(Naming):
+    if_name_free: bool = Field(False, description="Refuse with 409 `name_taken` if another dataset holds `name`.")
+
+
 class ModelNaming(Naming):
     name: str | None = Field(None, description="A name to use in place of the id.", examples=["rule-of-thumb"])
     force: bool = Field(False, description=FORCE_DESCRIPTION)
 
 
-class PolynomialRequest(Naming, PolynomialSpec):
+class PolynomialRequest(DatasetNaming, PolynomialSpec):
     """Columns `x`, evenly spaced over -1..1, and `y`, a polynomial of it plus noise."""
 
 
-class LinearRequest(Naming, LinearSpec):
+class LinearRequest(DatasetNaming, LinearSpec):
     """Columns `x1`..`xk` from N(0, 1), and `y`, their sum with slopes from U(0, 100), plus noise."""
 
 
-class ExternalRequest(Naming):
+class ExternalRequest(DatasetNaming):
     """Parquet files that stay where they lie."""
 
     model_config = ConfigDict(extra="forbid")

@@ -44,8 +44,9 @@ def check_move(name: str, holder: NameHolder | None, target: Target) -> None:
         raise ConflictError(
             "target_changed",
             f"The name {quoted(name)} belongs to a model of {holder.model.target}, and this one predicts {target}, "
-            f"so its callers' answers would change their meaning. Choose another name, or add {FORCE}.",
+            "so its callers' answers would change their meaning.",
             FORCE,
+            advice=f"Choose another name, or add {FORCE}.",
         )
 
 
@@ -56,9 +57,10 @@ def why_name_stays(job: JobRecord, asked_at: int, model: ModelRecord, holder: Na
     is_same = holder.model.target.matches(model.target)
     if holder.asked_at <= asked_at and (is_same or job.force):
         return []
-    message = (
+    cause = (
         f"The name {quoted(job.name)} went to {holder.model.id}, a model of {holder.model.target}, after this fit was "
-        f"accepted, and stays there. To move it, PUT /models/{model.id}/names/{job.name}"
+        "accepted, and stays there."
     )
     remedies = () if is_same else (FORCE,)
-    return [Notice(code="name_not_moved", message=f"{message}{''.join(map(str, remedies))}.", remedies=remedies)]
+    advice = f"To move it, PUT /models/{model.id}/names/{job.name}{''.join(map(str, remedies))}."
+    return [Notice.of("name_not_moved", cause, *remedies, advice=advice)]

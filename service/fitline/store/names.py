@@ -47,7 +47,9 @@ def check_name(name: str | None) -> None:
 
 
 def not_found(kind: Kind, reference: str) -> NotFoundError:
-    return NotFoundError(f"{kind}_not_found", f"There is no {kind} {quoted(reference)}; GET /{kind}s lists them.")
+    return NotFoundError(
+        f"{kind}_not_found", f"There is no {kind} {quoted(reference)}.", advice=f"GET /{kind}s lists them."
+    )
 
 
 def name_not_held(reference: str, name: str) -> NotFoundError:
@@ -60,7 +62,7 @@ def check_deletable(reference: str, names: list[str], force: bool) -> None:
     if names and not force:
         raise ConflictError(
             "model_in_use",
-            f"The model {quoted(reference)} holds the name {', '.join(map(quoted, names[:10]))}. "
-            f"Move or remove the name first, or add {FORCE}.",
+            f"The model {quoted(reference)} holds the name {', '.join(map(quoted, names[:10]))}.",
             FORCE,
+            advice=f"Move or remove the name first, or add {FORCE}.",
         )

@@ -17,8 +17,8 @@ def get(repository: Repository, name: str) -> Name:
     if latest.model_id is None:
         when = f" at {latest.at:%Y-%m-%dT%H:%M:%SZ}" if latest.at else ""
         by = f" by {quoted(latest.by)}" if latest.by else ""
-        detail = f"The name {quoted(name)} was removed{when}{by}. POST /names/{name}/rollback undoes that."
-        raise NotFoundError("name_not_found", detail)
+        cause = f"The name {quoted(name)} was removed{when}{by}."
+        raise NotFoundError("name_not_found", cause, advice=f"POST /names/{name}/rollback undoes that.")
     return Name(name=name, model_id=latest.model_id, history=history)
 
 
@@ -56,8 +56,8 @@ def roll_back(repository: Repository, name: str, force: bool, by: str | None) ->
         if (model_id := rollback_target(history, existing)) is None:
             raise ConflictError(
                 "nothing_to_roll_back",
-                f"The name {quoted(name)} has no move left to undo, or its earlier holders have been deleted. "
-                f"To give it to a model of your choice, PUT /models/ID/names/{name}.",
+                f"The name {quoted(name)} has no move left to undo, or its earlier holders have been deleted.",
+                advice=f"To give it to a model of your choice, PUT /models/ID/names/{name}.",
             )
         repository.put_name(model_id, name, force, by, rollback=True)
         return get(repository, name)
@@ -66,4 +66,4 @@ def roll_back(repository: Repository, name: str, force: bool, by: str | None) ->
 def _history(repository: Repository, name: str) -> list[Move]:
     if history := repository.histories([name]).get(name):
         return history
-    raise NotFoundError("name_not_found", f"No model has the name {quoted(name)}; GET /names lists them.")
+    raise NotFoundError("name_not_found", f"No model has the name {quoted(name)}.", advice="GET /names lists them.")

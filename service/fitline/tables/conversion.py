@@ -93,7 +93,8 @@ def _refused(
     for count, row in enumerate(np.flatnonzero(refused).tolist()):
         if count < _MAX_CAUSES:
             example = f"{chunk.place(row)} has {quoted(cells.text(row))}"
-            causes.setdefault(row, why_unreadable(name, parser, cells.forms[form_of[row]], example).message)
+            why = why_unreadable(name, parser, cells.forms[form_of[row]], example)
+            causes.setdefault(row, why.cause or why.message)
         else:
             causes.setdefault(row, as_before)
     return refused

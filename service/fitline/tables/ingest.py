@@ -19,7 +19,7 @@ from fitline.tables.parsing.clocks import CLOCK_UNIT
 from fitline.tables.parsing.labels import label
 from fitline.tables.parsing.parser import DATE_ORDERS, DECIMAL_MARKS, ColumnParser
 from fitline.tables.parsing.spellings import respelt, spellings_notice
-from fitline.tables.schema import Column, ColumnType, Summary, is_named_as_id, unusable
+from fitline.tables.schema import Column, ColumnType, Summary, is_named_as_id
 from fitline.tables.sniffing.messages import assumptions, column_problem
 from fitline.tables.sniffing.sniffer import TypeSniffer
 from fitline.tables.source import Source
@@ -90,7 +90,11 @@ def declared_types(table: RawTable) -> dict[str, ColumnType]:
     """The types that the format states, overruled by those that the options give."""
     given = {label(name): kind for name, kind in table.request.options.column_types.items()}
     for name in given.keys() - table.names:
-        raise InvalidError("unknown_column", f"?types names column {quoted(name)}, which the table does not have.")
+        raise InvalidError(
+            "unknown_column",
+            f"A type is given for column {quoted(name)}, which the table does not have.",
+            advice="Take it out of ?types.",
+        )
     return table.declared | given
 
 
@@ -108,8 +112,10 @@ def _store_once(table: RawTable, findings: _Findings, destination: Path | None) 
     chunks = sniffer.chunks(findings.textual)
     chunk = next(chunks, None)
     if chunk is None:
-        hint = " If it was sent with `curl -d`, which strips line ends, use --data-binary."
-        raise InvalidError("empty_table", "The table has no rows of data." + hint * (table.reading["format"] == "csv"))
+        advice = "If it was sent with `curl -d`, which strips line ends, use --data-binary."
+        raise InvalidError(
+            "empty_table", "The table has no rows of data.", advice=advice * (table.reading["format"] == "csv")
+        )
     if not table.names:
         raise InvalidError("empty_table", "The table has no columns.")
     parsers = findings.parsers or sniffer.parsers()
@@ -182,8 +188,8 @@ def describe(
         columns.append(column)
         if parser.spellings:
             warnings.append(spellings_notice(name, parser.spellings, _KEEP_SPELLINGS))
-        if column.problem:
-            warnings.append(unusable(column.problem, *column.remedies))
+        if column.warning:
+            warnings.append(column.warning)
         elif not column.row_index and declared.get(name) != "category":
             warnings += assumptions(name, parser, type_counts, has_points=has_points and name not in declared)
             if parser.kind == "category":
@@ -212,6 +218,7 @@ def _reading(table: RawTable, sniffer: TypeSniffer, parsers: Mapping[str, Column
         decimal=options.decimal or (_only(ways, DECIMAL_MARKS) if table.reading["format"] == "csv" else None),
         date_order=options.date_order or _only(ways, DATE_ORDERS),
         footer_rows=sniffer.footer.n_rows if table.is_handwritten or sniffer.footer.n_rows else None,
+        options=options if options != ReadOptions() else None,
     )
 
 

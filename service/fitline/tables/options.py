@@ -1,6 +1,7 @@
 """How to read a table, where its bytes do not say, and how one was read."""
 
 import codecs
+import operator
 import re
 from contextlib import suppress
 from typing import Literal, cast, get_args
@@ -92,6 +93,9 @@ class Reading(BaseModel):
     footer_rows: int | None = None
     sheet: str | None = None
     sheets: list[str] | None = Field(None, description="All of a workbook's visible sheets.")
+    options: ReadOptions | None = Field(
+        None, exclude_if=operator.not_, description="The options that the upload was given, if any."
+    )
 
 
 def type_option(name: str, kind: ColumnType) -> Remedy:

@@ -92,13 +92,13 @@ class BatchReader:
         self._check_present(names)
         kept = kept_columns(keep, names)
         for column in stored.values():
-            if column.problem:
-                raise InvalidError("column_unusable", column.problem, *column.remedies)
+            if column.warning:
+                raise column.warning.as_refusal("column_unusable")
             check_format(column, self._formats.get(column.name))
             if column.rounded and self.columns[column.name] == "category":
                 remedy = type_option(column.name, "category")
-                detail = f"Column {quoted(column.name)} was stored rounded. Upload it with {remedy}."
-                raise InvalidError("column_unusable", detail, remedy)
+                cause = f"Column {quoted(column.name)} was stored rounded."
+                raise InvalidError("column_unusable", cause, remedy, advice=f"Upload it with {remedy}.")
         for partition in source.partitions:
             offset = partition.offset
             for read in partition.read(list(dict.fromkeys([*stored, *kept]))):
@@ -119,9 +119,9 @@ class BatchReader:
     def _check_spellings(self, wanted: Spellings) -> None:
         for name in self._texts:
             if (trained := self._formats.get(name, ColumnFormat()).spellings) != wanted:
-                detail = f"The training data decides ?spellings=, and for column {quoted(name)} it was '{trained}'."
+                cause = f"The training data decides about spellings, and for column {quoted(name)} it was '{trained}'."
                 remedy = Remedy(parameter="spellings", value=wanted)
-                raise InvalidError("invalid_request", f"{detail} Upload it with {remedy}, and fit again.", remedy)
+                raise InvalidError("invalid_request", cause, remedy, advice=f"Upload it with {remedy}, and fit again.")
 
     def _check_present(self, names: Sequence[str]) -> None:
         present = set(names)

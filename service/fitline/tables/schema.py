@@ -50,6 +50,9 @@ class Column(BaseModel):
     type: ColumnType
     missing: int
     problem: str | None = Field(None, description="Why the column cannot be used, and the way out.")
+    cause: str | None = Field(
+        None, exclude_if=operator.not_, description="`problem` without its advice on how to write a request, if any."
+    )
     remedies: tuple[Remedy, ...] = Field(
         default_factory=tuple, exclude_if=operator.not_, description="The options that `problem` suggests, if any."
     )
@@ -62,6 +65,13 @@ class Column(BaseModel):
     partition: bool = Field(False, description="Its values come from the names of folders, such as `day=3`.")
     format: ColumnFormat | None = Field(None, description="Null in a dataset that release 0.1.0 stored.")
 
+    @property
+    def warning(self) -> Notice | None:
+        """Its `problem`, as the warning that its upload gives."""
+        if not self.problem:
+            return None
+        return Notice(code="column_unusable", message=self.problem, cause=self.cause, remedies=self.remedies)
+
 
 class Summary(BaseModel):
     """A table's shape and columns."""
@@ -73,9 +83,9 @@ class Summary(BaseModel):
     warnings: list[Notice] = []
 
 
-def unusable(message: str, *remedies: Remedy) -> Notice:
-    """A column's problem, as the warning that its upload gives."""
-    return Notice(code="column_unusable", message=message, remedies=remedies)
+def unusable(cause: str, *remedies: Remedy, advice: str = "") -> Notice:
+    """Why a column cannot be used."""
+    return Notice.of("column_unusable", cause, *remedies, advice=advice)
 
 
 def check_format(column: Column, trained: ColumnFormat | None) -> None:
@@ -87,7 +97,7 @@ def check_format(column: Column, trained: ColumnFormat | None) -> None:
         if not all(day is None or start <= day < end for day in (column.min, column.max)):
             detail = f"Column {quoted(column.name)} has two-digit years in another century than the training data's."
             remedy = Remedy(parameter="first_year", value=str(trained.first_year))
-            raise InvalidError("column_unusable", f"{detail} Upload it with {remedy}.", remedy)
+            raise InvalidError("column_unusable", detail, remedy, advice=f"Upload it with {remedy}.")
     if column.format.unit not in ("", trained.unit):
         was = f"in {quoted(trained.unit)}" if trained.unit else "without a unit"
         detail = f"Column {quoted(column.name)} is in {quoted(column.format.unit)}, but the training data's was {was}."

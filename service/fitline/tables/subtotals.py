@@ -64,8 +64,8 @@ def total_levels(name: str, levels: list[str]) -> Iterator[Notice]:
 
 
 def _refusal(mark: str) -> InvalidError:
-    detail = f"The rows that have {mark} sum up others. Remove them, or give {KEEP_ALL_ROWS} if they are data."
-    return InvalidError("ambiguous_totals", detail, KEEP_ALL_ROWS)
+    cause = f"The rows that have {mark} sum up others. Remove them."
+    return InvalidError("ambiguous_totals", cause, KEEP_ALL_ROWS, advice=f"If they are data, give {KEEP_ALL_ROWS}.")
 
 
 def _first_totals(column: pa.ChunkedArray) -> list[str]:

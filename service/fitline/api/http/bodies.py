@@ -67,7 +67,7 @@ def is_plain(call: Call) -> bool:
     headers = call.headers
     length = int(headers.get(b"content-length", 0))
     if length > call.services.limits.max_body_bytes:
-        raise _too_large("The body", call.services.limits, "max_body_bytes")
+        raise _too_large("The request", call.services.limits, "max_body_bytes")
     if not 0 < length <= THREAD_BYTES or b"content-encoding" in headers:
         return False
     return headers.get(b"content-type") == b"application/json" or not _is_form(call)
@@ -81,7 +81,7 @@ async def read_json(call: Call) -> Any:
     """A request's options, whatever Content-Type it claims."""
     limits = call.services.limits
     if int(call.headers.get(b"content-length", 0)) > limits.max_options_bytes:
-        raise _too_large("The body", limits, "max_options_bytes")
+        raise _too_large("The request", limits, "max_options_bytes")
     chunks = _decoded(call, _received(call, "max_options_bytes"), "max_options_bytes")
     with ExitStack() as held:
         body = b"".join([chunk async for chunk in _counted(call, chunks, held)])
@@ -111,7 +111,7 @@ async def _received(call: Call, limit: str, first: Message | None = None) -> Asy
     while message["type"] == "http.request":
         size += len(message["body"])
         if size > getattr(limits, limit):
-            raise _too_large("The body", limits, limit)
+            raise _too_large("The request", limits, limit)
         yield message["body"]
         if not message.get("more_body"):
             return

@@ -23,9 +23,15 @@ class HttpError(FitlineError):
     """A refusal that only HTTP has a word for, or one that comes with headers."""
 
     def __init__(
-        self, status: int, code: str, detail: str, *remedies: Remedy, headers: Mapping[str, str] | None = None
+        self,
+        status: int,
+        code: str,
+        cause: str,
+        *remedies: Remedy,
+        advice: str = "",
+        headers: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(code, detail, *remedies)
+        super().__init__(code, cause, *remedies, advice=advice)
         self.status = status
         self.headers = headers or {}
 

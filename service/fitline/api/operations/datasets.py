@@ -15,7 +15,7 @@ from fitline.execution import cost
 from fitline.execution.executor import Task, plain
 from fitline.fitting.default_features import why_useless
 from fitline.jobs.registering import register_files
-from fitline.schemas.requests import ExternalRequest, LinearRequest, PolynomialRequest
+from fitline.schemas.requests import DatasetNaming, ExternalRequest, LinearRequest, PolynomialRequest
 from fitline.schemas.resources import Dataset
 from fitline.store.names import check_name
 from fitline.store.receipts import Caller
@@ -30,14 +30,14 @@ def describe(record: DatasetRecord) -> Dataset:
     return Dataset(**vars(record), n_columns=len(record.columns), bytes=record.n_bytes, skipped=skipped)
 
 
-async def upload(call: Call, name: str | None, reading: ReadOptions) -> Dataset:
+async def upload(call: Call, naming: DatasetNaming, reading: ReadOptions) -> Dataset:
     """Store the table in the request's body."""
-    check_name(name)
+    _check_naming(naming)
     body, content_type = await read_table(call)
     file = await _as_file(call, body)
     destination = await call.scratch()
     task = partial(tasks.upload, file, content_type, reading, destination, call.services.limits)
-    return await _store(call, body, task, cost.of_body(body), destination, name)
+    return await _store(call, body, task, cost.of_body(body), destination, naming)
 
 
 async def append(call: Call, reference: str, reading: ReadOptions) -> Dataset:
@@ -78,30 +78,45 @@ async def _as_file(call: Call, body: bytes | Path) -> Path:
 
 
 async def generate(call: Call, request: PolynomialRequest | LinearRequest) -> Dataset:
-    check_name(request.name)
+    _check_naming(request)
     limits = call.services.limits
     synthetic.check_size(request, limits)
     n_columns = 1 + (request.n_features if request.kind == "linear" else 1)
     destination = await call.scratch()
     task = plain(synthetic.generate, request, destination, limits)
-    return await _store(call, request, task, cost.of_table(request.n_rows, n_columns), destination, request.name)
+    return await _store(call, request, task, cost.of_table(request.n_rows, n_columns), destination, request)
 
 
 async def register(call: Call, request: ExternalRequest, reading: ReadOptions) -> Dataset:
-    check_name(request.name)
+    _check_naming(request)
     store = call.services.store
     manifest = await call.scratch()
     task = plain(register_files, request.uri, reading, manifest, store.reach, store.limits)
-    return await _store(call, request, task, cost.UNKNOWN, manifest, request.name)
+    return await _store(call, request, task, cost.UNKNOWN, manifest, request)
+
+
+def _check_naming(naming: DatasetNaming) -> None:
+    check_name(naming.name)
+    if naming.if_name_free and naming.name is None:
+        raise InvalidError("invalid_request", "if_name_free needs a name. Give one, or leave it out.")
 
 
 async def _store(
-    call: Call, body: BaseModel | bytes | Path, task: Task[Summary], task_cost: cost.Cost, file: Path, name: str | None
+    call: Call,
+    body: BaseModel | bytes | Path,
+    task: Task[Summary],
+    task_cost: cost.Cost,
+    file: Path,
+    naming: DatasetNaming,
 ) -> Dataset:
     """Have `task` write `file`, and store that as a dataset."""
+    datasets = call.services.store.datasets
 
     async def write(caller: Caller) -> DatasetRecord:
-        return await call.services.store.datasets.add(file, await call.run(task, task_cost), name, caller)
+        if naming.name and naming.if_name_free:
+            await datasets.check_free(naming.name)
+        summary = await call.run(task, task_cost)
+        return await datasets.add(file, summary, naming.name, caller, if_name_free=naming.if_name_free)
 
     return describe(await once(call, body, DatasetRecord, write))
 

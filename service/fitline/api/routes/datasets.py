@@ -10,7 +10,7 @@ from fitline.api.http.openapi import CLEANING_UP, IDEMPOTENT, TABLE_ANSWERS, exa
 from fitline.api.http.parameters import PAGE_SIZE, Cursor, DatasetReference, PageSize, created, page_response
 from fitline.api.http.routing import Route, direct
 from fitline.api.operations import datasets
-from fitline.schemas.requests import ExternalRequest, LinearRequest, Naming, PolynomialRequest
+from fitline.schemas.requests import DatasetNaming, ExternalRequest, LinearRequest, PolynomialRequest
 from fitline.schemas.resources import Dataset, DatasetItem, Page, Rows
 from fitline.tables.options import ReadOptions
 
@@ -41,10 +41,10 @@ _SYNTHETIC: dict[str, Any] = {
 )
 @direct
 async def upload_dataset(
-    call: CurrentCall, naming: Annotated[Naming, Query()], reading: Annotated[ReadOptions, Query()]
+    call: CurrentCall, naming: Annotated[DatasetNaming, Query()], reading: Annotated[ReadOptions, Query()]
 ) -> Response:
-    """Store a table. The parameters after `name` are needed only where a refusal or a column's `problem` names them."""
-    return created("/datasets", await datasets.upload(call, naming.name, reading))
+    """Store a table. The options for reading it are needed only where a refusal or a column's `problem` names them."""
+    return created("/datasets", await datasets.upload(call, naming, reading))
 
 
 @router.post("/datasets/synthetic", tags=_TAGS, status_code=201, response_model=Dataset, openapi_extra=IDEMPOTENT)

@@ -74,7 +74,8 @@ async def fit(
     job = await jobs.fit(call, request, force, wait)
     location = {"Location": f"/jobs/{job.id}"}
     if job.error:
-        raise HttpError(job.error.status, job.error.code, job.error.detail, *job.error.remedies, headers=location)
+        error = job.error.as_error()
+        raise HttpError(error.status, error.code, error.cause, *error.remedies, advice=error.advice, headers=location)
     if job.status == "cancelled":
         raise HttpError(409, "job_cancelled", f"The job {job.id} was cancelled.", headers=location)
     response.headers.update(location)

@@ -92,8 +92,11 @@ class ClientBase:
             return self._service.send("POST", path, {**query, "dataset": dataset})
         return self._service.send("POST", path, query | read_query(read), *body_of(data))
 
-    def _upload(self, table: Table, name: str | None, read: Read, key: str | None = None) -> Dataset:
-        response = self._service.store("/datasets", {**read_query(read), "name": name}, *body_of(table), key)
+    def _upload(
+        self, table: Table, name: str | None, read: Read, key: str | None = None, if_name_free: bool = False
+    ) -> Dataset:
+        query = {**read_query(read), "name": name, "if_name_free": if_name_free or None}
+        response = self._service.store("/datasets", query, *body_of(table), key)
         return self._service.read(Dataset, response)
 
     @contextmanager

@@ -26,14 +26,18 @@ class DatasetMethods(ClientBase):
         *,
         columns: Sequence[str] | None = None,
         read: Read = None,
+        if_name_free: bool = False,
         idempotency_key: str | None = None,
     ) -> Dataset:
-        """Store a table. `columns` names those of a NumPy array, which are otherwise `x1`, `x2` and so on."""
+        """Store a table. `columns` names those of a NumPy array, which are otherwise `x1`, `x2` and so on.
+
+        A `name` in use moves to the new dataset, unless `if_name_free` makes that a ConflictError.
+        """
         if columns is not None:
             if not tables.lacks_names(table):
                 raise TypeError("`columns` is for a NumPy array. This table has names of its own.")
             table = tables.to_arrow(table, list(columns))
-        dataset = self._upload(table, name, read, idempotency_key)
+        dataset = self._upload(table, name, read, idempotency_key, if_name_free)
         self._warn(dataset.warnings)
         return dataset
 
@@ -54,9 +58,11 @@ class DatasetMethods(ClientBase):
         """Have the service draw a table from a known model, whose coefficients are its `truth`."""
         return self._service.read(Dataset, self._store("/datasets/synthetic", {"kind": kind, "name": name, **options}))
 
-    def register(self, uri: str, name: str | None = None, *, read: Read = None) -> Dataset:
+    def register(self, uri: str, name: str | None = None, *, read: Read = None, if_name_free: bool = False) -> Dataset:
         """Use Parquet files where they lie. `uri` is a path or URL as the service sees it, under its data roots."""
-        response = self._store("/datasets/external", {"uri": uri, "name": name}, read_query(read))
+        response = self._store(
+            "/datasets/external", {"uri": uri, "name": name, "if_name_free": if_name_free}, read_query(read)
+        )
         self._warn((dataset := self._service.read(Dataset, response)).warnings)
         return dataset
 

@@ -48,6 +48,15 @@ const OPTIONS = {
   },
 };
 
+// The service gives marks as they are. These have names in the form.
+const NAMED_MARKS = { decimal: { ".": "point", ",": "comma" }, separator: { "\t": "tab", " ": "space" } };
+
+/** The query that gives the `options` of a dataset's reading. */
+export const queryOf = (options = {}) =>
+  Object.entries(options).flatMap(([option, values]) =>
+    [values ?? []].flat().map((value) => [option, NAMED_MARKS[option]?.[value] ?? String(value)]),
+  );
+
 /**
  * The ways to read again a file that was read with `query`: an `offer` for messages, and a folded `form`.
  * Either calls `readAgain` with the new query. `sheets` are a workbook's, where they are known.

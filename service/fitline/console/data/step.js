@@ -1,6 +1,6 @@
 // Step 1: upload a table or pick a stored one, and see how it was read.
 
-import { address, go } from "../address.js";
+import { go } from "../address.js";
 import { page } from "../api.js";
 import { fill, h } from "../dom.js";
 import { field, link, select, step } from "../ui/controls.js";
@@ -11,7 +11,7 @@ import { datasetChoice } from "../ui/labels.js";
 import { warnings } from "../ui/messages.js";
 import { outcome } from "../ui/outcome.js";
 import { columnTable, shape } from "./columns.js";
-import { readingOptions } from "./reading.js";
+import { queryOf, readingOptions } from "./reading.js";
 import { upload, uploadOf } from "./upload.js";
 
 /** `dataset` is null before one is chosen. `note` stands in for one that is gone. */
@@ -38,7 +38,7 @@ export function dataStep(dataset, note) {
 function read(place, file, query, isAlone) {
   const { offer, form } = readingOptions(query, (changed) => read(place, file, changed, isAlone));
   async function work() {
-    const target = { dataset: await upload(file, query), read: String(new URLSearchParams(query)) };
+    const target = { dataset: await upload(file, query) };
     if (isAlone && place.isConnected) {
       reveal("data");
       return go(target);
@@ -62,11 +62,11 @@ async function picker(dataset) {
 function details(dataset, take) {
   const call = uploadOf(dataset.id);
   const readAgain = (query) => (call ? take([call.file], query) : chooseFile((file) => take([file], query)));
-  const { offer, form } = readingOptions(queryOf(dataset, call), readAgain, dataset.reading?.sheets);
+  const { offer, form } = readingOptions(queryOf(dataset.reading?.options), readAgain, dataset.reading?.sheets);
   // The warnings repeat the columns' problems, but only the first few.
   const problems = dataset.columns
     .filter((column) => column.problem)
-    .map(({ problem, remedies }) => ({ message: problem, remedies }));
+    .map(({ problem, cause, remedies }) => ({ message: problem, cause, remedies }));
   const notes = [
     ...problems,
     ...dataset.warnings.filter(({ message }) => !problems.some((each) => each.message === message)),
@@ -81,13 +81,4 @@ function details(dataset, take) {
     columnTable(dataset),
     h("div.folds", isFromFile && form, call && curlBox(() => call)),
   ];
-}
-
-/** The options that a dataset was read with: from the `call` that stored it, the address, or else the dataset itself. */
-function queryOf({ reading, columns }, call) {
-  if (call) return call.query.filter(([option]) => option !== "name");
-  if (address().read) return [...new URLSearchParams(address().read)];
-  const markers = new Set(columns.flatMap((column) => column.format?.missing ?? []));
-  const isLaterSheet = reading?.sheets && reading.sheet !== reading.sheets[0];
-  return [...(isLaterSheet ? [["sheet", reading.sheet]] : []), ...[...markers].map((marker) => ["missing", marker])];
 }

@@ -9,7 +9,7 @@ let queue = Promise.resolve();
 /** The call that stored a dataset, if this page made it. It holds the `file`. */
 export const uploadOf = (datasetId) => uploads.get(datasetId)?.call;
 
-/** Gives the dataset's id. Uploads take turns, so that no two of them pick one name. */
+/** Gives the dataset's id. Uploads take turns, so that a second click finds what the first stored. */
 export function upload(file, query) {
   const turn = queue.then(() => store(file, query));
   queue = turn.catch(() => {});
@@ -22,9 +22,15 @@ async function store(file, query) {
   const same = stored.find(({ id }) => uploadOf(id)?.file === file && uploads.get(id).reading === reading);
   if (same) return same.id;
   const call = { path: "datasets", query: [["name", freeName(file.name, query, stored)], ...query], file };
-  const { id } = await ask(call);
-  uploads.set(id, { call, reading });
-  return id;
+  try {
+    const { id } = await ask({ ...call, query: [...call.query, ["if_name_free", "true"]] });
+    uploads.set(id, { call, reading });
+    return id;
+  } catch (refusal) {
+    // Somebody else's upload has taken the name since the list was read.
+    if (refusal.code === "name_taken") return store(file, query);
+    throw refusal;
+  }
 }
 
 /** Never a name in use: giving it again would take it from whoever relies on it. */

@@ -30,8 +30,8 @@ const latestRows = (dates) =>
 
 async function start(spec) {
   const job = await jobFor(spec);
-  const { dataset, read, model } = address();
-  if (dataset === spec.dataset) go({ dataset, read, model, job: job.id });
+  const { dataset, model } = address();
+  if (dataset === spec.dataset) go({ dataset, model, job: job.id });
   else refresh();
 }
 

@@ -39,7 +39,7 @@ async function load(dataset, shownId) {
 }
 
 function show({ id }) {
-  const { dataset, read, tab } = address();
+  const { dataset, tab } = address();
   reveal("model");
-  go({ dataset, read, model: id, tab });
+  go({ dataset, model: id, tab });
 }

@@ -73,7 +73,7 @@ async function comparison(name, holder, candidate, dataset) {
   const withoutIds = (text) => text.replaceAll(holder.id, "“Holder”").replaceAll(candidate.id, "“Candidate”");
   return [
     verdict(held, tried, familyOf(holder.spec).loss.toLowerCase()),
-    warnings(notes.map((note) => ({ ...note, message: withoutIds(note.message) }))),
+    warnings(notes.map((note) => ({ message: withoutIds(note.cause ?? note.message) }))),
     scoreRows(holder.spec, [
       ["Candidate", tried],
       ["Holder", held],

@@ -13,6 +13,7 @@ from fitline.fitting.training_data import TrainingData
 from fitline.regression.linalg.moments import RANK_TOLERANCE, Moments
 from fitline.regression.linalg.tile import Relations
 from fitline.regression.solvers.least_squares import Solution, solve
+from fitline.schemas.fit import PENALTY_ADVICE
 from fitline.schemas.results import Training
 
 
@@ -53,7 +54,8 @@ def check_rows(data: TrainingData, fold_ids: FoldIds) -> None:
         raise InvalidError(
             "too_few_rows",
             f"{n:,} {part} cannot determine {n_coefficients:,} coefficients. "
-            'Use fewer features or more rows, or add a penalty, such as {"alpha": "cv"}.',
+            "Use fewer features or more rows, or add a penalty.",
+            advice=PENALTY_ADVICE,
         )
 
 

@@ -19,6 +19,7 @@ from fitline.regression.linalg.double_double import DoubleDouble
 from fitline.regression.linalg.moments import Moments, TooFewDigitsError
 from fitline.regression.linalg.tile import ONES
 from fitline.regression.solvers.newton import ColumnPenalties, Derivatives, Newton
+from fitline.schemas.fit import PENALTY_ADVICE
 from fitline.schemas.results import finite
 from fitline.terms.design import DesignColumn
 
@@ -117,7 +118,8 @@ class LikelihoodProblem:
             "not_converged",
             f"After {len(self.losses) - 1} iterations, a step still changed the linear predictor by {newton.size:.2g}. "
             "The features all but separate the target, or some rows lie very far from the rest. Take the logarithm of "
-            'skewed features, leave some out, or add a stronger penalty, such as {"alpha": "cv"}.',
+            "skewed features, leave some out, or add a stronger penalty.",
+            advice=PENALTY_ADVICE,
         )
 
     def residual(self, point: DoubleDouble) -> DoubleDouble:

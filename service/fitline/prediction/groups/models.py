@@ -65,7 +65,7 @@ def require_one_fit(model: FittedModel, what: str) -> None:
     if model.spec.group_by is not None:
         remedy = Remedy(parameter="group")
         detail = f"{what} are those of a single fit, and group_by gave this model one for each group."
-        raise InvalidError("group_needed", f"{detail} Pick one with {remedy}.", remedy)
+        raise InvalidError("group_needed", detail, remedy, advice=f"Pick one with {remedy}.")
 
 
 def _grouped(linear: LinearPredictor) -> GroupedPredictor:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from fitline.errors import ConflictError, DiskFullError, FitlineError, NotFoundError
+from fitline.errors import ConflictError, DiskFullError, FitlineError, NotFoundError, quoted
 from fitline.limits import Limits
 from fitline.store.files import DatasetFile, stamp_of
 from fitline.store.headers import DatasetHeader
@@ -41,13 +41,33 @@ class DatasetStore:
         self._appending: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def add(
-        self, file: Path, summary: Summary, name: str | None = None, caller: Caller = ANONYMOUS
+        self,
+        file: Path,
+        summary: Summary,
+        name: str | None = None,
+        caller: Caller = ANONYMOUS,
+        *,
+        if_name_free: bool = False,
     ) -> DatasetRecord:
         """Take over a flushed Arrow file from `scratch`. The summary's `reading` or `truth` is kept with it."""
         check_name(name)
         dataset = await _dataset_record(file, summary)
-        add = self._backend.once(caller, lambda: self._repository.add_dataset(dataset, name))
-        return await self._call(self._backend.with_file, file, dataset.id, add)
+
+        def add() -> DatasetRecord:
+            if name and if_name_free:
+                self._check_free(name)
+            return self._repository.add_dataset(dataset, name)
+
+        return await self._call(self._backend.with_file, file, dataset.id, self._backend.once(caller, add))
+
+    async def check_free(self, name: str) -> None:
+        """Refuse a name that a dataset holds. It only saves work: `add` looks again, in its transaction."""
+        await self._call(self._check_free, name)
+
+    def _check_free(self, name: str) -> None:
+        with suppress(NotFoundError):
+            holder = self._repository.get_dataset(name)
+            raise ConflictError("name_taken", f"The dataset {holder.id} has the name {quoted(name)}. Choose another.")
 
     def append_lock(self, reference: str) -> asyncio.Lock:
         """For this process's appends to take turns by. It only saves work: `add_appended` is safe without it."""

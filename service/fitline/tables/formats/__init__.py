@@ -66,14 +66,15 @@ def is_read_in_order(start: bytes) -> bool:
 
 def _open(body: RawBody, media_type: str, request: Request) -> RawTable:
     if not body.start:
-        raise InvalidError("empty_table", "The body is empty. Send a table, as with `curl --data-binary @houses.csv`.")
+        advice = "Send one as the body, as with `curl --data-binary @houses.csv`."
+        raise InvalidError("empty_table", "The table is empty.", advice=advice)
     for magic, reader in _BINARY.items():
         # A CSV file's first column may be called PAR1, but text holds no control characters.
         if body.start.startswith(magic) and re.search(rb"[\0-\b\x0e-\x1f\xff]", body.start):
             return reader(body, request)
     if found := _unsupported(body.start):
         what = list(_UNSUPPORTED.values())[(found.lastindex or 1) - 1]
-        detail = f"The body is {what}. Send CSV, xlsx, JSON, JSON Lines, Parquet or Arrow."
+        detail = f"The file is {what}. Send CSV, xlsx, JSON, JSON Lines, Parquet or Arrow."
         raise InvalidError("unsupported_format", detail)
     for word, kind in _BINARY_MEDIA.items():
         if word in media_type:

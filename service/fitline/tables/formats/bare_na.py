@@ -47,11 +47,10 @@ class BareNa:
 
     def _warn(self, name: str) -> None:
         as_level = Remedy(parameter="types", value=f"{name}:category")
-        message = (
-            f"Column {quoted(name)} has 'NA' read as missing, since the table writes a missing number so. "
-            f"If it is a level, give {as_level}."
+        cause = f"Column {quoted(name)} has 'NA' read as missing, since the table writes a missing number so."
+        self._warnings.append(
+            Notice.of("read_as_missing", cause, as_level, advice=f"If it is a level, give {as_level}.")
         )
-        self._warnings.append(Notice(code="read_as_missing", message=message, remedies=(as_level,)))
 
 
 def _are_codes(cells: list[str]) -> bool:

@@ -159,11 +159,11 @@ class DecodedText:
                 decoder.decode(b"", final=True)
         except UnicodeError as error:
             named = Remedy(parameter="encoding")
-            detail = (
-                f"The body is not {self._encoding} text near byte {offset + getattr(error, 'start', 0):,}. It is "
-                f"damaged, is no table, or is in an encoding that {named} must name."
+            cause = (
+                f"The file is not {self._encoding} text near byte {offset + getattr(error, 'start', 0):,}. It is "
+                "damaged, is no table, or is in another encoding."
             )
-            raise InvalidError("wrong_encoding", detail, named) from error
+            raise InvalidError("wrong_encoding", cause, named, advice=f"{named} names one.") from error
 
 
 def _decoder(encoding: str, data: bytes) -> codecs.IncrementalDecoder:

@@ -197,7 +197,7 @@ def _reading(kind: str) -> Iterator[None]:
     try:
         yield
     except pa.ArrowNotImplementedError as error:
-        raise unsupported("The body", error) from error
+        raise unsupported("The file", error) from error
     # Where pandas has registered its types with PyArrow, it checks their stored parameters with `assert`.
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError, AssertionError) as error:
         raise corrupt(kind, error) from error

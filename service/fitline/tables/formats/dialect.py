@@ -69,9 +69,9 @@ def _check_not_wrapped(header: TableHeader) -> None:
     for mark in SEPARATORS:
         count = header.names[0].count(mark) - header.names[0].count(mark + " ")
         if count and header.rows and all(row.fields[0].count(mark) >= count for row in header.rows):
-            detail = f"Each line from {header.line} on is quoted as a whole. Save the table with a field for each value"
+            cause = f"Each line from {header.line} on is quoted as a whole. Save the table with a field for each value."
             tab = Remedy(parameter="separator", value="tab")
-            raise InvalidError("rows_quoted_whole", f"{detail}, or give {tab} if it has one column.", tab)
+            raise InvalidError("rows_quoted_whole", cause, tab, advice=f"If it has one column, give {tab}.")
 
 
 def _matched_to_rows(header: TableHeader, separator: str, index_quoted: bool) -> TableHeader:

@@ -155,7 +155,7 @@ def _decode(text: bytes, limits: Limits, line: int | None = None) -> Any:
     except (msgspec.DecodeError, RecursionError):
         pass
     _check_depth(text, limits)
-    place = f"Line {line}" if line else "The body"
+    place = f"Line {line}" if line else "The text"
     try:
         document = json.loads(
             text.decode(), object_pairs_hook=_object, parse_constant=_Flaw.constant, parse_int=_integer

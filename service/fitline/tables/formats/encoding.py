@@ -31,8 +31,7 @@ def detect(data: bytes) -> tuple[str, Notice | None]:
         return encoding, None
     encoding = _CODECS.get(encoding, encoding)
     example = Remedy(parameter="encoding", value="windows-1250" if encoding == WESTERN else WESTERN)
-    message = (
-        f"The text is not UTF-8. It was read as {encoding}, which gives {quoted(word[0].decode(encoding, 'replace'))}. "
-        f"If that is garbled, name the code page, as in {example}."
-    )
-    return encoding, Notice(code="encoding_guessed", message=message, remedies=(example, Remedy(parameter="encoding")))
+    result = quoted(word[0].decode(encoding, "replace"))
+    cause = f"The text is not UTF-8. It was read as {encoding}, which gives {result}."
+    advice = f"If that is garbled, name the code page, as in {example}."
+    return encoding, Notice.of("encoding_guessed", cause, example, Remedy(parameter="encoding"), advice=advice)

@@ -55,11 +55,12 @@ class TableHeader:
         if not self.is_convincing:
             here = header_at(self.line)
             nowhere = header_at(0)
-            detail = (
-                f"Line {self.line} looks like data, not column names. Add a row of names, or give "
-                f"{here} if these are the names, or {nowhere} to have them be column1, column2..."
+            cause = f"Line {self.line} looks like data, not column names."
+            advice = (
+                f"Add a row of names, or give {here} if these are the names, "
+                f"or {nowhere} to have them be column1, column2..."
             )
-            raise InvalidError("missing_header", detail, here, nowhere)
+            raise InvalidError("missing_header", cause, here, nowhere, advice=advice)
 
 
 def header_at(line: int) -> Remedy:
@@ -78,8 +79,9 @@ def find_header(rows: Sequence[TextRow], given: int | None, expected: Collection
     if given is not None:
         index = next((index for index, row in enumerate(rows) if row.line == given), None)
         if index is None:
-            detail = f"Line {given}, given as ?header_row, holds no column names."
-            raise InvalidError("missing_header", detail, Remedy(parameter="header_row"))
+            other = Remedy(parameter="header_row")
+            cause = f"Line {given} holds no column names."
+            raise InvalidError("missing_header", cause, other, advice=f"Give another as {other}.")
         return _HeaderReader(shape, wanted, is_sure=True).read(index)
     for index, row in enumerate(rows[:MAX_PREAMBLE_ROWS] if wanted else ()):
         if wanted.issubset(row.cells):
@@ -211,8 +213,6 @@ def _joined(upper: TextRow, lower: TextRow) -> TextRow:
 def _second_header_notice(first: int, second: int) -> Notice:
     as_names = header_at(second)
     as_data = header_at(first)
-    message = (
-        f"Line {second} was taken for a second row of names, and left out. If the table starts there, "
-        f"give {as_names}; if it is data, give {as_data}."
-    )
-    return Notice(code="second_header", message=message, remedies=(as_names, as_data))
+    cause = f"Line {second} was taken for a second row of names, and left out."
+    advice = f"If the table starts there, give {as_names}; if it is data, give {as_data}."
+    return Notice.of("second_header", cause, as_names, as_data, advice=advice)

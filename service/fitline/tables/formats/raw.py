@@ -180,25 +180,23 @@ class RawTable(ABC):
     def _repeated_input(self, written: Sequence[str], position: int) -> InvalidError:
         name = written[position]
         twin = written.index(name, position + 1)
-        hint, remedies = self._header_hint()
-        detail = f"Columns {position + 1} and {twin + 1} are both named {quoted(name)}. Rename one.{hint}"
-        return InvalidError("duplicate_column", detail, *remedies)
+        cause = f"Columns {position + 1} and {twin + 1} are both named {quoted(name)}. Rename one."
+        return self._about_names(cause).as_refusal("duplicate_column")
 
     def _warn_renamed(self, names: Mapping[int, str]) -> None:
         self.warnings[:] = [warning for warning in self.warnings if warning.code != "columns_renamed"]
         if names:
             listed = ", ".join(f"column {at + 1} is {quoted(name)}" for at, name in islice(names.items(), 10))
             more = f", and {len(names) - 10:,} more alike" if len(names) > 10 else ""
-            hint, remedies = self._header_hint()
-            message = f"Some names were repeated or empty, so {listed}{more}.{hint}"
-            self.warnings.append(Notice(code="columns_renamed", message=message, remedies=remedies))
+            self.warnings.append(self._about_names(f"Some names were repeated or empty, so {listed}{more}."))
 
-    def _header_hint(self) -> tuple[str, tuple[Remedy, ...]]:
-        """A sentence to add where odd names may mean that the wrong line was taken for them, and its remedy."""
+    def _about_names(self, cause: str) -> Notice:
+        """A notice of odd names, which may mean that the wrong line was taken for them."""
         if not (line := self.reading.get("header_row")):
-            return "", ()
+            return Notice.of("columns_renamed", cause)
         other = Remedy(parameter="header_row")
-        return f" The names were taken from line {line}; if they are on another, give {other}.", (other,)
+        cause += f" The names were taken from line {line}."
+        return Notice.of("columns_renamed", cause, other, advice=f"If they are on another, give {other}.")
 
 
 def chunk_rows(n_columns: int) -> int:
@@ -208,4 +206,4 @@ def chunk_rows(n_columns: int) -> int:
 
 def corrupt(kind: str, error: BaseException | str) -> InvalidError:
     """The refusal of a damaged body. `kind` names its format."""
-    return InvalidError("malformed_table", f"The body is not valid {kind}, or is cut short: {str(error)[:200].strip()}")
+    return InvalidError("malformed_table", f"The file is not valid {kind}, or is cut short: {str(error)[:200].strip()}")

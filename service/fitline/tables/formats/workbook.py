@@ -93,7 +93,7 @@ class WorkbookTable(HandwrittenTable):
         with zipfile.ZipFile(pa.BufferReader(buffer)) as archive:
             parts = [part for part in archive.infolist() if part.filename.lower().endswith((".xml", ".rels"))]
             if not any(part.filename.lower().endswith("workbook.xml") for part in parts):
-                raise InvalidError("unsupported_format", "The body is a zip archive, but no xlsx workbook. Unpack it.")
+                raise InvalidError("unsupported_format", "The file is a zip archive, but no xlsx workbook. Unpack it.")
             for limit in ("max_decompressed_bytes", "max_batch_bytes"):
                 self.request.check("decompressed size", sum(part.file_size for part in parts), limit)
             is_uncalculated = False
@@ -123,8 +123,8 @@ class WorkbookTable(HandwrittenTable):
                 name.lower(): name for name in names
             }
             if wanted.lower() not in by_name:
-                detail = f"The workbook has no sheet {quoted(wanted)} (?sheet). It has {_listed(names)}."
-                raise InvalidError("unknown_sheet", detail, _OTHER_SHEET)
+                cause = f"The workbook has no sheet {quoted(wanted)}. It has {_listed(names)}."
+                raise InvalidError("unknown_sheet", cause, _OTHER_SHEET, advice=f"Pick one with {_OTHER_SHEET}.")
             return self._load(workbook, by_name[wanted.lower()])
         best = None
         refusal = InvalidError("empty_table", "The workbook is empty.")
@@ -142,11 +142,9 @@ class WorkbookTable(HandwrittenTable):
             raise refusal
         if len(filled) > 1:
             others = [Remedy(parameter="sheet", value=name) for name in filled if name != best.cells.name][:20]
-            message = (
-                f"Of the sheets {_listed(filled)}, only {quoted(best.cells.name)} was read. "
-                f"For another, give {' or '.join(map(str, others))}."
-            )
-            self.warnings.append(Notice(code="sheets_skipped", message=message, remedies=tuple(others)))
+            cause = f"Of the sheets {_listed(filled)}, only {quoted(best.cells.name)} was read."
+            advice = f"For another, give {' or '.join(map(str, others))}."
+            self.warnings.append(Notice.of("sheets_skipped", cause, *others, advice=advice))
         return best
 
     def _load(self, workbook: CalamineWorkbook, name: str) -> _Sheet:

@@ -106,8 +106,6 @@ def spellings_notice(name: str, spellings: Mapping[str, str], *remedies: Remedy)
     """Only an upload has `remedies`: a model's spellings are settled."""
     named = [f"{quoted(other)} as {quoted(level)}" for other, level in list(spellings.items())[:_MAX_NAMED]]
     more = f" and {len(spellings) - _MAX_NAMED:,} more" if len(spellings) > _MAX_NAMED else ""
-    message = (
-        f"Column {quoted(name)} has spellings that differ only in case or width: read {', '.join(named)}{more}. "
-        "If they are different levels, upload the training data with ?spellings=keep."
-    )
-    return Notice(code="spellings_merged", message=message, remedies=remedies)
+    cause = f"Column {quoted(name)} has spellings that differ only in case or width: read {', '.join(named)}{more}."
+    advice = "If they are different levels, upload the training data with ?spellings=keep."
+    return Notice.of("spellings_merged", cause, *remedies, advice=advice)

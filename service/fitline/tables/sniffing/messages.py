@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fitline.errors import Notice, Remedy, quoted
+from fitline.errors import Notice, Remedy, cause_and_advice, quoted
 from fitline.tables.options import type_option
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import BLANKS
@@ -23,7 +23,7 @@ def ambiguity(name: str, kind: ColumnType, form: Form, example: str, reason: str
     remedies = _readings(kind, form)
     what = "which is the decimal mark" if kind == "number" else "in which order day, month and year come"
     found = f"Column {quoted(name)} is ambiguous: {example}, which can be read two ways{reason}."
-    return unusable(f"{found} Give {' or '.join(map(str, remedies))} to say {what}.", *remedies)
+    return unusable(found, *remedies, advice=f"Give {' or '.join(map(str, remedies))} to say {what}.")
 
 
 def why_unreadable(name: str, parser: ColumnParser, form: Form, example: str) -> Notice:
@@ -37,13 +37,15 @@ def why_unreadable(name: str, parser: ColumnParser, form: Form, example: str) ->
         return unusable(f"{start}, but {example}, which is infinite or overflows float64.")
     if parser.kind == "number" and parser.reads(form):
         return unusable(f"{start} {f'in {quoted(parser.unit)}' if parser.unit else 'without a unit'}, but {example}.")
-    readings = _readings(parser.kind, form)
     if parser.kind == "number" and form.traits & t.NUMBER:
-        mark = DECIMAL_MARKS[parser.way]
-        return unusable(f"{start} with the decimal mark '{mark}' (?decimal), but {example}.", *readings)
-    if parser.kind == "date" and form.traits & t.DATE:
-        return unusable(f"{start} in the order {DATE_ORDERS[parser.way]} (?date_order), but {example}.", *readings)
-    return unusable(f"{start}, but {example}.")
+        start += f" with the decimal mark '{DECIMAL_MARKS[parser.way]}'"
+    elif parser.kind == "date" and form.traits & t.DATE:
+        start += f" in the order {DATE_ORDERS[parser.way]}"
+    else:
+        return unusable(f"{start}, but {example}.")
+    readings = _readings(parser.kind, form)
+    advice = f"To read the table that way, give {' or '.join(map(str, readings))}." if readings else ""
+    return unusable(f"{start}, but {example}.", *readings, advice=advice)
 
 
 def _readings(kind: ColumnType, form: Form) -> list[Remedy]:
@@ -57,15 +59,16 @@ def column_problem(name: str, parser: ColumnParser, counts: TypeCounts) -> Notic
     if not refused:
         return doubt(name, parser, counts) or _mixed_times(name, parser, counts)
     form, first = refused[0]
-    cause = why_unreadable(name, parser, form, first.example)
+    why = why_unreadable(name, parser, form, first.example)
     if form.traits & t.NESTED:
-        return unusable(f"{cause.message} Flatten it into columns of its own.")
+        return unusable(f"{why.message} Flatten it into columns of its own.")
     n_others = sum(seen.n_cells for _, seen in refused) - 1
     more = f" {n_others:,} more cannot be read." if n_others else ""
     as_missing = Remedy(parameter="missing", value=first.text)
     as_category = type_option(name, "category")
-    way_out = f"Correct the file, or upload it with {as_missing} if that means no value, or with {as_category}."
-    return unusable(f"{cause.message}{more} {way_out}", *cause.remedies, as_missing, as_category)
+    cause, advice = cause_and_advice(why.message, why.cause)
+    advice += f" Correct the file, or upload it with {as_missing} if that means no value, or with {as_category}."
+    return unusable(cause + more, *why.remedies, as_missing, as_category, advice=advice.lstrip())
 
 
 def doubt(name: str, parser: ColumnParser, counts: TypeCounts) -> Notice | None:
@@ -91,25 +94,23 @@ def assumptions(name: str, parser: ColumnParser, counts: TypeCounts, *, has_poin
             what = "digits" if counts.is_digits() else "lists of codes"
             remedy = type_option(name, "number")
             found = f"Column {quoted(name)} holds {what} that were kept as text."
-            yield Notice(
-                code="codes_kept", message=f"{found} If they are quantities, give {remedy}.", remedies=(remedy,)
-            )
+            yield Notice.of("codes_kept", found, remedy, advice=f"If they are quantities, give {remedy}.")
         return
     if has_points and parser.way == t.COMMA and counts.is_digits_or(t.MAYBE_LIST):
         remedy = type_option(name, "category")
-        message = (
+        found = (
             f"Column {quoted(name)} was read with a decimal comma, though others have a point: "
-            f"{counts.first(t.MAYBE_LIST).example}. If that is a list of codes, give {remedy}."
+            f"{counts.first(t.MAYBE_LIST).example}."
         )
-        yield Notice(code="decimal_marks_differ", message=message, remedies=(remedy,))
+        yield Notice.of("decimal_marks_differ", found, remedy, advice=f"If that is a list of codes, give {remedy}.")
     if parser.unit:
         how = _CONVERSIONS.get(parser.unit, f"without their unit, {quoted(parser.unit)}")
         yield Notice(code="unit_removed", message=f"Column {quoted(name)} has its numbers read {how}.")
     if parser.first_year and counts.count(t.SHORT_YEAR):
         remedy = Remedy(parameter="first_year")
         years = f"{parser.first_year} to {parser.first_year + 99}"
-        message = f"Column {quoted(name)} has two-digit years, read as {years}. {remedy} sets another start."
-        yield Notice(code="two_digit_years", message=message, remedies=(remedy,))
+        found = f"Column {quoted(name)} has two-digit years, read as {years}."
+        yield Notice.of("two_digit_years", found, remedy, advice=f"{remedy} sets another start.")
     for form, seen in counts.forms.items():
         if form.traits & t.MARKER and form.tag != "na" and form.tag not in BLANKS:
             message = f"Column {quoted(name)} has {quoted(seen.text)} read as missing, first in {seen.place}."

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from fitline.errors import InvalidError, Notice
 from fitline.tables.formats.raw import RawTable
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.clocks import CLOCK_UNIT
@@ -120,22 +119,18 @@ def as_in_training(
     if two_way and is_doubtful:
         reason = ", and the table writes other values unlike the training data" if learned else ""
         form, seen = next(iter(two_way.items()))
-        raise _refusal(ambiguity(name, kind, form, seen.example, reason))
+        raise ambiguity(name, kind, form, seen.example, reason).as_refusal("ambiguous_value")
     return replace(parser, way=way, fallback=_ALL_WAYS[kind])
 
 
 def as_uploaded(name: str, parser: ColumnParser, type_counts: TypeCounts) -> ColumnParser:
     """How a model without formats reads one column: as the table itself suggests. It was never trained on 13:08."""
     if found := doubt(name, parser, type_counts):
-        raise _refusal(found)
+        raise found.as_refusal("ambiguous_value")
     if parser.unit != CLOCK_UNIT:
         return parser
     others = {form: seen for form, seen in type_counts.forms.items() if form.tag != CLOCK_UNIT}
     return replace(parser, unit=usual_unit(others))
-
-
-def _refusal(problem: Notice) -> InvalidError:
-    return InvalidError("ambiguous_value", problem.message, *problem.remedies)
 
 
 def _reads_two_ways(form: t.Form, own: ColumnParser) -> bool:

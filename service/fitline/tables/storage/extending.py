@@ -49,6 +49,7 @@ def extended(column: Column, n_rows: int, later: Column, n_later: int, n_new_val
         "distinct": None if column.distinct is None or later.distinct is None else column.distinct + n_new_values,
         "rounded": column.rounded or later.rounded,
         "problem": column.problem or later.problem,
+        "cause": column.cause if column.problem else later.cause,
         "remedies": column.remedies or later.remedies,
     }
     if column.min is not None and column.max is not None and column.mean is not None:

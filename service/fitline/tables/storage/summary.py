@@ -81,6 +81,7 @@ class Summariser:
             type=self.kind if self._present else "number",
             missing=self._missing,
             problem=problem.message if problem else None,
+            cause=problem.cause if problem else None,
             remedies=problem.remedies if problem else (),
             min=self._min if measured else None,
             max=self._max if measured else None,
@@ -106,8 +107,9 @@ class Summariser:
         remedy = type_option(self.name, "category")
         return unusable(
             f"Column {quoted(self.name)} holds integers past 2^53, which float64 rounds in steps of {step:,.0f}: too "
-            f"coarse for how little they vary. Subtract an offset, or give {remedy}.",
+            "coarse for how little they vary. Subtract an offset.",
             remedy,
+            advice=f"If they are codes, give {remedy}.",
         )
 
 

@@ -51,15 +51,17 @@ class Footer:
     def _regular(self, chunk: Chunk) -> Chunk:
         for row, fields in chunk.ragged.items():
             header, footer, separator = (Remedy(parameter=name) for name in ("header_row", "footer_rows", "separator"))
-            detail = (
+            cause = (
                 f"{chunk.place(row).capitalize()} has {len(fields):,} field{'s' * (len(fields) != 1)} where the table "
-                f"has {self._table.width:,}. Give it one per column, and quote any value that holds the separator. "
+                f"has {self._table.width:,}. Give it one per column, and quote any value that holds the separator."
+            )
+            advice = (
                 f"If the line is no data, give {header} or {footer}; if the separator is not "
                 f"{quoted(self._table.reading.get('separator') or ',')}, give {separator}."
             )
-            raise InvalidError("ragged_row", detail, header, footer, separator)
+            raise InvalidError("ragged_row", cause, header, footer, separator, advice=advice)
         return chunk
 
     def _warn(self, code: str, what: str, row: TailRow) -> None:
-        message = f"The table was taken to end before {row.place}, which holds {what}. {KEEP_ALL_ROWS} keeps it."
-        self.warnings.append(Notice(code=code, message=message, remedies=(KEEP_ALL_ROWS,)))
+        cause = f"The table was taken to end before {row.place}, which holds {what}."
+        self.warnings.append(Notice.of(code, cause, KEEP_ALL_ROWS, advice=f"{KEEP_ALL_ROWS} keeps it."))

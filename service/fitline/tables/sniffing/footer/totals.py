@@ -155,8 +155,8 @@ class TotalsFinder:
         return {text for run in runs for text in run.unique().drop_null().to_pylist()}
 
     def _keep(self, row: TailRow, finding: str) -> None:
-        message = f"{row.place.capitalize()} {finding}. It was kept; {_DROP_LAST_ROW} drops it."
-        self._warnings.append(Notice(code="totals_row_kept", message=message, remedies=(_DROP_LAST_ROW,)))
+        cause = f"{row.place.capitalize()} {finding}. It was kept."
+        self._warnings.append(Notice.of("totals_row_kept", cause, _DROP_LAST_ROW, advice=f"{_DROP_LAST_ROW} drops it."))
 
     def _row_sums(self, row: TailRow) -> ColumnSums:
         return self._sums(row.chunk, slice(row.index, row.index + 1))
@@ -166,8 +166,6 @@ class TotalsFinder:
 
 
 def _ambiguous(row: TailRow, finding: str) -> InvalidError:
-    detail = (
-        f"{row.place.capitalize()} {finding}. Remove any subtotals. "
-        f"Give {_DROP_LAST_ROW} to leave it out, or {KEEP_ALL_ROWS} if it is data."
-    )
-    return InvalidError("ambiguous_totals", detail, _DROP_LAST_ROW, KEEP_ALL_ROWS)
+    cause = f"{row.place.capitalize()} {finding}. Remove any subtotals."
+    advice = f"Give {_DROP_LAST_ROW} to leave it out, or {KEEP_ALL_ROWS} if it is data."
+    return InvalidError("ambiguous_totals", cause, _DROP_LAST_ROW, KEEP_ALL_ROWS, advice=advice)
