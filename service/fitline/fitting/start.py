@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fitline.arrays import Floats
+from fitline.errors import InvalidError
 from fitline.fitting.blocks import UNUSED, RowBlock, Tiler
 from fitline.fitting.deviance import HELD_VALUES, Deviance, Rows, WeightedTile, joined, weighted_tiles
 from fitline.fitting.null_model import NullModel
