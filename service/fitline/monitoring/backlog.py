@@ -16,8 +16,10 @@ _LEAST_ROWS = 64
 _MOST_BYTES = 64 * MIB
 # A text becomes a Python object, which costs about as much time and memory as this many bytes of numbers.
 _TEXT_BYTES = 96
-# Past this many single rows of one kind in a round, one in so many is kept: a prime, to avoid any cycle in them.
+# Past this many single rows of one kind in a round, or bytes of its batches, one row in so many is kept: a prime, to
+# avoid any cycle in them. Whenever those fill as many bytes, they are thinned again.
 _FLOOD = 4_000
+_FLOOD_BYTES = 2 * MIB
 _THINNING = 17
 
 # A model, the id or name by which it was called, and whether the request was refused.
@@ -32,6 +34,7 @@ class WaitingRows:
         "key",
         "n_kept",
         "n_numbers",
+        "n_offered",
         "n_rows",
         "n_singles",
         "numbers",
@@ -50,7 +53,7 @@ class WaitingRows:
         self.numbers = bytearray()
         self.n_numbers = len(inputs) - len(self.texts)
         self.row_bytes = 8 * (self.n_numbers + 1) + _TEXT_BYTES * len(self.texts)
-        self.n_rows = self.n_kept = self.n_singles = self.size = 0
+        self.n_rows = self.n_kept = self.n_singles = self.n_offered = self.size = 0
 
     def batch(self) -> InputBatch:
         return InputBatch(np.frombuffer(self.numbers).reshape(self.n_kept, self.n_numbers), self.texts, {})
@@ -75,14 +78,17 @@ class Backlog:
                 n_rows = _THINNING
                 body_bytes *= n_rows
                 rows.n_rows -= n_rows
-        numbers = batch.numbers
-        n_kept, width = numbers.shape
+        n_kept, width = batch.numbers.shape
         if not n_kept:
             return
         # A sampled row stands for more than one, so it waits only with rows that stand for as many.
-        key = kind if n_kept == n_rows else (kind, n_rows)
+        key: Hashable = kind if n_kept == n_rows else (kind, n_rows)
         rows = self._waiting.get(key) or self._waiting.setdefault(key, WaitingRows(key, kind))
+        if rows.size > _FLOOD_BYTES:
+            rows, batch = self._thinned(rows, kind, batch)
+            n_kept = len(batch.numbers)
         rows.n_rows += n_rows
+        numbers = batch.numbers
         row_bytes = rows.row_bytes + body_bytes // n_rows if rows.texts else rows.row_bytes
         size = n_kept * row_bytes
         if self._size + size > _ROUND_BYTES:
@@ -101,6 +107,18 @@ class Backlog:
         rows.n_kept += n_kept
         rows.size += size
         self._size += size
+
+    def _thinned(self, rows: WaitingRows, kind: RequestKind, batch: InputBatch) -> tuple[WaitingRows, InputBatch]:
+        """Where a flood's rows wait, and this batch's share of them. The stride runs on from one batch to the next."""
+        full = rows.key
+        step = 1
+        while rows.size > _FLOOD_BYTES:
+            step *= _THINNING
+            key = full, "thinned", step
+            rows = self._waiting.get(key) or self._waiting.setdefault(key, WaitingRows(key, kind))
+        taken = slice(-rows.n_offered % step, None, step)
+        rows.n_offered += len(batch.numbers)
+        return rows, InputBatch(batch.numbers[taken], [column[taken] for column in batch.texts], {})
 
     def waiting(self) -> list[WaitingRows]:
         """Those that have waited longest come first."""
