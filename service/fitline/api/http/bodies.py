@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import zlib
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -21,6 +22,7 @@ from fitline.limits import MIB, Limits
 from fitline.store.files import explaining_full_disk
 
 _WRITE_BYTES = 4 * MIB
+_MOST_CHUNKS = 1024  # IOV_MAX, on Linux and macOS.
 _START_BYTES = 4096
 _UNCOUNTED_BYTES = 16_384
 # Far more than any request has. Validation would spend 10 µs on each unknown one.
@@ -207,8 +209,11 @@ async def _counted(call: Call, chunks: AsyncIterator[Chunk], held: ExitStack) ->
 
 
 def _append(path: Path, batch: Sequence[Chunk]) -> None:
+    """One large write lets the kernel cache the file in large pages, which are quicker to map and to free."""
     with path.open("ab") as file:
-        file.writelines(batch)
+        written = os.writev(file.fileno(), batch[:_MOST_CHUNKS])
+        if written < sum(map(len, batch)):
+            file.write(b"".join(batch)[written:])
 
 
 async def _in_memory(call: Call, path: Path, n_written: int, batch: list[Chunk], chunks: AsyncIterator[Chunk]) -> bytes:
