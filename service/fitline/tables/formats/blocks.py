@@ -87,14 +87,13 @@ class BlockParser:
     def _plain(self, text: bytes) -> Block | None:
         """The usual block, in which each line is one row."""
         table = self._table(text)
-        n_lines = count_lines(text)
-        if table is None or len(table) != n_lines or len(_possibly_empty(table)):
+        if table is None or len(_possibly_empty(table)):
             return None
         if b'"' in text:
             last_line = max(text.rfind(b"\n", 0, -2), text.rfind(b"\r", 0, -2)) + 1
-            if scan_quotes(text, self._separator, last_line).open_at is not None:
+            if len(table) != count_lines(text) or scan_quotes(text, self._separator, last_line).open_at is not None:
                 return None
-        return Block(table, range(n_lines), n_lines)
+        return Block(table, range(len(table)), len(table))
 
     def _careful(self, text: bytes) -> Block:
         """A block with empty or ragged rows, or line ends within quotes."""
@@ -146,12 +145,15 @@ class BlockParser:
         return table, irregular
 
     def _table(self, text: bytes, on_ragged: Callable[[csv.InvalidRow], str] | None = None) -> pa.Table | None:
-        """As numbers where expected, if this block allows; as text otherwise."""
+        """As numbers where expected, if this block allows; as text otherwise.
+
+        Without `on_ragged`, an empty line is a row of blanks, so that only a quote can make lines outnumber rows.
+        """
         reading = csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=self._names)
         parsing = csv.ParseOptions(
             delimiter=self._layout.separator,
             newlines_in_values=True,
-            ignore_empty_lines=not self._lines_are_rows,
+            ignore_empty_lines=on_ragged is not None and not self._lines_are_rows,
             invalid_row_handler=on_ragged,
         )
         has_wholes = self._with_wholes is not None and not has_leading_zeros(text, self._separator)
