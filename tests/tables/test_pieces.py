@@ -2,6 +2,7 @@
 
 import random
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,9 @@ from fitline.errors import InvalidError
 from fitline.tables import writer
 from fitline.tables.batch import InputBatch
 from fitline.tables.formats.arriving import ArrivingFile, FileReader, SlowArrivalError
+from fitline.tables.pieces import read_in_pieces
+from fitline.tables.quick.columns import NotPlainError
+from fitline.tables.quick.reader import QuickReader
 from fitline.tables.sampling import RowSample
 
 # What most of a column's cells look like, and what may turn up among them.
@@ -65,6 +69,43 @@ def test_pieces_agree_with_the_whole(monkeypatch, decimal):
         assert pieces[:2] == whole[:2]
         n_in_pieces += pieces[2:] > whole[2:]
     assert n_in_pieces > 2
+
+
+def typed_table(chance, generator):
+    n = 3000
+    x = generator.uniform(0, 40, n)
+    x[generator.integers(n, size=2)] = chance.choice([1, np.nan, np.inf, -999])
+    day = pa.array(generator.integers(19_723, 19_750, n), pa.int32()).cast(pa.date32())
+    city = pa.array(generator.choice(chance.choice([["Oslo", "Bern"], ["Oslo", " OSLO", "", "Rome"]]), n))
+    columns = {
+        "x": chance.choice([x, x, x.astype("f4"), np.arange(n), pa.array(x).cast(pa.string())]),
+        "day": chance.choice([day, day.cast(pa.timestamp("ns", "UTC")), day.cast(pa.string())]),
+        "city": chance.choice([city, city.dictionary_encode(), city.cast(pa.large_string())]),
+        "other": pa.array(np.arange(n) % 7).dictionary_encode(),
+    }
+    return pa.Table.from_batches(pa.table(dict(chance.sample(list(columns.items()), 4))).to_batches(2500))
+
+
+def test_typed_pieces_on_the_fast_path_agree_with_the_general_reader(monkeypatch):
+    notices = []
+    features = ["x", "day", "city"]
+    model = fitline.fit(training(".5"), "y", features=features, read={"missing": ["-999"]}, on_warning=notices.append)
+    chance = random.Random(0)
+    generator = np.random.default_rng(0)
+    monkeypatch.setattr("fitline.tables.quick.reader.PIECE_CELLS", 1)
+    general = Mock(wraps=read_in_pieces)
+    monkeypatch.setattr("fitline.tables.reader.read_in_pieces", general)
+    n_quick = 0
+    for _ in range(60):
+        table = typed_table(chance, generator)
+        options = {"invalid": chance.choice(["error", "null"]), "keep": chance.choice([(), "other", "*"])}
+        general.reset_mock()
+        quick = outcome(model, notices, table, **options)
+        n_quick += not general.called
+        with monkeypatch.context() as declining:
+            declining.setattr(QuickReader, "pieces", Mock(side_effect=NotPlainError))
+            assert repr(outcome(model, notices, table, **options)[:2]) == repr(quick[:2])
+    assert 20 < n_quick < 60
 
 
 def test_a_sample_of_pieces_is_even():

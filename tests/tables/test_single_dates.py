@@ -5,8 +5,8 @@ import orjson
 import pytest
 
 from fitline.limits import Limits
-from fitline.tables import quick
 from fitline.tables.options import ReadOptions
+from fitline.tables.quick import columns as quick
 from fitline.tables.reader import BatchReader
 
 

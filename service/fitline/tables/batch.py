@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 from fitline.errors import Notice
 
 MICROSECONDS_PER_DAY = 86_400_000_000
+# A long table is read, predicted and written this many values at a time.
+PIECE_CELLS = 1 << 18
+
+_unseeded = np.random.default_rng()
 
 
 @dataclass(slots=True)
@@ -60,7 +64,7 @@ class InputBatch:
 
     def sampled(self, n_rows: int) -> "InputBatch":
         """The values of this many of its rows: one at random from each of equal stretches."""
-        rows = spread_sample(len(self.numbers), n_rows, np.random.default_rng())
+        rows = spread_sample(len(self.numbers), n_rows, _unseeded)
         texts = [each.take(rows) if isinstance(each, pa.Array) else [each[row] for row in rows] for each in self.texts]
         return InputBatch(self.numbers.take(rows, axis=0), texts, {})
 
@@ -76,7 +80,7 @@ def spread_sample(n_rows: int, size: int, generator: np.random.Generator) -> NDA
     """`size` row numbers in order, which cover a sorted table as evenly as a shuffled one."""
     starts = np.arange(size + 1) * (n_rows / max(size, 1))
     bounds = np.rint(starts).astype(np.int64)
-    rows: NDArray[np.int64] = generator.integers(bounds[:-1], bounds[1:])
+    rows: NDArray[np.int64] = bounds[:-1] + (generator.random(size) * np.diff(bounds)).astype(np.int64)
     return rows
 
 

@@ -6,12 +6,13 @@ suggests, and whatever is made of them stands only once the whole table agrees. 
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Generic, TypeVar
 
 from fitline.errors import InvalidError
-from fitline.tables.batch import InputBatch
+from fitline.tables.batch import PIECE_CELLS, InputBatch
 from fitline.tables.conversion import input_batch
 from fitline.tables.formats.raw import Chunk, RawTable
 from fitline.tables.parsing.parser import ColumnParser
@@ -26,8 +27,6 @@ Parsers = Mapping[str, ColumnParser]
 # again with the rows from the start, and only what it made of them last counts.
 Take = Callable[[Iterator[InputBatch]], T]
 
-PIECE_CELLS = 1 << 18
-
 
 def read_in_pieces(table: RawTable, formats: Mapping[str, ColumnFormat], take: Take[T]) -> T:
     """A fault of the table as a whole outranks whatever `take` refuses in its rows."""
@@ -35,6 +34,18 @@ def read_in_pieces(table: RawTable, formats: Mapping[str, ColumnFormat], take: T
     decide = partial(parsers_by_formats, wanted=wanted, formats=formats)
     _, reading, parsers = sniff_by_formats(table, wanted, formats, lambda sniffer: _Reading(sniffer, decide, take))
     return reading.outcome(parsers)
+
+
+def read_ahead(pieces: Iterator[InputBatch]) -> Iterator[InputBatch]:
+    """Another core reads the next piece while this one is used. A short table starts no thread."""
+    yield from islice(pieces, 2)
+    if (piece := next(pieces, None)) is None:
+        return
+    with ThreadPoolExecutor(1, "reading") as thread:
+        while piece is not None:
+            coming = thread.submit(next, pieces, None)
+            yield piece
+            piece = coming.result()
 
 
 class _Reading(Generic[T]):

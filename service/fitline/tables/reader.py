@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -15,13 +16,14 @@ from fitline.tables.batch import InputBatch
 from fitline.tables.formats import open_table
 from fitline.tables.formats.arriving import ArrivingFile
 from fitline.tables.formats.body import Content
-from fitline.tables.formats.columnar import flattened
+from fitline.tables.formats.columnar import ColumnarTable, flattened
 from fitline.tables.formats.documents import JsonTable
 from fitline.tables.formats.raw import Chunk, RawTable, Request
 from fitline.tables.keeping import kept_columns
 from fitline.tables.options import ReadOptions, type_option
-from fitline.tables.pieces import Take, read_in_pieces
-from fitline.tables.quick import QuickReader
+from fitline.tables.pieces import Take, read_ahead, read_in_pieces
+from fitline.tables.quick.columns import NotPlainError
+from fitline.tables.quick.reader import QuickReader
 from fitline.tables.schema import ColumnFormat, ColumnType, Spellings, check_format
 from fitline.tables.source import Source
 
@@ -143,6 +145,9 @@ class BatchReader:
         if wanted := table.request.options.spellings:
             self._check_spellings(wanted)
         self._check_present(table.names)
+        if isinstance(table, ColumnarTable) and table.request.in_pieces and table.request.options == _DEFAULTS:
+            with suppress(NotPlainError):
+                return take(read_ahead(self._quick.pieces(table)))
         return read_in_pieces(table, self._formats, take)
 
 

@@ -1,7 +1,6 @@
 """Where a model's rows come from: a request's body or a stored dataset. Either is read piece by piece."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import TypeVar
 
 import msgspec
@@ -15,12 +14,10 @@ from fitline.tables.formats import is_packed
 from fitline.tables.formats.arriving import ArrivingFile
 from fitline.tables.formats.body import Content
 from fitline.tables.options import ReadOptions
-from fitline.tables.pieces import Take
+from fitline.tables.pieces import Take, read_ahead
 from fitline.tables.reader import BatchReader
 
 T = TypeVar("T")
-
-_reading_thread = ThreadPoolExecutor(1, "dataset")
 
 
 class BodyRows(msgspec.Struct, gc=False):
@@ -66,15 +63,7 @@ class DatasetRows(msgspec.Struct, gc=False):
 
     def read(self, reader: BatchReader, budget: Budget, take: Take[T], keep: Sequence[str] = ()) -> T:
         batches = reader.batches(self.file.source(), keep)
-        return take(_read_ahead(batches) if budget.is_isolated else batches)
-
-
-def _read_ahead(batches: Iterator[InputBatch]) -> Iterator[InputBatch]:
-    """Another core reads the next batch while this one is used."""
-    coming = _reading_thread.submit(next, batches, None)
-    while (batch := coming.result()) is not None:
-        coming = _reading_thread.submit(next, batches, None)
-        yield batch
+        return take(read_ahead(batches) if budget.is_isolated else batches)
 
 
 Rows = BodyRows | DatasetRows

@@ -17,7 +17,7 @@ from fitline.execution import cost
 from fitline.execution.cost import Budget
 from fitline.limits import Limits
 from fitline.tables.batch import InputBatch
-from fitline.tables.quick import number_array
+from fitline.tables.quick.columns import number_array
 from fitline.tables.reader import BatchReader
 
 Array = NDArray[Any]

@@ -26,6 +26,8 @@ def flattened(column: pa.Array, request: Request, field: pa.Field | None = None)
     Without its `field`, a column is taken as it is stored, as release 0.1.0 took it: a pandas Period is then a count.
     """
     types = pa.types
+    if types.is_float64(column.type) and (field is None or (field.type == column.type and not field.metadata)):
+        return column
     if types.is_dictionary(column.type):
         return _decoded(column, request, field)
     if types.is_run_end_encoded(column.type):

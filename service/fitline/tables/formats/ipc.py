@@ -29,7 +29,7 @@ def sizes_in_order(source: pa.Buffer | pa.NativeFile, *, is_file: bool) -> Itera
     try:
         for message in _file_messages(source) if is_file else pa.ipc.MessageReader.open_stream(source):
             if message.type != "schema":
-                yield _size(message)
+                yield message_size(message)
     except (struct.error, EOFError) as error:
         raise ValueError("a message points outside itself") from error
 
@@ -78,7 +78,8 @@ def _file_messages(buffer: pa.Buffer) -> Iterator[pa.Message]:
             yield pa.ipc.read_message(buffer.slice(min(max(offset, 0), len(data))))
 
 
-def _size(message: pa.Message) -> BatchSize:
+def message_size(message: pa.Message) -> BatchSize:
+    """Raises struct.error where the message points outside itself."""
     header = _FlatBufferTable(memoryview(message.metadata), 0).table(2)
     is_dictionary = message.type == "dictionary"
     batch = header.table(1) if is_dictionary else header

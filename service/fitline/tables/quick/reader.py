@@ -1,16 +1,12 @@
-"""The fast path for the bodies that applications send: well-typed JSON and Arrow, and a row or two of plain CSV.
+"""One model's columns, from a body or from columns that are already decoded."""
 
-It gives what the general reader would, or declines with None. It refuses nothing, so every failure has one explanation.
-"""
-
-import datetime
 import re
 import struct
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import starmap, zip_longest
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,48 +14,30 @@ import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fitline.tables.batch import MICROSECONDS_PER_DAY, InputBatch, as_floats
+from fitline.tables.batch import PIECE_CELLS, InputBatch
+from fitline.tables.formats.columnar import ColumnarTable
 from fitline.tables.formats.documents import count_byte, has_only
-from fitline.tables.formats.ipc import STREAM_START, batch_sizes
-from fitline.tables.formats.logical_types import EXTENSION_NAME
+from fitline.tables.formats.ipc import STREAM_START
 from fitline.tables.formats.raw import Request
-from fitline.tables.parsing.cells import BLANKS, Missing, read_labels
-from fitline.tables.parsing.dates import iso_timestamps
-from fitline.tables.parsing.labels import label, spell
-from fitline.tables.parsing.numerals import PLAIN
+from fitline.tables.parsing.labels import label
 from fitline.tables.parsing.parser import marker_values
+from fitline.tables.quick.columns import (
+    JSON_TYPES,
+    NotPlainError,
+    csv_value,
+    float_matrix,
+    iso_days,
+    plain_floats,
+    plain_levels,
+)
+from fitline.tables.quick.streams import only_batch
 from fitline.tables.schema import ColumnFormat, ColumnType
 
-_JSON_TYPES: dict[str, Any] = {
-    "number": float | None,
-    "boolean": bool | Literal[0, 1] | None,
-    "category": str | None,
-    "date": str | None,
-}
-_JSON_LISTS = {kind: list[each] for kind, each in _JSON_TYPES.items()}  # type: ignore[valid-type]
-_ARROW_TYPES = {"number": pa.float64(), "boolean": pa.bool_(), "date": pa.timestamp("us")}
-_LEVEL_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.float32(), pa.float64(), pa.bool_())
-_LITERAL = Missing(literal=True)
 _FEW_ROWS = 8
-_FEW_VALUES = 32
-_to_msgpack = msgspec.msgpack.encode
+_LEAST_PIECE_ROWS = 1024
 _names_a_binary_format = re.compile("parquet|arrow|spreadsheetml", re.IGNORECASE).search
 _is_short_csv = re.compile(rb'(?:[^\0-\x1f"\x27;|]++(?:\r?\n|\Z)){2,3}').fullmatch
-_is_plain = re.compile(PLAIN, re.ASCII).fullmatch
-_is_day = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII).fullmatch
-_is_instant = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[+-]\d\d:[0-5]\d)?)?", re.ASCII
-).fullmatch
-_EPOCH = datetime.datetime(1970, 1, 1)
-_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
-_MICROSECOND = datetime.timedelta(microseconds=1)
-_TRUTHS = {"true": True, "false": False}
-_NUMPY_KINDS = {"number": "fiu", "boolean": "b", "date": ""}
 _MAX_CSV_BYTES = 1 << 16
-
-
-class _NotPlainError(Exception):
-    """A column's values are not plainly of its type, so they are left to the general reader."""
 
 
 class QuickReader:
@@ -121,13 +99,31 @@ class QuickReader:
                 return self._inputs(numbers, [batch[name] for name in self._texts])
         return self.from_columns(dict(zip(schema.names, batch.columns, strict=True)))
 
+    def pieces(self, table: ColumnarTable) -> Iterator[InputBatch]:
+        """Plain values mean the same whatever other rows hold. Raises NotPlainError as soon as any is not plain."""
+        wanted = [name for name in self._kinds if name in table.positions]
+        step = max(PIECE_CELLS // max(len(wanted), 1), _LEAST_PIECE_ROWS)
+        is_empty = True
+        for chunk in table.chunks(list(dict.fromkeys([*wanted, *table.kept])), ()) if wanted else ():
+            batch = pa.RecordBatch.from_arrays([chunk.columns[name] for name in wanted], wanted)
+            for start in range(0, len(chunk), step):
+                if (piece := self.from_batch(batch.slice(start, step))) is None:
+                    raise NotPlainError
+                piece.first_row = int(chunk.numbers[start])
+                piece.kept = {name: chunk.as_sent(name)[start : start + step] for name in table.kept}
+                piece.warnings = table.warnings if is_empty else ()
+                is_empty = False
+                yield piece
+        if is_empty:
+            raise NotPlainError
+
     def _inputs(self, numbers: NDArray[np.float64], texts: list[Any]) -> InputBatch | None:
         """Declines a number such as -999 that stood for a missing value in training, and text that is no level."""
         if self._markers and any(np.count_nonzero(numbers == row) for row in self._markers):
             return None
         try:
-            return InputBatch(numbers, list(map(_levels, texts)) if texts else texts, {})
-        except _NotPlainError:
+            return InputBatch(numbers, list(map(plain_levels, texts)) if texts else texts, {})
+        except NotPlainError:
             return None
 
     def _from_typed_rows(self, body: bytes) -> InputBatch | None:
@@ -155,20 +151,23 @@ class QuickReader:
     def _from_dated_row(self, row: Any) -> InputBatch | None:
         try:
             for field in self._dates:
-                setattr(row, field, _days(getattr(row, field)))
-        except _NotPlainError:
+                setattr(row, field, iso_days(getattr(row, field)))
+        except NotPlainError:
             return None
         return self._inputs(self._packed([row]), [[getattr(row, self._fields[name])] for name in self._texts])
 
     def _packed(self, rows: list[Any]) -> NDArray[np.float64]:
         """The numbers of decoded rows, of shape (rows, numbers)."""
+        values = list(map(self._numbers_of, rows))
         if len(rows) > _FEW_ROWS and len(self._numbers) > 1:
+            if (floats := float_matrix(values)) is not None:
+                return floats.astype(np.float64)
             try:
-                packed = bytearray().join(starmap(self._pack, map(self._numbers_of, rows)))
+                packed = bytearray().join(starmap(self._pack, values))
                 return np.frombuffer(packed).reshape(len(rows), -1)
             except struct.error:
                 pass  # Some are null, which NumPy makes NaN.
-        return np.array(list(map(self._numbers_of, rows)), np.float64).reshape(len(rows), -1)
+        return np.array(values, np.float64).reshape(len(rows), -1)
 
     def _from_document(self, body: bytes) -> InputBatch | None:
         """Columns, and rows with more or fewer keys than the model has inputs."""
@@ -207,8 +206,8 @@ class QuickReader:
         if not 1 < len(cells) == len(names) or not self._kinds.keys() <= cells.keys():
             return None
         try:
-            columns = {name: [_plain_value(cell, kind) for cell in cells[name]] for name, kind in self._kinds.items()}
-        except _NotPlainError:
+            columns = {name: [csv_value(cell, kind) for cell in cells[name]] for name, kind in self._kinds.items()}
+        except NotPlainError:
             return None
         if inputs := self._from_columns(columns, len(rows)):
             inputs.lines = range(2, 2 + len(rows))
@@ -217,45 +216,36 @@ class QuickReader:
     def _from_arrow(self, body: bytes) -> InputBatch | None:
         # A cell takes at least a bit, unless columns share their bytes.
         most_rows = min(self._max_rows, len(body), 8 * len(body) // max(len(self._kinds), 1))
-        # The schema comes first, after its length. An extension's values may mean something else than they seem to.
-        if body.find(EXTENSION_NAME, 0, 8 + int.from_bytes(body[4:8], "little")) >= 0:
-            return None
-        buffer = pa.py_buffer(body)
-        try:
-            sizes = batch_sizes(buffer, is_file=False)
-            if any(size.n_bytes for size in sizes) or sum(size.n_rows for size in sizes) > most_rows:
-                return None
-            table = pa.ipc.open_stream(buffer).read_all()
-            table.validate(full=True)
-            names = table.schema.names
-            batches = (table if len(sizes) == 1 else table.combine_chunks()).to_batches()
-        except (pa.ArrowException, OSError, ValueError):  # The ways in which PyArrow reports a damaged stream.
-            return None
-        if len(batches) != 1 or len(set(names)) < len(names) or not self._are_plain(names):
-            return None
-        return self.from_batch(batches[0])
+        found = only_batch(body, most_rows)
+        return self.from_batch(found[0]) if found and self._are_plain(found[1]) else None
 
     def _are_plain(self, names: Collection[str]) -> bool:
         """Whether no name is a padded or otherwise different spelling of one of the model's."""
-        kinds = self._kinds
-        return len(names) <= self._limits.max_columns and all(
-            name in kinds or label(name) == name != "" for name in names
-        )
+        others = names - self._kinds.keys()
+        return len(names) <= self._limits.max_columns and all(label(name) == name != "" for name in others)
 
     def _from_columns(self, columns: Mapping[str, Any], n_rows: int) -> InputBatch | None:
         if not self._required <= columns.keys() or n_rows > self._max_rows:
             return None
-        absent = [None] * n_rows
+        if len(self._required) < len(self._kinds):
+            columns = dict.fromkeys(self._kinds, [None] * n_rows) | dict(columns)
         try:
-            floats = [_floats(columns.get(name, absent), self._kinds[name]) for name in self._numbers]
-        except (_NotPlainError, msgspec.ValidationError):
+            numbers = self._stacked([columns[name] for name in self._numbers], n_rows)
+        except (NotPlainError, msgspec.ValidationError):
             return None
-        numbers = np.empty((n_rows, len(floats)))
-        for at, column in enumerate(floats):
-            numbers[:, at] = column
         if np.count_nonzero(np.isinf(numbers)):
             return None
-        return self._inputs(numbers, [columns.get(name, absent) for name in self._texts])
+        return self._inputs(numbers, [columns[name] for name in self._texts])
+
+    def _stacked(self, columns: list[Any], n_rows: int) -> NDArray[np.float64]:
+        """The columns of numbers, of shape (rows, numbers)."""
+        are_lists = self._all_floats and set(map(type, columns)) == {list}
+        if are_lists and (floats := float_matrix(columns)) is not None:
+            return floats.T.astype(np.float64, order="C")
+        numbers = np.empty((n_rows, len(columns)))
+        for at, (name, column) in enumerate(zip(self._numbers, columns, strict=True)):
+            numbers[:, at] = plain_floats(column, self._kinds[name])
+        return numbers
 
 
 def _markers(columns: Sequence[tuple[ColumnType, ColumnFormat | None]]) -> list[NDArray[np.float64]]:
@@ -266,7 +256,7 @@ def _markers(columns: Sequence[tuple[ColumnType, ColumnFormat | None]]) -> list[
 
 def _row_decoder(fields: Mapping[str, str], kinds: Mapping[str, str]) -> Callable[[bytes], Any] | None:
     """Decodes JSON rows of just these columns into structs. `fields` gives each column's attribute."""
-    typed = [(fields[name], _JSON_TYPES[kind]) for name, kind in kinds.items()]
+    typed = [(fields[name], JSON_TYPES[kind]) for name, kind in kinds.items()]
     renamed = {field: name for name, field in fields.items()}
     try:
         row = msgspec.defstruct("Row", typed, rename=renamed, forbid_unknown_fields=True, gc=False)
@@ -274,103 +264,3 @@ def _row_decoder(fields: Mapping[str, str], kinds: Mapping[str, str]) -> Callabl
         return None
     rows = list[row]  # type: ignore[valid-type]
     return msgspec.json.Decoder(msgspec.defstruct("Rows", [("rows", rows)], forbid_unknown_fields=True) | rows).decode
-
-
-def _plain_value(cell: str, kind: str) -> object:
-    """A CSV cell as JSON would have it."""
-    if kind == "number" and _is_plain(cell):
-        return float(cell)
-    if kind == "boolean" and cell.lower() in _TRUTHS:
-        return _TRUTHS[cell.lower()]
-    if kind in ("number", "boolean") or label(cell).lower() in BLANKS:
-        raise _NotPlainError
-    return cell
-
-
-def number_array(values: list[Any]) -> NDArray[np.float64]:
-    """Decoded JSON numbers, with NaN for null. Raises msgspec.ValidationError for any other value."""
-    if len(values) > _FEW_VALUES and type(values[0]) is float:
-        # MessagePack writes a float as a tag and eight bytes, so this checks and converts four times faster than NumPy.
-        try:
-            packed = _to_msgpack(values)
-        except (TypeError, OverflowError):  # Some value is of no type that MessagePack has, and so is no float.
-            packed = b""
-        n = len(values)
-        start = 3 if n < 1 << 16 else 5
-        if packed[start::9] == b"\xcb" * n:
-            return np.ndarray(n, ">f8", packed, start + 1, 9).astype(np.float64)
-    numbers = msgspec.convert(values, _JSON_LISTS["number"])
-    try:
-        return np.frombuffer(struct.Struct(f"{len(numbers)}d").pack(*numbers))
-    except struct.error:  # Some are null.
-        return np.array(numbers, np.float64)
-
-
-def _floats(values: Any, kind: str) -> NDArray[np.float64] | Sequence[float | None]:
-    """A number, boolean or date column as a model takes it."""
-    if isinstance(values, list) and kind == "number":
-        return number_array(values)
-    if isinstance(values, list):
-        checked: list[Any] = msgspec.convert(values, _JSON_LISTS[kind])
-        if kind == "date" and len(checked) <= _FEW_ROWS and all(text and _is_day(text) for text in checked):
-            return list(map(_days, checked))
-        return _floats(pa.array(checked, pa.string()), kind) if kind == "date" else checked
-    if isinstance(values, np.ndarray):
-        if values.ndim != 1 or values.dtype.kind not in _NUMPY_KINDS[kind]:
-            raise _NotPlainError
-        return values
-    if kind == "date" and values.type == pa.string():
-        values = iso_timestamps(values)
-    elif kind == "number" and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
-        values = values.cast(pa.float64(), safe=False)
-    if values is None or values.type != _ARROW_TYPES[kind]:
-        raise _NotPlainError
-    return as_floats(values)
-
-
-def _days(text: str | None) -> float:
-    """Since 1970-01-01 UTC, from the usual forms of ISO 8601."""
-    if not text or not _is_instant(text):
-        raise _NotPlainError
-    try:
-        instant = datetime.datetime.fromisoformat(text)
-    except ValueError:  # There is no such day.
-        raise _NotPlainError from None
-    return float((instant - (_EPOCH_IN_UTC if instant.tzinfo else _EPOCH)) // _MICROSECOND) / MICROSECONDS_PER_DAY
-
-
-def _levels(values: Any) -> Sequence[str | None] | pa.Array:
-    """A category as a model takes it."""
-    if type(values) is list and len(values) == 1 and type(text := values[0]) is str and label(text) == text != "":
-        return values
-    if isinstance(values, pa.Array):
-        return _arrow_levels(values)
-    values = values.tolist() if isinstance(values, np.ndarray) else values
-    try:
-        distinct = set(values)
-    except TypeError:  # Lists and objects have no hash.
-        raise _NotPlainError from None
-    distinct.discard(None)
-    if all(type(value) is str and label(value) == value != "" for value in distinct):
-        return values
-    # Floats are left to the general reader, which still has the digits of integers too long for orjson.
-    if not set(map(type, values)) <= {str, int, type(None)}:
-        raise _NotPlainError
-    spelt = {value: label(spell(value) or "") or None for value in distinct}
-    return list(map(spelt.get, values))
-
-
-def _arrow_levels(values: pa.Array) -> pa.Array:
-    is_encoded = pa.types.is_dictionary(values.type)
-    kind = values.type.value_type if is_encoded else values.type
-    if kind not in _LEVEL_TYPES and not pa.types.is_integer(kind):
-        raise _NotPlainError
-    if pa.types.is_large_string(values.type) or pa.types.is_string_view(values.type):
-        values = values.cast(pa.string())
-    distinct = values.dictionary if is_encoded else values.unique().drop_null()
-    if len(distinct) <= 256 and all(type(text) is str and label(text) == text != "" for text in distinct.to_pylist()):
-        return values
-    if is_encoded:
-        levels = read_labels(distinct, _LITERAL).dictionary_encode()
-        return pa.DictionaryArray.from_arrays(levels.indices.take(values.indices), levels.dictionary)
-    return read_labels(values, _LITERAL)
