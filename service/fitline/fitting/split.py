@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fitline.arrays import Floats, Integers
+from fitline.arrays import Flags, Floats, Integers
 from fitline.schemas.fit import FitSpec, Validation
 
 _ROUNDS = 6
@@ -21,8 +21,7 @@ def permuted(rows: Integers, n: int, seed: int) -> Integers:
     wherever it lands past n (Black and Rogaway, 2002). SeedSequence's output is the same in every NumPy release.
     """
     side = math.isqrt(n - 1) + 1
-    state = np.random.SeedSequence(seed).generate_state(_ROUNDS * side)
-    tables = (state % side).astype(np.int32).reshape(_ROUNDS, side)
+    tables = _round_tables(side, seed)
 
     def walk(places: Integers) -> Integers:
         quotients = places // side
@@ -38,6 +37,12 @@ def permuted(rows: Integers, n: int, seed: int) -> Integers:
         return places
 
     return walk(np.asarray(rows))
+
+
+@lru_cache(maxsize=4)
+def _round_tables(side: int, seed: int) -> Integers:
+    state = np.random.SeedSequence(seed).generate_state(_ROUNDS * side)
+    return (state % side).astype(np.int32).reshape(_ROUNDS, side)
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,10 @@ class Split:
     @property
     def training(self) -> FoldIds:
         return tuple(range(self.n_fold_ids)) if self.has_folds else self.part(0)
+
+    def trains(self, fold_ids: Integers) -> Flags:
+        """Which of these ids are of training rows. Those have the lowest, and rows that do not count a negative one."""
+        return (fold_ids >= 0) & (fold_ids < len(self.training))
 
     @property
     def held_out(self) -> FoldIds:

@@ -16,6 +16,7 @@ from fitline.fitting.markers import Markers
 from fitline.fitting.plan import Plan
 from fitline.fitting.split import FoldIds, Split
 from fitline.regression.linalg.moments import Columns
+from fitline.regression.linalg.ranges import ranges_among
 from fitline.tables import compute as pc
 from fitline.tables.source import Partition
 from fitline.terms.levels import Levels, numbers_as_arrow
@@ -63,20 +64,22 @@ class StatsCollector:
         return stats
 
     def _count(self, stats: "TrainingStats", block: RowBlock) -> None:
+        n_fold_ids = self.split.n_fold_ids
+        stats.rows += [np.count_nonzero(block.fold_ids == fold_id) for fold_id in range(n_fold_ids)]
+        if block.gaps:
+            stats.missing.update({name: int(np.count_nonzero(gap)) for name, gap in block.gaps.items()})
+            stats.dropped += int(np.count_nonzero(np.logical_or.reduce(list(block.gaps.values()))))
+        if block.weights is None and not stats.by_level:
+            return
         used = block.fold_ids != UNUSED
         fold_ids = block.fold_ids[used].astype(np.int64)
         weights = block.weights_of(used)
-        n_fold_ids = self.split.n_fold_ids
-        stats.rows += np.bincount(fold_ids, minlength=n_fold_ids) if n_fold_ids > 1 else len(fold_ids)
         if weights is not None:
             stats.weight += np.bincount(fold_ids, weights, n_fold_ids)
             stats.log_weight += np.bincount(fold_ids, np.log(weights), n_fold_ids)
         repeats = weights if weights is not None and are_frequencies(self.plan.spec.weights) else 1.0
         for name, counts in stats.by_level.items():
             np.add.at(counts.ravel(), fold_ids * counts.shape[1] + block.codes[name][used], repeats)
-        if block.gaps:
-            stats.missing.update({name: int(np.count_nonzero(gap)) for name, gap in block.gaps.items()})
-            stats.dropped += int(np.count_nonzero(np.logical_or.reduce(list(block.gaps.values()))))
 
     def _check_domains(self, block: RowBlock) -> None:
         for variable in (v for v in self.plan.variables if v.function and v.column in block.numbers):
@@ -91,24 +94,24 @@ class StatsCollector:
 
     def _measure(self, stats: "TrainingStats", block: RowBlock) -> None:
         columns = Columns([block.numbers[name] for name in self.numeric])
+        least, greatest = ranges_among(columns, self.split.trains(block.fold_ids))
+        np.fmin(stats.least, least, out=stats.least)
+        np.fmax(stats.greatest, greatest, out=stats.greatest)
+        if self.plan.spec.missing != "impute":
+            return
         k = len(self.numeric)
-        imputes = self.plan.spec.missing == "impute"
         groups = np.full(self.split.n_fold_ids + 1, UNUSED, dtype=np.int16)
-        groups[list(self.split.training)] = self.split.training if imputes else 0
+        groups[list(self.split.training)] = self.split.training
         for fold_id, rows in grouped_rows(block.fold_ids, groups, k):
             values, _ = columns.take(rows, np.ones(k), np.zeros(k), precise=False)
-            np.fmin(stats.least, np.fmin.reduce(values, axis=1), out=stats.least)
-            np.fmax(stats.greatest, np.fmax.reduce(values, axis=1), out=stats.greatest)
-            if imputes:
-                known = values == values
-                weights = (np.ones(len(rows)) if block.weights is None else block.weights[rows]) * self._shrink
-                stats.imputed += len(rows) - np.count_nonzero(known, axis=1)
-                stats.known_weight[fold_id] += known.dot(weights)
-                stats.sums[fold_id] += np.where(known, values, 0).dot(weights)
+            known = values == values
+            weights = (np.ones(len(rows)) if block.weights is None else block.weights[rows]) * self._shrink
+            stats.imputed += len(rows) - np.count_nonzero(known, axis=1)
+            stats.known_weight[fold_id] += known.dot(weights)
+            stats.sums[fold_id] += np.where(known, values, 0).dot(weights)
 
     def _sample(self, stats: "TrainingStats", block: RowBlock) -> None:
-        # The training rows have the lowest fold ids.
-        rows = np.flatnonzero((block.fold_ids != UNUSED) & (block.fold_ids < len(self.split.training)))
+        rows = np.flatnonzero(self.split.trains(block.fold_ids))
         repeats = block.weights_of(rows) if are_frequencies(self.plan.spec.weights) else None
         for name in self.sampled:
             stats.add_sample(

@@ -11,9 +11,7 @@ from fitline.errors import InvalidError
 from fitline.fitting.blocks import RowBlock, Tiler
 from fitline.fitting.estimators import TrainingPart
 from fitline.fitting.passes import PassRunner, with_enough_digits
-from fitline.fitting.planning import plan_fit
-from fitline.fitting.progress import ProgressTracker
-from fitline.fitting.training_data import TrainingData
+from fitline.fitting.stored import training_data_of
 from fitline.inference.family_diagnostics import diagnose_family
 from fitline.inference.inflation import variance_inflation
 from fitline.inference.influential import InfluentialRows
@@ -28,7 +26,6 @@ from fitline.regression.linalg.tile import ONES, TARGET, by_slot
 from fitline.regression.residuals import ResidualMoments, chi_squared_tail
 from fitline.regression.scores import ErrorSums
 from fitline.regression.solvers.least_squares import solve
-from fitline.schemas.fit import ClosedForm
 from fitline.schemas.results import ChiSquared, Diagnostics, JarqueBera, finite
 from fitline.tables.source import Source
 from fitline.terms.weights import are_frequencies, scores
@@ -82,15 +79,8 @@ def diagnose(
     if model.spec.group_by is not None:
         cause = "Diagnostics are those of a single fit, and group_by gave this model one for each group"
         raise InvalidError("no_diagnostics", f"{cause}. Look at a group's residuals, or fit it alone, using `where`.")
-    # Options that have no say in which rows trained would cost passes for nothing.
-    spec = model.spec
-    validation = model.spec.validation
-    changes = {"solver": ClosedForm(method="closed_form"), "penalty": None}
-    if validation and not (validation.fraction or validation.last or validation.fold_column):
-        changes["validation"] = None
     with np.errstate(all="ignore"):
-        plan = plan_fit(spec.model_copy(update=changes), data.summary, None, limits, model.terms())
-        training = TrainingData(plan, data, None, engine or Threads(), ProgressTracker(lambda _: None))
+        training = training_data_of(model, data, limits, engine or Threads())
         work = partial(_diagnose, model, LinearPredictor(model, lambda: details))
         return with_enough_digits(training, _BYTES_PER_PAIR, work)
 

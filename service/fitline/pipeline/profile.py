@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitline.arrays import Floats, Integers
+from fitline.arrays import Integers
 from fitline.engine import Threads
-from fitline.fitting.planning import plan_fit
-from fitline.fitting.progress import ProgressTracker
+from fitline.fitting.stored import training_data_of
 from fitline.fitting.training_data import TrainingData
 from fitline.limits import Limits
 from fitline.prediction.histograms import Histogrammer
@@ -34,12 +33,8 @@ def profile_from_dataset(
     model: FittedModel, load_details: Callable[[], Details], source: Source, limits: Limits
 ) -> Profile:
     """For a model that was stored without one."""
-    spec = model.spec
-    if spec.validation and spec.validation.dataset:
-        spec = spec.model_copy(update={"validation": None})
     with np.errstate(all="ignore"):
-        plan = plan_fit(spec, source.summary, None, limits, model.terms())
-        data = TrainingData(plan, source, None, Threads(), ProgressTracker(lambda _: None))
+        data = training_data_of(model, source, limits, Threads())
         return _training_profile(Predictor(model, load_details, limits), data)
 
 
@@ -62,15 +57,14 @@ def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
 def _training_rows(data: TrainingData, ranks: Integers) -> Iterator[Integers]:
     """The rows of the dataset that have these ranks among the training rows. A frequency weight repeats its row."""
     dataset = data.scans[0]
-    trains = np.zeros(data.split.n_fold_ids + 1)
-    trains[list(data.split.training)] = 1
+    repeats_rows = are_frequencies(data.plan.spec.weights)
     n_before = 0.0
     for partition in dataset.partitions:
         for block in dataset.scan.blocks(partition):
-            repeats: Floats = trains.take(block.fold_ids)
-            if block.weights is not None and are_frequencies(data.plan.spec.weights):
-                repeats = np.where(repeats > 0, block.weights, 0)
-            ends = n_before + repeats.cumsum()
-            first, last = ranks.searchsorted([n_before, ends[-1]])
-            yield block.offset + ends.searchsorted(ranks[first:last], "right")
-            n_before = ends[-1]
+            rows = np.flatnonzero(data.split.trains(block.fold_ids))
+            repeats = block.weights_of(rows) if repeats_rows else None
+            n_after = n_before + (len(rows) if repeats is None else repeats.sum())
+            first, last = ranks.searchsorted([n_before, n_after])
+            own = ranks[first:last] - int(n_before)
+            yield block.offset + rows[own if repeats is None else repeats.cumsum().searchsorted(own, "right")]
+            n_before = n_after

@@ -94,9 +94,8 @@ class Histogrammer:
         rows = self.read(sample)
         present = {at: each[: each.searchsorted(np.nan)] for at, each in zip(self._numeric, rows.ordered, strict=True)}
         names = [*self._names, None]
-        edges = [
-            () if at in rows.codes or at in self._seasonal else decile_edges(present[at]) for at in range(len(names))
-        ]
+        deciles = dict(zip(self._numeric, decile_edges(rows.ordered), strict=True))
+        edges = [() if at in rows.codes or at in self._seasonal else deciles[at] for at in range(len(names))]
         sizes = [len(each) + 1 for each in edges]
         for at in rows.codes:
             sizes[at] = min(len(self._encoders.get(self._names[at], ())) or MOST_BINS, MOST_BINS)

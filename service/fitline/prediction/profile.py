@@ -36,11 +36,14 @@ class Profile(Result):
     prediction_range: tuple[float, float] | None = Field(None, description="Within the sample.")
 
 
-def decile_edges(ordered: Floats) -> tuple[float, ...]:
-    """From sorted values. One that a tenth of them share has a bin to itself, or a rare 0 would hide among 1s."""
-    if not len(ordered):
-        return ()
-    deciles = ordered[np.arange(1, 10) * len(ordered) // 10]
-    n_equal = ordered.searchsorted(deciles, "right") - ordered.searchsorted(deciles)
-    shared = deciles[(n_equal > 1) & (10 * n_equal >= len(ordered)) & (deciles < np.finfo(float).max)]
-    return tuple(sorted({*deciles.tolist(), *np.nextafter(shared, np.inf).tolist()}))
+def decile_edges(ordered: Floats) -> list[tuple[float, ...]]:
+    """For each row of sorted values, with any NaN last.
+
+    A value that a tenth of them share has a bin to itself, or a rare 0 would hide among 1s.
+    """
+    n_present = np.count_nonzero(ordered == ordered, axis=1, keepdims=True)
+    deciles = np.take_along_axis(ordered, np.arange(1, 10) * n_present // 10, axis=1)
+    n_equal = (ordered[:, None] == deciles[:, :, None]).sum(axis=2, dtype=np.int32)
+    is_shared = (n_equal > 1) & (10 * n_equal >= n_present) & (deciles < np.finfo(float).max)
+    edges = np.hstack([deciles, np.nextafter(deciles, np.where(is_shared, np.inf, deciles))])
+    return [tuple(sorted(set(row))) if count else () for row, count in zip(edges.tolist(), n_present, strict=True)]
