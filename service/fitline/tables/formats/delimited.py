@@ -1,16 +1,13 @@
 """CSV and its kin. Blocks are parsed on several threads, as floats where a column plainly holds them."""
 
 import re
-from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice, pairwise
+from itertools import islice
 
 import pyarrow as pa
 
 from fitline.errors import Notice
 from fitline.limits import MIB
-from fitline.machine import cores
 from fitline.tables.formats.bare_na import BareNa
 from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
 from fitline.tables.formats.body import HEAD_BYTES, DecodedText
@@ -21,10 +18,8 @@ from fitline.tables.formats.raw import Chunk, Request
 from fitline.tables.formats.records import unclosed_quote
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import COMMON_BLANKS_AND_NA, RawColumn, shows_decimal_mark
+from fitline.tables.threads import parsed_ahead
 
-_THREADS = min(cores(), 4)
-# Allocators keep freed memory by thread, so new threads for each table would each gather their own.
-_parsers = ThreadPoolExecutor(_THREADS, "csv")
 _SHORT_ROWS = 300
 _MAX_JOINED = 4
 _is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
@@ -135,24 +130,8 @@ def _lengthened(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _in_order(parse: BlockParser, texts: Iterator[bytes]) -> Iterator[Block]:
     """Parses ahead, taking each block to start a record. One that turns out not to is parsed again, joined up."""
-    ahead = deque[tuple[bytes, bool, Future[Block]]]()
     rest = b""
-    try:
-        for text, following in pairwise(chain(texts, [None])):
-            assert text is not None
-            is_last = following is None
-            if is_last and not ahead:
-                yield parse(text, is_last)
-                return
-            ahead.append((text, is_last, _parsers.submit(parse, text, is_last)))
-            while len(ahead) > (0 if is_last else _THREADS):
-                block = _finished(parse, rest, *ahead.popleft())
-                rest = block.rest
-                yield block
-    finally:
-        for _, _, parsed in ahead:
-            parsed.cancel()
-
-
-def _finished(parse: BlockParser, rest: bytes, text: bytes, is_last: bool, parsed: Future[Block]) -> Block:
-    return parse(rest + text, is_last) if rest else parsed.result()
+    for text, is_last, parsed in parsed_ahead(parse, texts):
+        block = parse(rest + text, is_last) if rest else parsed()
+        rest = block.rest
+        yield block

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, Notice, Remedy, TooLargeError, quoted
 from fitline.limits import Limits
+from fitline.tables import threads
 from fitline.tables.formats.names import distinct_names, is_index_name, written_names
 from fitline.tables.keeping import kept_columns
 from fitline.tables.options import ReadOptions
@@ -84,6 +86,7 @@ class Chunk:
     parsed_with: Mapping[str, int] = field(default_factory=dict)
     sent: Mapping[str, pa.Array] = field(default_factory=dict)
     _cells: dict[str, ParsedColumn] = field(default_factory=dict, init=False)
+    _begun: dict[str, Future[ParsedColumn]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -92,9 +95,17 @@ class Chunk:
         return f"{self.unit} {self.numbers[row]}"
 
     def cells(self, name: str, missing: Missing, expected: ColumnType | None) -> ParsedColumn:
+        if name in self._begun:
+            return self._begun[name].result()
         if name not in self._cells:
             self._cells[name] = read_cells(self.columns[name], missing, expected, self.parsed_with.get(name, t.NUMBER))
         return self._cells[name]
+
+    def begin_cells(self, name: str, missing: Missing, expected: ColumnType | None) -> None:
+        """Has a column parsed on another thread if it is text, which takes the longest."""
+        column = self.columns[name]
+        if isinstance(column, pa.Array) and column.type == pa.string():
+            self._begun[name] = threads.parsers.submit(read_cells, column, missing, expected)
 
     def as_sent(self, name: str) -> RawColumn:
         return self.sent.get(name, self.columns[name])

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from fitline.tables import compute as pc
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.clocks import CLOCK, parse_clocks
-from fitline.tables.parsing.dates import FIRST_SHORT_YEAR, iso_timestamps, may_be_date, parse_dates
+from fitline.tables.parsing.dates import DOTTED_MONTH, FIRST_SHORT_YEAR, iso_timestamps, may_be_date, parse_dates
 from fitline.tables.parsing.labels import as_text, label, labels, spell, text_buffers
 from fitline.tables.parsing.numerals import AFFIXED, CODES, NUMBERED_LABEL, PLAIN, POINT_OR_THOUSANDS, parse_numbers
+from fitline.tables.parsing.shapes import Shapes
 from fitline.tables.parsing.traits import Form, Parsed, mask, matches
 from fitline.tables.schema import ColumnType
 
@@ -39,6 +40,7 @@ _may_be_number = re.compile(
     rf"(?:{AFFIXED}|{CLOCK}|{CODES}|{NUMBERED_LABEL}|.?(?:inf|infinity|∞)|.*[０-９].*|[-$€£ ]+)$", re.ASCII
 ).match
 _is_plain = re.compile(PLAIN, re.ASCII).fullmatch
+_is_dotted_month = re.compile(DOTTED_MONTH).fullmatch
 _is_either_way = re.compile(rf"[+-]?\d+(?:[eE][+-]?\d+)?|{POINT_OR_THOUSANDS}").fullmatch
 
 
@@ -142,7 +144,7 @@ class MixedColumn:
             return float(np.nansum(point)), float(np.nansum(comma)), int(np.isfinite(np.fmax(point, comma)).sum())
 
     def text(self, row: int) -> str:
-        return str(self.texts[int(self.codes[row])].as_py())
+        return label(self.texts[int(self.codes[row])].as_py())
 
     def having(self, traits: int) -> NDArray[np.bool_]:
         """Which of the distinct texts have any of these traits."""
@@ -152,9 +154,10 @@ class MixedColumn:
         """`values`, with two-digit years in the hundred years from `first_year`."""
         if first_year == FIRST_SHORT_YEAR or not len(rows := np.flatnonzero(self.having(t.SHORT_YEAR))):
             return self.values
-        parsed = Parsed(np.zeros(len(self.texts), np.int64), np.full(len(self.texts), None))
+        parsed = Parsed(len(self.texts))
         parsed.values = {way: values.copy() for way, values in self.values.items()}
-        parse_dates(pc.utf8_lower(self.texts.take(rows)), rows, parsed, expected=True, first_year=first_year)
+        shapes = Shapes.lowered(self.texts.take(rows))
+        parse_dates(shapes, rows, parsed, expected=True, first_year=first_year)
         return parsed.values
 
 
@@ -212,7 +215,7 @@ def read_labels(column: RawColumn, missing: Missing) -> pa.Array:
 
 def shows_decimal_mark(texts: Sequence[str]) -> bool:
     """Whether these are all plain numbers, of which one at least can only have a decimal point."""
-    return all(map(_is_plain, texts)) and not all(map(_is_either_way, texts))
+    return all(map(_is_plain, texts)) and not all(map(_is_either_way, texts)) and not all(map(_is_dotted_month, texts))
 
 
 def _from_objects(values: Sequence[Any], missing: Missing, expected: ColumnType | None) -> ParsedColumn:
@@ -296,6 +299,8 @@ def _words(texts: pa.Array, missing: Missing) -> UniformColumn | None:
 
 
 def _plain_numbers(texts: pa.Array, present: pa.Array, missing: Missing, first: str) -> UniformColumn | None:
+    if _is_dotted_month(first) and matches(present.drop_null(), f"^(?:{DOTTED_MONTH})$").all():
+        return None
     try:
         numbers = present.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -333,9 +338,9 @@ def read_mixed(
         # The number 1.234 and the text "1.234" may read differently. A space, trimmed below, gives each its own code.
         written = pc.if_else(native, pc.binary_join_element_wise(written, " ", ""), written)
     encoded = written.dictionary_encode()
-    texts = labels(encoded.dictionary)
+    texts = encoded.dictionary
     codes = encoded.indices.to_numpy()
-    parsed = _parse(pc.utf8_lower(texts), missing, expected)
+    parsed = _parse(Shapes.lowered(texts), missing, expected)
     if nested is not None:
         parsed.traits[codes[nested]] = t.NESTED
     if native is not None and t.POINT in parsed.values:
@@ -344,33 +349,33 @@ def read_mixed(
         spelt &= parsed.traits & t.POINT != 0
         parsed.traits[spelt] = parsed.traits[spelt] & ~t.TWO_WAYS | t.NUMBER
         parsed.values[t.COMMA][spelt] = parsed.values[t.POINT][spelt]
-    return MixedColumn(source, missing, texts, codes, *_forms(parsed), parsed.values)
+    return MixedColumn(source, missing, texts, codes, *parsed.forms(), parsed.values)
 
 
-def _parse(texts: pa.Array, missing: Missing, expected: ColumnType | None) -> Parsed:
-    parsed = Parsed(np.zeros(len(texts), np.int64), np.full(len(texts), None))
-    rows = np.flatnonzero(matches(texts, "[0-9０-９∞]|inf|^-|-$"))
-    if len(rows):
-        parse_numbers(texts.take(rows), rows, parsed)
+def _parse(shapes: Shapes, missing: Missing, expected: ColumnType | None) -> Parsed:
+    parsed = Parsed(len(shapes))
+    if (found := shapes.matches("[0-9０-９∞]|inf|^-|-$")).any():
+        parse_numbers(shapes.filter(found), np.flatnonzero(found), parsed)
         if expected != "date":
-            # 2015 Jan and 2015m2 may be months, though they read as numbers with a unit.
-            rows = rows[(parsed.traits[rows] & t.NUMBER == 0) | matches(texts, r"^\d{4}(?: [a-z]{3}|m\d$)")[rows]]
-        others = texts.take(rows)
-        parse_clocks(others, rows, parsed)
-        parse_dates(others, rows, parsed, expected=expected == "date")
+            # 2015 Jan, 2015m2 and 02.2015 may be months, though they read as numbers.
+            may_be_month = shapes.matches(r"^\d{4}(?: [a-z]{3}|m\d$|\.\d\d$)|^\d\d?\.\d{4}$")
+            found &= (parsed.traits & t.NUMBER == 0) | may_be_month
+    if found.any():
+        others = shapes.filter(found)
+        parse_clocks(others, np.flatnonzero(found), parsed)
+        parse_dates(others, np.flatnonzero(found), parsed, expected=expected == "date")
     truths = _TRUTHS | {"1": 1.0, "0": 0.0}
-    words = pa.array([*truths, *MARKERS, *BLANKS, *missing.everywhere])
-    rows = np.flatnonzero(mask(pc.is_in(texts, words)))
-    blank = np.zeros(len(texts), bool)
-    for row, word in zip(rows, texts.take(rows).to_pylist(), strict=True):
+    rows = shapes.find([*truths, *MARKERS, *BLANKS, *missing.everywhere])
+    blank = np.zeros(len(shapes), bool)
+    for row, word in zip(rows, shapes.texts.take(rows).to_pylist(), strict=True):
         if word in missing.everywhere:
             blank[row] = True
         elif word in truths:
             parsed.record(t.BOOLEAN, np.array([row]), np.array([truths[word]]))
-            parsed.tags[row] = word if word in _TRUTHS else None
+            parsed.tag(row, [word if word in _TRUTHS else ""])
         else:
             parsed.traits[row] = t.MARKER
-            parsed.tags[row] = word
+            parsed.tag(row, [word])
     for way in (t.POINT, t.COMMA):
         if missing.numbers and way in parsed.values:
             blank |= np.isin(parsed.values[way], missing.numbers) & (parsed.traits & t.TWO_WAYS == 0)
@@ -378,13 +383,3 @@ def _parse(texts: pa.Array, missing: Missing, expected: ColumnType | None) -> Pa
     for values in parsed.values.values():
         values[blank] = np.nan
     return parsed
-
-
-def _forms(parsed: Parsed) -> tuple[list[Form], NDArray[np.intp]]:
-    """The distinct forms, and each text's."""
-    tags = pa.array(parsed.tags, pa.string()).fill_null("").dictionary_encode()
-    tag_of = tags.indices.to_numpy().astype(np.int64)
-    keys = tag_of << 32 | parsed.traits
-    distinct, form_of = np.unique(keys, return_inverse=True)
-    names = tags.dictionary.to_pylist()
-    return [Form(key & 0xFFFFFFFF, names[key >> 32]) for key in distinct.tolist()], form_of

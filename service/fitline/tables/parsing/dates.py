@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from fitline.tables import compute as pc
 from fitline.tables.batch import MICROSECONDS_PER_DAY
 from fitline.tables.parsing import traits as t
+from fitline.tables.parsing.shapes import Parts, Shapes
 from fitline.tables.parsing.traits import Parsed, matches
 
 FIRST_SHORT_YEAR = 1950
@@ -30,9 +30,11 @@ _NAME = "[a-zà-ü]{3,10}"
 _YEAR = r"(?:1[789]|2[01])\d\d"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _ORDINAL = r"(?:st|nd|rd|th|er)?"
+DOTTED_MONTH = rf"\d\d?\.{_YEAR}|{_YEAR}\.\d\d"
 _QUARTERS = {name: 3 * number - 2 for number in range(1, 5) for name in (f"q{number}", f"{number}q", f"qtr{number}")}
 _TIME = (
-    r"(?:(?:t|:|,? +(?:at +)?)(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?P<fraction>[.,]\d+)?)?)?"
+    r"(?:(?:t|:|,? +(?:at +)?)(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)"
+    r"(?:[.,](?P<fraction>\d+))?)?)?"
     "[ \u202f]*(?P<half>[ap][.]?m[.]?)? *(?:z|utc|gmt)?"
     r" *(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?(?: utc)?)?(?P<zone_name> [a-z]{2,5})?)?"
 )
@@ -66,6 +68,9 @@ _LAYOUTS = (
     # Months and quarters that no time of day follows: 2015Q1, 2015M01, 2015 Jan, Q1 2015, Jan'74, Jan-74, 74-Jan.
     _Layout(rf"(?P<a>{_YEAR})[-/.:_ ]?(?P<b>q(?:tr)?[1-4]|{_NAME})(?P<c>)$", _always("ymd")),
     _Layout(rf"(?P<a>{_YEAR})[-/](?P<b>[1-9])(?P<c>)$", _always("ymd"), t.MONTH | t.SHORT_MONTH),
+    _Layout(rf"(?P<a>0\d)\.(?P<b>{_YEAR})(?P<c>)$", _always("myd"), t.DOTTED_MONTH | t.PADDED),
+    _Layout(rf"(?P<a>[1-9]\d?)\.(?P<b>{_YEAR})(?P<c>)$", _always("myd"), t.DOTTED_MONTH),
+    _Layout(rf"(?P<a>{_YEAR})\.(?P<b>\d\d)(?P<c>)$", _always("ymd"), t.DOTTED_MONTH),
     _Layout(rf"(?P<a>{_YEAR})年 ?(?P<b>\d\d?)月(?P<c>)$", _always("ymd")),
     _Layout(rf"(?P<a>{_YEAR})m(?P<b>0[1-9]|1[0-2]|[1-9])(?P<c>)$", _always("ymd")),
     _Layout(rf"(?P<a>q[1-4]|[1-4]q|{_NAME})[-/._, ]*(?P<b>{_YEAR})(?P<c>)$", _always("myd")),
@@ -105,38 +110,48 @@ def iso_timestamps(texts: pa.Array) -> pa.Array | None:
 
 
 def parse_dates(
-    texts: pa.Array, rows: NDArray[np.intp], parsed: Parsed, *, expected: bool, first_year: int = FIRST_SHORT_YEAR
+    shapes: Shapes, rows: NDArray[np.intp], parsed: Parsed, *, expected: bool, first_year: int = FIRST_SHORT_YEAR
 ) -> None:
     """Records how each of these trimmed, lower-case texts reads. 20240131 is a date only where one is `expected`.
 
     Two-digit years lie in the hundred years from `first_year`.
     """
-    if not expected and len(rows):
-        likely = matches(texts, f"^{_DATE_START}")
-        texts, rows = texts.filter(likely), rows[likely]
-    if len(rows):
-        texts = pc.replace_substring_regex(texts, _YEAR_AFTER_TIME, r"\1 \3 \2")
+    if not expected:
+        likely = shapes.matches(_of_shapes(f"^{_DATE_START}"))
+        shapes = shapes.filter(likely)
+        rows = rows[likely]
+    if shapes.matches(_YEAR_AFTER_TIME).any():
+        shapes = Shapes.of(pc.replace_substring_regex(shapes.texts, _YEAR_AFTER_TIME, r"\1 \3 \2"))
     for layout in (*_LAYOUTS, _COMPACT) if expected else _LAYOUTS:
         if not len(rows):
             return
         pattern = f"^{_WEEKDAY}{layout.pattern}{_TIME}$"
-        found = matches(texts, pattern)
+        found = shapes.matches(_of_shapes(pattern))
+        if _YEAR in pattern and found.any():
+            found = matches(shapes.texts, pattern)
         if found.any():
-            _record(pc.extract_regex(texts.filter(found), pattern).field, layout, rows[found], parsed, first_year)
-            texts, rows = texts.filter(~found), rows[~found]
+            _record(Parts(shapes.filter(found), _of_shapes(pattern)), layout, rows[found], parsed, first_year)
+            shapes = shapes.filter(~found)
+            rows = rows[~found]
 
 
-def _record(
-    part: Callable[[str], pa.Array], layout: _Layout, rows: NDArray[np.intp], parsed: Parsed, first_year: int
-) -> None:
-    time = _time_of_day(part)
+def _of_shapes(pattern: str) -> str:
+    """A shape does not show which four digits a year has."""
+    return pattern.replace(_YEAR, r"\d{4}")
+
+
+def _record(parts: Parts, layout: _Layout, rows: NDArray[np.intp], parsed: Parsed, first_year: int) -> None:
+    time = _time_of_day(parts)
+    number = cache(parts.number)
     by_order = {}
     for order in set(layout.orders.values()):
-        year, month, day = (part("abc"[order.index(letter)]) for letter in "ymd")
-        months = _months(month)
-        short = pc.binary_length(year).to_numpy() <= 2
-        years = np.where(short, (whole_numbers(year) - first_year) % 100 + first_year, whole_numbers(year))
-        by_order[order] = _days(years, months, whole_numbers(day, "1")) * MICROSECONDS_PER_DAY + time
+        year, month, day = ("abc"[order.index(letter)] for letter in "ymd")
+        months = _months(parts, month, number(month))
+        years = number(year)
+        if (short := parts.matches(year, "^..?$")).any():
+            years = np.where(short, (years - first_year) % 100 + first_year, years)
+        days = np.where(parts.matches(day), number(day), 1)
+        by_order[order] = _days(years, months, days) * MICROSECONDS_PER_DAY + time
         parsed.traits[rows[months >= 0]] |= layout.traits or t.DATE_LIKE
         parsed.traits[rows[short & (months >= 0)]] |= t.SHORT_YEAR | t.DATE_LIKE
     for way, order in layout.orders.items():
@@ -145,37 +160,33 @@ def _record(
     parsed.traits[rows[np.fmax.reduce(rivals) > np.fmin.reduce(rivals)]] |= t.TWO_WAYS
 
 
-def _days(years: NDArray[np.float64], months: NDArray[np.float64], days: NDArray[np.float64]) -> NDArray[np.float64]:
-    month = ((years - 1970) * 12 + months - 1).astype(np.int64).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (month, month + 1))
-    exists = (months >= 1) & (months <= 12) & (days >= 1) & (days <= following - first)
-    return np.where(exists, first + days - 1, np.nan)
+def _days(years: NDArray[np.int32], months: NDArray[np.int32], days: NDArray[np.int32]) -> NDArray[np.float64]:
+    month = (years - 1970) * 12 + np.clip(months, 1, 12) - 1
+    earliest = month.min()
+    firsts = np.arange(earliest, month.max() + 2).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    exists = (months >= 1) & (months <= 12) & (days >= 1) & (days <= np.diff(firsts).take(month - earliest))
+    return np.where(exists, firsts.take(month - earliest) + days - 1, np.nan)
 
 
-def _time_of_day(part: Callable[[str], pa.Array]) -> NDArray[np.float64]:
-    hour, minute, second = (whole_numbers(part(name)) for name in ("hour", "minute", "second"))
-    zone_hour, zone_minute = whole_numbers(part("zone_hour")), whole_numbers(part("zone_minute"))
-    twelve_hour = matches(part("half"), ".")
+def _time_of_day(parts: Parts) -> NDArray[np.float64] | float:
+    if not parts.matches("hour").any():
+        return 0.0
+    hour, minute, second = map(parts.number, ("hour", "minute", "second"))
+    zone_hour, zone_minute = map(parts.number, ("zone_hour", "zone_minute"))
+    twelve_hour = parts.matches("half")
     # A zone's abbreviation does not tell its offset: CST and IST have three each.
-    exists = ~matches(part("zone_name"), ".") & (zone_hour <= 23) & (zone_minute <= 59)
+    exists = ~parts.matches("zone_name") & (zone_hour <= 23) & (zone_minute <= 59)
     exists &= (hour <= np.where(twelve_hour, 12, 23)) & (minute <= 59) & (second <= 60)
-    hour = np.where(twelve_hour, hour % 12 + 12 * matches(part("half"), "p"), hour)
-    offset = np.where(matches(part("sign"), "-"), -1, 1) * (60 * zone_hour + zone_minute)
-    microseconds = whole_numbers(pc.utf8_rpad(pc.utf8_slice_codeunits(part("fraction"), 1, 7), 6, "0"))
+    hour = np.where(twelve_hour, hour % 12 + 12 * parts.matches("half", "p"), hour)
+    offset = np.where(parts.matches("sign", "-"), -1, 1) * (60 * zone_hour + zone_minute)
+    microseconds = parts.number("fraction", places=6)
     return np.where(exists, ((60 * hour + minute - offset) * 60 + second) * 1e6 + microseconds, np.nan)
 
 
-def whole_numbers(digits: pa.Array, default: str = "0") -> NDArray[np.float64]:
-    numbers: NDArray[np.float64] = pc.if_else(pc.equal(digits, ""), default, digits).cast(pa.float64()).to_numpy()
-    return numbers
-
-
-def _months(texts: pa.Array) -> NDArray[np.float64]:
+def _months(parts: Parts, name: str, numbers: NDArray[np.int32]) -> NDArray[np.int32]:
     """Each month's number; -1 for a word that names none."""
-    encoded = texts.dictionary_encode()
-    numbers = [int(text) if text.isdigit() else _month_names().get(text, -1) for text in encoded.dictionary.to_pylist()]
-    months: NDArray[np.float64] = np.array(numbers, float)[encoded.indices.to_numpy()]
-    return months
+    named = np.take([_month_names().get(shape, -1) for shape in parts.of_shapes(name).to_pylist()], parts.codes)
+    return np.where(parts.matches(name, r"^\d+$"), numbers, named)
 
 
 @cache

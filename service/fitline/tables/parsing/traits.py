@@ -1,6 +1,6 @@
 """What can be told about a cell by itself, as bits. A column's type is decided from how often each mix occurs."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ TWO_WAYS = 1 << 6  # Its readings differ: 1,234 or 01/02/2024.
 BLANK = 1 << 7  # Missing in any column.
 MARKER = 1 << 8  # Missing except among text: NA.
 DIGITS = 1 << 9  # Digits and nothing else.
-PADDED = 1 << 10  # Digits with a leading zero, as codes have.
+PADDED = 1 << 10  # A leading zero, as codes and months have.
 ROUNDED = 1 << 11  # An integer past 2^53.
 INFINITE = 1 << 12
 NUMBER_LIKE = 1 << 13  # Meant as a number, whether or not it can be read as one.
@@ -39,6 +39,8 @@ LIKELY_DAY = 1 << 27  # Jan 15 or JAN15.
 MAYBE_LIST = 1 << 28  # 21,35, which is more likely a fraction.
 SURE_CLOCK = 1 << 29  # 2:00 or 0:45, which no ratio would be.
 SHORT_MONTH = 1 << 30  # 2015-2, which may as well be a term or a quarter.
+DOTTED_MONTH = 1 << 31  # 11.2015 or 2015.11, which is a number too.
+_TRAIT_BITS = 32
 
 EXACT_INTEGERS = 2.0**53
 
@@ -50,23 +52,37 @@ class Form(NamedTuple):
     tag: str = ""
 
 
-@dataclass
 class Parsed:
     """What the parsers have found out about some texts.
 
     Each array has shape (texts,). `values` has one for each way, with NaN where a text cannot be read so.
     """
 
-    traits: NDArray[np.int64]
-    tags: NDArray[np.object_]
-    values: dict[int, NDArray[np.float64]] = field(default_factory=dict)
+    def __init__(self, n_texts: int) -> None:
+        self.traits = np.zeros(n_texts, np.int64)
+        self.values: dict[int, NDArray[np.float64]] = {}
+        self._tag_codes = {"": 0}
+        self._tags = np.zeros(n_texts, np.int64)
 
     def record(self, way: int, rows: NDArray[np.intp], values: NDArray[np.float64]) -> None:
         if way not in self.values:
             self.values[way] = np.full(len(self.traits), np.nan)
         readable = np.isfinite(values)
-        self.values[way][rows[readable]] = values[readable]
-        self.traits[rows[readable]] |= way
+        rows = rows[readable]
+        self.values[way][rows] = values[readable]
+        self.traits[rows] |= way
+
+    def tag(self, rows: NDArray[np.intp] | int, tags: Sequence[str], codes: NDArray[np.intp] | int = 0) -> None:
+        """Gives each of these texts one of the `tags`, which `codes` pick."""
+        known = self._tag_codes
+        self._tags[rows] = np.array([known.setdefault(tag, len(known)) for tag in tags]).take(codes)
+
+    def forms(self) -> tuple[list[Form], NDArray[np.intp]]:
+        """The distinct forms, and each text's."""
+        keys = pa.array(self._tags << _TRAIT_BITS | self.traits).dictionary_encode()
+        tags = list(self._tag_codes)
+        pairs = (divmod(key, 1 << _TRAIT_BITS) for key in keys.dictionary.to_pylist())
+        return [Form(traits, tags[tag]) for tag, traits in pairs], keys.indices.to_numpy().astype(np.intp)
 
 
 def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:

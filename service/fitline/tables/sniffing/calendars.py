@@ -4,7 +4,10 @@ from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
+from fitline.tables.batch import MICROSECONDS_PER_DAY
 from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import MixedColumn
 from fitline.tables.parsing.dates import FIRST_SHORT_YEAR
@@ -23,14 +26,13 @@ class DateStats:
 
     def add(self, cells: MixedColumn) -> None:
         for way in cells.values.keys() & {t.DMY, t.MDY, t.YMD}:
-            is_date = np.isfinite(cells.values[way])
-            times = cells.values[way][is_date].astype(np.int64).astype("datetime64[us]")
-            months = times.astype("datetime64[M]")
-            self._mid_month |= way * bool((times.astype("datetime64[D]") != months).any())
-            counted = months.astype(np.int64)
-            self._months[way].update(np.unique(counted).tolist())
-            short = counted[cells.having(t.SHORT_YEAR)[is_date]]
-            self._short_years[way].update(np.unique((short // 12 + 1970) % 100).tolist())
+            days = _distinct_days(cells.values[way])
+            months = days.astype("datetime64[M]")
+            self._mid_month |= way * bool((days != months).any())
+            self._months[way].update(np.unique(months).astype(np.int64).tolist())
+            short = _distinct_days(cells.values[way][cells.having(t.SHORT_YEAR)])
+            years = short.astype("datetime64[Y]").astype(np.int64)
+            self._short_years[way].update(np.unique((years + 1970) % 100).tolist())
 
     def merge(self, other: "DateStats") -> None:
         self._mid_month |= other._mid_month
@@ -48,6 +50,11 @@ class DateStats:
         if self._mid_month & way or not 1 < n_years < len(months) or all(month % 12 < 6 for month in months):
             return False
         return n_years > 2 or len({later - month for month, later in pairwise(months)}) == 1
+
+    def is_run_of_months(self) -> bool:
+        """Whether three months of the year occur, and at least one in three of all from the first to the last."""
+        months = self._months[t.DMY]
+        return len({month % 12 for month in months}) > 2 and 3 * len(months) > max(months) - min(months)
 
     def are_days(self, *, is_likely: bool) -> bool:
         """Whether the 15 of Jan-15 is no year. Days run to the end of a month, or outnumber their few months."""
@@ -75,3 +82,9 @@ class DateStats:
         is_torn = across_the_ends <= _NEAR_YEARS and gap > 2 * across_the_ends
         # The new window starts in the middle of the gap, to leave room for later rows on either side.
         return after - gap // 2 - 100 if is_torn else FIRST_SHORT_YEAR
+
+
+def _distinct_days(times: NDArray[np.float64]) -> NDArray[np.datetime64]:
+    """Of microseconds, some of which are NaN. The calendar is slow, and a column has far fewer days than times."""
+    days = pa.array(times[np.isfinite(times)].astype(np.int64) // int(MICROSECONDS_PER_DAY)).unique()
+    return np.asarray(days, "datetime64[D]")

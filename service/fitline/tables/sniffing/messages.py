@@ -103,6 +103,10 @@ def assumptions(name: str, parser: ColumnParser, counts: TypeCounts, *, has_poin
             f"{counts.first(t.MAYBE_LIST).example}."
         )
         yield Notice.of("decimal_marks_differ", found, remedy, advice=f"If that is a list of codes, give {remedy}.")
+    if parser.kind == "date" and counts.count(t.DOTTED_MONTH) and not counts.count(t.PADDED):
+        remedy = type_option(name, "number")
+        found = f"Column {quoted(name)} was read as months: {counts.first(t.DOTTED_MONTH).example}."
+        yield Notice.of("read_as_months", found, remedy, advice=f"If those are numbers, give {remedy}.")
     if parser.unit:
         how = _CONVERSIONS.get(parser.unit, f"without their unit, {quoted(parser.unit)}")
         yield Notice(code="unit_removed", message=f"Column {quoted(name)} has its numbers read {how}.")

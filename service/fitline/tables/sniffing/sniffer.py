@@ -11,6 +11,7 @@ from fitline.tables.sniffing.counts import TypeCounts
 from fitline.tables.sniffing.footer import Footer
 from fitline.tables.sniffing.types import decide
 
+_ROWS_WORTH_THREADS = 4096
 _missing = lru_cache(maxsize=64)(Missing)
 
 
@@ -62,7 +63,7 @@ class TypeSniffer:
         n_rows = 0
         textual = {*textual, *self._cell_by_cell, *(name for name, kind in self._declared.items() if kind != "number")}
         names = list(dict.fromkeys([*self.type_counts, *table.kept]))
-        for chunk in self.footer.data(table.chunks(names, textual | set(table.kept))):
+        for chunk in self.footer.data(map(self._begun, table.chunks(names, textual | set(table.kept)))):
             n_rows += len(chunk)
             table.request.check_shape(n_rows, len(self.type_counts))
             for name in self._counted:
@@ -72,6 +73,12 @@ class TypeSniffer:
                 if self._is_upload and isinstance(cells, MixedColumn):
                     self.type_counts[name].dates.add(cells)
             yield chunk
+
+    def _begun(self, chunk: Chunk) -> Chunk:
+        """The footer holds each chunk back until the next has come, and meanwhile its cells can be parsed."""
+        for name in self._counted if len(chunk) >= _ROWS_WORTH_THREADS else ():
+            chunk.begin_cells(name, self.missing(name), self._declared.get(name))
+        return chunk
 
     def parsers(self) -> dict[str, ColumnParser]:
         """Each column's parser, going by the rows so far."""

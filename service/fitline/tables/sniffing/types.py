@@ -109,6 +109,8 @@ def suits_point(form: Form) -> bool:
 def _kind_of(counts: TypeCounts) -> ColumnType:
     """A column that is mostly numbers or dates is one of those, whatever else it holds."""
     values = counts.values()
+    if counts.count(t.DOTTED_MONTH) and (kind := _kind_of_dotted(counts)):
+        return kind
     if all(form.traits & t.NUMBER and not form.traits & t.PADDED and not form.tag for form in values):
         return "number"
     if _is_boolean(values):
@@ -132,6 +134,21 @@ def _kind_of(counts: TypeCounts) -> ColumnType:
     if all(form.traits & t.MAYBE_DAY for form in dated) and counts.dates.are_days(is_likely=is_likely):
         return "category"
     return "date" if _prevail(dated, values) else "category"
+
+
+def _kind_of_dotted(counts: TypeCounts) -> ColumnType | None:
+    """Whether numbers such as 11.2015 are months, or else weeks or periods. None if they are numbers after all.
+
+    They must all be of that form, and show it by a leading zero or by filling a run of months.
+    """
+    values = counts.values()
+    numeric = [form for form in values if form.traits & t.NUMBER]
+    if not all(form.traits & t.DOTTED_MONTH for form in numeric) or not _prevail(numeric, values):
+        return None
+    are_months = all(form.traits & t.DATE for form in numeric)
+    if counts.count(t.PADDED):
+        return "date" if are_months else "category"
+    return "date" if are_months and counts.dates.is_run_of_months() else None
 
 
 def _is_scale(counts: TypeCounts) -> bool:

@@ -1,0 +1,37 @@
+"""The threads on which tables are parsed. Arrow and NumPy let go of the interpreter while they work."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import chain, pairwise
+from typing import TypeVar
+
+from fitline.machine import cores
+
+T = TypeVar("T")
+
+_N_THREADS = min(cores(), 4)
+# Allocators keep freed memory by thread, so new threads for each table would each gather their own.
+parsers = ThreadPoolExecutor(_N_THREADS, "parser")
+
+
+def parsed_ahead(
+    parse: Callable[[bytes, bool], T], texts: Iterable[bytes]
+) -> Iterator[tuple[bytes, bool, Callable[[], T]]]:
+    """Each text, whether it is the last, and a function that waits for their parsing, which began some texts ago."""
+    ahead = deque[tuple[bytes, bool, Future[T]]]()
+    try:
+        for text, following in pairwise(chain(texts, [None])):
+            assert text is not None
+            is_last = following is None
+            if is_last and not ahead:
+                yield text, is_last, partial(parse, text, is_last)
+                return
+            ahead.append((text, is_last, parsers.submit(parse, text, is_last)))
+            while len(ahead) > (0 if is_last else _N_THREADS):
+                earliest, was_last, parsed = ahead.popleft()
+                yield earliest, was_last, parsed.result
+    finally:
+        for _, _, parsed in ahead:
+            parsed.cancel()
