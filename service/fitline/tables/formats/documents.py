@@ -3,22 +3,28 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, TooLargeError, quoted
 from fitline.limits import MIB, Limits
 from fitline.tables.formats.body import DecodedText
 from fitline.tables.formats.columnar import flattened
+from fitline.tables.formats.flat_rows import MIN_BYTES, FlatParser, read_array, without_escaped_quotes
 from fitline.tables.formats.raw import Chunk, RawTable, Request, RereadError, chunk_rows
+from fitline.tables.parsing.cells import RawColumn
+from fitline.tables.threads import parsed_ahead
 
 _FORMS = 'Send {"rows": [{name: value}]}, {"columns": {name: [values]}} or a bare array of rows.'
 # Rows that give one value in this many are not too sparse, however long the table.
 _SPARSEST = 100
+_BLOCK_BYTES = 2 * MIB
 _decode_lines = msgspec.json.Decoder().decode_lines
 
 
@@ -71,8 +77,12 @@ class JsonTable(RawTable):
 
     @classmethod
     def parse(cls, text: DecodedText, request: Request) -> Self:
-        columns, rows = _table_in(_decode(text.whole(), request.limits))
-        table = cls(request, columns, rows)
+        document = text.whole()
+        if flat := _may_use_arrow(request) and read_array(document):
+            table = cls(request, dict(zip(flat.table.column_names, flat.table.columns, strict=True)))
+            _check_absent(len(flat.table), flat.n_given, flat.table.column_names, request)
+        else:
+            table = cls(request, *_table_in(_decode(document, request.limits)))
         table.reading["encoding"] = text.encoding
         return table
 
@@ -84,14 +94,22 @@ class JsonTable(RawTable):
                 rows = self._rows[start : start + step]
                 yield Chunk({name: _column(rows, self._keys[name]) for name in names}, numbers)
             else:
-                runs = {name: self._columns[self._keys[name]][start : start + step] for name in names}
-                yield Chunk(
-                    {
-                        name: run if isinstance(run, list) else flattened(run, self.request)
-                        for name, run in runs.items()
-                    },
-                    numbers,
-                )
+                columns = {name: _run(self._columns[self._keys[name]], start, step, self.request) for name in names}
+                yield Chunk(columns, numbers)
+
+
+class _Lines(NamedTuple):
+    """A block's rows, as objects or as columns; the line of each; their keys; and how many values they give."""
+
+    rows: list[dict[str, Any]] | pa.Table
+    numbers: NDArray[np.int64]
+    keys: dict[str, None]
+    n_given: int
+
+    def column(self, key: str, start: int, size: int, request: Request) -> RawColumn:
+        if isinstance(self.rows, list):
+            return _column(self.rows[start : start + size], key)
+        return _run(self.rows[key] if key in self.keys else pa.nulls(len(self.rows)), start, size, request)
 
 
 class JsonLinesTable(RawTable):
@@ -100,21 +118,25 @@ class JsonLinesTable(RawTable):
     def __init__(self, text: DecodedText, request: Request) -> None:
         super().__init__(request, format="jsonl")
         self._text = text
-        self._learn(next(self._blocks(), ([], [], {}))[2] if request.columns is None else self._all_keys())
+        self._flat = FlatParser()
+        if _may_use_arrow(request) and len(text.start) >= MIN_BYTES:
+            self._flat.learn_text(text.start[: text.start.find(b"\n", MIN_BYTES // 2) + 1], are_lines=True)
+        first = next(self._blocks([text.first(_BLOCK_BYTES)]), None) if request.columns is None else None
+        self._learn(first.keys if first else self._all_keys())
 
     def chunks(self, names: Sequence[str], textual: Collection[str]) -> Iterator[Chunk]:
         step = chunk_rows(len(names))
         n_rows = n_given = 0
-        for rows, lines, keys in self._blocks():
-            if not self._known.issuperset(keys):
+        for block in self._blocks(self._text.blocks(_BLOCK_BYTES)):
+            if not self._known.issuperset(block.keys):
                 self._learn(self._all_keys())
                 raise RereadError
-            n_rows += len(rows)
-            n_given += sum(map(len, rows))
+            n_rows += len(block.rows)
+            n_given += block.n_given
             _check_absent(n_rows, n_given, self._known, self.request)
-            for start in range(0, len(rows), step):
-                columns = {name: _column(rows[start : start + step], self._keys[name]) for name in names}
-                yield Chunk(dict(columns), np.array(lines[start : start + step]), "line")
+            for start in range(0, len(block.rows), step):
+                columns = {name: block.column(self._keys[name], start, step, self.request) for name in names}
+                yield Chunk(columns, block.numbers[start : start + step], "line")
         self.reading["encoding"] = self._text.encoding
 
     def _learn(self, found: Collection[str]) -> None:
@@ -124,26 +146,48 @@ class JsonLinesTable(RawTable):
 
     def _all_keys(self) -> dict[str, None]:
         found: dict[str, None] = {}
-        for _, _, keys in self._blocks():
-            found |= keys
+        for block in self._blocks(self._text.blocks(_BLOCK_BYTES)):
+            found |= block.keys
             self.request.check_shape(0, len(found))
         return found
 
-    def _blocks(self) -> Iterator[tuple[list[Any], list[int], dict[str, None]]]:
-        """Each block's rows, their lines, and their keys."""
+    def _blocks(self, blocks: Iterable[bytes]) -> Iterator[_Lines]:
         first = 1
-        for block in self._text.blocks(2 * MIB):
-            texts = block.splitlines()
-            lines = [line for line, text in enumerate(texts, first) if text.strip()]
-            try:
-                rows = _decode_lines(block)
-            except (msgspec.DecodeError, RecursionError):
-                rows = []
-            if len(rows) != len(lines) or not _is_flat(block, rows):
-                rows = [_decode(texts[line - first], self.request.limits, line) for line in lines]
-            first += len(texts)
-            if rows:
-                yield rows, lines, _keys(rows, lines, "line")
+        for text, _, parsed in parsed_ahead(lambda text, _: self._flat.lines(text), blocks):
+            if found := parsed():
+                flat, lines, n_lines = found
+                yield _Lines(flat.table, first + lines, dict.fromkeys(flat.table.column_names), flat.n_given)
+            else:
+                texts = text.splitlines()
+                n_lines = len(texts)
+                if numbers := [line for line, each in enumerate(texts, first) if each.strip()]:
+                    yield self._decoded(text, [texts[line - first] for line in numbers], numbers)
+            first += n_lines
+
+    def _decoded(self, block: bytes, texts: list[bytes], lines: list[int]) -> _Lines:
+        """The general path. `texts` are the block's lines that hold anything."""
+        try:
+            rows = _decode_lines(block)
+        except (msgspec.DecodeError, RecursionError):
+            rows = []
+        if len(rows) != len(lines) or not _is_flat(block, rows):
+            rows = [_decode(text, self.request.limits, line) for text, line in zip(texts, lines, strict=True)]
+        keys = _keys(rows, lines, "line")
+        if _may_use_arrow(self.request) and len(block) >= MIN_BYTES:
+            self._flat.learn(rows, keys)
+        return _Lines(rows, np.array(lines), keys, sum(map(len, rows)))
+
+
+def _may_use_arrow(request: Request) -> bool:
+    """Kept values go back as they came, and Arrow has made floats of the integers. A wrapped row is three deep."""
+    return not request.keep and request.limits.max_json_depth >= 3
+
+
+def _run(column: list[Any] | pa.Array | pa.ChunkedArray, start: int, size: int, request: Request) -> RawColumn:
+    run = column[start : start + size]
+    if isinstance(run, list):
+        return run
+    return flattened(run.combine_chunks() if isinstance(run, pa.ChunkedArray) else run, request)
 
 
 def _decode(text: bytes, limits: Limits, line: int | None = None) -> Any:
@@ -221,7 +265,7 @@ def _flaws(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str 
 def _check_depth(text: bytes, limits: Limits) -> None:
     if count_byte(text, b"[") + count_byte(text, b"{") <= limits.max_json_depth:
         return
-    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
+    unescaped = without_escaped_quotes(text)
     marks = np.frombuffer(unescaped.translate(None, bytes(set(range(256)) - set(b'"[]{}'))), np.uint8)
     brackets = marks[~np.logical_xor.accumulate(marks == ord('"')) & (marks != ord('"'))]
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
