@@ -18,10 +18,24 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.harness import MIB, Server, figure, interleaved, options, picked, print_table, seconds, serve, spread
+from benchmarks.harness import (
+    MIB,
+    Server,
+    figure,
+    interleaved,
+    options,
+    picked,
+    print_table,
+    scaled,
+    seconds,
+    serve,
+    spread,
+)
+from benchmarks.ratios import check_same
 
 Draw = Callable[[np.random.Generator, int], pl.DataFrame]
 ROWS_OF_OTHER_FORMATS = 300_000
+ROWS_A_SECOND = 1_000_000
 
 
 def numbers(random: np.random.Generator, n_rows: int, n_columns: int = 20) -> pl.DataFrame:
@@ -35,6 +49,24 @@ def sales(random: np.random.Generator, n_rows: int) -> pl.DataFrame:
     columns["city"] = random.choice(["Oslo", "Köln", "Rome", "São Paulo"], n_rows)
     columns["sold"] = np.datetime64("2020-01-01") + random.integers(0, 1500, n_rows)
     return pl.DataFrame(columns | {"garage": random.random(n_rows) < 0.5})
+
+
+def invoices(random: np.random.Generator, n_rows: int) -> pl.DataFrame:
+    """Distinct ids, amounts of either sign and any size, two dates, many levels, and missing values."""
+    issued = np.datetime64("2009-01-01") + random.integers(0, 6000, n_rows)
+    table = pl.DataFrame(
+        {
+            "reference": np.char.add("INV-", random.permutation(n_rows).astype(str)),
+            "customer": np.char.add("Customer ", random.integers(0, 2000, n_rows).astype(str)),
+            "issued": issued,
+            "paid": issued + random.integers(0, 90, n_rows),
+            "amount_due": random.lognormal(7, 2, n_rows).round(2),
+            "amount_owed": random.normal(0, 20_000, n_rows).round(2),
+            "weight": random.gamma(2, 3, n_rows),
+            "items": random.poisson(4, n_rows),
+        }
+    )
+    return table.with_columns(pl.when(pl.Series(random.random(n_rows) > 0.1)).then(pl.col("paid", "amount_owed")))
 
 
 SHAPES: dict[str, Draw] = {"20 numbers": numbers, "10 mixed": sales, "5,000 numbers": partial(numbers, n_columns=5000)}
@@ -62,14 +94,14 @@ def upload(server: Server, path: Path) -> dict:
     return server.call("POST", "/datasets", content=pieces(path), headers=length).json()
 
 
-def timed_upload(server: Server, path: Path) -> tuple[float, float]:
-    """Seconds, and peak MiB beyond what the server held before."""
-    answers, times, idle = [], [], server.memory()
-    peak = server.peak_memory(lambda: times.append(seconds(lambda: answers.append(upload(server, path)))))
+def timed_upload(server: Server, path: Path) -> float:
+    """Seconds. Memory is measured in another run, since watching it takes a good part of a core."""
+    answers = []
+    time = seconds(lambda: answers.append(upload(server, path)))
     if problems := [column["problem"] for column in answers[0]["columns"] if column.get("problem")]:
         raise RuntimeError(problems[0])
     server.call("DELETE", f"/datasets/{answers[0]['id']}")
-    return times[0], peak - idle
+    return time
 
 
 def transfer(path: Path, received: Path) -> None:
@@ -127,7 +159,7 @@ def clean_csv(given: Namespace, folder: Path) -> Iterator[list[str]]:
                 warm_up(server, folder)
                 taken = interleaved({"ours": partial(timed_upload, server, path), "theirs": baseline}, given.repeats)
                 peak = server.peak_memory(partial(check_last_row, server, path)) - idle
-            ours, theirs = [time for time, _ in taken["ours"]], list(map(sum, taken["theirs"]))
+            ours, theirs = taken["ours"], list(map(sum, taken["theirs"]))
             parts = [f"{figure(statistics.median(times))} s" for times in zip(*taken["theirs"], strict=True)]
             ratios = [base / own for base, own in zip(theirs, ours, strict=True)]
             yield [label, spread(ours, " s"), *parts, spread(ratios, "×"), f"{figure(peak)} MiB"]
@@ -151,9 +183,9 @@ def write_workbook(table: pl.DataFrame, path: Path) -> None:
     workbook.save(path)
 
 
-def write_as_typed(table: pl.DataFrame, path: Path) -> None:
-    amounts = pl.col("^amount.*$").map_elements("${:,.2f}".format, pl.String)
-    table.with_columns(amounts).write_csv(path, date_format="%m/%d/%Y")
+def write_as_typed(table: pl.DataFrame, path: Path, amount: str = "${:,.2f}", date: str = "%m/%d/%Y") -> None:
+    amounts = pl.col("^amount.*$").map_elements(amount.format, pl.String)
+    table.with_columns(amounts, pl.col(pl.Date).dt.strftime(date)).write_csv(path)
 
 
 FORMATS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
@@ -164,6 +196,7 @@ FORMATS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
         table.write_csv(separator=";", decimal_comma=True, date_format="%d.%m.%Y").encode("cp1252")
     ),
     "CSV, dollars and US dates": write_as_typed,
+    "CSV, euros and month names": partial(write_as_typed, amount="{:,.2f} €", date="%d %b %Y"),
     "TSV, UTF-16": lambda table, path: path.write_bytes(table.write_csv(separator="\t").encode("utf-16")),
     "JSON rows": pl.DataFrame.write_json,
     "JSON Lines": pl.DataFrame.write_ndjson,
@@ -180,16 +213,55 @@ def other_formats(given: Namespace, folder: Path) -> Iterator[list[str]]:
             write(table, path)
             with serve() as server:
                 warm_up(server, folder)
-                times, peaks = zip(*(timed_upload(server, path) for _ in range(given.repeats)), strict=True)
+                idle = server.memory()
+                peak = server.peak_memory(partial(timed_upload, server, path)) - idle
+                times = [timed_upload(server, path) for _ in range(given.repeats)]
                 n_rows = upload(server, path)["n_rows"]
             size, rate = figure(path.stat().st_size / 1e6), figure(n_rows / statistics.median(times))
-            yield [label, f"{n_rows:,}", f"{size} MB", spread(times, " s"), rate, f"{figure(max(peaks))} MiB"]
+            yield [label, f"{n_rows:,}", f"{size} MB", spread(times, " s"), rate, f"{figure(peak)} MiB"]
+
+
+def rates(given: Namespace, folder: Path) -> Iterator[list[str]]:
+    """The two slowest ways in which long tables are often written, each with two tables."""
+    tables = {"10 mixed columns": (sales, ROWS_OF_OTHER_FORMATS), "8 other columns": (invoices, 530_000)}
+    labels = {
+        (form, columns): f"upload {form}, {scaled(given, n_rows):,} rows of {columns}"
+        for form in ("JSON Lines", "CSV, dollars and US dates")
+        for columns, (_, n_rows) in tables.items()
+    }
+    if not (labels := {key: label for key, label in labels.items() if picked(given, label)}):
+        return
+    path = folder / "table"
+    with serve() as server:
+        warm_up(server, folder)
+        for (form, columns), label in labels.items():
+            draw, n_rows = tables[columns]
+            table = draw(np.random.default_rng(0), scaled(given, n_rows))
+            FORMATS[form](table, path)
+            check_stored(label, upload(server, path), table)
+            taken = [len(table) / timed_upload(server, path) for _ in range(given.repeats)]
+            verdict = "met" if statistics.median(taken) >= ROWS_A_SECOND else "**missed**"
+            yield [label, spread(taken), f"{ROWS_A_SECOND:,}, {verdict}"]
+
+
+def check_stored(label: str, dataset: dict, table: pl.DataFrame) -> None:
+    """Stop unless each column's mean is the table's. Dates count in days, and text has none."""
+    means = table.select(pl.exclude(pl.String).to_physical().mean()).row(0, named=True)
+    stored = {column["name"]: column["mean"] for column in dataset["columns"]}
+    check_same(label, [dataset["n_rows"], *map(stored.get, means)], [len(table), *means.values()], 1e-12)
+
+
+def report(given: Namespace) -> None:
+    with tempfile.TemporaryDirectory(prefix="fitline-bench-") as scratch:
+        header = ["work", "rows a second", "target"]
+        print_table("Uploads: median (least–greatest)", header, rates(given, Path(scratch)))
 
 
 if __name__ == "__main__":
     parser = options(__doc__, repeats=3)
     parser.add_argument("--megabytes", type=int, nargs="+", default=[100, 1000], help="sizes of the clean CSV files")
     arguments = parser.parse_args()
+    report(arguments)
     with tempfile.TemporaryDirectory(prefix="fitline-bench-") as scratch:
         columns = ["file", "fitline", "transfer", "PyArrow and sync", "their sum over ours", "peak beyond idle"]
         print_table("Clean CSV", columns, clean_csv(arguments, Path(scratch)))
