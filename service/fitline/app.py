@@ -1,6 +1,6 @@
 """The one place where the parts are wired together."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from fitline.api.routes import (
 )
 from fitline.execution.executor import Executor
 from fitline.execution.pool import WorkerPool
+from fitline.execution.worker import WorkerProcess
 from fitline.jobs.runner import Runner
 from fitline.monitoring.traffic import TrafficMonitor
 from fitline.settings import Settings
@@ -61,15 +62,19 @@ ERROR_BODIES: ErrorBodies = {
 
 @asynccontextmanager
 async def open_app(
-    settings: Settings, *, metrics_folder: Path | None = None, own_jobs_only: bool = False
+    settings: Settings,
+    *,
+    metrics_folder: Path | None = None,
+    own_jobs_only: bool = False,
+    workers: Iterable[WorkerProcess] = (),
 ) -> AsyncIterator[Gateway]:
-    """The running service, as an ASGI app for a server or for `httpx.ASGITransport`."""
+    """The running service, as an ASGI app for a server or for `httpx.ASGITransport`. Its pool takes `workers`."""
     limits = settings.limits()
     metrics = RequestMetrics(metrics_folder)
     async with (
         metrics.sharing(),
         open_store(settings.store, settings.data_dir, limits, settings.reach()) as store,
-        WorkerPool(settings.fit_processes, settings.request_processes) as pool,
+        WorkerPool(settings.fit_processes, settings.request_processes, started=workers) as pool,
         Executor(pool, limits) as executor,
         Runner(store, pool, metrics.count_job, own_jobs_only) as runner,
         TrafficMonitor(store, executor, metrics.count_rows) as traffic,

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 
 import pytest
 
@@ -104,3 +105,20 @@ def test_a_fault_in_the_service_is_one_line_that_names_its_log(tmp_path):
     (line,), (log,) = ended.stderr.splitlines(), tmp_path.glob("*/faults.log")
     assert (ended.returncode, str(log) in line) == (1, True)
     assert "ZeroDivisionError" in log.read_text()
+
+
+def imports_of(fitline, *arguments):
+    """How often each module was imported, by the command and by its workers."""
+    fitline.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    return Counter(line.rpartition("|")[2].strip() for line in fitline(*arguments).stderr.splitlines())
+
+
+def test_a_fit_takes_the_one_worker_that_was_started_for_it_and_nobody_loads_pandas(tmp_path):
+    imported = imports_of(Command(tmp_path), "fit", HOUSES, "-t", "price")
+    assert (imported["fitline.execution.child"], imported["pandas.core"]) == (1, 0)
+
+
+def test_a_command_to_a_service_loads_neither_arrays_nor_a_terminal(start_server, tmp_path):
+    imported = imports_of(Command(tmp_path, url=start_server().url), "fit", HOUSES, "-t", "price")
+    assert imported["httpx"] == 1
+    assert not {"numpy", "pyarrow", "rich.console", "fitline.execution.child"} & imported.keys()

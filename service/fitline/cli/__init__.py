@@ -41,6 +41,8 @@ def main() -> None:
     # Imports leave next to no garbage. Looking for it among them, and again at exit, is a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # httpx loads its own command line, with Click and Pygments, unless that cannot be imported.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     machine.size_thread_pools()
     machine.find_temporary_folder()
     try:

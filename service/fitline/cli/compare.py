@@ -17,9 +17,9 @@ def compare(
 ) -> None:
     """Score several models on the rows that all of them can score."""
     from fitline.cli import output
-    from fitline.cli.session import file_or_input, session
+    from fitline.cli.session import file_or_input, for_table, session
 
-    with session(where, as_json) as client:
+    with session(where, as_json, preload=for_table(data)) as client:
         with output.working("Comparing"):
             comparison = client.compare(models, file_or_input(data), read=reading.as_options())
         if as_json:

@@ -49,9 +49,9 @@ def append(
 ) -> None:
     """Store a new dataset: an old one's rows, and then a file's."""
     from fitline.cli import output
-    from fitline.cli.session import file_or_input, session
+    from fitline.cli.session import file_or_input, for_table, session
 
-    with session(where, as_json) as client:
+    with session(where, as_json, preload=for_table(data)) as client:
         with output.working("Appending"):
             appended = client.append(
                 dataset, file_or_input(data), read=reading.as_options(), idempotency_key=idempotency_key

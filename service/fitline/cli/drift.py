@@ -21,9 +21,9 @@ def drift(
 ) -> None:
     """Compare the rows that a model was asked to predict with its training rows."""
     from fitline.cli import output
-    from fitline.cli.session import file_or_input, session
+    from fitline.cli.session import file_or_input, for_table, session
 
-    with session(where, as_json) as client:
+    with session(where, as_json, preload=for_table(data)) as client:
         found = client.drift(model, file_or_input(data) if data else None, days=days, read=reading.as_options())
         if as_json:
             output.say_json(found)

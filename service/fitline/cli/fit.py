@@ -138,7 +138,7 @@ def fit(
     from fitline.errors import Notice
 
     notices: list[Notice] = []
-    with session(where, as_json, notices.append) as client:
+    with session(where, as_json, notices.append, preload=["fitline.jobs.fitting", "fitline.pipeline.fit"]) as client:
         try:
             model = client.fit(
                 file_or_input(data),

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import tempfile
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from functools import partial
@@ -21,16 +21,19 @@ from fitline.app import open_app
 from fitline.cli.options import Where
 from fitline.errors import FitlineError
 from fitline.execution.spool import SPOOLED_BYTES
+from fitline.execution.worker import WorkerProcess
 from fitline.limits import MIB
 from fitline.settings import Settings
+from fitline.tables.without_pandas import keep_arrow_from_pandas
 
 
 @contextmanager
-def local_service(where: Where) -> Iterator[httpx.BaseTransport]:
+def local_service(where: Where, workers: Iterable[WorkerProcess]) -> Iterator[httpx.BaseTransport]:
     """It takes no job but its own, so a server may be running on the same store."""
+    keep_arrow_from_pandas()
     settings = Settings.load(data_dir=where.data_dir, store=where.store, keys=[])
     with _faults_logged(), start_blocking_portal() as portal:
-        running = portal.wrap_async_context_manager(open_app(settings, own_jobs_only=True))
+        running = portal.wrap_async_context_manager(open_app(settings, own_jobs_only=True, workers=workers))
         app = running.__enter__()
         try:
             yield _Transport(portal, app)

@@ -79,9 +79,10 @@ def export(
     if kind == "html" and scale:
         raise BadParameter("it applies only to SQL and ONNX.", param_hint="--scale")
     from fitline.cli import output
-    from fitline.cli.session import session
+    from fitline.cli.session import TASKS, session
 
-    with session(where, as_json) as client:
+    preload = {"onnx": ["fitline.exports.graph"], "html": TASKS}.get(kind, ())
+    with session(where, as_json, preload=preload) as client:
         output.save(
             client.report(model).encode()
             if kind == "html"
@@ -103,7 +104,7 @@ def import_model(
     from fitline.cli import output
     from fitline.cli.session import file_or_input, session
 
-    with session(where, as_json) as client:
+    with session(where, as_json, preload=["fitline.exports.document"]) as client:
         model = client.import_model(file_or_input(file), name, force=force, idempotency_key=idempotency_key)
         if as_json:
             output.say_json(model)

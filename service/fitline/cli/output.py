@@ -15,7 +15,6 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 from rich.cells import cell_len
-from rich.console import Console
 
 from fitline.client.remedies import reworded
 from fitline.errors import FitlineError, InvalidError, Notice, Remedy
@@ -44,8 +43,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned, one line a row and never cut short, so that an id can be copied whatever the terminal's width."""
     lines = [header, *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+    padded = (
+        [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)] for line in lines
+    )
+    say("\n".join("  ".join(line).rstrip() for line in padded))
 
 
 def say_list(items: Iterable[T], header: Sequence[str], row: Callable[[T], Sequence[object]], as_json: bool) -> None:
@@ -89,7 +90,11 @@ def fail(error: FitlineError, as_json: bool) -> None:
 
 def working(activity: str) -> AbstractContextManager[object]:
     """A spinner, on a terminal only, for work that has no measure of progress."""
-    return Console(stderr=True).status(activity) if sys.stderr.isatty() else nullcontext()
+    if not sys.stderr.isatty():
+        return nullcontext()
+    from rich.console import Console
+
+    return Console(stderr=True).status(activity)
 
 
 def _escaped(text: str) -> str:

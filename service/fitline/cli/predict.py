@@ -29,10 +29,10 @@ def predict(
 ) -> None:
     """Predict each row of a file or a stored dataset, as CSV, or as Arrow to an --output named .arrow."""
     from fitline.cli import output
-    from fitline.cli.session import file_or_input, session
+    from fitline.cli.session import file_or_input, for_table, session
     from fitline.client.options import PredictKeywords
 
-    with session(where, as_json) as client:
+    with session(where, as_json, preload=for_table(data)) as client:
         output.check_apart(data, path)
         rows = file_or_input(data)
         options: PredictKeywords = {
@@ -65,9 +65,9 @@ def evaluate(
 ) -> None:
     """Score a model on rows that hold its target."""
     from fitline.cli import output
-    from fitline.cli.session import file_or_input, session
+    from fitline.cli.session import file_or_input, for_table, session
 
-    with session(where, as_json) as client:
+    with session(where, as_json, preload=for_table(data)) as client:
         with output.working("Scoring"):
             scores = client.evaluate(model, file_or_input(data), read=reading.as_options(), scale=scale)
         if as_json:

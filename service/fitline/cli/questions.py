@@ -57,7 +57,10 @@ def effects(model: ModelArgument, where: Where, group: GroupLabel = None, as_jso
     from fitline.cli import output
     from fitline.cli.session import session
 
-    with session(where, as_json) as client, output.working("Averaging"):
+    with (
+        session(where, as_json, preload=["fitline.api.question_tasks", "scipy.special"]) as client,
+        output.working("Averaging"),
+    ):
         found = client.effects(model, group=group)
     if as_json:
         output.say_json(found)
@@ -108,9 +111,12 @@ def residuals(
 def diagnostics(model: ModelArgument, where: Where, as_json: Json = False) -> None:
     """Check a model's assumptions, and list its most influential rows."""
     from fitline.cli import output
-    from fitline.cli.session import session
+    from fitline.cli.session import TASKS, session
 
-    with session(where, as_json) as client, output.working("Checking"):
+    with (
+        session(where, as_json, preload=[*TASKS, "fitline.inference.diagnostics"]) as client,
+        output.working("Checking"),
+    ):
         found = client.diagnostics(model)
     if as_json:
         output.say_json(found)

@@ -3,8 +3,8 @@
 import io
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import BinaryIO
 
@@ -13,8 +13,13 @@ from typer import Exit
 from fitline.cli import output
 from fitline.cli.options import Where
 from fitline.client import Client
+from fitline.client.files import size_of
 from fitline.client.notices import OnWarning
 from fitline.errors import FitlineError, InvalidError, quoted
+from fitline.execution.worker import WorkerProcess
+from fitline.limits import MIB
+
+TASKS = ("fitline.api.tasks",)
 
 # Exit codes.
 _REFUSED = 1
@@ -22,7 +27,13 @@ _TRY_LATER = 3
 
 
 @contextmanager
-def session(where: Where, as_json: bool, on_warning: OnWarning | None = None) -> Iterator[Client]:
+def session(
+    where: Where, as_json: bool, on_warning: OnWarning | None = None, preload: Sequence[str] = ()
+) -> Iterator[Client]:
+    """`preload` is for work that takes a worker process: the modules that it will need there.
+
+    Without a service, that worker starts at once, and loads them while this process loads the app.
+    """
     url = where.service_url()
     connect = partial(Client, timeout=None, on_warning=on_warning or partial(output.warn, as_json=as_json))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -35,9 +46,16 @@ def session(where: Where, as_json: bool, on_warning: OnWarning | None = None) ->
         if url:
             yield stack.enter_context(connect(url))
         else:
+            workers = [stack.enter_context(closing(WorkerProcess(*preload)))] if preload else []
             from fitline.cli.local import local_service
 
-            yield stack.enter_context(connect("http://localhost", transport=stack.enter_context(local_service(where))))
+            transport = stack.enter_context(local_service(where, workers))
+            yield stack.enter_context(connect("http://localhost", transport=transport))
+
+
+def for_table(name: str | None) -> Sequence[str]:
+    """What to preload for work on a table. A large file is sure to go to a worker."""
+    return TASKS if name and size_of(name) > 2 * MIB else ()
 
 
 def file_or_input(name: str) -> str | BinaryIO:

@@ -1,5 +1,7 @@
 """A table as a request's body: a file as it is, and a table in memory as Arrow, a chunk at a time."""
 
+from __future__ import annotations
+
 import io
 import json
 import os
@@ -9,8 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
 
-import pyarrow as pa
-
+from fitline.client.deferred import pa
 from fitline.client.options import as_json
 from fitline.client.tables import Table, to_arrow
 from fitline.limits import MIB

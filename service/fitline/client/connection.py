@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import ssl
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -43,6 +44,8 @@ class Connection:
             headers=_authorization(api_key),
             timeout=httpx.Timeout(timeout, connect=min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS)),
             transport=transport,
+            # Loading the certificates takes 20 ms. Plain HTTP needs none, and gets a context that trusts nobody.
+            verify=self._base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy from the environment would take loopback to mean its own machine.
             trust_env=self._base.scheme == "https" or not _LOOPBACK.fullmatch(self._base.host),
         )

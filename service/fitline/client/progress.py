@@ -1,13 +1,10 @@
 """The progress of a fit or a transfer, as a bar on standard error."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
-
-from rich.console import Console
-from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.progress import Progress as ProgressBar
 
 from fitline.schemas.results import Progress
 
@@ -22,14 +19,23 @@ def watching(
     """A function to call with each update: the caller's own, or a bar's if a terminal or a notebook can show one."""
     if not isinstance(progress, bool):
         return nullcontext(progress)
-    if progress and ((console := Console(stderr=True)).file.isatty() or console.is_jupyter):
-        return _bar(console, progress_of)
+    if progress and sys.stderr and (sys.stderr.isatty() or "IPython" in sys.modules):
+        return _bar(progress_of)
     return nullcontext()
 
 
 @contextmanager
-def _bar(console: Console, progress_of: Callable[[T], Progress]) -> Iterator[Callable[[T], object]]:
+def _bar(progress_of: Callable[[T], Progress]) -> Iterator[Callable[[T], object] | None]:
     """A bar that appears only once the work has proved slow."""
+    # Rich is slow to load, which scripts are spared.
+    from rich.console import Console
+    from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as ProgressBar
+
+    console = Console(stderr=True)
+    if not (console.file.isatty() or console.is_jupyter):
+        yield None
+        return
     text = TextColumn("{task.description}", markup=False)
     columns = (BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(), text)
     bar = ProgressBar(*columns, console=console, transient=True, redirect_stdout=False)

@@ -1,17 +1,16 @@
 """Tables in memory: from each kind to Arrow, and back. Neither pandas nor Polars is imported here."""
 
+from __future__ import annotations
+
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
+from fitline.client.deferred import batch, np, pa
 from fitline.errors import InvalidError, quoted
 from fitline.schemas.results import Input
-from fitline.tables.batch import as_arrow
 
 Table = Any
 
@@ -65,7 +64,7 @@ def _for_pandas(column: pa.ChunkedArray) -> Any:
 
 
 def lacks_names(table: Any) -> bool:
-    return table.dtype.names is None if isinstance(table, np.ndarray) else isinstance(table, list) and not table
+    return table.dtype.names is None if _is(table, "numpy", "ndarray") else isinstance(table, list) and not table
 
 
 def with_names(table: Table, inputs: Sequence[Input]) -> Table:
@@ -174,7 +173,7 @@ def _column(name: object, values: Any) -> pa.Array:
     if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind in "biuf":
         values = values.to_numpy() if hasattr(values, "to_numpy") else values  # Arrow is slow to unwrap a Series.
         if dtype == np.float64 and type(values) is np.ndarray:
-            return as_arrow(values)  # It finds NaN in a third of the time.
+            return batch.as_arrow(values)  # It finds NaN in a third of the time.
     elif hasattr(values, "sparse"):
         values = values.sparse.to_dense()
     try:

@@ -5,6 +5,8 @@ or ("error", exception).
 """
 
 import ctypes
+import gc
+import importlib
 import os
 import pickle
 import signal
@@ -12,6 +14,7 @@ import socket
 import sys
 import threading
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -20,6 +23,7 @@ from fitline.execution.cost import OverBudgetError
 from fitline.execution.heap import reuse_buffers
 from fitline.limits import MIB
 from fitline.tables.formats.arriving import SlowArrivalError
+from fitline.tables.without_pandas import keep_arrow_from_pandas
 
 # Enough for predictions to come first, yet not so much that other programs on the machine starve a fit.
 NICENESS = 5
@@ -72,13 +76,16 @@ class _Parent:
             self.send("error", _portable(error))
 
 
-def main(descriptor: int) -> None:
-    # Ctrl-C and service managers signal the whole group; when a worker ends is for its parent to say.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+def main(descriptor: int, preload: Iterable[str]) -> None:
     os.nice(NICENESS)
     reuse_buffers(8 * MIB)
     _end_with_parent()
+    keep_arrow_from_pandas()
+    for module in preload:
+        with suppress(ImportError):  # The call that needs it says which extra is missing.
+            importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
     # The socket stays open until exit: the parent kills us once it closes, which would cut a traceback short.
     connection = socket.socket(fileno=descriptor)
     parent = _Parent(connection)

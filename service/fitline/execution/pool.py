@@ -1,71 +1,21 @@
 """A pool of worker processes, so that no heavy work holds the server's interpreter or takes it down."""
 
 import asyncio
-import os
 import pickle
-import socket
-import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from fitline.errors import FitlineError
+from fitline.execution.worker import WorkerProcess
 from fitline.store.files import explaining_full_disk
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-_START = "import sys; from fitline.execution.child import main; main(int(sys.argv[1]))"
-
 
 class WorkerDiedError(FitlineError):
     """The process ended in the middle of a call."""
-
-
-class _WorkerProcess:
-    def __init__(self) -> None:
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            )
-        self._stream = self._socket.makefile("rwb")
-        self.has_fitted = False
-        self.retirement: asyncio.TimerHandle | None = None
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def call(self, function: object, arguments: object, report: Callable[[Any], object] | None) -> tuple[str, Any]:
-        """Blocks. Pickles go straight to and from the socket, so large values move without the interpreter's lock."""
-        try:
-            pickle.dump((function, arguments, report is not None), self._stream, pickle.HIGHEST_PROTOCOL)
-            self._stream.flush()
-            while True:
-                kind, value = pickle.load(self._stream)
-                if kind != "report" or report is None:
-                    return kind, value
-                report(value)
-        except (EOFError, OSError, pickle.UnpicklingError) as error:
-            raise WorkerDiedError(
-                "worker_died", "The process that did this work died, most likely for lack of memory."
-            ) from error
-
-    def kill(self) -> None:
-        self._process.kill()
-
-    def close(self) -> None:
-        """Blocks until the process has gone."""
-        self.kill()
-        self._process.communicate()
-        with self._socket, suppress(OSError):
-            self._stream.close()
 
 
 class WorkerPool:
@@ -77,12 +27,14 @@ class WorkerPool:
     worker, which stops it whatever it is doing.
     """
 
-    def __init__(self, fits: int = 2, requests: int = 2, idle_seconds: float = 900) -> None:
+    def __init__(
+        self, fits: int = 2, requests: int = 2, idle_seconds: float = 900, started: Iterable[WorkerProcess] = ()
+    ) -> None:
         self.fits = fits
         self.requests = requests
         self._idle_seconds = idle_seconds
-        self._idle: list[_WorkerProcess] = []
-        self._busy: set[_WorkerProcess] = set()
+        self._idle = list(started)
+        self._busy: set[WorkerProcess] = set()
         # One thread to talk to each worker, and one to see off those that end.
         self._threads = ThreadPoolExecutor((fits + 1) + (requests + 1) + 1, thread_name_prefix="pool")
 
@@ -112,6 +64,10 @@ class WorkerPool:
         self._busy.add(worker)
         try:
             kind, value = await asyncio.wrap_future(self._threads.submit(worker.call, function, arguments, report))
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            self._dismiss(worker)
+            detail = "The process that did this work died, most likely for lack of memory."
+            raise WorkerDiedError("worker_died", detail) from error
         except BaseException:
             self._dismiss(worker)
             raise
@@ -124,7 +80,7 @@ class WorkerPool:
                 raise value
         return value
 
-    def _take(self, for_fit: bool) -> _WorkerProcess:
+    def _take(self, for_fit: bool) -> WorkerProcess:
         """The warmest worker: for a fit, one that has loaded the compiled code; otherwise the one used last."""
         for worker in [worker for worker in self._idle if not worker.alive]:
             self._retire(worker)
@@ -132,20 +88,20 @@ class WorkerPool:
             worker = max(reversed(self._idle), key=lambda idle: for_fit and idle.has_fitted)
             self._leave_idle(worker)
         else:
-            worker = _WorkerProcess()
+            worker = WorkerProcess()
         worker.has_fitted |= for_fit
         return worker
 
-    def _leave_idle(self, worker: _WorkerProcess) -> None:
+    def _leave_idle(self, worker: WorkerProcess) -> None:
         self._idle.remove(worker)
         if worker.retirement is not None:
             worker.retirement.cancel()
 
-    def _retire(self, worker: _WorkerProcess) -> None:
+    def _retire(self, worker: WorkerProcess) -> None:
         self._leave_idle(worker)
         self._dismiss(worker)
 
-    def _dismiss(self, worker: _WorkerProcess) -> None:
+    def _dismiss(self, worker: WorkerProcess) -> None:
         worker.kill()
         try:
             self._threads.submit(worker.close)

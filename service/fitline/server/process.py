@@ -34,6 +34,7 @@ from fitline.server.connection import HttpConnection
 from fitline.server.watchdog import Watchdog
 from fitline.settings import Settings
 from fitline.store.opening import prepare_store
+from fitline.tables.without_pandas import keep_arrow_from_pandas
 
 log = logging.getLogger(__name__)
 
@@ -134,6 +135,7 @@ class _ServedApp:
 
 
 def _tune_process() -> None:
+    keep_arrow_from_pandas()
     # What start-up made lives for ever, and a batch of rows is no garbage: neither is worth a collection.
     gc.freeze()
     gc.set_threshold(20_000)

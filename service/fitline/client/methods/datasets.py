@@ -1,13 +1,14 @@
 """The client's methods for datasets."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from typing import Literal, Unpack
-
-import pyarrow as pa
 
 from fitline.client import tables
 from fitline.client.bodies import ARROW, body_of
 from fitline.client.connection import Reference, segment
+from fitline.client.deferred import pa
 from fitline.client.methods.base import ClientBase
 from fitline.client.options import (
     Read,

@@ -1,16 +1,16 @@
 """The client's methods that show a model new rows: to predict, to score, and to measure drift."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, TypeVar, Unpack, overload
-
-import pyarrow as pa
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from fitline.client import files, tables
 from fitline.client.bodies import File, body_of
 from fitline.client.connection import Reference, id_of, segment
+from fitline.client.deferred import pa
 from fitline.client.files import Destination
 from fitline.client.methods.base import MEDIA_TYPES, ClientBase
 from fitline.client.names import Names, as_list
@@ -25,6 +25,9 @@ from fitline.errors import NotFoundError, Notice
 from fitline.schemas.comparison import Comparison
 from fitline.schemas.drift import Drift
 from fitline.schemas.results import Evaluation, Progress
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 T = TypeVar("T")
 Row = dict[str, Any]

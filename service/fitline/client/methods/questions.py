@@ -1,12 +1,13 @@
 """The client's methods that ask about a fitted model."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Literal
 
-import pyarrow as pa
-
 from fitline.client.bodies import JSON
 from fitline.client.connection import Reference, id_of, segment
+from fitline.client.deferred import pa
 from fitline.client.methods.base import MEDIA_TYPES, ClientBase
 from fitline.client.names import Names, as_list
 from fitline.client.options import (
