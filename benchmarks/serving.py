@@ -34,13 +34,17 @@ SIDES = {
 }
 MODEL_SERVERS = ("KServe", "MLServer")
 ANY_PROTOCOL = (*MODEL_SERVERS, "KServe, V1 protocol")
+# The code was tuned on the first alone.
+BATCH_ROWS = [1_000, 300, 3_000]
 
 # The label, the rows in a request, fitline's side, the sides of which the best is its peer, and the target.
 CONTESTS = [
-    ("predict 1 row", 1, "rows", ANY_PROTOCOL, 4),
-    ("predict 1,000 rows as JSON rows", 1000, "rows", ANY_PROTOCOL, 1),
-    ("predict 1,000 rows as JSON columns", 1000, "columns", ANY_PROTOCOL, 2),
-    ("predict 1,000 rows as Arrow", 1000, "arrow", ANY_PROTOCOL, 5),
+    ("predict 1 row", 1, "rows", ANY_PROTOCOL, 8),
+    *(
+        (f"predict {n_rows:,} rows as {form}", n_rows, side, ANY_PROTOCOL, target)
+        for n_rows in BATCH_ROWS
+        for form, side, target in [("JSON rows", "rows", 1.5), ("JSON columns", "columns", 3), ("Arrow", "arrow", 6)]
+    ),
     ("/v2, 1 row", 1, "/v2", MODEL_SERVERS, 3),
     ("/v2, 1,000 rows", 1000, "/v2", MODEL_SERVERS, 1.5),
     ("predict 1 row, against a usual app", 1, "rows", ("FastAPI with scikit-learn",), 2),
@@ -78,7 +82,8 @@ class Stage:
     """Starts any of the programs on the same model. fitline finds it in its data folder."""
 
     def __init__(self, data_dir: Path, stock_peers: bool) -> None:
-        self.data_dir, self.stock_peers = data_dir, stock_peers
+        self.data_dir = data_dir
+        self.stock_peers = stock_peers
         with serve(data_dir=data_dir) as server:
             self.coefficients = coefficients(server, fit_synthetic(server, name="bench"))
 
@@ -145,7 +150,7 @@ def starting(stage: Stage, given: Namespace) -> Iterator[Ratio]:
 
 def ratios(given: Namespace) -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory(prefix="fitline-bench-") as scratch:
-        stage = Stage(Path(scratch, "data"), given.stock_peers)
+        stage = Stage(Path(scratch, "data"), stock_peers=not given.bare_peers)
         yield from throughput(stage, given)
         yield from starting(stage, given)
 
@@ -153,7 +158,7 @@ def ratios(given: Namespace) -> Iterator[Ratio]:
 def serving_options(description: str | None, repeats: int) -> ArgumentParser:
     parser = options(description, repeats)
     parser.add_argument("--seconds", type=float, default=3.0, help="length of each run of wrk")
-    parser.add_argument("--stock-peers", action="store_true", help="peers predict through scikit-learn, not NumPy")
+    parser.add_argument("--bare-peers", action="store_true", help="peers predict by a NumPy product, not scikit-learn")
     return parser
 
 

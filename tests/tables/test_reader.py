@@ -11,6 +11,7 @@ import pytest
 from fitline.errors import InvalidError
 from fitline.limits import Limits
 from fitline.tables.options import ReadOptions
+from fitline.tables.quick.columns import float_matrix
 from fitline.tables.reader import BatchReader
 from fitline.tables.storage.reading import open_source
 from tests.tables.helpers import as_arrow, as_parquet, xlsx
@@ -295,3 +296,16 @@ def test_a_long_column_of_floats_is_checked_to_its_end(length, odd):
     is_number = type(odd) in (int, float)
     np.testing.assert_array_equal(batch.numbers[:, 0], [*values[:-1], odd if is_number else np.nan])
     assert list(batch.unreadable) == ([] if is_number or odd is None else [length])
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (20, 17), (3, 20)])
+@pytest.mark.parametrize("odd", [0.5, 7, None])
+def test_a_matrix_of_floats_is_converted_at_once_only_if_all_are_floats(shape, odd):
+    expected = np.random.default_rng(0).normal(size=shape)
+    lists = expected.tolist()
+    lists[-1][-2] = expected[-1, -2] = odd
+    assert (float_matrix(lists) is not None) == (odd == 0.5)
+    kinds = {f"x{at}": "number" for at in range(shape[1])}
+    rows = [dict(zip(kinds, row, strict=True)) for row in lists]
+    for body in (rows, {"columns": {name: [row[name] for row in rows] for name in kinds}}):
+        np.testing.assert_array_equal(read_quickly(kinds, body).numbers, expected)
