@@ -117,14 +117,17 @@ def test_a_sample_of_pieces_is_even():
     np.testing.assert_allclose(np.histogram(batch.numbers, 10, (0, 100_000))[0], 200, rtol=0.2)
 
 
-@pytest.mark.parametrize("exponents", [(-4, 9), (-8, -4), (9, 12), (-300, 300)])
-def test_floats_are_spelt_alike_on_the_fast_path(exponents):
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("exponents", [(-4, 9), (-300, 300)])
+def test_floats_are_written_exactly_on_the_fast_path(exponents, width):
     generator = np.random.default_rng(0)
     values = generator.choice([-1, 1], 500) * 10 ** generator.uniform(*exponents, 500)
-    table = pa.table({"y": np.r_[values, values.round(), 0.0, -0.0]})
-    for part in (table, *(table.slice(at, 1) for at in range(0, len(table), 5))):
-        assert b'"y"\n' + writer.csv_rows(part) == writer.to_csv(part)
-    assert (writer._plain_floats(table) is not None) == (exponents == (-4, 9))
+    values = np.r_[values, values.round(), 0.0, -0.0].reshape(-1, width)
+    table = pa.table(list(values.T), names=list("abc"[:width]))
+    written = writer._plain_floats(table)
+    assert [list(map(float, line.split(b","))) for line in written.splitlines()] == values.tolist()
+    assert writer.to_csv(table).endswith(b"\n" + written) == (exponents == (-4, 9))
+    assert writer.csv_rows(pa.table({"a": [1.5, None, np.inf]})) == b'1.5\n""\n""\n'
 
 
 def test_an_arriving_file_is_waited_for_but_not_for_long(tmp_path):

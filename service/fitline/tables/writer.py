@@ -17,7 +17,6 @@ _QUOTED_OR_EMPTY_LINE = re.compile(rb'("(?:[^"]|"")*+")|(?<=\n)(?=\n)')
 # Left out, they would be read from the environment on every call.
 _IPC_OPTIONS = pa.ipc.IpcWriteOptions()
 _MANY_ROWS = 1 << 16
-_LEAST_WITH_EXPONENT = 1e10
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 _NEGATIVE_NUMBER = r"^ *-[$€£¥]?[0-9][0-9., ]*(?:[eE][+-]?[0-9]+)?[%$€£¥]?$"
 # Arrow's marker for the end of a stream.
@@ -42,17 +41,17 @@ def csv_rows(table: pa.Table) -> bytes:
 
 
 def _plain_floats(table: pa.Table) -> bytes | None:
-    """One column of floats as Arrow would write it, in a third of the time. None if the two might spell one unalike."""
-    if table.schema.types != [pa.float64()] or not len(table) or table[0].null_count:
+    """Finite floats, in a third of Arrow's time. The digits are the same, though exponents start at other sizes."""
+    if set(table.schema.types) != {pa.float64()} or not len(table):
         return None
-    values = np.ascontiguousarray(table[0].to_numpy())
-    if not (np.abs(values) < _LEAST_WITH_EXPONENT).all():
+    values = np.column_stack([column.to_numpy() for column in table.columns])
+    if not np.isfinite(values).all():
         return None
-    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
-    if b"e" in text:
-        return None
-    lines = text[1:-1].replace(b",", b"\n") + b"\n"
-    return lines.replace(b".0\n", b"\n") if (values == np.rint(values)).any() else lines
+    if table.num_columns == 1:
+        lines = orjson.dumps(values.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].replace(b",", b"\n") + b"\n"
+    else:
+        lines = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b"],[", b"\n") + b"\n"
+    return lines.replace(b".0\n", b"\n").replace(b".0,", b",") if (values == np.rint(values)).any() else lines
 
 
 def arrow_rows(table: pa.Table) -> bytes:
