@@ -44,13 +44,13 @@ def _plain_floats(table: pa.Table) -> bytes | None:
     """Finite floats, in a third of Arrow's time. The digits are the same, though exponents start at other sizes."""
     if set(table.schema.types) != {pa.float64()} or not len(table):
         return None
-    values = np.column_stack([column.to_numpy() for column in table.columns])
+    values = np.column_stack([column.to_numpy() for column in table.columns]).ravel()
     if not np.isfinite(values).all():
         return None
-    if table.num_columns == 1:
-        lines = orjson.dumps(values.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].replace(b",", b"\n") + b"\n"
-    else:
-        lines = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b"],[", b"\n") + b"\n"
+    codes = np.frombuffer(orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)[1:].copy()
+    codes[-1] = ord(",")  # In place of the closing bracket, so that a comma follows each value.
+    codes[np.flatnonzero(codes == ord(","))[table.num_columns - 1 :: table.num_columns]] = ord("\n")
+    lines = codes.tobytes()
     return lines.replace(b".0\n", b"\n").replace(b".0,", b",") if (values == np.rint(values)).any() else lines
 
 
