@@ -35,3 +35,18 @@ def test_both_can_be_set(service, folder):
     dataset = ok(service.post("/datasets/external", json=request, params=options), 201)
     first = rows(service, dataset)[0]
     assert (first["city"], first["day"], dataset["columns"][0]["distinct"]) == ("oslo", "2046-06-15", 4)
+
+
+@pytest.mark.parametrize("accept", ["text/csv", "application/json"])
+def test_external_files_are_predicted_as_their_upload_is(service, folder, accept):
+    uploaded = upload_parquet(service, TABLE)
+    external = register(service, write_parts(folder, TABLE, 2))
+    path = f"/models/{fit(service, uploaded['id'], features=['city'])}/predict"
+    ours, theirs = (
+        service.post(path, params={"dataset": each["id"], "keep": ["day", "city"]}, headers={"Accept": accept})
+        for each in (external, uploaded)
+    )
+    assert ours.status_code == 200
+    assert ours.text == theirs.text
+    assert ours.text.count("Oslo") == 5
+    assert "1953-06-15" in ours.text
