@@ -92,4 +92,9 @@ def main(descriptor: int, preload: Iterable[str]) -> None:
     calls = connection.makefile("rb")
     with suppress(EOFError, ConnectionError):
         while True:
+            n_modules = len(sys.modules)
             parent.answer(calls)
+            # Libraries' objects live for ever. Each full collection that went over them would stop a fit for 70 ms.
+            if len(sys.modules) > n_modules:
+                gc.collect()
+                gc.freeze()

@@ -10,6 +10,7 @@ import pyarrow as pa
 from fitline.arrays import Flags, Floats, Integers
 from fitline.fitting.absorbing.levels import RowLevels
 from fitline.fitting.computed import ComputedColumns, as_labels
+from fitline.fitting.fold_kernels import permuted_quickly, rows_by_group
 from fitline.fitting.markers import Markers
 from fitline.fitting.split import Split
 from fitline.regression.families import Family, FittedRows
@@ -31,8 +32,6 @@ _TILE_VALUES = 2**18
 _BLOCK_VALUES = 2**21
 # A view takes no memory, and the fewer they are, the less threads wait for the interpreter's lock between NumPy calls.
 _VIEW_VALUES = 2**20
-# Up to this many groups, looking for each one's rows beats sorting them.
-_FEW_GROUPS = 8
 
 
 @dataclass(frozen=True)
@@ -131,15 +130,7 @@ class Scan:
             if columns[name].null_count:
                 numbers[name] = np.where(np.isnan(numbers[name]), fill, numbers[name])
 
-        if self.held_out:
-            fold_ids: Integers = np.full(count, self.split.held_out[0], dtype=np.int16)
-        elif self.split.validation and self.split.validation.by is not None:
-            fold_ids = self.split.fold_ids(
-                offset, count, self.split.latest(as_floats(columns[self.split.validation.by]))
-            )
-        else:
-            fold_column = self.split.validation and self.split.validation.fold_column
-            fold_ids = self.split.fold_ids(offset, count, codes[fold_column] if isinstance(fold_column, str) else None)
+        fold_ids = self._fold_ids(columns, codes, offset, count)
         weights = None
         if self.weights:
             weights = as_floats(columns[self.weights.column])
@@ -164,6 +155,19 @@ class Scan:
         computed.check(labels, unfilled, fold_ids, block.dataset_row)
         computed.check(values, filled, fold_ids, block.dataset_row)
         return block
+
+    def _fold_ids(
+        self, columns: Mapping[str, pa.Array], codes: Mapping[str, Integers], offset: int, count: int
+    ) -> Integers:
+        if self.held_out:
+            return np.full(count, self.split.held_out[0], dtype=np.int16)
+        validation = self.split.validation
+        parts = None
+        if validation and validation.by is not None:
+            parts = self.split.latest(as_floats(columns[validation.by]))
+        elif validation and isinstance(validation.fold_column, str):
+            parts = codes[validation.fold_column]
+        return self.split.fold_ids(offset, count, parts, permuted_quickly)
 
 
 def _dataset_row(partition: Partition, place: int) -> int:
@@ -193,12 +197,10 @@ def _runs_by_group(fold_ids: Integers, groups: Integers, size: int) -> Iterator[
         if groups[fold_ids[0]] != UNUSED:
             yield int(groups[fold_ids[0]]), _all_rows(len(fold_ids))
         return
-    present = range(groups.max() + 1)
-    by_row = groups.take(fold_ids)
-    stretch = size * min(len(present), 64) if len(present) > 1 else len(fold_ids)
+    n_groups = int(groups.max()) + 1
+    stretch = size * min(n_groups, 64) if n_groups > 1 else len(fold_ids)
     for start in range(0, len(fold_ids), stretch):
-        for group, rows in enumerate(_rows_by_group(by_row[start : start + stretch], present)):
-            yield group, rows + start if start else rows
+        yield from enumerate(rows_by_group(fold_ids[start : start + stretch], groups, start))
 
 
 def _is_one_fold(fold_ids: Integers) -> bool:
@@ -213,13 +215,6 @@ def _all_rows(count: int) -> Integers:
 @lru_cache(maxsize=4)
 def _ones(count: int) -> Floats:
     return np.ones(count)
-
-
-def _rows_by_group(groups: Integers, present: range) -> Sequence[Integers]:
-    if len(present) <= _FEW_GROUPS:
-        return [(groups == group).nonzero()[0] for group in present]
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.searchsorted(groups[order], np.array(present, dtype=groups.dtype)))[1:]
 
 
 @dataclass(frozen=True)

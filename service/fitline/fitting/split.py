@@ -1,8 +1,10 @@
 """Which rows train, which validate, and which fold each is in."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from fitline.schemas.fit import FitSpec, Validation
 _ROUNDS = 6
 _ALPHA_FOLDS = 5
 FoldIds = tuple[int, ...]
+Permutation = Callable[[Integers, int, int], Integers]
 
 
 def permuted(rows: Integers, n: int, seed: int) -> Integers:
@@ -20,29 +23,35 @@ def permuted(rows: Integers, n: int, seed: int) -> Integers:
     It is a Feistel network on a grid of at least n places, with random tables as round functions, walked again
     wherever it lands past n (Black and Rogaway, 2002). SeedSequence's output is the same in every NumPy release.
     """
-    side = math.isqrt(n - 1) + 1
-    tables = _round_tables(side, seed)
+    tables = round_tables(n, seed)
 
-    def walk(places: Integers) -> Integers:
-        quotients = places // side
-        left, right = quotients.astype(np.int32), (places - quotients * side).astype(np.int32)
-        for table in tables:
-            left += table.take(right)
-            left -= np.int32(side) * (left >= side)
-            left, right = right, left
-        places = left.astype(np.int64) * side + right
-        outside = np.flatnonzero(places >= n)
-        if len(outside):
-            places[outside] = walk(places[outside])
-        return places
+    def step(places: Integers) -> Integers:
+        left, right = np.array(np.divmod(places, tables.shape[1]), dtype=np.uint32)
+        moved: Integers = feistel(left, right, tables)
+        return moved
 
-    return walk(np.asarray(rows))
+    places = step(rows)
+    while len(outside := np.flatnonzero(places >= n)):
+        places[outside] = step(places[outside])
+    return places
 
 
 @lru_cache(maxsize=4)
-def _round_tables(side: int, seed: int) -> Integers:
+def round_tables(n: int, seed: int) -> Integers:
+    """(rounds, the grid's side)."""
+    side = math.isqrt(n - 1) + 1
     state = np.random.SeedSequence(seed).generate_state(_ROUNDS * side)
-    return (state % side).astype(np.int32).reshape(_ROUNDS, side)
+    return (state % side).reshape(_ROUNDS, side)
+
+
+def feistel(left: Any, right: Any, tables: Integers) -> Any:
+    """The place to which the network takes this row and column of the grid. They are uint32, or arrays of those."""
+    side = np.uint32(tables.shape[1])
+    for number in range(_ROUNDS):
+        moved = left + tables[number][right]
+        # Below 0 wraps around to a huge number, so this is `moved` modulo `side`.
+        left, right = right, np.minimum(moved, moved - side)
+    return np.int64(left) * tables.shape[1] + np.int64(right)
 
 
 @dataclass(frozen=True)
@@ -92,9 +101,11 @@ class Split:
         assert self.first_held_out is not None
         return (order >= self.first_held_out).astype(np.int16)
 
-    def fold_ids(self, offset: int, count: int, named_folds: Integers | None = None) -> Integers:
+    def fold_ids(
+        self, offset: int, count: int, named_folds: Integers | None = None, permute: Permutation = permuted
+    ) -> Integers:
         """The fold ids (count,) of the rows from `offset` on. `named_folds` has their parts, where a column says."""
-        drawn = _random_fold_ids(self, offset, count)
+        drawn = _random_fold_ids(self, offset, count, permute)
         return drawn.copy() if named_folds is None else drawn + (named_folds * self.inner_folds).astype(np.int16)
 
     def part(self, number: int) -> FoldIds:
@@ -120,12 +131,12 @@ class Split:
 
 
 @lru_cache(maxsize=64)
-def _random_fold_ids(split: Split, offset: int, count: int) -> Integers:
+def _random_fold_ids(split: Split, offset: int, count: int, permute: Permutation) -> Integers:
     """Assigns rows to folds at random. Cached, since each pass asks again and drawing costs as much as a pass."""
     fold_ids = np.zeros(count, dtype=np.int16)
     random_folds = split.validation and split.validation.folds
     if split.n_held_out or random_folds or split.inner_folds > 1:
-        places = permuted(np.arange(offset, offset + count), split.n_rows, split.seed)
+        places = permute(np.arange(offset, offset + count), split.n_rows, split.seed)
         if random_folds:
             places, fold_ids[:] = np.divmod(places, split.parts)
         else:

@@ -48,6 +48,12 @@ def add_product(high: float, low: float, a: float, a_low: float, b: float, b_low
 
 
 @compiled
+def address_of(column: Floats) -> int:
+    """Six times as quick as in Python, where it is asked of each column of each block."""
+    return column.ctypes.data
+
+
+@compiled
 def gather(addresses: Integers, rows: Integers, scale: Floats, shift: Floats, high: Floats, low: Floats) -> None:
     """high[j] = column j's ascending `rows` × scale[j] - shift[j]; `low`, unless empty, takes the rounding error.
 

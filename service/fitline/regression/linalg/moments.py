@@ -27,7 +27,7 @@ class Columns:
 
     def __init__(self, columns: Sequence[Floats]) -> None:
         self._columns = [np.ascontiguousarray(column, dtype=np.float64) for column in columns]
-        self.addresses = np.array([column.ctypes.data for column in self._columns], dtype=np.int64)
+        self.addresses = np.array(list(map(kernels.address_of, self._columns)), dtype=np.int64)
 
     def take(
         self, rows: Integers, scale: Floats, shift: Floats, precise: bool, columns: slice = slice(None)
