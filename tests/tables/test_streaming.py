@@ -1,5 +1,6 @@
 """Files of many blocks, in which the first rows do not tell the whole story."""
 
+import multiprocessing
 import random
 
 import pytest
@@ -110,3 +111,15 @@ def test_five_thousand_columns(upload, monkeypatch):
     lines = [",".join(f"c{number}" for number in range(5000)), *(",".join([f"{row}.5"] * 5000) for row in range(3))]
     dataset = upload("\n".join(lines))
     assert [column.mean for column in dataset.result.columns] == [1.5] * 5000
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_reads_a_table_after_its_parent_has(upload):
+    body = table("1", "2")
+    upload(body)
+    child = multiprocessing.get_context("fork").Process(target=upload, args=(body,))
+    child.start()
+    child.join(20)
+    child.kill()
+    assert child.exitcode == 0

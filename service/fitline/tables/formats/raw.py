@@ -105,7 +105,7 @@ class Chunk:
         """Has a column parsed on another thread if it is text, which takes the longest."""
         column = self.columns[name]
         if isinstance(column, pa.Array) and column.type == pa.string():
-            self._begun[name] = threads.parsers.submit(read_cells, column, missing, expected)
+            self._begun[name] = threads.parsers().submit(read_cells, column, missing, expected)
 
     def as_sent(self, name: str) -> RawColumn:
         return self.sent.get(name, self.columns[name])
