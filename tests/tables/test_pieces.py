@@ -57,7 +57,6 @@ def test_pieces_agree_with_the_whole(monkeypatch, decimal):
     model = fitline.fit(training(decimal), "y", features=["x", "day", "city"], on_warning=notices.append)
     chance = random.Random(decimal)
     monkeypatch.setattr("fitline.tables.formats.delimited._block_bytes", lambda _: 3000)
-    monkeypatch.setattr("fitline.tables.formats.delimited._MAX_JOINED", 1)
     n_in_pieces = 0
     for _ in range(25):
         body = a_table(chance)

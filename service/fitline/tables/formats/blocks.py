@@ -2,9 +2,9 @@
 
 import csv as plain_csv
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -172,21 +172,6 @@ class BlockParser:
             quoted_strings_can_be_null=not self._has_null_text,
             decimal_point=decimal,
         )
-
-
-def joined(blocks: Sequence[Block]) -> Block:
-    """Consecutive blocks whose columns have the same types, as one."""
-    if len(blocks) == 1:
-        return blocks[0]
-    lines: list[int] = []
-    whole = Block(pa.concat_tables(block.table for block in blocks).combine_chunks(), range(0), 0)
-    pa.default_memory_pool().release_unused()
-    for block in blocks:
-        whole.ragged |= {len(lines) + row: fields for row, fields in block.ragged.items()}
-        whole.gaps += (whole.n_lines + line for line in block.gaps)
-        lines += (whole.n_lines + line for line in block.lines)
-        whole.n_lines += block.n_lines
-    return replace(whole, lines=np.array(lines, np.int64), is_broken=blocks[-1].is_broken)
 
 
 def is_blank(column: pa.ChunkedArray) -> NDArray[np.bool_]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fitline.errors import Notice
 from fitline.limits import MIB
 from fitline.tables.formats.bare_na import BareNa
-from fitline.tables.formats.blocks import Block, BlockParser, is_blank, joined
+from fitline.tables.formats.blocks import Block, BlockParser, is_blank
 from fitline.tables.formats.body import HEAD_BYTES, DecodedText
 from fitline.tables.formats.dialect import find_dialect
 from fitline.tables.formats.handwritten import HandwrittenTable
@@ -20,8 +20,6 @@ from fitline.tables.parsing import traits as t
 from fitline.tables.parsing.cells import COMMON_BLANKS_AND_NA, RawColumn, shows_decimal_mark
 from fitline.tables.threads import parsed_ahead
 
-_SHORT_ROWS = 300
-_MAX_JOINED = 4
 _is_whole = re.compile(r"-?(?:0|[1-9][0-9]{0,17})").fullmatch
 
 
@@ -51,7 +49,7 @@ class DelimitedTable(HandwrittenTable):
         )
         line = self._dialect.header.data_line
         first_row = last_row = gap = 0
-        for block in _lengthened(_in_order(parser, self._data_blocks())):
+        for block in _in_order(parser, self._data_blocks()):
             if block.is_broken:
                 raise unclosed_quote(line + block.n_lines)
             self.take_in({position for position in self.left_out if not is_blank(block.table[position]).all()})
@@ -105,27 +103,11 @@ class DelimitedTable(HandwrittenTable):
 
 def _block_bytes(width: int) -> int:
     """The more columns, the larger the block that pays for the work on each."""
-    return min(max(4 * MIB, 4096 * width), 8 * MIB)
+    return min(max(4 * MIB, 5120 * width), 32 * MIB)
 
 
 def _as_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def _lengthened(blocks: Iterator[Block]) -> Iterator[Block]:
-    """A wide table's blocks have few rows. Joining them spreads the work that each column takes over more."""
-    run: list[Block] = []
-    for block in blocks:
-        if run and not block.table.schema.equals(run[0].table.schema):
-            yield joined(run)
-            run = []
-        run.append(block)
-        if block.is_broken or len(run) == _MAX_JOINED or sum(len(each.lines) for each in run) > _SHORT_ROWS:
-            block = joined(run)
-            run = []
-            yield block
-    if run:
-        yield joined(run)
 
 
 def _in_order(parse: BlockParser, texts: Iterator[bytes]) -> Iterator[Block]:

@@ -170,7 +170,7 @@ def best_layout(head: str, separator: str | None, request: Request) -> LayoutTri
 
     marks = [separator] if separator else [*filter(head.__contains__, SEPARATORS), NO_SEPARATOR]
     trials = [trial for mark in marks if mark != " " for trial in tried(_quotings(CsvLayout(mark), raw, mark))]
-    may_be_spaced = not separator and re.search("[ \t]", head) and not any(each.leaves_no_doubt for each in trials)
+    may_be_spaced = not separator and not any(each.leaves_no_doubt for each in trials) and re.search("[ \t]", head)
     if separator == " " or may_be_spaced:
         trials += _most_regular(list(tried(_spaced_layouts(head))))
     if not (trials := [trial for trial in trials if separator or trial.rank.grade > _Grade.NO_TABLE]):

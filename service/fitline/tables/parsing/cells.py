@@ -96,13 +96,21 @@ class UniformColumn:
         """Among its first cells, which is enough to tell measurements from codes."""
         return len(self.stored[:256].unique())
 
-    def totals(self, rows: slice | None = None) -> tuple[float, float, int]:
-        """The sum of the numbers read with a decimal point and with a decimal comma, and how many there are."""
+    def totals(self, row: int | None = None) -> tuple[float, float, int]:
+        """The sum of the numbers read with a decimal point and with a decimal comma, and how many there are.
+
+        With `row`, of that row alone.
+        """
         if not self.way & t.NUMBER:
             return 0.0, 0.0, 0
-        numbers = self.stored[rows] if rows else self.stored
-        total = _sum(numbers) if rows else self.total
-        return total, total * (1000 if self.form.traits & t.TWO_WAYS else 1), len(numbers) - numbers.null_count
+        if row is None:
+            total = self.total
+            count = len(self.stored) - self.stored.null_count
+        else:
+            number = self.stored[row].as_py()
+            total = number or 0.0
+            count = int(number is not None)
+        return total, total * (1000 if self.form.traits & t.TWO_WAYS else 1), count
 
     def text(self, row: int) -> str:
         is_date = self.source.type == pa.timestamp("us")
@@ -136,10 +144,11 @@ class MixedColumn:
             if not form.traits & t.BLANK and (count := int(np.count_nonzero(rows := by_row == index))):
                 yield Occurrence(form, count, int(distinct[index]), int(rows.argmax()))
 
-    def totals(self, rows: slice | None = None) -> tuple[float, float, int]:
+    def totals(self, row: int | None = None) -> tuple[float, float, int]:
         if t.POINT not in self.values:
             return 0.0, 0.0, 0
-        point, comma = (self.values[way][self.codes[rows or slice(None)]] for way in (t.POINT, t.COMMA))
+        codes = self.codes if row is None else self.codes[[row]]
+        point, comma = (self.values[way].take(codes) for way in (t.POINT, t.COMMA))
         with np.errstate(all="ignore"):
             return float(np.nansum(point)), float(np.nansum(comma)), int(np.isfinite(np.fmax(point, comma)).sum())
 
@@ -183,13 +192,14 @@ def read_cells(
 
 
 def _from_arrow(column: pa.Array, missing: Missing, expected: ColumnType | None, way: int) -> ParsedColumn:
-    if column.type == pa.string():
+    kind = column.type
+    if kind == pa.string():
         return _plain_text(column, missing) or _words(column, missing) or read_mixed(column, missing, expected)
-    if column.type == pa.bool_():
+    if kind == pa.bool_():
         return UniformColumn(column, missing, Form(t.BOOLEAN, "true"), t.BOOLEAN, column)
-    if pa.types.is_timestamp(column.type):
+    if pa.types.is_timestamp(kind):
         return UniformColumn(column, missing, Form(t.DATE), t.DATE, column)
-    if pa.types.is_nested(column.type):
+    if pa.types.is_nested(kind):
         cells = read_mixed(pc.if_else(column.is_valid(), "[…]", None), missing, expected)
         cells.forms = [form if form.traits & t.BLANK else Form(t.NESTED) for form in cells.forms]
         return cells

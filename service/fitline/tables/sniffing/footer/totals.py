@@ -67,6 +67,7 @@ class TotalsFinder:
         self._cells_of = cells_of
         self._warnings = warnings
         self._passed: ColumnSums = np.zeros((len(numeric), 3))
+        self._by_depth: dict[int, ColumnSums] = {}
 
     def add(self, chunk: Chunk) -> None:
         """Takes rows that have left the tail."""
@@ -159,10 +160,12 @@ class TotalsFinder:
         self._warnings.append(Notice.of("totals_row_kept", cause, _DROP_LAST_ROW, advice=f"{_DROP_LAST_ROW} drops it."))
 
     def _row_sums(self, row: TailRow) -> ColumnSums:
-        return self._sums(row.chunk, slice(row.index, row.index + 1))
+        if row.depth not in self._by_depth:
+            self._by_depth[row.depth] = self._sums(row.chunk, row.index)
+        return self._by_depth[row.depth]
 
-    def _sums(self, chunk: Chunk, rows: slice | None = None) -> ColumnSums:
-        return np.array([self._cells_of(chunk, name).totals(rows) for name in self._numeric]).reshape(-1, 3)
+    def _sums(self, chunk: Chunk, row: int | None = None) -> ColumnSums:
+        return np.array([self._cells_of(chunk, name).totals(row) for name in self._numeric]).reshape(-1, 3)
 
 
 def _ambiguous(row: TailRow, finding: str) -> InvalidError:
