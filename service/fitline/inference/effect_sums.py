@@ -63,6 +63,14 @@ class EffectSums:
     gradients: DoubleDouble
     fractional: set[str]
 
+    def __add__(self, other: "EffectSums") -> "EffectSums":
+        return EffectSums(
+            self.weight + other.weight,
+            self.values + other.values,
+            self.gradients + other.gradients,
+            self.fractional | other.fractional,
+        )
+
 
 class DesignRows:
     """Some rows of the design. A column of it is computed when it is first asked for."""

@@ -1,8 +1,10 @@
 """Each input's average effect on the prediction over the training rows, with errors by the delta method."""
 
 import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Floats, Integers
+from fitline.engine import Threads
 from fitline.errors import Notice, listed
 from fitline.inference.combinations import Combinations, StoredEstimates
 from fitline.inference.effect_sums import DesignRows, EffectPass, EffectSums, Setting, Slope, computed_slope
-from fitline.inference.scored_rows import ScoredRows, dataset_rows
+from fitline.inference.scored_rows import DatasetRows, ScoredRows
 from fitline.limits import Limits
 from fitline.prediction.groups.models import GroupRows, require_one_fit
 from fitline.prediction.model import Details, FittedModel
@@ -87,7 +90,12 @@ def average_effects(
     )
     unsure = [each.name for each in subjects if each.changes and not each.is_category]
     predictor = Predictor(model, lambda: details, limits)
-    sums = _summed(work, predictor, dataset_rows(predictor, data, limits, among), unsure, bool(precise))
+    rows = DatasetRows(predictor, data, limits, among)
+    # Each thread has sums of its own, which for thousands of levels would be too large.
+    is_small = len(questions) * work.design.width <= _VALUES_AT_ONCE // 8
+    shares = [[partition] for partition in rows.partitions] if is_small else [rows.partitions]
+    parts = Threads().map(lambda share: _summed(work, predictor, rows.of(share), unsure, bool(precise)), shares)
+    sums = reduce(operator.add, parts)
 
     effects, without_slope = _chosen(subjects, sums.fractional)
     shown: list[Coefficient] = []
@@ -141,6 +149,7 @@ def _level_changes(name: str, levels: Levels) -> list[_Effect]:
     return [_Effect(f"{name}[{label}]", to, reference) for label, to in zip(levels.labels[1:], others, strict=True)]
 
 
+@np.errstate(all="ignore")
 def _summed(
     work: EffectPass, predictor: Predictor, dataset: Iterable[ScoredRows], unsure: list[str], precise: bool
 ) -> EffectSums:

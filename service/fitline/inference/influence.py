@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.arrays import Floats, Integers
+from fitline.engine import Threads
 from fitline.inference.absorbed_leverage import AbsorbedLeverage
-from fitline.inference.scored_rows import ScoredRows, dataset_rows, partitions_from
+from fitline.inference.scored_rows import DatasetRows, ScoredRows, dataset_rows, partitions_from
 from fitline.limits import Limits
 from fitline.prediction.absorbed import AbsorbedPredictor
 from fitline.prediction.groups.models import GroupRows, require_one_fit
@@ -41,16 +43,24 @@ def residual_tables(
     names = names_beside(kept, Residual.model_fields)
     predictor = Predictor(model, lambda: details, limits)
     measures = _InfluenceMeasures(predictor, details, dataset_rows(predictor, data, limits))
-    wanted = data.summary.n_rows if options.limit is None else options.limit
+    rows = DatasetRows(predictor, data, limits, among)
+
+    def measured(batches: Iterable[ScoredRows]) -> Iterator[list[pa.Array]]:
+        wanted = data.summary.n_rows if options.limit is None else options.limit
+        for scored in batches:
+            chosen = np.flatnonzero(scored.counted)[:wanted]
+            yield measures.columns(scored, chosen)
+            if not (wanted := wanted - len(chosen)):
+                return
+
+    parts: Iterable[list[pa.Array]] = measured(rows.skipping(options.offset))
+    if options.limit is None and not options.offset:
+        # Where a page lies depends on the rows before it, but all rows can be measured side by side.
+        parts = chain.from_iterable(Threads().map(lambda each: list(measured(rows.of([each]))), rows.partitions))
     extra = _KeptRows(data, kept, options.offset)
-    for number, scored in enumerate(dataset_rows(predictor, data, limits, among, options.offset)):
-        rows = np.flatnonzero(scored.counted)[:wanted]
-        wanted -= len(rows)
-        if len(rows) or not number:
-            columns = [*extra.columns(scored.numbers[rows]), *measures.columns(scored, rows)]
-            yield pa.table(columns, names=[*names, *Residual.model_fields])
-        if not wanted:
-            return
+    for number, columns in enumerate(parts):
+        if len(columns[0]) or not number:
+            yield pa.table([*extra.columns(columns[0].to_numpy()), *columns], names=[*names, *Residual.model_fields])
 
 
 class _KeptRows:

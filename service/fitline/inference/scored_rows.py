@@ -56,35 +56,52 @@ class ScoredRows:
         return replace(self, counted=self.counted & chosen, held_out=self.held_out & chosen)
 
 
-def dataset_rows(
-    predictor: Predictor, data: Source, limits: Limits, among: GroupRows | None = None, skip: int = 0
-) -> Iterator[ScoredRows]:
-    """Of the whole dataset that the model was fitted on, since which rows it took may depend on all of them.
+class DatasetRows:
+    """The whole dataset that the model was fitted on, since which rows it took may depend on all of them.
 
-    Where the model is one group's, only the rows `among` that group count. The first `skip` that would count do not.
+    Where the model is one group's, only the rows `among` that group count. Threads may each read a partition.
     """
-    spec = predictor.model.spec
-    by = ordered_by(spec)
-    extra = [*roles(spec), *by, *([among.column] if among else [])]
-    data = select_rows(predictor.model.terms().where, data, Threads(), by)
-    split = Split.of(spec, data.summary.n_rows, first_held_out=first_held_out(spec.validation, data, Threads()))
-    partitions = data.partitions
-    if skip and predictor.model.rows_dropped == 0 and not (spec.weights or among):
-        # Every row counts, so those that are skipped need not be read.
-        partitions = partitions_from(data, skip)
-        skip -= partitions[0].offset
-    for partition in partitions:
-        for batch, columns in _batches(predictor, Source(data.summary, [partition]), extra, limits):
-            parts = split.latest(columns[by[0]]) if by else None
-            held_out = np.isin(split.fold_ids(batch.first_row, len(batch.numbers), parts), split.held_out)
-            rows = _scored(predictor, batch, columns, held_out, extra)
-            if among:
-                rows = rows.only(among.levels.encode(columns[among.column]) == 0)
-            if skip:
-                n_counted = int(np.count_nonzero(rows.counted))
-                rows = rows.only(rows.counted.cumsum() > skip)
-                skip = max(skip - n_counted, 0)
-            yield replace(rows, numbers=row_numbers(partition, rows.numbers))
+
+    def __init__(self, predictor: Predictor, data: Source, limits: Limits, among: GroupRows | None = None) -> None:
+        spec = predictor.model.spec
+        self._predictor = predictor
+        self._limits = limits
+        self._among = among
+        self._by = ordered_by(spec)
+        self._extra = [*roles(spec), *self._by, *([among.column] if among else [])]
+        self._data = data = select_rows(predictor.model.terms().where, data, Threads(), self._by)
+        first = first_held_out(spec.validation, data, Threads())
+        self._split = Split.of(spec, data.summary.n_rows, first_held_out=first)
+        self.partitions = data.partitions
+
+    def of(self, partitions: Sequence[Partition]) -> Iterator[ScoredRows]:
+        split = self._split
+        for partition in partitions:
+            source = Source(self._data.summary, [partition])
+            for batch, columns in _batches(self._predictor, source, self._extra, self._limits):
+                parts = split.latest(columns[self._by[0]]) if self._by else None
+                held_out = np.isin(split.fold_ids(batch.first_row, len(batch.numbers), parts), split.held_out)
+                rows = _scored(self._predictor, batch, columns, held_out, self._extra)
+                if among := self._among:
+                    rows = rows.only(among.levels.encode(columns[among.column]) == 0)
+                yield replace(rows, numbers=row_numbers(partition, rows.numbers))
+
+    def skipping(self, skip: int) -> Iterator[ScoredRows]:
+        """The first `skip` rows that would count do not."""
+        model = self._predictor.model
+        partitions = self.partitions
+        if skip and model.rows_dropped == 0 and not (model.spec.weights or self._among):
+            # Every row counts, so those that are skipped need not be read.
+            partitions = partitions_from(self._data, skip)
+            skip -= partitions[0].offset
+        for rows in self.of(partitions):
+            yield rows.only(rows.counted.cumsum() > skip) if skip else rows
+            skip = max(skip - int(np.count_nonzero(rows.counted)), 0)
+
+
+def dataset_rows(predictor: Predictor, data: Source, limits: Limits) -> Iterator[ScoredRows]:
+    """All of `DatasetRows`, of which nothing is read until the first are asked for."""
+    yield from DatasetRows(predictor, data, limits).skipping(0)
 
 
 def partitions_from(data: Source, row: int) -> Sequence[Partition]:
