@@ -53,15 +53,16 @@ def two_way_sandwich(frame, scores, bread):
 
 
 @pytest.mark.usefixtures("precision")
-@pytest.mark.parametrize("cells", ["shared", "alone"])
+@pytest.mark.parametrize("cells", ["shared", "alone", "few"])
 def test_two_way_clusters_pair_the_rows_that_share_either(cells):
     data = sample(400, seed=1)
-    data["year"] = np.arange(400) % 16
+    n_years = 7 if cells == "few" else 16
+    data["year"] = np.arange(400) % n_years
     if cells == "alone":
         data["site"] = np.arange(400) // 16
     ours = Fitted(data, features=["x"], covariance={"type": "cluster", "columns": ["site", "year"]}, partition_rows=70)
     assert_allclose(ours["std_error"], np.sqrt(two_way(pd.DataFrame(data), "y ~ x").diagonal()), rtol=1e-9)
-    assert (ours.model.internals.df, ours.warnings) == (15, {})
+    assert (ours.model.internals.df, ours.warnings) == (n_years - 1, {})
 
 
 def test_two_way_clusters_of_a_generalised_model_are_corrected_as_in_fixest():

@@ -49,8 +49,8 @@ def cluster_meat(
         counts.append(count)
     if len(columns) == 2:
         cells = _Cells(columns[0], columns[1], sizes[1])
-        shared = _shared_cells(passes, part, cells)
-        meats.append(-_meat(passes, part, sandwich, partial(cells.numbers_among, shared), len(shared))[0])
+        numbering, n_cells = _cell_numbering(passes, part, cells, sizes[0] * sizes[1], sandwich.width)
+        meats.append(-_meat(passes, part, sandwich, numbering, n_cells)[0])
     return np.sum(meats, axis=0), min(counts)
 
 
@@ -96,13 +96,22 @@ class _Cells:
         return np.where(shared.take(places, mode="clip") == keys, places, ALONE)
 
 
-def _shared_cells(passes: PassRunner, part: TrainingPart, cells: _Cells) -> Integers:
-    """Only these need sums of their own. In a panel of one row a cell, sums for all would be as large as the design."""
+def _cell_numbering(
+    passes: PassRunner, part: TrainingPart, cells: _Cells, n_cells: int, width: int
+) -> tuple[Numbering, int]:
+    """A numbering of the cells, and how many it numbers.
+
+    In a panel of one row a cell, sums for all would be as large as the design. So unless the rows far outnumber the
+    cells, only those that hold several rows get a number.
+    """
     n_rows = passes.data.stats.n_rows(part.fold_ids)
+    if n_cells * width <= 2 * n_rows:
+        return cells.keys, n_cells
     passes.data.plan.check_memory(16 * n_rows, "Crossing the two ways of clustering", "Cluster by one column.")
     keys = np.concatenate(passes.run(cells.training_keys, [part.fold_ids], part.fills))
     keys.sort()
-    return np.unique(keys[1:][keys[1:] == keys[:-1]])
+    shared = np.unique(keys[1:][keys[1:] == keys[:-1]])
+    return partial(cells.numbers_among, shared), len(shared)
 
 
 def _codes(column: str, block: RowBlock) -> Integers:
