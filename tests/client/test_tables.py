@@ -14,6 +14,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 from fitline.client import FitlineError, FitlineWarning
+from fitline.client.tables import to_arrow
 
 KINDS = {
     "pandas": lambda frame: frame,
@@ -203,3 +204,11 @@ def test_a_bad_value_is_refused_with_its_column_and_row(fitline, prices, value):
 def test_what_is_no_table_is_refused_in_plain_words(fitline, prices, table, error, words):
     with pytest.raises(error, match=words):
         fitline.predict(prices, table)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (11_000, 7), (130, 900)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16, np.bool_])
+def test_an_array_gives_its_columns_however_it_lies_in_memory(shape, dtype):
+    array = np.random.default_rng(0).integers(0, 3, shape).astype(dtype)
+    for laid in (array, np.asfortranarray(array), array[::-2, ::2]):
+        np.testing.assert_array_equal([column.to_numpy() for column in to_arrow(laid).columns], laid.T)

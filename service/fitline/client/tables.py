@@ -14,6 +14,8 @@ from fitline.schemas.results import Input
 
 Table = Any
 
+_CACHED_VALUES = 1 << 15
+
 
 def to_arrow(table: Any, columns: Sequence[str] | None = None) -> pa.Table:
     """A table in memory as Arrow. `columns` names a plain NumPy array's, which are otherwise `x1`, `x2` and so on."""
@@ -128,7 +130,18 @@ def _from_numpy(array: Any, columns: Sequence[str] | None) -> pa.Table:
     if matrix.ndim != 2 or (columns is not None and matrix.shape[1] != len(columns)):
         wanted = "columns)" if columns is None else f"{len(columns)}), for {quoted(', '.join(columns), 200)}"
         raise InvalidError("invalid_table", f"The array has shape {array.shape}, and needs (rows, {wanted}.")
-    return _from_columns(zip(columns or _numbered(matrix), matrix.T, strict=True))
+    return _from_columns(zip(columns or _numbered(matrix), _by_columns(matrix), strict=True))
+
+
+def _by_columns(matrix: Any) -> Any:
+    """Its transpose. Rows of numbers are turned a block at a time, since each column alone would read them all."""
+    if type(matrix) is not np.ndarray or matrix.dtype.kind not in "biuf" or matrix.strides[0] == matrix.itemsize:
+        return matrix.T
+    columns = np.empty(matrix.shape[::-1], matrix.dtype)
+    step = max(_CACHED_VALUES // max(len(columns), 1), 64)
+    for start in range(0, len(matrix), step):
+        columns[:, start : start + step] = matrix[start : start + step].T
+    return columns
 
 
 def _numbered(array: Any) -> list[str]:

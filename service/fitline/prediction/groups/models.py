@@ -140,7 +140,7 @@ class _GroupFit:
 
     def _whitener(self, half: Floats) -> Floats:
         """(rank, regressors), from one group's (width, k)."""
-        return half[np.ix_(self._slots, self._ranks)].T
+        return half.take(self._slots, 0).take(self._ranks, 1).T
 
     @np.errstate(all="ignore")
     def _coefficients(self) -> list[Coefficient]:

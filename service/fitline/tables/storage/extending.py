@@ -30,8 +30,11 @@ def known_values(files: Sequence[Sequence[pa.RecordBatch]], column: Column) -> p
 
 def count_new_values(batches: Sequence[pa.RecordBatch], name: str, known: pa.Array) -> int:
     counter = DistinctCounter()
-    for batch in batches:
-        values = batch[name].cast(known.type).unique().drop_null()
+    # Each look-up hashes all known values anew, so it takes at least twice as many rows.
+    step = 1 + 2 * len(known) // max(batch.num_rows for batch in batches)
+    for start in range(0, len(batches), step):
+        runs = [batch[name].cast(known.type) for batch in batches[start : start + step]]
+        values = pa.chunked_array(runs).unique().drop_null()
         new = values.filter(pc.invert(pc.is_in(values, known)))
         counter.add(new, len(new))
     return counter.count()
