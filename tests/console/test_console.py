@@ -34,6 +34,7 @@ from tests.console.watching import (
     FEATURE,
     LEVELS,
     TARGET,
+    broken_words,
     expect,
     fits_its_width,
     odd_columns,
@@ -106,8 +107,10 @@ def test_from_a_dropped_file_to_a_named_model_and_back(server, client, page):
 def test_remedies_are_buttons_and_each_reading_is_one_named_dataset(server, client, page):
     theirs = store(client, {"x": [1]}, name="ways-missing-k-A")
     days = ["6/15/44", "6/15/49", "6/15/51", "6/15/55"]
-    with without_errors(page, refusals=[422]):
+    with without_errors(page, refusals=[422, 422]):
         page.goto(server.url)
+        choose(page, "x,y")
+        expect(page.get_by_role("alert")).to_have_text("The table has no rows of data.")
         choose(page, "1,2\n3,4\n5,7\n")
         expect(page.get_by_role("alert")).to_contain_text("looks like data")
         expect(page.get_by_role("alert")).not_to_contain_text(FOR_PROGRAMMERS)
@@ -216,6 +219,37 @@ def test_a_yes_or_no_that_is_told_perfectly_offers_a_penalty(server, client, pag
     expect(page.get_by_label("Penalty", exact=True)).to_have_value("0")
 
 
+def test_gaps_too_few_rows_and_an_unfinished_descent_each_offer_a_way_out(server, client, dataset, page):
+    values = np.random.default_rng(0).normal(size=(16, 12)).round(3)
+    columns = {f"x{at}": column for at, column in enumerate(values)} | {"x0": [1, 2, 4, *[""] * 9]}
+    page.goto(f"{server.url}/#dataset={store(client, columns)}")
+    press(page, "Fit the model")
+    press(page, "Fill the gaps in")
+    press(page, "Fit with a penalty")
+    expect(page.locator("#model")).to_contain_text("Ridge")
+    expect(page.get_by_label("Missing values")).to_have_value('"impute"')
+
+    show(
+        page, server, fitted(client, dataset, "price ~ area", solver={"method": "gd", "optimizer": "adam", "epochs": 2})
+    )
+    press(page, "Training")
+    expect(page.locator("#model .plot .trace")).to_have_count(2)
+    press(page, "Fit it exactly")
+    expect(page.locator("#model .row.top .muted")).to_have_text("Least squares · 400 training rows")
+
+
+def test_a_failed_fit_is_not_reported_beside_the_next_refusal(server, dataset, page):
+    page.goto(f"{server.url}/#dataset={dataset}")
+    set_fields(page, Predict="bids", Treat_it_as="gamma")
+    press(page, "Fit the model")
+    expect(page.get_by_role("alert")).to_contain_text("needs a value above 0")
+    press(page, "Write a formula")
+    set_fields(page, Formula="bids ~ aera")
+    press(page, "Fit the model")
+    expect(page.get_by_role("alert")).to_contain_text(["aera"])
+    expect(page.get_by_role("alert")).to_have_count(1)
+
+
 def test_a_dataset_that_is_picked_after_a_reload_keeps_all_its_reading_options(server, client, page):
     text = "Export\nday\tx\ty\tzip\n" + "".join(f"0{n}/02/24\t{x}\t1,{n}00\t{n}\n" for n, x in enumerate("1-5q9", 1))
     options = {"separator": "tab", "encoding": "utf-8", "decimal": "comma", "date_order": "dmy", "first_year": 1900}
@@ -299,6 +333,9 @@ def test_somebody_elses_fit_does_not_block_mine_and_mine_is_not_started_twice(st
         expect(page.locator("#question").get_by_role("button", name="Cancel")).to_be_visible()
         page.go_back()
         expect(page.locator("#running .job")).to_have_count(2)
+    page.get_by_role("link", name="Stored").click()
+    expect(page.locator("#datasets")).to_be_visible()
+    expect(page.locator("#running .job")).to_have_count(2)
     mine, other = server.client.get("/jobs").json()["items"]
     assert (mine["spec"]["target"], other["id"]) == ("price", theirs)
     for job in (mine, other):
@@ -362,8 +399,24 @@ def test_in_german_a_comma_is_a_decimal_mark_and_a_narrow_range_keeps_its_digits
         area.fill("304,4333")
         press(page, "Predict")
         expect(page.locator(".answer")).to_contain_text("from 1,013.2 to 1,013.4.")
+
+
+def test_from_a_german_file_to_a_name_in_a_german_browser(server, client, browser):
+    area, price = [1.5, 2.25, 3], [1200.5, 2400.75, 3100]
+    context = browser.new_context(locale="de-DE", timezone_id="Europe/Berlin", reduced_motion="reduce")
+    with closing(context), without_errors(page := context.new_page()):
+        page.goto(server.url)
         choose(page, "Fläche;Preis\n1,5;1.200,50\n2,25;2.400,75\n3;3.100,00\n", "Häuser.csv")
         expect(cells(page, "Columns", "Preis").nth(2)).to_have_text("1,200.5 to 3,100")
+        press(page, "Fit the model")
+        page.locator("#use").get_by_label("Fläche").fill("2,5")
+        press(page, "Predict")
+        shown = float(page.locator(".answer strong").get_attribute("title"))
+        set_fields(page, Name="Häuserpreise")
+        press(page, "Promote")
+        page.get_by_role("link", name="Watch it").click()
+        expect(page.locator("#holder .headline")).to_have_text("Preis from Fläche")
+    assert shown == pytest.approx(np.polyval(np.polyfit(area, price, 1), 2.5))
 
 
 def test_a_scored_file_keeps_its_columns_and_says_what_was_predicted(server, client, dataset, page):
@@ -435,7 +488,9 @@ def test_the_overview_finds_and_deletes_and_a_model_opens_without_its_dataset(se
         page.get_by_role("link", name="Stored").click()
         set_fields(page, Search="DOOMED")
         page.reload()
-        expect(page.locator("tbody tr")).to_contain_text(["orphan", "price from area", re.compile(r"doomed.*\d kB")])
+        expect(page.locator("tbody tr")).to_contain_text(
+            ["orphan", "price from area", re.compile(r"doomed.*\d kB\d+ \w+ 20\d\d")]
+        )
         press(page, "Delete doomed")
         page.keyboard.press("Enter")
         expect(page.get_by_role("dialog")).to_have_count(0)
@@ -477,6 +532,25 @@ def test_a_name_is_watched_compared_promoted_and_rolled_back(server, client, dat
         press(page, "Roll back")
         expect(rows(page, "History")).to_contain_text(["Rolled back", "Promoted", "Promoted"])
     assert client.get("/names/console-live").json()["model_id"] == holder
+
+
+def test_on_a_phone_long_names_wrap_between_their_words_on_every_screen(server, client, page):
+    target, feature = "net_revenue_after_returns_and_discounts", "DistanceToNearestDistributionCentreInKilometres"
+    name = "revenue_forecast_for_the_logistics_planning_team"
+    dataset = store(client, {feature: sales()["area"], target: sales()["price"]}, name=f"data_of_the_{name}")
+    model = fitted(client, dataset, f"{target} ~ {feature}", name=name)
+    page.set_viewport_size({"width": 360, "height": 700})
+    screens = {
+        f"#model={model}": "#siblings",
+        f"#stored=all&find={name}": "#models",
+        f"#name={name}&drift={dataset}": ".histogram",
+        f"models/{model}/report": "footer",
+    }
+    for address, last in screens.items():
+        page.goto(f"{server.url}/{address}")
+        page.wait_for_selector(last)
+        page.wait_for_selector("[aria-busy]", state="detached")
+        assert (broken_words(page), fits_its_width(page)) == ([], True), address
 
 
 def test_long_names_on_a_narrow_screen_by_keyboard_alone(server, page):

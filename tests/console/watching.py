@@ -36,3 +36,23 @@ def without_errors(page, refusals=()):
 
 def fits_its_width(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+_BROKEN_WORDS = """() => {
+    const broken = [];
+    for (const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT); texts.nextNode(); ) {
+        for (const word of texts.currentNode.data.matchAll(/\\p{Lu}?\\p{Ll}+/gu)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            const lines = [...range.getClientRects()].filter(({ width }) => width).map(({ top }) => top);
+            if (new Set(lines).size > 1 && texts.currentNode.parentElement.checkVisibility()) broken.push(word[0]);
+        }
+    }
+    return broken;
+}"""
+
+
+def broken_words(page):
+    """The words that start on one line and end on the next."""
+    return page.evaluate(_BROKEN_WORDS)

@@ -107,10 +107,16 @@ def test_the_console_fits_names_and_shows_a_report(proxy, page):
         choose(page, HOUSES_CSV, "behind-a-proxy.csv")
         set_fields(page, Predict="price", Check_it_on="null")
         press(page, "Fit the model")
+        press(page, "Predict")
+        expect(page.locator(".answer")).to_be_visible()
         set_fields(page, Name="proxied")
         press(page, "Promote")
         expect(page.locator("#use")).to_contain_text("answers at /fitline/models/proxied/predict")
-        page.goto(f"{proxy}/fitline/models/proxied/report")
+        report = page.get_by_role("link", name="Open the report").get_attribute("href")
+        page.get_by_role("link", name="Watch it").click()
+        page.reload()
+        expect(page.locator("#holder")).to_contain_text("answers at /fitline/models/proxied/predict")
+        page.goto(report)
         expect(page.locator(".js-plotly-plot").first).to_be_visible()
 
 

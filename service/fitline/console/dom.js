@@ -13,13 +13,19 @@ export function h(selector, ...rest) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  const shown = children.flat(Infinity).filter((child) => child || child === 0);
+  element.replaceChildren(...shown.flatMap((child) => (typeof child === "string" ? breakable(child) : child)));
   return element;
 }
 
-/** A name that wraps between its words, where a browser would take `a_long_name[level]` for one. */
-export const breakable = (name) =>
-  name.split(/(?<=[_:])|(?=\[)/).flatMap((part, at) => (at ? [h("wbr"), part] : part));
+const LONG_WORD = /\S{13}/;
+const WITHIN_NAME = /(?<=[_/])|(?<=\S)(?=\[)|(?<=:)(?=\p{L})|(?<=\p{Ll})(?=\p{Lu})/u;
+
+/** Text that wraps between the words of a name, where a browser would take `a_longName[level]` for one. */
+function breakable(text) {
+  if (!LONG_WORD.test(text)) return text;
+  return text.split(WITHIN_NAME).flatMap((part, at) => (at ? [document.createElement("wbr"), part] : part));
+}
 
 /** A table that scrolls by itself, by keyboard too. `headings` are `th` elements, and `rows` are `tr` elements. */
 export function table(label, headings, rows) {

@@ -1,6 +1,6 @@
 // A model in words and tables, for the console and the report alike.
 
-import { breakable, h, table } from "./dom.js";
+import { h, table } from "./dom.js";
 import { familyOf } from "./families.js";
 import { count, counted, digitsApart, number, pValue, rangeText } from "./format.js";
 
@@ -11,7 +11,7 @@ export function featureList({ features }, most = 6) {
   return new Intl.ListFormat("en-GB").format(features);
 }
 
-export const headline = (spec) => [h("strong", breakable(spec.target)), ...breakable(` from ${featureList(spec)}`)];
+export const headline = (spec) => [h("strong", spec.target), ` from ${featureList(spec)}`];
 
 export function method({ spec, training }) {
   if (!training) return "Imported coefficients";
@@ -100,7 +100,7 @@ export function coefficientTable(coefficients, label = "Coefficients", absent = 
   const rows = coefficients.map((row) =>
     h(
       "tr",
-      h("th", { scope: "row" }, breakable(row.term)),
+      h("th", { scope: "row" }, row.term),
       h(
         "td.numeric",
         { title: row.estimate ?? "" },

@@ -126,9 +126,11 @@ class Plan:
         rule = self.spec.missing
         if dropped and (rule == "error" or dropped == total or (rule is None and 2 * dropped > total)):
             others = '"impute"' if dropped == total else '"impute" or "drop"'
-            way_out = "" if rule == "impute" else f" Leave such columns out, or set missing to {others}."
-            detail = f"At least {dropped:,} of {total:,} rows lack a value: {worst_columns(missing)}.{way_out}"
-            raise InvalidError("missing_values", detail)
+            cause = f"At least {dropped:,} of {total:,} rows lack a value: {worst_columns(missing)}."
+            if rule == "impute":
+                raise InvalidError("missing_values", cause)
+            advice = f"Or set missing to {others}."
+            raise InvalidError("missing_values", f"{cause} Leave such columns out.", advice=advice)
 
     def check_width(self, n_levels: Mapping[str, int]) -> None:
         """Refuse a design with too many coefficients, given what is known of the categories' levels."""

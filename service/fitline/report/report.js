@@ -1,7 +1,7 @@
 // Lays out a report from the contents that its page carries.
 
 import { figure, trainingCurves } from "../console/charts.js";
-import { breakable, h, table } from "../console/dom.js";
+import { fill, h, table } from "../console/dom.js";
 import { familyOf } from "../console/families.js";
 import { count, counted, number } from "../console/format.js";
 import { coefficientTable, headline, howFitted, method, notices, scoreTable } from "../console/results.js";
@@ -99,7 +99,7 @@ function sideBySide({ model, metrics, beside }) {
       ? h("th.numeric", column === columns[0] ? "This model" : "The other", h("small", method(column.model)))
       : h("th.numeric", "Truth", h("small", "What drew the data"));
   const row = (label, cell) =>
-    h("tr", h("th", { scope: "row" }, breakable(label)), ...columns.map((column) => h("td.numeric", cell(column))));
+    h("tr", h("th", { scope: "row" }, label), ...columns.map((column) => h("td.numeric", cell(column))));
   const [{ field, name, show }] = familyOf(model.spec).scores;
   // A loss is a family's own.
   const compares = (other) => other && (field !== "loss" || familyOf(other.spec).name === familyOf(model.spec).name);
@@ -120,33 +120,26 @@ const contents = JSON.parse(document.getElementById("contents").textContent, unp
 const { model, metrics, history: losses, id } = contents;
 const isExact = familyOf(model.spec).isGaussian && metrics.statistics.log_likelihood === null;
 
-document
-  .querySelector("main")
-  .replaceChildren(
-    h(
-      "header",
-      h("p.brand", "fitline ", h("span.muted", "report")),
-      h("h1", headline(model.spec)),
-      h("p.muted", howFitted(model)),
-      notices(model.warnings),
-    ),
-    ...(contents.effects ? [effectCard(contents.effects, model.spec)] : []),
-    h("section.card", h("h2", "Scores"), scoreTable(model.spec, metrics), statisticList(metrics.statistics)),
-    h(
-      "section.card",
-      h("h2", "The fit"),
-      h("p.muted#drawn", whatIsDrawn(contents)),
-      isExact && h("p.note", "The fit is exact: whatever the training residuals show is rounding."),
-      h("div.figures", contents.curve && curveFigure(contents), checkFigures(contents), estimateFigure(model)),
-    ),
-    ...(contents.beside.length ? [sideBySide(contents)] : []),
-    h("section.card", h("h2", "Coefficients"), coefficientTable(model.coefficients)),
-    h(
-      "section.card",
-      h("h2", "Training"),
-      losses.epoch.length
-        ? trainingCurves(model.spec, losses, metrics.train)
-        : h("p.muted", "Solved in one step, so there is no curve to draw."),
-    ),
-    h("footer.muted", `Model ${id}, fitted on dataset ${model.spec.dataset}.`),
-  );
+fill(
+  document.querySelector("main"),
+  h(
+    "header",
+    h("p.brand", "fitline ", h("span.muted", "report")),
+    h("h1", headline(model.spec)),
+    h("p.muted", howFitted(model)),
+    notices(model.warnings),
+  ),
+  contents.effects && effectCard(contents.effects, model.spec),
+  h("section.card", h("h2", "Scores"), scoreTable(model.spec, metrics), statisticList(metrics.statistics)),
+  h(
+    "section.card",
+    h("h2", "The fit"),
+    h("p.muted#drawn", whatIsDrawn(contents)),
+    isExact && h("p.note", "The fit is exact: whatever the training residuals show is rounding."),
+    h("div.figures", contents.curve && curveFigure(contents), checkFigures(contents), estimateFigure(model)),
+  ),
+  contents.beside.length > 0 && sideBySide(contents),
+  h("section.card", h("h2", "Coefficients"), coefficientTable(model.coefficients)),
+  losses.epoch.length > 0 && h("section.card", h("h2", "Training"), trainingCurves(model.spec, losses, metrics.train)),
+  h("footer.muted", `Model ${id}, fitted on dataset ${model.spec.dataset}.`),
+);

@@ -1,6 +1,6 @@
 // A dataset's shape, how it was read, and its columns.
 
-import { breakable, h, table } from "../dom.js";
+import { h, table } from "../dom.js";
 import { count, counted, number, valueOf } from "../format.js";
 import { between } from "../ui/controls.js";
 import { datasetName } from "../ui/labels.js";
@@ -46,7 +46,7 @@ export function columnTable({ columns, sample }) {
     columns.map((column) =>
       h(
         "tr",
-        h("th", { scope: "row" }, breakable(column.name)),
+        h("th", { scope: "row" }, column.name),
         h("td", column.problem ? h("span.tag.alarm", "unreadable") : h("span.tag", column.type)),
         h("td.numeric.optional", !column.problem && count(column.missing)),
         h("td", !column.problem && summary(column)),
@@ -57,7 +57,7 @@ export function columnTable({ columns, sample }) {
 }
 
 function summary({ type, distinct, min, max, mean }) {
-  if (type === "category") return counted(distinct ?? 0, "level");
+  if (type === "category") return h("span.whole", counted(distinct ?? 0, "level"));
   if (min === null) return "none";
   return type === "boolean" ? `${number(100 * mean, 2)}% true` : between(valueOf(type, min), valueOf(type, max));
 }

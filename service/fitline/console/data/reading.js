@@ -59,11 +59,12 @@ export const queryOf = (options = {}) =>
 
 /**
  * The ways to read again a file that was read with `query`: an `offer` for messages, and a folded `form`.
- * Either calls `readAgain` with the new query. `sheets` are a workbook's, where they are known.
+ * Either calls `readAgain` with the new query. `format` and `sheets` are the file's, where they are known.
  */
-export function readingOptions(query, readAgain, sheets) {
+export function readingOptions(query, readAgain, { format = "xlsx", sheets } = {}) {
   const valuesOf = (option) => query.filter(([name]) => name === option).map(([, value]) => value);
-  const fields = Object.entries(OPTIONS).map(([option, { label, hint, control: make }]) => {
+  const suitable = Object.entries(OPTIONS).filter(([option]) => option !== "sheet" || format === "xlsx");
+  const fields = suitable.map(([option, { label, hint, control: make }]) => {
     const control =
       option === "sheet" && sheets ? select([["", "Automatic"], ...sheets.map((name) => [name, name])]) : make();
     control.value = valuesOf(option).join("\n");

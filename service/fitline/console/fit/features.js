@@ -1,6 +1,6 @@
 // Picking the columns to predict from, and the form that each takes.
 
-import { breakable, h } from "../dom.js";
+import { h } from "../dom.js";
 import { count } from "../format.js";
 import { quietButton, select } from "../ui/controls.js";
 import { proposedShapes } from "./proposals.js";
@@ -42,7 +42,7 @@ function choiceOf(column, dataset) {
     for (const each of termsOf(form.value)) if (tick.checked) features.delete(each);
   }
 
-  const row = h(`div.feature.${type}`, h("label", tick, h("span", breakable(name))), kind);
+  const row = h(`div.feature.${type}`, h("label", tick, h("span", name)), kind);
   return { name, tick, row, claim, terms: () => termsOf(form.value) };
 }
 

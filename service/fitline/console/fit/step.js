@@ -13,9 +13,14 @@ import { cancel, follow, isUnfinished, jobFor } from "./jobs.js";
 import { progressView } from "./progress.js";
 import { possibleTargets, proposedSpec } from "./proposals.js";
 
+const PENALISED = { label: "Fit with a penalty", change: { penalty: { alpha: "cv" }, covariance: undefined } };
+
 // By the code of a refusal or a warning: a change to the request that answers it.
-const waysOut = ({ columns }) => ({
-  separation: { label: "Fit with a penalty", change: { penalty: { alpha: "cv" }, covariance: undefined } },
+const waysOut = (spec, { columns }) => ({
+  separation: PENALISED,
+  too_few_rows: !spec.penalty && !spec.covariance?.lags && PENALISED,
+  missing_values: spec.missing !== "impute" && { label: "Fill the gaps in", change: { missing: "impute" } },
+  not_converged: spec.solver?.method === "gd" && { label: "Fit it exactly", change: { solver: undefined } },
   binary_target: { label: "Fit it as yes or no", change: { family: "binomial" } },
   overdispersion: { label: "Fit with robust errors", change: { covariance: { type: "HC1" } } },
   autocorrelated_residuals: latestRows(columns.filter(({ type, problem }) => type === "date" && !problem)),
@@ -37,7 +42,7 @@ async function start(spec) {
 
 /** An offer for messages about a fit of `spec` to `dataset`, whose buttons show their outcome in `place`. */
 export const refitting = (spec, dataset, place) => (remedy, code) => {
-  const way = !remedy && waysOut(dataset)[code];
+  const way = !remedy && waysOut(spec, dataset)[code];
   return way && { label: way.label, act: () => place.run("Starting…", () => start({ ...spec, ...way.change })) };
 };
 
@@ -54,6 +59,8 @@ export function questionStep(dataset) {
   let curl = { refresh() {} };
   // The model of the job that the form showed last. Edits made during that fit outlast its end.
   let ownModel;
+  // Where the job in the address shows its progress, and how it ended.
+  let view;
 
   function setRunning(job) {
     if (!job && document.activeElement === stop) fit.focus();
@@ -66,6 +73,7 @@ export function questionStep(dataset) {
   function onSubmit(spec) {
     if (fit.ariaDisabled) return;
     fit.ariaDisabled = "true";
+    view?.clear();
     const work = () => start(spec).catch((refusal) => (setRunning(null), Promise.reject(refusal)));
     result.run("Starting…", work, refitting(spec, dataset, result));
   }
@@ -88,7 +96,7 @@ export function questionStep(dataset) {
     if (signal.aborted) return null;
     form.show(job.spec);
     setRunning(isUnfinished(job) && job);
-    const view = outcome();
+    view = outcome();
     const offer = refitting(job.spec, dataset, result);
     view.run(
       "",

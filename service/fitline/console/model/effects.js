@@ -1,7 +1,7 @@
 // What each input does to the prediction, in plain words.
 
 import { ask, pathOf } from "../api.js";
-import { breakable, h, table } from "../dom.js";
+import { h, table } from "../dom.js";
 import { digitsApart, number, rangeText } from "../format.js";
 import { intervalBar } from "../results.js";
 import { warnings } from "../ui/messages.js";
@@ -30,7 +30,7 @@ export async function effectsTab(model, query) {
       "On average over the training rows, with the other inputs held still. A pattern in data need not be a cause.",
     ),
     warnings(answer.warnings),
-    table("Effects", [h("th", "Where"), h("th.wraps", breakable(`${unit.subject} is`)), limits], rows),
+    table("Effects", [h("th", "Where"), h("th.wraps", `${unit.subject} is`), limits], rows),
   ];
 }
 
@@ -57,22 +57,22 @@ function changeOf(term, { inputs, references }, isOfGroup) {
   const span = input && input.max - input.min;
   if (input?.type === "date") {
     const [times, step] = span > 365 ? [365.25, "a year"] : [1, "a day"];
-    return { words: [h("strong", breakable(term)), ` is ${step} later`], times };
+    return { words: [h("strong", term), ` is ${step} later`], times };
   }
-  if (input?.type === "boolean") return { words: [h("strong", breakable(term)), " is true, not false"] };
+  if (input?.type === "boolean") return { words: [h("strong", term), " is true, not false"] };
   if (input) {
     const times = span > 0 && (span < 1 || span >= 1000) ? 10 ** (Math.floor(Math.log10(span)) - 1) : 1;
-    return { words: [h("strong", breakable(term)), ` is ${number(times)} more`], times };
+    return { words: [h("strong", term), ` is ${number(times)} more`], times };
   }
   const category = Object.keys(references).find((name) => term.startsWith(`${name}[`));
-  if (!category) return { words: [h("strong", breakable(term)), term.endsWith("]") ? "" : " is true, not false"] };
+  if (!category) return { words: [h("strong", term), term.endsWith("]") ? "" : " is true, not false"] };
   const [, part, column] =
     (!inputs.some(({ name }) => name === category) && category.match(/^(month|weekday|quarter|hour)\((.*)\)$/)) || [];
   const named = (level) => (part && /^\d+$/.test(level) ? NAMED_PARTS[part](Number(level)) : level);
   const level = named(term.slice(category.length + 1, -1));
   // A group that lacks the model's reference level has another.
   const reference = isOfGroup ? "its first level" : named(references[category]);
-  return { words: [h("strong", breakable(column ?? category)), breakable(` is ${level}, not ${reference}`)] };
+  return { words: [h("strong", column ?? category), ` is ${level}, not ${reference}`] };
 }
 
 function row(effect, { words, times = 1 }, unit, hasLimits) {

@@ -10,6 +10,8 @@ import { outcome } from "../ui/outcome.js";
 import { predict, predictionCall } from "./answers.js";
 
 const MISSING_LEVEL = "(missing)";
+// What a menu of the usual width can show.
+const MOST_LETTERS = 14;
 
 export function oneRow(model, dataset) {
   const inputs = model.inputs.map((input) => inputFor(input, dataset));
@@ -44,11 +46,10 @@ function inputFor(input, dataset) {
   const asNumber = choices ? Number : numberIn;
   const parse = { number: asNumber, boolean: (text) => text === "true" }[type] ?? String;
   const value = () => (["", MISSING_LEVEL].includes(control.value) ? null : (parse(control.value) ?? null));
-  return {
-    name,
-    value,
-    element: field(name, control, !choices && min !== null ? between(valueOf(type, min), valueOf(type, max)) : null),
-  };
+  const range = !choices && min !== null ? between(valueOf(type, min), valueOf(type, max)) : null;
+  const element = field(name, control, range);
+  if (levels?.some((level) => String(level).length > MOST_LETTERS)) element.classList.add("long");
+  return { name, value, element };
 }
 
 /** The mean, or without the dataset the middle of the range. What has no range starts as in the first row. */

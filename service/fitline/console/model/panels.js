@@ -2,7 +2,7 @@
 
 import { amend } from "../address.js";
 import { page, pathOf } from "../api.js";
-import { breakable, h, table } from "../dom.js";
+import { h, table } from "../dom.js";
 import { count, number } from "../format.js";
 import { quietButton } from "../ui/controls.js";
 import { scoreCell } from "../ui/labels.js";
@@ -18,7 +18,7 @@ export async function groupsTab({ id, spec }) {
       h(
         "th.subject",
         { scope: "row" },
-        breakable(String(group)),
+        String(group),
         pooled && h("small", "Too few rows, so it takes the fit of all rows"),
       ),
       h("td.numeric", count(n_rows)),
@@ -30,11 +30,7 @@ export async function groupsTab({ id, spec }) {
     ),
   );
   return [
-    table(
-      "Groups",
-      [h("th.wraps", breakable(spec.group_by)), h("th.numeric", "Rows"), h("th.numeric", "Score"), h("td")],
-      rows,
-    ),
+    table("Groups", [h("th.wraps", spec.group_by), h("th.numeric", "Rows"), h("th.numeric", "Score"), h("td")], rows),
     cutShort(groups),
   ];
 }
@@ -45,17 +41,13 @@ export async function levelsTab({ id, spec }) {
     const rows = levels.items.map(({ level, effect, n_rows }) =>
       h(
         "tr",
-        h("th", { scope: "row" }, breakable(String(level))),
+        h("th", { scope: "row" }, String(level)),
         h("td.numeric", number(effect)),
         h("td.numeric", count(n_rows)),
       ),
     );
     return [
-      table(
-        `Levels of ${column}`,
-        [h("th.wraps", breakable(column)), h("th.numeric", "Adds"), h("th.numeric", "Rows")],
-        rows,
-      ),
+      table(`Levels of ${column}`, [h("th.wraps", column), h("th.numeric", "Adds"), h("th.numeric", "Rows")], rows),
       cutShort(levels),
     ];
   }

@@ -1,7 +1,7 @@
 // Each feature's test, in plain words.
 
 import { ask, pathOf } from "../api.js";
-import { breakable, h, table } from "../dom.js";
+import { h, table } from "../dom.js";
 import { count, number, pValue } from "../format.js";
 
 // The first whose bound the p-value is under.
@@ -18,7 +18,7 @@ export async function testsTab(model, query) {
     .map((test) =>
       h(
         "tr",
-        h("th", { scope: "row" }, breakable(test.term)),
+        h("th", { scope: "row" }, test.term),
         h("td", verdict(test)),
         h("td.numeric.optional", count(test.df)),
         h("td.numeric.optional", number(test.statistic, 3)),

@@ -5,7 +5,7 @@ import { ask, pathOf } from "../api.js";
 import { h } from "../dom.js";
 import { familyOf } from "../families.js";
 import { moment, number } from "../format.js";
-import { method, scoreRows } from "../results.js";
+import { featureList, method, scoreRows } from "../results.js";
 import { button, card, field, select } from "../ui/controls.js";
 import { curlBox } from "../ui/curl.js";
 import { derived } from "../ui/derived.js";
@@ -31,9 +31,11 @@ export function candidateCard(name, holder, models, datasets) {
     control.onchange = () => amend({ [part]: control.value });
     return field(label, control);
   }
+  // A narrow menu shows only the start, where the holder's own target would make them all look alike.
+  const title = (model) => (model.spec.target === holder.spec.target ? featureList(model.spec, 4) : modelTitle(model));
   const choice = (model) => [
     model.id,
-    [...model.names, modelTitle(model), method(model), moment(model.created_at)].join(" · "),
+    [...model.names, title(model), method(model), moment(model.created_at)].join(" · "),
   ];
   function load({ candidate: id, on }) {
     const candidate = candidates.find((model) => model.id === id);

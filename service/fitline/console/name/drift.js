@@ -2,7 +2,7 @@
 
 import { address, amend } from "../address.js";
 import { ask, pathOf } from "../api.js";
-import { breakable, h } from "../dom.js";
+import { h } from "../dom.js";
 import { count, counted, number, valueOf } from "../format.js";
 import { card, field, select } from "../ui/controls.js";
 import { derived } from "../ui/derived.js";
@@ -110,11 +110,7 @@ function histogram(column) {
   const ends = bins.length <= 5 && column.bins.levels ? bins : [bins[0], bins.at(-1)];
   return h(
     `div.histogram${drifted ? ".drifted" : ""}`,
-    h(
-      "div.row",
-      h("h3.spacer", breakable(name)),
-      h(`span.tag${drifted ? ".alarm" : ""}`, drifted ? "Drifted" : "Steady"),
-    ),
+    h("div.row", h("h3.spacer", name), h(`span.tag${drifted ? ".alarm" : ""}`, drifted ? "Drifted" : "Steady")),
     h(
       "div.bars",
       { role: "img", ariaLabel: `${name}. ${titles.join("; ")}` },

@@ -40,6 +40,7 @@ export function holderCard({ name, history }, holder) {
     "holder",
     "Held by",
     h("div.row.top", title, open, history.length > 1 && button("Roll back…", rollBack)),
+    h("p.muted", "It answers at ", endpoint(name)),
     result,
     holder.metrics.train && scoreTable(holder.spec, holder.metrics),
   );

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { derived } from "../ui/derived.js";
 import { candidateCard } from "./candidate.js";
 import { driftCard } from "./drift.js";
-import { endpoint, historyCard, holderCard } from "./holder.js";
+import { historyCard, holderCard } from "./holder.js";
 
 export function nameScreen({ name }) {
   async function load() {
@@ -25,8 +25,5 @@ export function nameScreen({ name }) {
       historyCard(held, models),
     ];
   }
-  return [
-    h("div.title", h("h1", name), h("p.muted", "Answers at ", endpoint(name))),
-    derived(() => "", load, { live: true }),
-  ];
+  return [h("div.title", h("h1", name)), derived(() => "", load, { live: true })];
 }

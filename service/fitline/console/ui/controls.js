@@ -1,7 +1,7 @@
 // The parts that forms and cards are made of.
 
 import { hrefOf } from "../address.js";
-import { breakable, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 
 export const button = (label, onclick) => h("button", { type: "button", onclick }, label);
 export const quietButton = (label, onclick, ariaLabel = null) =>
@@ -22,7 +22,7 @@ export function field(label, control, hint) {
   control.ariaLabel = label;
   const note = hint && h("small", hint);
   control.ariaDescription = note?.textContent ?? null;
-  return h("label.field", h("span", breakable(label)), control, note);
+  return h("label.field", h("span", label), control, note);
 }
 
 /** `choices` holds [value, label] pairs. */
@@ -44,7 +44,7 @@ export function form(action, ...children) {
     wrong.closest("details")?.setAttribute("open", "");
     wrong.focus();
     const why = wrong.validity.valueMissing ? "Fill this in." : wrong.validationMessage;
-    fill(complaint, h("div.note.failure", { role: "alert" }, `${wrong.ariaLabel}: ${why}`));
+    fill(complaint, h("div.note.failure", { role: "alert" }, h("p", `${wrong.ariaLabel}: ${why}`)));
   };
   return element;
 }

@@ -1,11 +1,11 @@
 // Questions that need an answer before anything else is done.
 
-import { breakable, h } from "../dom.js";
+import { h } from "../dom.js";
 import { button } from "./controls.js";
 
 /** Shows a modal dialog. `closed` gives the value that `close` was called with, which Escape leaves empty. */
 export function dialog(title, ...children) {
-  const element = h("dialog", { ariaLabel: title }, h("div.stack", h("h2", breakable(title)), children));
+  const element = h("dialog", { ariaLabel: title }, h("div.stack", h("h2", title), children));
   const closed = new Promise((resolve) => (element.onclose = () => resolve(element.returnValue)));
   closed.then(() => element.remove());
   document.body.append(element);

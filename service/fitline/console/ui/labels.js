@@ -17,7 +17,7 @@ export const nameTags = ({ names }) => names.map((name) => h("a.tag.name", { hre
 /** The heading of a model's row in a table. `title` is its link, or whatever stands in for that. */
 export const modelCell = (model, title, ...notes) =>
   h(
-    "th.subject",
+    "th.subject.model",
     { scope: "row" },
     title,
     " ",

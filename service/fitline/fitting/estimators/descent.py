@@ -98,11 +98,8 @@ def _report(progress: ProgressTracker, share: float, epoch: int, train: float, v
 
 
 def _not_converged(epochs: int) -> Notice:
-    message = (
-        f"Descent stopped after {epochs:,} epochs, short of the minimum, so there are no standard errors. "
-        'Give it more epochs, or use optimizer "auto" or the closed form.'
-    )
-    return Notice(code="not_converged", message=message)
+    cause = f"Descent stopped after {epochs:,} epochs, short of the minimum, so there are no standard errors."
+    return Notice.of("not_converged", cause, advice='Give it more epochs, or use optimizer "auto" or the closed form.')
 
 
 def _rows(passes: PassRunner, part: TrainingPart, slots: Integers) -> CentredRows:

@@ -74,7 +74,7 @@ def _open(body: RawBody, media_type: str, request: Request) -> RawTable:
             return reader(body, request)
     if found := _unsupported(body.start):
         what = list(_UNSUPPORTED.values())[(found.lastindex or 1) - 1]
-        detail = f"The file is {what}. Send CSV, xlsx, JSON, JSON Lines, Parquet or Arrow."
+        detail = f"This is {what}. Send CSV, xlsx, JSON, JSON Lines, Parquet or Arrow."
         raise InvalidError("unsupported_format", detail)
     for word, kind in _BINARY_MEDIA.items():
         if word in media_type:
