@@ -178,7 +178,7 @@ class Bench:
             self.request("GET", f"/models/{model}/{method}"),
             partial(getattr(self.client, method), model),
             getattr(self.fitted(fit), method),
-            {"history": None, "residuals": [method, model]}.get(method, [method, model, "--json"]),
+            [method, model] if method == "residuals" else [method, model, "--json"],
         )
 
     def test(self) -> Feature:
@@ -290,8 +290,13 @@ class Bench:
 
     def report(self) -> Feature:
         model = self.stored("formula")
-        http = self.request("GET", f"/models/{model}/report")
-        return Feature(None, http, partial(self.client.report, model), command=["export", model, "--format=html"])
+        return Feature(
+            "std_error",
+            self.request("GET", f"/models/{model}/report"),
+            partial(self.client.report, model),
+            self.fitted("formula").report,
+            ["export", model, "--format=html"],
+        )
 
     def estimator(self, kind: type, target: str, family: str) -> Feature:
         """A fit and its predictions from arrays. The client does the same work, to check and compare it with."""
@@ -317,6 +322,8 @@ def run(*arguments: object) -> bytes:
 
 
 def decoded(answer: bytes) -> Any:
+    if answer.startswith(b"<"):
+        return json.loads(answer.partition(b'id="contents">')[2].partition(b"</script>")[0])
     if answer.startswith((b"{", b"[")):
         return json.loads(answer)
     is_arrow = answer.startswith(b"\xff\xff\xff\xff")
@@ -340,7 +347,7 @@ def values_of(answer: Any, field: str) -> Iterator[Any]:
 def check_agreement(label: str, field: str | None, answers: Mapping[str, Any]) -> None:
     def essence(answer: Any) -> np.ndarray:
         if field is None:
-            return np.array([hash(answer.encode() if isinstance(answer, str) else answer)], str)
+            return np.array([hash(answer)], str)
         return np.concatenate([np.ravel(each) for each in values_of(answer, field) if each is not None])
 
     first, *others = map(essence, answers.values())
@@ -364,7 +371,7 @@ def measure(label: str, feature: Feature, places: Sequence[str], given: Namespac
         started = time.perf_counter()
         answer = works[interface]()
         taken = time.perf_counter() - started
-        answers[interface] = answer
+        answers[interface] = answer.encode() if isinstance(answer, str) else answer
         return 1000 * taken
 
     for interface in works:

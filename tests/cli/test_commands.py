@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 
@@ -246,3 +247,40 @@ def test_plain_coefficients_are_imported_listed_and_shown(server, tmp_path):
     assert fitline("predict", "cli-plain", "-", input="area\n3\n").stdout.split()[1] == "7"
     assert fitline("models", "--name=cli-plain").stdout.split()[-4:] == ["-", "-", "-", "y"]
     assert "plain coefficients" in fitline("models", "cli-plain").stdout
+
+
+def test_an_upload_names_a_dataset_for_later_commands(fitline):
+    stored = fitline.json("upload", HOUSES, "--name", "cli-uploaded")
+    assert (stored["names"], stored["n_rows"]) == (["cli-uploaded"], 200)
+    assert "cli-uploaded" in fitline("upload", HOUSES, "--name", "cli-uploaded", "--if-name-free", code=1).stderr
+    assert fitline.json("append", "cli-uploaded", HOUSES)["n_rows"] == 400
+
+
+def test_history_shows_the_alphas_that_were_tried(fitline, client):
+    model = fitline.json("fit", HOUSES, "-t", "price", "--alpha", "cv")["id"]
+    path = client.get(f"/models/{model}/history").json()["path"]
+    header, *lines = fitline("history", model).stdout.split("\n\n")[0].splitlines()
+    assert header.split()[0] == "ALPHA"
+    assert [float(line.split()[0]) for line in lines] == pytest.approx(path["alpha"], rel=1e-5)
+
+
+def test_a_classifier_is_scored_by_its_own_measures(fitline, client):
+    model = fitline.json("fit", HOUSES, "--formula", "I(rooms > 3) ~ price", "--family", "binomial")["id"]
+    shown = dict(zip(*map(str.split, fitline("evaluate", model, HOUSES).stdout.splitlines()), strict=True))
+    expected = client.get(f"/models/{model}/metrics").json()["train"]
+    for name in ("loss", "auc", "accuracy"):
+        assert float(shown[name.upper()]) == pytest.approx(expected[name], rel=1e-3)
+
+
+def test_residuals_go_to_a_file_of_the_format_that_its_name_says(fitline, prices, reference):
+    fitline("residuals", prices["id"], "-o", "residuals.arrow")
+    table = pa.ipc.open_stream((fitline.folder / "residuals.arrow").read_bytes()).read_all()
+    assert table["residual"].to_pylist() == pytest.approx(reference.resid.tolist())
+
+
+def test_a_promotion_takes_the_flags_that_its_file_needs(fitline):
+    better = fitline.json("fit", HOUSES, "-t", "price")
+    fitline("fit", HOUSES, "-t", "price", "-f", "rooms", "--name", "cli-promoted")
+    pd.read_csv(HOUSES).to_csv(fitline.folder / "rows.csv", sep="~", index=False)
+    promotion = ["models", better["id"], "--give-name", "cli-promoted", "--if-better-on", "rows.csv"]
+    assert "cli-promoted" in fitline.json(*promotion, "--separator", "~")["names"]

@@ -1,8 +1,10 @@
 """The library gives what the service gives, with no service."""
 
 import io
+import json
 import os
 import pickle
+import re
 import sqlite3
 import subprocess
 import sys
@@ -245,3 +247,18 @@ def test_a_way_out_is_worded_as_a_keyword_that_works():
 def test_predictions_do_not_ignore_a_read_option_that_training_settled(houses):
     with pytest.raises(InvalidError, match="training data decides"):
         fitline.fit(houses, "price").predict(houses, read={"spellings": "keep"})
+
+
+def test_the_report_shows_what_the_services_does(service, houses, tmp_path):
+    def contents(page):
+        return json.loads(re.search('id="contents">(.*?)</script>', page)[1])
+
+    options = {"validation": {"dataset": houses.tail(30)}}
+    ours, other = (fitline.fit(houses.head(60), formula, **options) for formula in ("price ~ .", "price ~ area"))
+    theirs = contents(service.report(service.fit(houses.head(60), "price ~ .", **options)))
+    ours.save(tmp_path / "report.html")
+    shown = contents((tmp_path / "report.html").read_text("utf-8"))
+    assert shown | {"id": "", "model": ""} == theirs | {"id": "", "model": ""}
+    assert dict(contents(ours.report(beside=other))["beside"][0]["estimates"]) == other.estimates
+    with pytest.raises(ConflictError, match="training rows"):
+        fitline.load(ours).report()

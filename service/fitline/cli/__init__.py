@@ -8,7 +8,7 @@ import typer
 
 from fitline import machine
 from fitline.cli.compare import compare
-from fitline.cli.datasets import append, datasets
+from fitline.cli.datasets import append, datasets, upload
 from fitline.cli.drift import drift
 from fitline.cli.fit import fit
 from fitline.cli.groups import groups
@@ -19,7 +19,7 @@ from fitline.cli.names import names
 from fitline.cli.openapi import openapi
 from fitline.cli.predict import evaluate, predict
 from fitline.cli.prune import prune
-from fitline.cli.questions import anova, covariance, diagnostics, effects, joint_test, residuals
+from fitline.cli.questions import anova, covariance, diagnostics, effects, history, joint_test, residuals
 from fitline.cli.serve import serve
 
 app = typer.Typer(
@@ -29,9 +29,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve)
-for command in (fit, predict, evaluate, compare, drift, models, names, datasets, append, jobs, prune, export):
+for command in (fit, predict, evaluate, compare, drift, models, names, datasets, upload, append, jobs, prune, export):
     app.command()(command)
-for command in (anova, joint_test, effects, covariance, residuals, diagnostics, levels, groups):
+for command in (anova, joint_test, effects, covariance, residuals, diagnostics, history, levels, groups):
     app.command("test" if command is joint_test else None, rich_help_panel="Questions to a model")(command)
 app.command("import")(import_model)
 app.command()(openapi)

@@ -1,4 +1,4 @@
-"""`fitline datasets` and `fitline append`."""
+"""`fitline datasets`, `upload` and `append`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,6 +39,32 @@ def datasets(
 
 
 @grouped
+def upload(
+    data: Annotated[str, Argument(help="A file, or - for standard input.")],
+    reading: ReadFlags,
+    where: Where,
+    name: Annotated[str | None, Option(help="A name for the dataset. One that is in use moves to it.")] = None,
+    if_name_free: Annotated[bool, Option("--if-name-free", help="Refuse a name that is in use.")] = False,
+    idempotency_key: IdempotencyKey = None,
+    as_json: Json = False,
+) -> None:
+    """Store a file as a dataset, to fit, score or append to later."""
+    from fitline.cli import output
+    from fitline.cli.session import file_or_input, for_table, session
+
+    with session(where, as_json, preload=for_table(data)) as client:
+        with output.working("Uploading"):
+            dataset = client.upload(
+                file_or_input(data),
+                name,
+                read=reading.as_options(),
+                if_name_free=if_name_free,
+                idempotency_key=idempotency_key,
+            )
+        _show(dataset, as_json)
+
+
+@grouped
 def append(
     dataset: Annotated[str, Argument(help="A dataset's id, or its name, which then moves to the new dataset.")],
     data: Annotated[str, Argument(help="A file, or - for standard input.")],
@@ -56,10 +82,16 @@ def append(
             appended = client.append(
                 dataset, file_or_input(data), read=reading.as_options(), idempotency_key=idempotency_key
             )
-        if as_json:
-            output.say_json(appended)
-        else:
-            output.say_table(_HEADER, [_row(appended)])
+        _show(appended, as_json)
+
+
+def _show(dataset: "DatasetItem", as_json: bool) -> None:
+    from fitline.cli import output
+
+    if as_json:
+        output.say_json(dataset)
+    else:
+        output.say_table(_HEADER, [_row(dataset)])
 
 
 def _row(dataset: "DatasetItem") -> list[object]:

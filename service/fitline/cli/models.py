@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from fitline.cli.options import IdempotencyKey, Json, Limit, ModelArgument, Output, Where, grouped, tags_of
+from fitline.cli.options import IdempotencyKey, Json, Limit, ModelArgument, Output, ReadFlags, Where, grouped, tags_of
 
 if TYPE_CHECKING:
     from fitline.client import Client, Model, ModelItem
@@ -16,6 +16,7 @@ Force = Annotated[bool, Option("--force", help="Move the name even from a model 
 @grouped
 def models(
     where: Where,
+    reading: ReadFlags,
     model: Annotated[str | None, Argument(help="A model's id or name.")] = None,
     name: Annotated[str | None, Option(help="List only those that hold this name, or once held it.")] = None,
     tag: Annotated[list[str] | None, Option(help="List only those with this KEY:VALUE or KEY. Repeatable.")] = None,
@@ -39,8 +40,10 @@ def models(
         raise BadParameter("--tag filters the list. A model gets its tags from `fitline fit`.")
     if if_better_on is not None and give_name is None:
         raise BadParameter("--if-better-on goes with --give-name.")
+    if if_better_on is None and reading != ReadFlags():
+        raise BadParameter("The flags for reading a file go with --if-better-on.")
     from fitline.cli import output
-    from fitline.cli.session import session
+    from fitline.cli.session import file_or_input, session
 
     with session(where, as_json) as client:
         if model is None:
@@ -49,7 +52,9 @@ def models(
         elif delete:
             client.delete_model(model, force=force)
         elif give_name is not None:
-            show_model(client, client.give_name(model, give_name, force=force, if_better_on=if_better_on), as_json)
+            rows = if_better_on and file_or_input(if_better_on)
+            named = client.give_name(model, give_name, force=force, if_better_on=rows, read=reading.as_options())
+            show_model(client, named, as_json)
         else:
             show_model(client, client.model(model), as_json)
 
@@ -66,6 +71,7 @@ def export(
     scale: Annotated[
         Literal["original", "link"] | None, Option(help="What SQL or ONNX predicts, as in predict.")
     ] = None,
+    beside: Annotated[str | None, Option(help="Another model, for the report to compare it with.")] = None,
     path: Output = None,
     as_json: Json = False,
 ) -> None:
@@ -78,13 +84,15 @@ def export(
         raise BadParameter("it applies only to SQL.", param_hint="--dialect")
     if kind == "html" and scale:
         raise BadParameter("it applies only to SQL and ONNX.", param_hint="--scale")
+    if kind != "html" and beside:
+        raise BadParameter("it applies only to the report.", param_hint="--beside")
     from fitline.cli import output
     from fitline.cli.session import TASKS, session
 
     preload = {"onnx": ["fitline.exports.graph"], "html": TASKS}.get(kind, ())
     with session(where, as_json, preload=preload) as client:
         output.save(
-            client.report(model).encode()
+            client.report(model, beside=beside).encode()
             if kind == "html"
             else client.export(model, kind, dialect=dialect, scale=scale),
             path,

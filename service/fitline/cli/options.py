@@ -21,7 +21,7 @@ IdempotencyKey = Annotated[
     str | None, Option(help="Any text of your own. For 24 hours, the same command under it stores nothing more.")
 ]
 GroupLabel = Annotated[str | None, Option(help="One group of a model that was fitted with --group-by.")]
-Limit = Annotated[int, Option(min=0, help="How many to list, newest first; 0 for all.")]
+Limit = Annotated[int, Option(min=0, help="How many to list; 0 for all.")]
 
 _WHERE = "Where it runs"
 _READING = "Reading the file, if a message asks for it"

@@ -73,6 +73,7 @@ def evaluate(
         if as_json:
             output.say_json(scores)
         else:
-            output.say_table(
-                ["ROWS", "MSE", "RMSE", "MAE", "R2"], [[scores.n, scores.mse, scores.rmse, scores.mae, scores.r2]]
-            )
+            shown = {"ROWS": scores.n, "MSE": scores.mse, "RMSE": scores.rmse, "MAE": scores.mae, "R2": scores.r2}
+            of_family = {"LOSS": scores.loss, "AUC": scores.auc, "ACCURACY": scores.accuracy}
+            shown |= {name: value for name, value in of_family.items() if value is not None}
+            output.say_table(list(shown), [list(shown.values())])

@@ -1,7 +1,9 @@
-"""`fitline anova`, `test`, `effects`, `covariance`, `residuals` and `diagnostics`."""
+"""`fitline anova`, `test`, `effects`, `covariance`, `residuals`, `diagnostics` and `history`."""
 
+import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Literal
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -96,15 +98,19 @@ def residuals(
     path: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Write each row's residual, leverage and influence, as CSV."""
+    """Write each row's residual, leverage and influence, as CSV, or as Arrow to an --output named .arrow."""
     from fitline.cli import output
     from fitline.cli.session import session
 
-    kind: Literal["json", "csv"] = "json" if as_json else "csv"
+    asked: dict[str, Any] = {"offset": offset, "limit": limit, "keep": keep or (), "group": group}
     with session(where, as_json) as client:
-        with output.working("Reading the rows"):
-            answer = client.residuals_as(kind, model, offset=offset, limit=limit, keep=keep or (), group=group)
-        output.save(answer + b"\n" * as_json, path)
+        # A terminal needs users' text escaped, so it takes the answer whole.
+        if as_json or (path is None and sys.stdout.isatty()):
+            with output.working("Reading the rows"):
+                answer = client.residuals_as("json" if as_json else "csv", model, **asked)
+            output.save(answer + b"\n" * as_json, path)
+        else:
+            client.residuals_to(path or sys.stdout.buffer, model, **asked)
 
 
 @grouped
@@ -124,6 +130,27 @@ def diagnostics(model: ModelArgument, where: Where, as_json: Json = False) -> No
         _say_diagnostics(found)
 
 
+@grouped
+def history(model: ModelArgument, where: Where, as_json: Json = False) -> None:
+    """Show the alphas that cross-validation tried, and a fit's loss by epoch."""
+    from fitline.cli import output
+    from fitline.cli.session import session
+
+    with session(where, as_json) as client:
+        found = client.history(model)
+    if as_json:
+        output.say_json(found)
+        return
+    path = found.path and zip(found.path.alpha, found.path.validation_loss, found.path.n_nonzero, strict=True)
+    epochs = zip_longest(found.epoch, found.train_loss, found.validation_loss, found.validation_r2)
+    _say_tables(
+        (["ALPHA", "VALIDATION LOSS", "NONZERO"], list(path or ())),
+        (["EPOCH", "LOSS", "VALIDATION LOSS", "VALIDATION R2"], list(epochs)),
+    )
+    if not (found.path or found.epoch):
+        output.say("This model was fitted in one step, so it has no history.", aside=True)
+
+
 def _say_estimates(rows: Iterable["Coefficient"]) -> None:
     from fitline.cli import output
 
@@ -132,8 +159,6 @@ def _say_estimates(rows: Iterable["Coefficient"]) -> None:
 
 
 def _say_diagnostics(found: "Diagnostics") -> None:
-    from fitline.cli import output
-
     tests = {"Breusch-Pagan": found.breusch_pagan, "Jarque-Bera": found.jarque_bera, "Pearson": found.pearson}
     checks: list[list[object]] = [[name, each.statistic, each.p_value] for name, each in tests.items() if each]
     figures = {
@@ -147,12 +172,18 @@ def _say_diagnostics(found: "Diagnostics") -> None:
     bins = [[each.weight, each.predicted, each.observed] for each in found.calibration or ()]
     rows = dict.fromkeys([*(found.cooks_distance or ()), *(found.leverage or ())])
     influence = [[str(each.row), each.residual, each.leverage, each.cooks_distance] for each in rows]
-    tables: list[tuple[list[str], Sequence[Sequence[object]]]] = [
+    _say_tables(
         (["CHECK", "STATISTIC", "P"], checks),
         (["WEIGHT", "PREDICTED", "OBSERVED"], bins),
         (["TERM", "VIF"], list((found.vif or {}).items())),
         (["ROW", "RESIDUAL", "LEVERAGE", "COOK'S DISTANCE"], influence),
-    ]
+    )
+
+
+def _say_tables(*tables: tuple[list[str], Sequence[Sequence[object]]]) -> None:
+    """Those that have rows, with an empty line between them."""
+    from fitline.cli import output
+
     for number, (header, lines) in enumerate(table for table in tables if table[1]):
         if number:
             output.say("")

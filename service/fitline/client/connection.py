@@ -68,12 +68,17 @@ class Connection:
 
     @contextmanager
     def streaming(
-        self, path: str, query: Mapping[str, Any], content: bytes | Iterable[bytes] | None, headers: Mapping[str, str]
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any],
+        content: bytes | Iterable[bytes] | None,
+        headers: Mapping[str, str],
     ) -> Iterator[httpx.Response]:
-        """A POST whose answer is read within the block. One that breaks off is raised, as is anything but success."""
+        """An answer that is read within the block. One that breaks off is raised, as is anything but success."""
         with (
             self._explained(),
-            self._http.stream("POST", self._url_of(path, query), content=content, headers=headers) as response,
+            self._http.stream(method, self._url_of(path, query), content=content, headers=headers) as response,
         ):
             if not response.is_success:
                 response.read()

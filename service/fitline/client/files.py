@@ -8,15 +8,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+import httpx
+
 from fitline.limits import MIB
 from fitline.schemas.results import Progress
 
 Destination = str | os.PathLike[str] | BinaryIO
 
 
-def format_of(destination: Destination) -> Literal["csv", "arrow"]:
+def format_for(destination: Destination, asked: Literal["csv", "arrow"] | None) -> Literal["csv", "arrow"]:
+    if asked not in (None, "csv", "arrow"):
+        raise ValueError("`format` is 'csv' or 'arrow'. For JSON, use `predict_as` or `residuals_as`.")
     is_named = isinstance(destination, str | os.PathLike) and Path(destination).suffix.lower() in (".arrow", ".arrows")
-    return "arrow" if is_named else "csv"
+    return asked or ("arrow" if is_named else "csv")
 
 
 def size_of(table: object) -> int:
@@ -39,6 +43,12 @@ def counted(
             show(Progress(fraction=min(done / size, 1) if size else 0, message=f"{activity}, {done // MIB:,} MiB"))
     if show:
         show(Progress(fraction=1, message=then or activity))
+
+
+def receive(response: httpx.Response, file: BinaryIO, show: Callable[[Progress], object] | None) -> None:
+    size = int(response.headers.get("content-length", 0))
+    for chunk in counted(response.iter_bytes(), size, show, "receiving"):
+        file.write(chunk)
 
 
 @contextmanager

@@ -67,4 +67,4 @@ def fit(
         plan = plan_fit(spec, training.summary, second.summary if second else None, limits)
         model, details = pipeline.fit(plan, training, second, report)
     calls.pass_on(model.warnings, on_warning)
-    return LinearModel(model, details, limits, on_warning, training)
+    return LinearModel(model, details, limits, on_warning, training, second)

@@ -51,13 +51,20 @@ class LinearModel:
     """
 
     def __init__(
-        self, model: FittedModel, details: Details, limits: Limits, on_warning: OnWarning, data: Source | None = None
+        self,
+        model: FittedModel,
+        details: Details,
+        limits: Limits,
+        on_warning: OnWarning,
+        data: Source | None = None,
+        validation: Source | None = None,
     ) -> None:
         self._model = model
         self._details = details
         self._limits = limits
         self._on_warning = on_warning
         self._data = data
+        self._validation = validation
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a copy holds no training rows."""
@@ -214,6 +221,20 @@ class LinearModel:
         with calls.worded_for_python():
             return pa.concat_tables(residual_tables(fit.model, fit.load_details(), data, asked, self._limits, fit.rows))
 
+    def report(self, *, beside: "LinearModel | None" = None) -> str:
+        """A page of plots, as HTML. `beside` is another model to compare it with."""
+        from fitline.report.compose import check_comparable, compose_report  # Fits and predictions do without it.
+
+        other = beside._model if beside else None
+        if other:
+            check_comparable(self._model, other)
+        data = self._rows("Reports")
+        with calls.worded_for_python():
+            page = compose_report(
+                self.spec.target, self._predictor, self._details, data, self._validation, other, None, self._limits
+            )
+        return page.decode()
+
     def export(
         self,
         format: Literal["json", "onnx", "sql"] = "json",
@@ -226,8 +247,13 @@ class LinearModel:
         return export(self._model, lambda: self._details, options)
 
     def save(self, path: str | os.PathLike[str], *, dialect: str | None = None, scale: ScaleName | None = None) -> None:
-        """Write the JSON export or, to a file named `.onnx` or `.sql`, that one."""
+        """Write the JSON export or, to a file named `.onnx`, `.sql` or `.html`, that export or the report."""
         file = Path(path).expanduser()
+        if file.suffix.lower() == ".html":
+            if dialect or scale:
+                raise TypeError("`dialect` and `scale` are for exports. The report takes neither.")
+            file.write_bytes(self.report().encode())
+            return
         by_suffix: dict[str, Literal["onnx", "sql"]] = {".onnx": "onnx", ".sql": "sql"}
         file.write_bytes(self.export(by_suffix.get(file.suffix.lower()) or "json", dialect=dialect, scale=scale))
 

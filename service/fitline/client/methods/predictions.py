@@ -129,19 +129,15 @@ class PredictionMethods(ClientBase):
         `format` is CSV, unless the path ends in `.arrow` or `.arrows`. A path is replaced only by a complete answer.
         `progress` is a bar, on a terminal or in a notebook, or a function that is given each update.
         """
-        if format not in (None, "csv", "arrow"):
-            raise ValueError("`format` is 'csv' or 'arrow'. For JSON, use `predict_as`.")
         size = files.size_of(table)
         path, query, content, headers = self._prediction(
-            format or files.format_of(destination), model, table, keep, read, options
+            files.format_for(destination, format), model, table, keep, read, options
         )
         with files.written_whole(destination) as file, watching(progress, lambda each: each) as show:
             if content is not None and not isinstance(content, bytes):
                 content = files.counted(content, size, show, "sending", then="predicting")
-            with self._service.streaming(path, query, content, headers) as response:
-                size = int(response.headers.get("content-length", 0))
-                for chunk in files.counted(response.iter_bytes(), size, show, "receiving"):
-                    file.write(chunk)
+            with self._service.streaming("POST", path, query, content, headers) as response:
+                files.receive(response, file, show)
         self._warn(map(Notice.model_validate, json.loads(response.headers["x-warnings"])))
 
     def _prediction(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
+from fitline.client import files
 from fitline.client.bodies import JSON
 from fitline.client.connection import Reference, id_of, segment
 from fitline.client.deferred import pa
+from fitline.client.files import Destination
 from fitline.client.methods.base import MEDIA_TYPES, ClientBase
 from fitline.client.names import Names, as_list
 from fitline.client.options import (
@@ -15,11 +17,12 @@ from fitline.client.options import (
     as_json,
     as_label,
 )
+from fitline.client.progress import watching
 from fitline.schemas.groups import Group
 from fitline.schemas.levels import LevelEffect
 from fitline.schemas.questions import Anova, CovarianceMatrix, Effects, JointTest
 from fitline.schemas.resources import Page
-from fitline.schemas.results import Diagnostics, History, Metrics
+from fitline.schemas.results import Diagnostics, History, Metrics, Progress
 
 
 class QuestionMethods(ClientBase):
@@ -80,9 +83,28 @@ class QuestionMethods(ClientBase):
         group: Label = None,
     ) -> bytes:
         """The residuals as the service writes them, ready to be saved."""
-        query = {"offset": offset, "limit": limit, "keep": as_list(keep), "group": as_label(group)}
-        path = f"/models/{segment(model)}/residuals"
-        return self._service.send("GET", path, query, headers={"Accept": MEDIA_TYPES[format]}).content
+        return self._service.send(*_residuals(format, model, offset, limit, keep, group)).content
+
+    def residuals_to(
+        self,
+        destination: Destination,
+        model: Reference,
+        *,
+        format: Literal["csv", "arrow"] | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+        keep: Names = (),
+        group: Label = None,
+        progress: bool | Callable[[Progress], object] = True,
+    ) -> None:
+        """Write the residuals to a path or a binary file in bounded memory, as `predict_to` writes predictions."""
+        request = _residuals(files.format_for(destination, format), model, offset, limit, keep, group)
+        with (
+            files.written_whole(destination) as file,
+            watching(progress, lambda each: each) as show,
+            self._service.streaming(*request) as response,
+        ):
+            files.receive(response, file, show)
 
     def summary(self, model: Reference, *, group: Label = None) -> str:
         """The text table of coefficients and scores."""
@@ -92,3 +114,11 @@ class QuestionMethods(ClientBase):
         """A page of plots, as HTML. `beside` is another model to compare it with."""
         query = {"beside": None if beside is None else id_of(beside)}
         return self._service.send("GET", f"/models/{segment(model)}/report", query).text
+
+
+def _residuals(
+    format: str, model: Reference, offset: int, limit: int | None, keep: Names, group: Label
+) -> tuple[str, str, dict[str, Any], None, dict[str, str]]:
+    """The request's method, path, query, content and headers."""
+    query = {"offset": offset, "limit": limit, "keep": as_list(keep), "group": as_label(group)}
+    return "GET", f"/models/{segment(model)}/residuals", query, None, {"Accept": MEDIA_TYPES[format]}
