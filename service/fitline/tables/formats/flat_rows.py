@@ -43,7 +43,7 @@ class FlatRows(NamedTuple):
 
 
 class FlatParser:
-    """Parses rows of the keys and types that it has learned. Other threads may parse while one has it learn."""
+    """Parses rows of the keys and types that it has learned. Other threads may go on parsing while it learns."""
 
     def __init__(self) -> None:
         self._types: dict[str, pa.DataType] = {}
@@ -53,6 +53,7 @@ class FlatParser:
         types = dict.fromkeys([*self._types, *keys], pa.null()) | self._types
         if pa.null() in types.values():
             kinds = {key: type(value) for row in rows for key, value in row.items() if value is not None}
+            # A list or an object fails as any of these types, so it needs none of its own.
             types |= {key: _TYPES.get(kind, pa.bool_()) for key, kind in kinds.items() if types[key] == pa.null()}
         self._types = types
 

@@ -80,7 +80,8 @@ def line_starts(block: bytes) -> NDArray[np.int64]:
     """The offset of each line of a block that ends with a line end, and then its length."""
     codes = np.frombuffer(block, np.uint8)
     ends = codes == ord("\n")
-    ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
+    if b"\r" in block:
+        ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
     return np.append(0, np.flatnonzero(ends) + 1)
 
 

@@ -16,7 +16,8 @@ from fitline.tables import compute as pc
 from fitline.tables.parsing.labels import labels, text_buffers
 from fitline.tables.parsing.traits import mask, matches
 
-_ZERO, _ONE = b"01"
+_ZERO = ord("0")
+_ONE = ord("1")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Shapes:
 
     def matches(self, pattern: str) -> NDArray[np.bool_]:
         """Which texts have a shape that matches."""
-        return matches(self.distinct, pattern).take(self.codes)
+        found = matches(self.distinct, pattern)
+        # Mostly all shapes agree, and filling is far quicker than looking each text up.
+        return np.full(len(self), found.any()) if found.all() or not found.any() else found.take(self.codes)
 
     def find(self, words: Sequence[str]) -> NDArray[np.intp]:
         """The positions of the texts that are among these words."""
