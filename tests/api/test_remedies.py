@@ -92,3 +92,15 @@ def test_a_fit_passes_on_the_cause_of_a_column_and_of_its_job(client):
     request = {"dataset": dataset["id"], "formula": "y ~ z", "family": "binomial"}
     separated = refused(client.post("/fit?wait=100", json=request), 422, '{"alpha": "cv"}')
     assert separated["cause"].endswith("or add a penalty.")
+
+
+def test_a_warning_that_is_shortened_for_a_header_carries_no_longer_cause(client):
+    names = [f"city {at}" for at in range(20)]
+    columns = {name: ["Oslo", "Bergen", "Oslo"] * 10 for name in names} | {"y": list(range(30))}
+    dataset = ok(client.post("/datasets", json={"columns": columns}), 201)["id"]
+    model = ok(client.post("/fit?wait=100", json={"dataset": dataset, "target": "y"}))["model_id"]
+    rows = [dict.fromkeys(names, "OSLO")]
+    assert all("cause" in each for each in ok(client.post(f"/models/{model}/predict", json=rows))["warnings"])
+    header = client.post(f"/models/{model}/predict", json=rows, headers={"Accept": "text/csv"}).headers["x-warnings"]
+    assert "spellings_merged" in header
+    assert '"cause"' not in header

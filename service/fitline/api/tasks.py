@@ -135,8 +135,8 @@ def rows(file: DatasetFile, offset: int, limit: int, media_type: str, budget: Bu
     size = table.nbytes + (media_type == media_types.JSON) * table.num_rows * sum(map(len, table.column_names))
     for name in ("max_answer_bytes", "max_buffered_bytes"):  # A page is built in memory.
         if size > getattr(file.limits, name):
-            detail = f"These rows have more bytes than {file.limits.describe(name)}. Ask for a lower `limit`."
-            raise TooLargeError("limit_exceeded", detail, Remedy(parameter="limit"))
+            detail = f"These rows have more bytes than {file.limits.describe(name)}."
+            raise TooLargeError("limit_exceeded", detail, Remedy(parameter="limit"), advice="Ask for a lower `limit`.")
     budget.claim(size // cost.BYTES_PER_CELL)
     if media_type == media_types.JSON:
         return orjson.dumps({"rows": rows_as_json(table), "offset": offset, "n_rows": file.record.n_rows})

@@ -54,8 +54,8 @@ def _within_limit(chunks: Iterable[bytes], limits: Limits, advice: str, *remedie
     for chunk in chunks:
         size += len(chunk)
         if size > limits.max_answer_bytes:
-            detail = f"The answer has more bytes than {limits.describe('max_answer_bytes')}. {advice}"
-            raise TooLargeError("limit_exceeded", detail, *remedies)
+            detail = f"The answer has more bytes than {limits.describe('max_answer_bytes')}."
+            raise TooLargeError("limit_exceeded", detail, *remedies, advice=advice)
         yield chunk
 
 

@@ -89,4 +89,5 @@ class EffectTables:
         texts = [each.term.text for each in self.sets]
         cause = "The model absorbs several sets" if name is None else f"The model does not absorb {quoted(name)}"
         remedy = Remedy(parameter="column", value=texts[0])
-        raise InvalidError("unknown_column", f"{cause}. Choose among {listed(texts)}, as with {remedy}.", remedy)
+        advice = f"Choose among {listed(texts)}, as with {remedy}."
+        raise InvalidError("unknown_column", f"{cause}.", remedy, advice=advice)

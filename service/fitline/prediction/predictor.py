@@ -47,7 +47,8 @@ class Predictor:
         if options.interval and options.interval not in self._family.intervals:
             remedy = Remedy(parameter="interval", value="confidence")
             detail = f"Family {self.model.spec.family} gives no {options.interval} interval for a new row."
-            raise InvalidError("no_intervals", f"{detail} Ask with {remedy} for the limits of its prediction.", remedy)
+            advice = f"Ask with {remedy} for the limits of its prediction."
+            raise InvalidError("no_intervals", detail, remedy, advice=advice)
         if options.interval and self.model.spec.absorb:
             cause = "A model with absorb has no intervals, because the errors of its effects are not estimated"
             raise InvalidError("no_intervals", f"{cause}. To have them, list those categories in features instead.")

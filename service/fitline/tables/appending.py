@@ -159,6 +159,6 @@ class _LevelMatcher:
             remedy = type_option(self._name, "category")
             detail = (
                 f"Column {quoted(self._name)} holds words, but these rows have only numbers, such as "
-                f"{quoted(levels[0].as_py())}. If they are new levels, give {remedy}."
+                f"{quoted(levels[0].as_py())}."
             )
-            raise InvalidError("column_mismatch", detail, remedy)
+            raise InvalidError("column_mismatch", detail, remedy, advice=f"If they are new levels, give {remedy}.")

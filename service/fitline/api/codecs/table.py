@@ -54,8 +54,14 @@ def _for_a_header(warnings: list[dict[str, Any]]) -> bytes:
     """JSON in printable ASCII, so that users' text is safe, and short enough for the 4 kB that proxies allow."""
     text = json.dumps(warnings)
     if len(text) > _HEADER_BYTES:
-        warnings = [warning | {"message": warning["message"][:60] + "…"} for warning in warnings]
+        warnings = list(map(_shortened, warnings))
         text = json.dumps(warnings)
     if len(text) > _HEADER_BYTES:  # Some come once for each column.
         text = json.dumps(list({warning["code"]: warning for warning in warnings}.values()))
     return text.encode()
+
+
+def _shortened(warning: dict[str, Any]) -> dict[str, Any]:
+    """Its advice is cut off, so it needs no `cause` beside the message."""
+    cause = warning.get("cause", warning["message"])
+    return {key: value for key, value in warning.items() if key != "cause"} | {"message": cause[:60] + "…"}

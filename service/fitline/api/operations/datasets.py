@@ -130,7 +130,7 @@ async def rows(call: Call, reference: str, offset: int, limit: int, media_type: 
     if (cells := n_rows * len(dataset.columns)) > limits.max_page_cells:
         remedy = Remedy(parameter="limit", value=str(limits.max_page_cells // len(dataset.columns)))
         detail = f"These rows hold {cells:,} cells, over {limits.describe('max_page_cells')}."
-        raise InvalidError("limit_exceeded", f"{detail} Ask for fewer, with {remedy}.", remedy)
+        raise InvalidError("limit_exceeded", detail, remedy, advice=f"Ask for fewer, with {remedy}.")
     async with store.datasets.reading(dataset) as file:
         page_cost = cost.of_table(n_rows, len(dataset.columns), is_external=file.is_external, as_objects=True)
         return await call.run(partial(tasks.rows, file, offset, n_rows, media_type), page_cost)

@@ -61,7 +61,8 @@ async def run_on_rows(
 
 def _not_once() -> InvalidError:
     remedy = Remedy(parameter="dataset")
-    return InvalidError("invalid_request", f"Give the rows once: as the body, or as {remedy}.", remedy)
+    advice = f"Send them as the body, or as {remedy}."
+    return InvalidError("invalid_request", "Give the rows once.", remedy, advice=advice)
 
 
 class _EarlyStart(Generic[T]):
