@@ -198,7 +198,7 @@ def test_the_address_and_key_come_from_the_environment(start_server, monkeypatch
 
 def test_a_name_takes_another_target_only_by_force(fitline, houses):
     prices = fitline.fit(houses, "price", name="client-meaning")
-    with pytest.raises(ConflictError, match="force=true"):
+    with pytest.raises(ConflictError, match="force=True"):
         fitline.fit(houses, "log(price)", name="client-meaning")
     logged = fitline.fit(houses, "log(price)", name="client-meaning", force=True)
     assert logged.names == fitline.give_name(prices, "client-meaning", force=True).names == ["client-meaning"]

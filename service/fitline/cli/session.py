@@ -15,6 +15,7 @@ from fitline.cli.options import Where
 from fitline.client import Client
 from fitline.client.files import size_of
 from fitline.client.notices import OnWarning
+from fitline.client.remedies import Advising
 from fitline.errors import FitlineError, InvalidError, quoted
 from fitline.execution.worker import WorkerProcess
 from fitline.limits import MIB
@@ -26,6 +27,14 @@ _REFUSED = 1
 _TRY_LATER = 3
 
 
+class _CommandClient(Client):
+    """It leaves messages as the service words them, since a command's remedies are flags."""
+
+    @staticmethod
+    def _worded(message: Advising) -> Advising:
+        return message
+
+
 @contextmanager
 def session(
     where: Where, as_json: bool, on_warning: OnWarning | None = None, preload: Sequence[str] = ()
@@ -35,7 +44,7 @@ def session(
     Without a service, that worker starts at once, and loads them while this process loads the app.
     """
     url = where.service_url()
-    connect = partial(Client, timeout=None, on_warning=on_warning or partial(output.warn, as_json=as_json))
+    connect = partial(_CommandClient, timeout=None, on_warning=on_warning or partial(output.warn, as_json=as_json))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may be beyond the terminal's encoding.
     # As Ctrl-C does, these unwind the command, which cancels its job. Under nohup, SIGHUP stays ignored.

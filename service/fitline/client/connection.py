@@ -4,7 +4,7 @@ import re
 import secrets
 import ssl
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -33,9 +33,11 @@ class Connection:
         timeout: float | None,
         transport: httpx.BaseTransport | None,
         retry_seconds: float,
+        worded: Callable[[FitlineError], FitlineError],
     ) -> None:
         self._base = _base_url(url)
         self._retry_seconds = retry_seconds
+        self._worded = worded
         self._was_reached = False
         # Without any password, since messages show it.
         self.url = str(self._base.copy_with(username=None, password=None)).rstrip("/")
@@ -154,7 +156,7 @@ class Connection:
 
     def _refusal(self, response: httpx.Response) -> FitlineError:
         try:
-            return _parse(Failure, response.content).as_error()
+            return self._worded(_parse(Failure, response.content).as_error())
         except ValidationError:
             # From a proxy, or from another program on that port.
             said = f"It points to {response.headers['location']}" if response.has_redirect_location else ""

@@ -3,9 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from fitline.errors import Remedy
+from fitline.errors import FitlineError, Notice, Remedy
 from fitline.tables.options import ReadOptions
+
+Advising = TypeVar("Advising", FitlineError, Notice)
 
 _REPEATABLE = ("missing", "types")
 
@@ -20,6 +23,14 @@ def reworded(text: str, remedies: Sequence[Remedy], word: Callable[[Remedy], str
     unspoken = [worded for spelling, worded in words.items() if spelling not in text]
     text = re.sub(rf"\??\b({spellings})", lambda found: words[found[1]], text)
     return f"{text} Try {' or '.join(unspoken)}." if unspoken else text
+
+
+def in_keywords(message: Advising) -> Advising:
+    """An error or a warning whose remedies are worded for a Python caller."""
+    if isinstance(message, Notice):
+        return message.model_copy(update={"message": reworded(message.message, message.remedies, as_keyword)})
+    message.detail = reworded(message.detail, message.remedies, as_keyword)
+    return message
 
 
 def as_keyword(remedy: Remedy) -> str:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from fitline.client.notices import OnWarning
 from fitline.client.options import Read, as_json, read_query
-from fitline.client.remedies import as_keyword, reworded
+from fitline.client.remedies import in_keywords
 from fitline.errors import FitlineError, Notice
 from fitline.limits import Limits
 from fitline.schemas.faults import validated
@@ -50,10 +50,10 @@ def worded_for_python() -> Iterator[None]:
     try:
         yield
     except FitlineError as error:
-        error.detail = reworded(error.detail, error.remedies, as_keyword)
+        in_keywords(error)
         raise
 
 
 def pass_on(notices: Iterable[Notice], on_warning: OnWarning) -> None:
     for notice in notices:
-        on_warning(notice.model_copy(update={"message": reworded(notice.message, notice.remedies, as_keyword)}))
+        on_warning(in_keywords(notice))

@@ -17,6 +17,7 @@ from fitline.client.options import (
     as_json,
     read_query,
 )
+from fitline.client.remedies import Advising, in_keywords
 from fitline.client.tables import Table
 from fitline.errors import FitlineError, InvalidError, NotFoundError, Notice, quoted
 from fitline.schemas.resources import Dataset, Health, Model, Page, Stored
@@ -40,7 +41,7 @@ class ClientBase:
     ) -> None:
         url = url or os.environ.get("FITLINE_URL") or "http://localhost:8000"
         api_key = os.environ.get("FITLINE_API_KEY") if api_key is None else api_key
-        self._service = Connection(url, api_key, timeout, transport, retry_seconds)
+        self._service = Connection(url, api_key, timeout, transport, retry_seconds, self._worded)
         self._on_warning = on_warning
         self._longest_wait = min(_WAIT_SECONDS, timeout / 2) if timeout else _WAIT_SECONDS
 
@@ -71,9 +72,13 @@ class ClientBase:
     ) -> httpx.Response:
         return self._service.store(path, query, as_json(request), {"Content-Type": JSON}, key)
 
+    @staticmethod
+    def _worded(message: Advising) -> Advising:
+        return in_keywords(message)
+
     def _warn(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self._on_warning(notice)
+            self._on_warning(self._worded(notice))
 
     def _list(self, kind: type[Page[T]], path: str, limit: int | None, **query: object) -> Iterator[T]:
         """Each page is fetched as it is reached."""

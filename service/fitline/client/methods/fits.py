@@ -123,7 +123,7 @@ class FitMethods(ClientBase):
             if show:
                 show(job)
         if job.error:
-            raise job.error.as_error()
+            raise self._worded(job.error.as_error())
         if job.model_id is None:
             raise ConflictError("job_cancelled", f"The job {job.id} was cancelled.")
         return job.model_id
