@@ -9,6 +9,9 @@ from fitline.fitting.split import feistel, round_tables
 from fitline.regression.compiling import compiled
 from fitline.regression.linalg.kernels import helper
 
+# Up to this many, looking for each one's rows beats counting all at once.
+_FEW_FOLDS = 16
+
 helper(feistel)
 
 
@@ -29,6 +32,13 @@ def _walk(first: int, n: int, tables: Integers, places: Integers) -> None:
             place = feistel(np.uint32(place // side), np.uint32(place % side), tables)
         places[at] = place
         left, right = (left, right + 1) if right + 1 < side else (left + 1, 0)
+
+
+def fold_sizes(fold_ids: Integers, n_fold_ids: int) -> Integers:
+    """How many rows have each id. Those of -1 are left out."""
+    if n_fold_ids > _FEW_FOLDS:
+        return np.bincount(fold_ids + 1, minlength=n_fold_ids + 1)[1:]
+    return np.array([np.count_nonzero(fold_ids == fold_id) for fold_id in range(n_fold_ids)])
 
 
 def rows_by_group(fold_ids: Integers, groups: Integers, first: int) -> list[Integers]:

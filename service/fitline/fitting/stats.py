@@ -12,6 +12,7 @@ from fitline.arrays import Flags, Floats, Integers
 from fitline.errors import InvalidError
 from fitline.fitting.blocks import UNUSED, RowBlock, grouped_rows
 from fitline.fitting.computed import ComputedColumns, as_labels
+from fitline.fitting.fold_kernels import fold_sizes
 from fitline.fitting.markers import Markers
 from fitline.fitting.plan import Plan
 from fitline.fitting.split import FoldIds, Split
@@ -65,7 +66,7 @@ class StatsCollector:
 
     def _count(self, stats: "TrainingStats", block: RowBlock) -> None:
         n_fold_ids = self.split.n_fold_ids
-        stats.rows += [np.count_nonzero(block.fold_ids == fold_id) for fold_id in range(n_fold_ids)]
+        stats.rows += fold_sizes(block.fold_ids, n_fold_ids)
         if block.gaps:
             stats.missing.update({name: int(np.count_nonzero(gap)) for name, gap in block.gaps.items()})
             stats.dropped += int(np.count_nonzero(np.logical_or.reduce(list(block.gaps.values()))))
