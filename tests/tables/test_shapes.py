@@ -1,6 +1,7 @@
 """Cells are parsed by their shapes. Each still gets its own value, whatever stands beside it."""
 
 import datetime
+import json
 import random
 from decimal import Decimal
 
@@ -118,6 +119,11 @@ def test_months_with_a_point_are_dates(upload, separator, layout, months, warnin
 def test_numbers_that_resemble_months_stay_numbers(upload, cells):
     dataset = upload(column(*cells, separator=","), footer_rows=0)
     assert (dataset.values["v"], dataset.warnings) == (list(map(float, cells))[:100], [])
+
+
+def test_typed_numbers_are_no_months_beside_a_marker_either(upload):
+    numbers = [1.2015, 2.2015, 3.2015]
+    assert upload(json.dumps({"columns": {"v": [*numbers, "NA"]}})).values["v"] == [*numbers, None]
 
 
 def test_weeks_with_a_point_are_levels(upload):

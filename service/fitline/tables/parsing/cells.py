@@ -357,7 +357,7 @@ def read_mixed(
         spelt = np.zeros(len(texts), bool)
         spelt[codes[native]] = True
         spelt &= parsed.traits & t.POINT != 0
-        parsed.traits[spelt] = parsed.traits[spelt] & ~t.TWO_WAYS | t.NUMBER
+        parsed.traits[spelt] = parsed.traits[spelt] & ~(t.TWO_WAYS | t.DOTTED_MONTH) | t.NUMBER
         parsed.values[t.COMMA][spelt] = parsed.values[t.POINT][spelt]
     return MixedColumn(source, missing, texts, codes, *parsed.forms(), parsed.values)
 

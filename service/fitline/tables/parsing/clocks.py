@@ -32,7 +32,7 @@ def parse_clocks(shapes: Shapes, rows: NDArray[np.intp], parsed: Parsed) -> None
     whole = np.where(in_minutes, 60 * first + second, 3600 * hours + 60 * second + third)
     nanoseconds = 1e9 * whole + parts.number("fraction", places=9)
     days = np.where(parts.matches("days_sign"), -days, days)
-    seconds = 86_400 * days + np.where(parts.matches("sign"), -1, 1) * nanoseconds / 1e9
+    seconds = 86_400.0 * days + np.where(parts.matches("sign"), -1, 1) * nanoseconds / 1e9
     for way in (t.POINT, t.COMMA):
         parsed.record(way, rows, np.where(exists, seconds, np.nan))
     parsed.tag(rows[exists], [CLOCK_UNIT])

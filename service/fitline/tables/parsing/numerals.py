@@ -82,6 +82,7 @@ def parse_numbers(shapes: Shapes, rows: NDArray[np.intp], parsed: Parsed) -> Non
     shapes = _narrowed(shapes)
     _record_others(shapes, rows, parsed)
     found = shapes.matches(f"^{AFFIXED}$")
+    parsed.traits[rows[~found & shapes.matches(f"^{NUMBERED_LABEL}$")]] |= t.NUMBERED
     if not found.any():
         return
     shapes = shapes.filter(found)
@@ -105,7 +106,7 @@ def parse_numbers(shapes: Shapes, rows: NDArray[np.intp], parsed: Parsed) -> Non
 
 
 def _record_others(shapes: Shapes, rows: NDArray[np.intp], parsed: Parsed) -> None:
-    """Lists, infinities, numbered labels, and the currency sign and dash with which accounting formats show zero."""
+    """Lists, infinities, and the currency sign and dash with which accounting formats show zero."""
     if (found := shapes.matches(f"^{CODES}$")).any():
         # A pair of codes looks like a fraction, so it must also be two different small ones: 2,3 but not 9,99 or 3,0.
         parsed.traits[rows[found]] |= t.MAYBE_LIST
@@ -114,7 +115,6 @@ def _record_others(shapes: Shapes, rows: NDArray[np.intp], parsed: Parsed) -> No
     if shapes.matches("inf|∞").any():
         is_infinite = matches(shapes.texts, rf"^{_SIGN}?(?:inf|infinity|∞|1\.#inf)$")
         parsed.traits[rows[is_infinite]] |= t.INFINITE | t.NUMBER_LIKE
-    parsed.traits[rows[shapes.matches(f"^{NUMBERED_LABEL}$")]] |= t.NUMBERED
     if len(zeros := rows[shapes.matches(rf"^(?:{CURRENCY}{_GAP}*-|-{_GAP}*{CURRENCY})$")]):
         for way in (t.POINT, t.COMMA):
             parsed.record(way, zeros, np.zeros(len(zeros)))
