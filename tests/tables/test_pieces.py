@@ -10,13 +10,17 @@ import pytest
 
 import fitline
 from fitline.errors import InvalidError
+from fitline.limits import Limits
 from fitline.tables import writer
 from fitline.tables.batch import InputBatch
 from fitline.tables.formats.arriving import ArrivingFile, FileReader, SlowArrivalError
+from fitline.tables.options import ReadOptions
 from fitline.tables.pieces import read_in_pieces
 from fitline.tables.quick.columns import NotPlainError
 from fitline.tables.quick.reader import QuickReader
+from fitline.tables.reader import BatchReader
 from fitline.tables.sampling import RowSample
+from tests.tables.helpers import as_arrow
 
 # What most of a column's cells look like, and what may turn up among them.
 USUAL = {"x": [["1.5", "2"], ["1.234", "7"], ["1,234", "3"], ["2,5"], ["4"]], "day": [["2024-01-05"], ["01/02/2024"]]}
@@ -105,6 +109,23 @@ def test_typed_pieces_on_the_fast_path_agree_with_the_general_reader(monkeypatch
             declining.setattr(QuickReader, "pieces", Mock(side_effect=NotPlainError))
             assert repr(outcome(model, notices, table, **options)[:2]) == repr(quick[:2])
     assert 20 < n_quick < 60
+
+
+def test_nothing_reads_on_once_a_piece_is_refused(monkeypatch):
+    monkeypatch.setattr("fitline.tables.quick.reader.PIECE_CELLS", 1)
+    body = as_arrow(pa.table({"x": np.arange(9000.0)}))
+
+    def readers():
+        return [thread for thread in threading.enumerate() if thread.name.startswith("reading")]
+
+    def take(pieces):
+        for _ in pieces:
+            if readers():
+                raise InvalidError("invalid_value", "Refused.")
+
+    with pytest.raises(InvalidError) as held:
+        BatchReader({"x": "number"}, Limits()).read_pieces(body, None, ReadOptions(), take)
+    assert (held.value.code, readers()) == ("invalid_value", [])
 
 
 def test_a_sample_of_pieces_is_even():

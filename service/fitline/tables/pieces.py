@@ -5,7 +5,7 @@ suggests, and whatever is made of them stands only once the whole table agrees. 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
@@ -23,7 +23,7 @@ from fitline.tables.sniffing.trained import parsers_by_formats, sniff_by_formats
 T = TypeVar("T")
 Parsers = Mapping[str, ColumnParser]
 
-# Makes something of a table's rows. It gets at least one piece, the last with the table's warnings. It may be called
+# Makes something of a table's rows. It gets at least one piece, and one has the table's warnings. It may be called
 # again with the rows from the start, and only what it made of them last counts.
 Take = Callable[[Iterator[InputBatch]], T]
 
@@ -36,8 +36,8 @@ def read_in_pieces(table: RawTable, formats: Mapping[str, ColumnFormat], take: T
     return reading.outcome(parsers)
 
 
-def read_ahead(pieces: Iterator[InputBatch]) -> Iterator[InputBatch]:
-    """Another core reads the next piece while this one is used. A short table starts no thread."""
+def read_ahead(pieces: Iterator[InputBatch]) -> Generator[InputBatch]:
+    """Another core reads the next piece meanwhile, until this is closed. A short table starts no thread."""
     yield from islice(pieces, 2)
     if (piece := next(pieces, None)) is None:
         return
