@@ -139,3 +139,10 @@ def test_totals_and_notes_are_kept_out_as_in_an_upload(client):
     with_subtotal = header + data.replace("Bergen", "Oslo Total,161.75,3621\nBergen", 1)
     refused(append(client, dataset, with_subtotal), 422, "ambiguous_totals")
     assert ok(append(client, dataset, with_subtotal, footer_rows=0), 201)["n_rows"] == 13
+
+
+@pytest.mark.parametrize("query", [{"decimal": "point"}, {"spellings": "keep"}])
+def test_a_refusal_keeps_its_advice_apart(client, query):
+    problem = append(client, upload(client)["id"], FIRST, **query).json()
+    assert "?" not in problem["cause"]
+    assert "?" in problem["detail"].removeprefix(problem["cause"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fitline.errors import InvalidError, Notice, listed, quoted
+from fitline.errors import InvalidError, Notice, cause_and_advice, listed, quoted
 from fitline.limits import Limits
 from fitline.tables import compute as pc
 from fitline.tables.formats import open_table
@@ -37,7 +37,8 @@ def open_rows(body: Path, media_type: str | None, options: ReadOptions, dataset:
         if types.setdefault(name, kind) != kind:
             raise InvalidError("column_mismatch", f"Column {quoted(name)} is a {types[name]} in the dataset.")
     if options.spellings:
-        raise InvalidError("invalid_request", "The dataset's first upload decides ?spellings=. Leave it out.")
+        cause = "The dataset's first upload decides about spellings."
+        raise InvalidError("invalid_request", cause, advice="Leave out ?spellings=.")
     # These rows go to a file, so the bound on a table in memory does not apply.
     streamed = limits.model_copy(update={"max_batch_bytes": limits.max_decompressed_bytes})
     table = open_table(body, media_type, Request(options, streamed, types, names, has_formats=True, is_append=True))
@@ -95,8 +96,9 @@ def append(table: RawTable, dataset: Summary, files: Sequence[Path], destination
 def _check_cells(name: str, parser: ColumnParser, sniffer: TypeSniffer) -> None:
     for form, seen in sniffer.type_counts[name].forms.items():
         if parser.refuses(form):
-            cause = why_unreadable(name, parser, form, seen.example)
-            raise InvalidError("column_mismatch", f"{cause.message} Nothing was appended.", *cause.remedies)
+            why = why_unreadable(name, parser, form, seen.example)
+            cause, advice = cause_and_advice(why.message, why.cause)
+            raise InvalidError("column_mismatch", f"{cause} Nothing was appended.", *why.remedies, advice=advice)
 
 
 def _converted(

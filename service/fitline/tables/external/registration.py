@@ -109,7 +109,7 @@ class _Summaries:
 def register(listing: Listing, options: ReadOptions, destination: Path, limits: Limits, run: Map) -> Registered:
     """Writes and syncs the manifest at `destination`. No row is read but by the tasks given to `run`."""
     if options.footer_rows:
-        raise InvalidError("invalid_request", "External files are read whole, so ?footer_rows= does not apply.")
+        raise InvalidError("invalid_request", "External files are read whole.", advice="Leave out ?footer_rows=.")
     request = Request(options.model_copy(update={"footer_rows": 0}), limits)
     table, files = _gather(run(partial(_inspect, request), listing.files), request)
     table.warnings += listing.warnings
