@@ -86,7 +86,8 @@ def typed_table(chance, generator):
         "city": chance.choice([city, city.dictionary_encode(), city.cast(pa.large_string())]),
         "other": pa.array(np.arange(n) % 7).dictionary_encode(),
     }
-    return pa.Table.from_batches(pa.table(dict(chance.sample(list(columns.items()), 4))).to_batches(2500))
+    size = chance.choice([2500, 170])
+    return pa.Table.from_batches(pa.table(dict(chance.sample(list(columns.items()), 4))).to_batches(size))
 
 
 def test_typed_pieces_on_the_fast_path_agree_with_the_general_reader(monkeypatch):
@@ -109,6 +110,21 @@ def test_typed_pieces_on_the_fast_path_agree_with_the_general_reader(monkeypatch
             declining.setattr(QuickReader, "pieces", Mock(side_effect=NotPlainError))
             assert repr(outcome(model, notices, table, **options)[:2]) == repr(quick[:2])
     assert 20 < n_quick < 60
+
+
+def test_short_batches_are_joined_unless_their_types_differ():
+    days = np.arange(10_000, dtype=np.int32)
+    reader = BatchReader({"day": "date"}, Limits())
+
+    def pieces():
+        table = pa.table({"day": pa.array(days).cast(pa.date32())})
+        body = as_arrow(pa.Table.from_batches(table.to_batches(100)))
+        return reader.read_pieces(body, None, ReadOptions(), list, keep=["day"])
+
+    assert [(piece.first_row, len(piece.kept["day"])) for piece in pieces()] == [(0, 4100), (4100, 4100), (8200, 1800)]
+    assert np.array_equal(np.concatenate([piece.numbers[:, 0] for piece in pieces()]), days)
+    days[150] = 9_000_000
+    assert [list(piece.unreadable) for piece in pieces()] == [[150]]
 
 
 def test_nothing_reads_on_once_a_piece_is_refused(monkeypatch):

@@ -30,6 +30,7 @@ from fitline.tables.quick.columns import (
     plain_floats,
     plain_levels,
 )
+from fitline.tables.quick.joining import joined
 from fitline.tables.quick.streams import only_batch
 from fitline.tables.schema import ColumnFormat, ColumnType
 
@@ -104,7 +105,7 @@ class QuickReader:
         wanted = [name for name in self._kinds if name in table.positions]
         step = max(PIECE_CELLS // max(len(wanted), 1), _LEAST_PIECE_ROWS)
         is_empty = True
-        for chunk in table.chunks(list(dict.fromkeys([*wanted, *table.kept])), ()) if wanted else ():
+        for chunk in joined(table.chunks(list(dict.fromkeys([*wanted, *table.kept])), ())) if wanted else ():
             batch = pa.RecordBatch.from_arrays([chunk.columns[name] for name in wanted], wanted)
             for start in range(0, len(chunk), step):
                 if (piece := self.from_batch(batch.slice(start, step))) is None:
