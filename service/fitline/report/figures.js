@@ -201,7 +201,8 @@ export const fittedCurve =
     const ticktext = shortened(shown, 20).map(literal);
     // Long labels are turned upright, and would take their room from the plot.
     const height = shown.some((text) => text.length > 10) ? 480 : 380;
-    return { traces: [...rows, means], x: { ...axis, tickvals, ticktext, showgrid: false }, y, height };
+    const ticked = { ...axis, tickvals, ticktext, autotickangles: [0, 90], showgrid: false };
+    return { traces: [...rows, means], x: ticked, y, height };
   };
 
 function bands(curve, x, { quantile }, colours) {
