@@ -278,16 +278,17 @@ def _table_in(document: Any) -> tuple[dict[str, Any] | None, list[Any]]:
     if isinstance(document, list):
         return None, document
     if not isinstance(document, dict) or not document:
-        raise InvalidError("malformed_table", f"The JSON holds no table. {_FORMS}")
+        raise InvalidError("malformed_table", "The JSON holds no table.", advice=_FORMS)
     if unknown := [key for key in document if key not in ("rows", "columns")]:
         listed = ", ".join(map(quoted, unknown[:5]))
-        raise InvalidError("unknown_field", f"Unknown field {listed}. Options go in the query string. {_FORMS}")
+        cause = f"Unknown field {listed}. A table in JSON is an array of rows, or has only `rows` or `columns`."
+        raise InvalidError("unknown_field", cause, advice=f"Options go in the query string. {_FORMS}")
     if len(document) == 2:
-        raise InvalidError("malformed_table", f"The JSON has both `rows` and `columns`. {_FORMS}")
+        raise InvalidError("malformed_table", "The JSON has both `rows` and `columns`.", advice=_FORMS)
     if isinstance(document.get("rows"), list):
         return None, document["rows"]
     if not isinstance(document.get("columns"), dict):
-        raise InvalidError("malformed_table", f"`{next(iter(document))}` has the wrong shape. {_FORMS}")
+        raise InvalidError("malformed_table", f"`{next(iter(document))}` has the wrong shape.", advice=_FORMS)
     for name, values in document["columns"].items():
         if not isinstance(values, list):
             raise InvalidError("malformed_table", f"Column {quoted(name)} must be an array of values.")
