@@ -258,7 +258,7 @@ def test_the_report_shows_what_the_services_does(service, houses, tmp_path):
     theirs = contents(service.report(service.fit(houses.head(60), "price ~ .", **options)))
     ours.save(tmp_path / "report.html")
     shown = contents((tmp_path / "report.html").read_text("utf-8"))
-    assert shown | {"id": "", "model": ""} == theirs | {"id": "", "model": ""}
+    assert shown | {"model": ""} == theirs | {"id": None, "model": ""}
     assert dict(contents(ours.report(beside=other))["beside"][0]["estimates"]) == other.estimates
     with pytest.raises(ConflictError, match="training rows"):
         fitline.load(ours).report()

@@ -231,7 +231,7 @@ class LinearModel:
         data = self._rows("Reports")
         with calls.worded_for_python():
             page = compose_report(
-                self.spec.target, self._predictor, self._details, data, self._validation, other, None, self._limits
+                None, self._predictor, self._details, data, self._validation, other, None, self._limits
             )
         return page.decode()
 

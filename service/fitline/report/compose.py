@@ -19,7 +19,7 @@ def check_comparable(model: FittedModel, other: FittedModel) -> None:
 
 
 def compose_report(
-    title: str,
+    model_id: str | None,
     predictor: Predictor,
     details: Details,
     data: Source,
@@ -30,4 +30,4 @@ def compose_report(
 ) -> bytes:
     """The page as HTML. The coefficients of `other` and the `truth` of synthetic data are shown beside the model's."""
     shown = contents(predictor, details, data, validation, limits)
-    return page.render(title, shown | {"beside": beside(predictor.model, other, truth)})
+    return page.render(model_id, shown | {"beside": beside(predictor.model, other, truth)})

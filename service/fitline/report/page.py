@@ -40,7 +40,7 @@ _PAGE = """\
 """
 
 
-def render(model_id: str, contents: dict[str, Any]) -> bytes:
+def render(model_id: str | None, contents: dict[str, Any]) -> bytes:
     # With no "<" in it, no text of a user's can end the script element.
     data = orjson.dumps({"id": model_id, **contents}, default=_packed).decode().replace("<", "\\u003c")
     title = escape(f"Report on {contents['model']['spec']['target']}")

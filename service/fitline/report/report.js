@@ -141,5 +141,5 @@ fill(
   contents.beside.length > 0 && sideBySide(contents),
   h("section.card", h("h2", "Coefficients"), coefficientTable(model.coefficients)),
   losses.epoch.length > 0 && h("section.card", h("h2", "Training"), trainingCurves(model.spec, losses, metrics.train)),
-  h("footer.muted", `Model ${id}, fitted on dataset ${model.spec.dataset}.`),
+  id && h("footer.muted", `Model ${id}, fitted on dataset ${model.spec.dataset}.`),
 );
