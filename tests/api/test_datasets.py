@@ -42,6 +42,10 @@ WAYS = {
     "gzip file": lambda csv: {"content": gzip.compress(csv, 1)},
     "gzip encoding": lambda csv: {"content": gzip.compress(csv, 1), "headers": {"Content-Encoding": "gzip"}},
     "deflate encoding": lambda csv: {"content": zlib.compress(csv, 1), "headers": {"Content-Encoding": "deflate"}},
+    "more pieces than one write takes": lambda csv: {
+        "content": b"".join(gzip.compress(csv[at : at + 2000], 1) for at in range(0, len(csv), 2000)),
+        "headers": {"Content-Encoding": "gzip"},
+    },
     "gzipped form in two members": lambda csv: {
         "content": gzip.compress(form(csv)[:90], 1) + gzip.compress(form(csv)[90:], 1),
         "headers": FORM | {"Content-Encoding": "gzip"},

@@ -94,6 +94,16 @@ def test_a_fit_passes_on_the_cause_of_a_column_and_of_its_job(client):
     assert separated["cause"].endswith("or add a penalty.")
 
 
+def test_an_export_keeps_the_cause_of_a_warning(client):
+    columns = {"day": [f"2024-01-{day:02}" for day in range(1, 32)], "y": [(day - 16) ** 2 for day in range(31)]}
+    dataset = ok(client.post("/datasets", json={"columns": columns}), 201)["id"]
+    model = ok(client.post("/fit?wait=100", json={"dataset": dataset, "target": "y"}))["model_id"]
+    warnings = ok(client.get(f"/models/{model}"))["warnings"]
+    assert any("cause" in each for each in warnings)
+    imported = client.post("/models/import", content=client.get(f"/models/{model}/export?format=json").content)
+    assert ok(imported, 201)["warnings"] == warnings
+
+
 def test_a_warning_that_is_shortened_for_a_header_carries_no_longer_cause(client):
     names = [f"city {at}" for at in range(20)]
     columns = {name: ["Oslo", "Bergen", "Oslo"] * 10 for name in names} | {"y": list(range(30))}

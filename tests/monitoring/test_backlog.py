@@ -40,14 +40,16 @@ def test_many_busy_models_together_take_bounded_memory():
     assert sum(rows.size for rows in backlog.waiting()) < 25 * MIB
 
 
-@pytest.mark.parametrize("size", [5, 1000])
-def test_the_end_of_a_flood_of_batches_counts_as_much_as_its_start(size):
+@pytest.mark.parametrize(("size", "kept_as"), [(5, list), (10, pa.array), (1000, list)])
+def test_the_end_of_a_flood_of_batches_counts_as_much_as_its_start(size, kept_as):
     backlog = Backlog()
     kind = Served(), "busy", False
+    texts = [kept_as(["a"] * size)]
     for start in range(0, 400_000, size):
-        backlog.add(kind, InputBatch(np.arange(start, start + size, 1.0)[:, None], [["a"] * size], {}), size, 0)
+        backlog.add(kind, InputBatch(np.arange(start, start + size, 1.0)[:, None], texts, {}), size, 0)
     waiting = backlog.waiting()
     assert sum(rows.n_kept for rows in waiting) < 40_000
+    assert all(len(rows.texts[0]) == rows.n_kept for rows in waiting)
     mean = sum(rows.n_rows * rows.batch().numbers.mean() for rows in waiting) / 400_000
     assert mean == pytest.approx(200_000, rel=0.001)
 
