@@ -13,6 +13,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from tests.api.helpers import eventually
 from tests.console.using import (
     HOUSES,
     as_csv,
@@ -265,6 +266,43 @@ def test_a_dataset_that_is_picked_after_a_reload_keeps_all_its_reading_options(s
     expect(cells(page, "Columns", "x").first).to_have_text("number")
     later = client.get(f"/datasets/{page.locator('#data .headline').text_content()}").json()
     assert later["reading"]["options"] == earlier["reading"]["options"] | {"missing": ["-", "q"]}
+
+
+def test_a_dataset_stored_without_its_options_and_causes_is_read_again_from_the_same_sheet(server, client, page):
+    book = openpyxl.Workbook()
+    book.active.append(["cover"])
+    sheet = book.create_sheet("Later")
+    for row in [["x", "y"], [1, 2], ["none given", 3], ["q", 5], [4, 6], [5, 9]]:
+        sheet.append(row)
+    book.save(body := io.BytesIO())
+    earlier = client.post("/datasets?sheet=Later&missing=none given", content=body.getvalue()).json()
+    options = earlier["reading"].pop("options")
+    for each in (*earlier["columns"], *earlier["warnings"]):
+        each.pop("cause", None)
+    page.route(f"**/datasets/{earlier['id']}", lambda route: route.fulfill(json=earlier))
+    with without_errors(page):
+        page.goto(f"{server.url}/#dataset={earlier['id']}")
+        expect(page.locator("#data .notes")).to_contain_text(earlier["columns"][0]["problem"])
+        with page.expect_file_chooser() as chooser:
+            press(page, "Read q as missing")
+        chooser.value.set_files(as_file(body.getvalue(), "earlier.xlsx"))
+        expect(cells(page, "Columns", "x").first).to_have_text("number")
+    later = client.get(f"/datasets/{page.locator('#data .headline').text_content()}").json()
+    assert later["reading"]["options"] == options | {"missing": ["none given", "q"]}
+
+
+def test_json_that_holds_no_table_is_refused_without_advice_on_requests(server, page):
+    page.goto(server.url)
+    for text, words in [
+        ('{"data": [{"x": 1}]}', "Unknown field 'data'"),
+        ("{}", "holds no table"),
+        ('{"rows": [], "columns": {}}', "has both"),
+        ('{"rows": 3}', "wrong shape"),
+        ('[{"x": 1}, {"x": ', "not valid JSON"),
+    ]:
+        choose(page, text, "export.json")
+        expect(page.get_by_role("alert")).to_contain_text(words)
+        assert not re.search("Send|query|body", page.get_by_role("alert").text_content())
 
 
 def test_an_upload_that_loses_the_race_for_its_name_takes_the_next(server, client, page):
@@ -532,6 +570,49 @@ def test_a_name_is_watched_compared_promoted_and_rolled_back(server, client, dat
         press(page, "Roll back")
         expect(rows(page, "History")).to_contain_text(["Rolled back", "Promoted", "Promoted"])
     assert client.get("/names/console-live").json()["model_id"] == holder
+
+
+def test_the_rows_that_a_name_is_asked_about_are_drawn_beside_its_training_rows(server, client, dataset, page):
+    fitted(client, dataset, "price ~ area + noise + city", name="console-drifting", unseen="average")
+    asked = sales(seed=2, shift=200)
+    asked["city"] = [*["Trondheim"] * 100, *asked["city"][100:]]
+    client.post("/models/console-drifting/predict", content=as_csv(asked)).raise_for_status()
+    eventually(lambda: client.get("/models/console-drifting/drift").json()["n_rows"] == 400)
+    with without_errors(page):
+        page.goto(f"{server.url}/#name=console-drifting")
+        expect(page.locator("#drift")).to_contain_text("2 of 3 inputs have drifted in 400 rows.")
+    expect(page.locator(".histogram:not(.drifted) h3")).to_have_text(["noise"])
+    area, city = (page.locator(".histogram", has=page.get_by_role("heading", name=name)) for name in ("area", "city"))
+    expect(area).to_contain_text(f"Mean {asked['area'].mean():.1f}, was ")
+    expect(area).to_contain_text("400 out of range")
+    expect(city).to_contain_text("100 with a new level")
+    expect(city.get_by_title("new levels: 25% of these rows, 0% in training")).to_be_visible()
+    *others, last = area.locator("i:not(.before)").evaluate_all("bars => bars.map((bar) => bar.style.height)")
+    assert (set(others), last) == ({"0%"}, "100%")
+
+
+def test_bins_are_labelled_by_values_that_their_rows_can_have(server, client, page):
+    columns = {
+        "is_new": [row % 4 == 0 for row in range(400)],
+        "visits": [0, 0, 0, 0, 7] * 80,
+        "pressure": 1013 + np.arange(400) / 400,
+        "sold": sales()["sold"],
+        "price": sales()["price"],
+    }
+    dataset = store(client, columns)
+    fitted(client, dataset, "price ~ is_new + visits + pressure + month(sold)", name="console-bins")
+    later = store(client, columns | {"visits": [0, 0, 0, 3, 9] * 80})
+    page.goto(f"{server.url}/#name=console-bins&drift={later}")
+    for name, labels in [
+        ("is_new", ["false", "true"]),
+        ("visits", ["0", "0 to 7", "7", "over 7"]),
+        ("pressure", ["under 1,013.1", "1,013.1 to 1,013.2", "1,013.2 to 1,013.3", "1,013.3 to 1,013.4"]),
+        ("sold", ["any date"]),
+    ]:
+        bars = page.get_by_role("img", name=f"{name}.").locator("span")
+        expect(bars.first).to_be_visible()
+        shown = bars.evaluate_all("bars => bars.map((bar) => bar.title.split(':')[0])")
+        assert shown[:4] == labels
 
 
 def test_on_a_phone_long_names_wrap_between_their_words_on_every_screen(server, client, page):

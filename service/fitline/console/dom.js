@@ -19,7 +19,7 @@ export function fill(element, ...children) {
 }
 
 const LONG_WORD = /\S{13}/;
-const WITHIN_NAME = /(?<=[_/])|(?<=\S)(?=\[)|(?<=:)(?=\p{L})|(?<=\p{Ll})(?=\p{Lu})/u;
+const WITHIN_NAME = /(?<=_)|(?<=\S)(?=\[)|(?<=[:/])(?=\p{L})|(?<=\p{Ll})(?=\p{Lu})/u;
 
 /** Text that wraps between the words of a name, where a browser would take `a_longName[level]` for one. */
 function breakable(text) {

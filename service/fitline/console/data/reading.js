@@ -51,11 +51,16 @@ const OPTIONS = {
 // The service gives marks as they are. These have names in the form.
 const NAMED_MARKS = { decimal: { ".": "point", ",": "comma" }, separator: { "\t": "tab", " ": "space" } };
 
-/** The query that gives the `options` of a dataset's reading. */
-export const queryOf = (options = {}) =>
-  Object.entries(options).flatMap(([option, values]) =>
+/** The query that a dataset was read with. One from an earlier version has no `options`, but shows two of them. */
+export function queryOf({ reading, columns }) {
+  const options = reading?.options ?? {
+    sheet: reading?.sheet === reading?.sheets?.[0] ? null : reading.sheet,
+    missing: [...new Set(columns.flatMap((column) => column.format?.missing ?? []))],
+  };
+  return Object.entries(options).flatMap(([option, values]) =>
     [values ?? []].flat().map((value) => [option, NAMED_MARKS[option]?.[value] ?? String(value)]),
   );
+}
 
 /**
  * The ways to read again a file that was read with `query`: an `offer` for messages, and a folded `form`.

@@ -62,7 +62,7 @@ async function picker(dataset) {
 function details(dataset, take) {
   const call = uploadOf(dataset.id);
   const readAgain = (query) => (call ? take([call.file], query) : chooseFile((file) => take([file], query)));
-  const { offer, form } = readingOptions(queryOf(dataset.reading?.options), readAgain, dataset.reading ?? {});
+  const { offer, form } = readingOptions(queryOf(dataset), readAgain, dataset.reading ?? {});
   // The warnings repeat the columns' problems, but only the first few.
   const problems = dataset.columns
     .filter((column) => column.problem)

@@ -3,7 +3,7 @@
 import { address, amend } from "../address.js";
 import { ask, pathOf } from "../api.js";
 import { h } from "../dom.js";
-import { count, counted, number, valueOf } from "../format.js";
+import { count, counted, digitsApart, number, valueOf } from "../format.js";
 import { card, field, select } from "../ui/controls.js";
 import { derived } from "../ui/derived.js";
 import { datasetChoice } from "../ui/labels.js";
@@ -62,28 +62,41 @@ function picture({ n_rows, inputs, prediction }, holder) {
   ];
 }
 
+/** How a column's values are written: with the digits that tell its bins' edges apart. */
+function writer({ type, bins: { edges } }) {
+  const digits = Math.max(4, ...edges.slice(1).map((edge, at) => digitsApart(edges[at], edge)));
+  return (value) => (type === "date" ? valueOf(type, Math.round(value)) : number(value, digits));
+}
+
+function binLabel(column, at) {
+  const { type, bins } = column;
+  const { edges, levels } = bins;
+  if (levels?.[at] !== undefined) return levels[at];
+  if (!edges.length) return type === "date" ? "any date" : "some values";
+  if (type === "boolean") return String(edges[at - 1] > 0);
+  // A common value has a bin to itself, which ends at the very next float.
+  const isNext = (edge) =>
+    edges[edge] - edges[edge - 1] <= (Math.abs(edges[edge - 1]) * Number.EPSILON || Number.MIN_VALUE);
+  const [start, end] = [at - 1, at].map((edge) => writer(column)(edges[isNext(edge) ? edge - 1 : edge]));
+  const [under, over] = type === "date" ? ["before", "after"] : ["under", "over"];
+  if (at === 0) return `${under} ${end}`;
+  if (at === edges.length) return `${isNext(at - 1) ? over : "from"} ${start}`;
+  return start === end ? start : `${start} to ${end}`;
+}
+
 /** Each bin's label and rows. Missing and new values come last, where there are any. */
-function binsOf({ bins, missing, unseen, type }) {
-  const { edges, levels, rows, training_rows, training_missing } = bins;
-  const edge = (at) => (type === "date" ? valueOf(type, Math.round(edges[at])) : number(edges[at], 4));
-  const range = (at) =>
-    at === 0
-      ? `${type === "date" ? "before" : "under"} ${edge(0)}`
-      : at === edges.length
-        ? `from ${edge(at - 1)}`
-        : edge(at - 1) === edge(at)
-          ? edge(at)
-          : `${edge(at - 1)} to ${edge(at)}`;
-  const label = (at) => levels?.[at] ?? (edges.length ? range(at) : "some values");
+function binsOf(column) {
+  const { missing, unseen } = column;
+  const { rows, training_rows, training_missing } = column.bins;
   return [
-    ...rows.map((now, at) => ({ label: label(at), now, before: training_rows[at] })),
+    ...rows.map((now, at) => ({ label: binLabel(column, at), now, before: training_rows[at] })),
     { label: "missing", now: missing, before: training_missing },
     { label: "new levels", now: unseen, before: 0 },
   ].filter(({ now, before }) => now || before);
 }
 
 function histogram(column) {
-  const { name, type, drifted, mean, training_mean, missing, unseen, out_of_range } = column;
+  const { name, drifted, mean, training_mean, missing, unseen, out_of_range } = column;
   const bins = binsOf(column);
   const shares = (side) => {
     const total = bins.reduce((sum, bin) => sum + bin[side], 0) || 1;
@@ -100,14 +113,14 @@ function histogram(column) {
     ({ label }, at) =>
       `${label}: ${number(100 * now[at], 2)}% of these rows, ${number(100 * before[at], 2)}% in training`,
   );
-  const average = (value) => (type === "date" ? valueOf(type, Math.round(value)) : number(value, 4));
+  const average = writer(column);
   const facts = [
     mean !== null && training_mean !== null && `Mean ${average(mean)}, was ${average(training_mean)}`,
     out_of_range > 0 && `${count(out_of_range)} out of range`,
     unseen > 0 && `${count(unseen)} with a new level`,
     missing > 0 && `${count(missing)} missing`,
   ];
-  const ends = bins.length <= 5 && column.bins.levels ? bins : [bins[0], bins.at(-1)];
+  const ends = bins.length <= (column.bins.levels ? 5 : 3) ? bins : [bins[0], bins.at(-1)];
   return h(
     `div.histogram${drifted ? ".drifted" : ""}`,
     h("div.row", h("h3.spacer", name), h(`span.tag${drifted ? ".alarm" : ""}`, drifted ? "Drifted" : "Steady")),
