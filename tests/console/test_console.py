@@ -211,6 +211,19 @@ def test_the_form_and_its_command_are_those_of_the_model_on_show(server, client,
     assert client.get(f"/models/{again['model_id']}").json()["spec"] == client.get(f"/models/{model}").json()["spec"]
 
 
+def test_a_slope_is_stretched_to_a_long_step_for_a_trend_but_not_for_a_wave(server, client, page):
+    step = 5 * np.arange(400)
+    dataset = store(client, {"sold": sales()["sold"], "step": step, "x": sales()["area"], "y": np.sin(step / 150)})
+    for formula, change in [
+        ("y ~ sold + fourier(x, 7, 1)", "sold is a year later"),
+        ("y ~ fourier(sold, 365.25, 1)", "sold is a day later"),
+        ("y ~ step", "step is 100 more"),
+        ("y ~ fourier(step, 100, 1)", "step is 1 more"),
+    ]:
+        show(page, server, fitted(client, dataset, formula))
+        expect(cells(page, "Effects", change).first).to_be_visible()
+
+
 def test_a_yes_or_no_that_is_told_perfectly_offers_a_penalty(server, client, page):
     page.goto(f"{server.url}/#dataset={store(client, {'x': range(40), 'y': [0] * 20 + [1] * 20})}")
     press(page, "Fit the model")

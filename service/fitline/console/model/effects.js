@@ -52,16 +52,18 @@ function unitOf(model) {
 }
 
 /** The change of input that an effect is about. A slope is shown `times` over, for a step that suits the input's range. */
-function changeOf(term, { inputs, references }, isOfGroup) {
+function changeOf(term, { spec, inputs, references }, isOfGroup) {
   const input = inputs.find(({ name }) => name === term);
   const span = input && input.max - input.min;
+  // A wave comes back to where it began, so its slope says nothing of a long step.
+  const isWave = spec.features.some((feature) => feature.includes("fourier(") && feature.includes(term));
   if (input?.type === "date") {
-    const [times, step] = span > 365 ? [365.25, "a year"] : [1, "a day"];
+    const [times, step] = span > 365 && !isWave ? [365.25, "a year"] : [1, "a day"];
     return { words: [h("strong", term), ` is ${step} later`], times };
   }
   if (input?.type === "boolean") return { words: [h("strong", term), " is true, not false"] };
   if (input) {
-    const times = span > 0 && (span < 1 || span >= 1000) ? 10 ** (Math.floor(Math.log10(span)) - 1) : 1;
+    const times = span > 0 && (span < 1 || (span >= 1000 && !isWave)) ? 10 ** (Math.floor(Math.log10(span)) - 1) : 1;
     return { words: [h("strong", term), ` is ${number(times)} more`], times };
   }
   const category = Object.keys(references).find((name) => term.startsWith(`${name}[`));
