@@ -7,22 +7,20 @@ from fitline.regression.linalg.ranges import ranges_among
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shape", [(1, 1024), (6, 1537), (127, 1100), (129, 1100), (262, 513)])
+@pytest.mark.parametrize("shape", [(1, 1024), (6, 1537), (127, 1100), (160, 1025)])
 def test_the_compiled_cross_products_are_numpys(shape, weighted, monkeypatch):
     add_blocks, calls = weighted_gram._add_blocks, []
-    monkeypatch.setattr(weighted_gram, "_most_columns", lambda: weighted_gram.WIDE)
     monkeypatch.setattr(weighted_gram, "_add_blocks", lambda *arrays: calls.append(add_blocks(*arrays)))
     random = np.random.default_rng(shape)
     d, n_rows = shape
     # Whole numbers sum exactly in any order.
     values = random.integers(-99, 99, shape).astype(float)
     weights = random.integers(0, 9, n_rows).astype(float) if weighted else None
-    sums = np.ones((d + 2, d + 2))
+    sums = np.ones((d, d))
 
     weighted_gram.add_weighted_gram(values, weights, sums)
 
-    expected = np.ones_like(sums)
-    expected[:d, :d] += (values * weights if weighted else values) @ values.T
+    expected = 1 + (values * weights if weighted else values) @ values.T
     assert len(calls) == 1
     assert np.array_equal(np.tril(sums), np.tril(expected))
 

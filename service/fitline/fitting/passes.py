@@ -17,13 +17,14 @@ from fitline.fitting.training_data import Fills, TrainingData, total, visit
 from fitline.machine import cores
 from fitline.regression.linalg.moments import GramAccumulator, Moments, TooFewDigitsError
 from fitline.regression.linalg.tile import TARGET
-from fitline.regression.linalg.weighted_gram import WIDE
 from fitline.schemas.results import Precision
 
 T = TypeVar("T")
 Task = Callable[[Tiler, Iterable[RowBlock]], T]
 # Up to this many products, double-double takes milliseconds, so every digit is had for nothing.
 _SMALL_PROBLEM = 10**7
+# Below this many columns, BLAS's threads save little, and cost much on a busy machine.
+_WIDE = 1500
 
 
 class PassRunner:
@@ -105,7 +106,7 @@ def with_enough_digits(data: TrainingData, bytes_per_pair: int, work: Callable[[
     check_fit_memory(data.plan, data.design.width, data.split, bytes_per_pair)
     threads = most_threads(data.plan, data.design.width, data.split)
     engine = Threads(min(data.engine.count, threads)) if isinstance(data.engine, Threads) else data.engine
-    with blas_threads(cores() if data.design.width > WIDE else 1):
+    with blas_threads(cores() if data.design.width > _WIDE else 1):
         if data.plan.n_rows * data.design.n_values**2 > _SMALL_PROBLEM:
             with suppress(TooFewDigitsError):
                 return work(PassRunner(data, engine, precise=False))

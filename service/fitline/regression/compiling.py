@@ -18,12 +18,6 @@ def compiled(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
-def processor_of(function: Any) -> tuple[str, list[str]]:
-    """LLVM's names for the processor that a `compiled` function is made for, and for its features, as in "+avx2"."""
-    _, name, features = function.targetctx.codegen().magic_tuple()
-    return name, features.split(",")
-
-
 class _ReadOnlyLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
     """NUMBA_CACHE_DIR even where it cannot be written to, as in an image that was built with the code compiled."""
 

@@ -50,7 +50,7 @@ class GramAccumulator:
         sums = self._sums[group]
         d = tile.n_dense
         if tile.low is None:
-            add_weighted_gram(tile.values[:d], weights, sums[0])
+            add_weighted_gram(tile.values[:d], weights, sums[0, :d, :d])
         if tile.low is not None or len(tile.slots):
             n_values, n_rows = tile.values.shape
             low, first = (_NO_LOW, d) if tile.low is None else (tile.low, 0)
