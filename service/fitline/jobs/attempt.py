@@ -95,7 +95,8 @@ class Attempt:
             data = await read(spec.dataset)
             validation = await read(spec.validation.dataset) if spec.validation and spec.validation.dataset else None
             arguments = (spec, data, validation, self._store.limits, details)
-            return await self._pool.run_fit(fit_and_save, *arguments, report=self._on_progress)
+            document, progress = await self._pool.run_fit(fit_and_save, *arguments, report=self._on_progress)
+        return await asyncio.to_thread(FittedModel.model_validate_json, document), progress
 
     def _on_progress(self, progress: Progress) -> None:
         self._progress = progress

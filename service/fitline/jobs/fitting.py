@@ -10,7 +10,6 @@ from fitline.fitting.planning import plan_fit
 from fitline.jobs.cluster import open_engine
 from fitline.jobs.curve import Curve
 from fitline.limits import Limits
-from fitline.prediction.model import FittedModel
 from fitline.schemas.fit import FitSpec
 from fitline.schemas.results import Progress
 from fitline.store.files import DatasetFile, write_details
@@ -50,8 +49,11 @@ def fit_and_save(
     limits: Limits,
     details_path: Path,
     report: Callable[[Progress], None],
-) -> tuple[FittedModel, Progress]:
-    """The model and the last progress. Its details go straight to their file, not through the server."""
+) -> tuple[str, Progress]:
+    """The model as JSON, which crosses in half the time of its pickle, and the last progress.
+
+    Its details go straight to their file, not through the server.
+    """
     # Imported here because it loads Numba, and the server imports this module to name the function.
     from fitline.pipeline.fit import fit
 
@@ -65,4 +67,4 @@ def fit_and_save(
     write_details(details_path, details)
     # Unmapping a large file takes a tenth as long as its fit, so it waits until the result has been sent.
     threading.Timer(_UNMAP_SECONDS, len, [sources]).start()
-    return model, throttle.latest
+    return model.model_dump_json(), throttle.latest

@@ -1,6 +1,7 @@
 """The fit pipeline: take the rows' statistics, form their moments, solve, score, and describe the model."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +19,7 @@ from fitline.pipeline.absorbed import describe_absorbed
 from fitline.pipeline.autocorrelation import autocorrelation_warnings
 from fitline.pipeline.describe import describe
 from fitline.pipeline.groups import POOLED_SHARE, with_groups
-from fitline.pipeline.profile import with_profile
+from fitline.pipeline.profile import training_sample, with_profile
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.schemas.results import Progress
@@ -38,14 +39,17 @@ def fit(
     # Counting the cores reads several files, which would be a tenth of a small fit's time.
     engine = engine or Threads(None if len(data.partitions) > 1 or validation else 1)
     # Results that overflow or are undefined become null, or a refusal, where the model is described.
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), ThreadPoolExecutor(1) as aside:
         training = TrainingData(plan, data, validation, engine, ProgressTracker(report))
+        # Drawn meanwhile, the sample takes up the time for which a core would wait.
+        sample = partial(training_sample, training, Threads(1))
+        draw = aside.submit(sample).result if profile and len(data.partitions) > 1 else sample
         model, details = with_enough_digits(training, estimator.bytes_per_pair, partial(_fit, estimator))
         if not (profile or training.dates):
             return model, details
         # What remains is learned from the model's own predictions.
         predictor = Predictor(model, lambda: details, plan.limits)
-        model = with_profile(predictor, training) if profile else model
+        model = with_profile(predictor, training, draw()) if profile else model
         warnings = [*model.warnings, *autocorrelation_warnings(predictor, training)]
         return model.model_copy(update={"warnings": warnings}), details
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitline.arrays import Integers
-from fitline.engine import Threads
+from fitline.engine import Engine, Threads
 from fitline.fitting.stored import training_data_of
 from fitline.fitting.training_data import TrainingData
 from fitline.limits import Limits
@@ -13,7 +13,7 @@ from fitline.prediction.histograms import Histogrammer
 from fitline.prediction.model import Details, FittedModel
 from fitline.prediction.predictor import Predictor
 from fitline.prediction.profile import Profile
-from fitline.tables.batch import spread_sample, stored_batch
+from fitline.tables.batch import InputBatch, spread_sample, stored_batch
 from fitline.tables.selection import take_rows
 from fitline.tables.source import Source
 from fitline.terms.weights import are_frequencies
@@ -23,9 +23,9 @@ _SAMPLED_ROWS = range(500, 2500)
 _SAMPLED_VALUES = 20_000
 
 
-def with_profile(predictor: Predictor, data: TrainingData) -> FittedModel:
+def with_profile(predictor: Predictor, data: TrainingData, sample: InputBatch) -> FittedModel:
     model = predictor.model
-    profile = _training_profile(predictor, data)
+    profile = _training_profile(predictor, data, sample)
     return model.model_copy(update={"internals": model.internals.model_copy(update={"profile": profile})})
 
 
@@ -35,23 +35,31 @@ def profile_from_dataset(
     """For a model that was stored without one."""
     with np.errstate(all="ignore"):
         data = training_data_of(model, source, limits, Threads())
-        return _training_profile(Predictor(model, load_details, limits), data)
+        return _training_profile(Predictor(model, load_details, limits), data, training_sample(data, data.engine))
 
 
-def _training_profile(predictor: Predictor, data: TrainingData) -> Profile:
+def training_sample(data: TrainingData, engine: Engine) -> InputBatch:
+    """The inputs of some training rows. It needs no model, so it can be drawn while that is fitted."""
     plan = data.plan
-    inputs = predictor.model.inputs
-    uses_all = predictor.model.n_rows == plan.n_rows and not are_frequencies(plan.spec.weights)
     n_rows = data.count(data.split.training)
-    size = min(max(_SAMPLED_VALUES // max(len(inputs), 1), _SAMPLED_ROWS.start), _SAMPLED_ROWS.stop)
+    size = min(max(_SAMPLED_VALUES // max(len(plan.inputs), 1), _SAMPLED_ROWS.start), _SAMPLED_ROWS.stop)
     ranks = np.arange(n_rows) if n_rows <= size else spread_sample(n_rows, size, np.random.default_rng(0))
-    rows = ranks if uses_all else np.concatenate(list(_training_rows(data, ranks)))
-    sample = take_rows(data.scans[0].partitions, [column.name for column in inputs], rows, data.engine)
+    with np.errstate(all="ignore"):
+        rows = ranks if _uses_each_row_once(data) else np.concatenate(list(_training_rows(data, ranks)))
+    sample = take_rows(data.scans[0].partitions, plan.inputs, rows, engine)
+    return stored_batch(sample, {name: plan.column(name).type for name in plan.inputs}, len(rows))
 
-    batch = stored_batch(sample, {column.name: column.type for column in inputs}, len(rows))
+
+def _uses_each_row_once(data: TrainingData) -> bool:
+    return data.stats.n_rows(data.split.training) == data.plan.n_rows and not are_frequencies(data.plan.spec.weights)
+
+
+def _training_profile(predictor: Predictor, data: TrainingData, sample: InputBatch) -> Profile:
+    plan = data.plan
+    uses_all = _uses_each_row_once(data)
     means = {name: column.mean for name, column in plan.columns.items() if uses_all and column.mean is not None}
     dropped = {name: count / (plan.n_rows - count) for name, count in data.missing.items()}
-    return Histogrammer(predictor, None).profile_of(batch, means, dropped)
+    return Histogrammer(predictor, None).profile_of(sample, means, dropped)
 
 
 def _training_rows(data: TrainingData, ranks: Integers) -> Iterator[Integers]:
