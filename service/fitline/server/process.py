@@ -142,7 +142,8 @@ def _tune_process() -> None:
     gc.enable()
     # A thread that is busy in Python gives way to the loop this soon.
     sys.setswitchinterval(0.001)
-    reuse_buffers(4 * MIB)
+    # orjson sets aside twelve times the size of a body, and bodies of up to a MiB are parsed here.
+    reuse_buffers(16 * MIB)
 
 
 def _on_stop_signal(action: Callable[[], object]) -> None:
