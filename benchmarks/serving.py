@@ -34,7 +34,7 @@ SIDES = {
 }
 MODEL_SERVERS = ("KServe", "MLServer")
 ANY_PROTOCOL = (*MODEL_SERVERS, "KServe, V1 protocol")
-# The code was tuned on the first alone.
+# The code was not tuned on 300.
 BATCH_ROWS = [1_000, 300, 3_000]
 
 # The label, the rows in a request, fitline's side, the sides of which the best is its peer, and the target.
