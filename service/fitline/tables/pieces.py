@@ -7,6 +7,7 @@ suggests, and whatever is made of them stands only once the whole table agrees. 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from itertools import chain, islice
 from typing import Generic, TypeVar
@@ -36,8 +37,13 @@ def read_in_pieces(table: RawTable, formats: Mapping[str, ColumnFormat], take: T
     return reading.outcome(parsers)
 
 
-def read_ahead(pieces: Iterator[InputBatch]) -> Generator[InputBatch]:
-    """Another core reads the next piece meanwhile, until this is closed. A short table starts no thread."""
+def read_ahead(pieces: Iterator[InputBatch], take: Take[T]) -> T:
+    """Another core reads the next piece meanwhile, until `take` returns or raises. A short table starts no thread."""
+    with closing(_one_ahead(pieces)) as ahead:
+        return take(ahead)
+
+
+def _one_ahead(pieces: Iterator[InputBatch]) -> Generator[InputBatch]:
     yield from islice(pieces, 2)
     if (piece := next(pieces, None)) is None:
         return

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -146,8 +146,8 @@ class BatchReader:
             self._check_spellings(wanted)
         self._check_present(table.names)
         if isinstance(table, ColumnarTable) and table.request.in_pieces and table.request.options == _DEFAULTS:
-            with suppress(NotPlainError), closing(read_ahead(self._quick.pieces(table))) as pieces:
-                return take(pieces)
+            with suppress(NotPlainError):
+                return read_ahead(self._quick.pieces(table), take)
         return read_in_pieces(table, self._formats, take)
 
 

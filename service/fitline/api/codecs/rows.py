@@ -63,7 +63,7 @@ class DatasetRows(msgspec.Struct, gc=False):
 
     def read(self, reader: BatchReader, budget: Budget, take: Take[T], keep: Sequence[str] = ()) -> T:
         batches = reader.batches(self.file.source(), keep)
-        return take(read_ahead(batches) if budget.is_isolated else batches)
+        return read_ahead(batches, take) if budget.is_isolated else take(batches)
 
 
 Rows = BodyRows | DatasetRows
